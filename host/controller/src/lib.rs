@@ -1,0 +1,1 @@
+//! Planning, the guard, execution and leadership.

@@ -1,0 +1,1 @@
+//! The Docker backend, Swarm membership and the Swarm coordinator.

@@ -1,0 +1,130 @@
+//! The controller as the API sees it.
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::event::Event;
+use crate::ids::{GroupName, MachineId, PolicyName, Revision};
+use crate::ports::coordinator::Leader;
+use crate::spec::GroupFile;
+use crate::status::{Explanation, Plan, RolloutEntry, Status};
+
+/// Something that changes the cluster.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
+    Group(GroupName, GroupCommand),
+    Machine(MachineId, MachineCommand),
+    /// Stops waiting for a policy that the store names and the leader lacks.
+    Forget(PolicyName),
+    StepDown,
+    /// Takes what [`Control::backup`] gave.
+    Restore(Value),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum GroupCommand {
+    Apply(Box<GroupFile>),
+    /// As `Apply`, but a group that exists is left as it is.
+    Bootstrap(Box<GroupFile>),
+    Scale(u32),
+    Destroy,
+    Pause,
+    Resume,
+    Promote,
+    Undo,
+    Retry,
+    Skip(PolicyName),
+    /// Takes in machines, by the backend's ids or names for them.
+    Adopt(Vec<String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MachineCommand {
+    /// `force` overrides protection, deferrals, a pause and a halt, but not the budget.
+    Replace {
+        force: bool,
+    },
+    Protect,
+    Unprotect,
+    Release,
+}
+
+/// The answer to a command, given once the command is stored.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Accepted {
+    /// One line for the operator.
+    pub message: String,
+    pub group: Option<GroupName>,
+    /// A status with this generation or a later one reflects the command.
+    pub generation: Option<u64>,
+    pub revision: Option<Revision>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ControlError {
+    /// The input is wrong. `key` is the dotted path of the culprit in the group file.
+    #[error("{message}")]
+    Invalid { key: Option<String>, message: String },
+    #[error("{0}")]
+    NotFound(String),
+    /// The input is fine, but not in the present state.
+    #[error("{0}")]
+    Refused(String),
+    /// Ask the leader. A command may have been stored, and is safe to repeat with its request id.
+    #[error("this host is not the leader")]
+    NotLeader,
+    /// Try again. A command may have been stored, and is safe to repeat with its request id.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+/// Where requests are answered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Route {
+    Here(Leader),
+    There(Leader),
+    /// No leader is known, for this reason.
+    Nowhere(String),
+}
+
+/// How much of the status to gather.
+#[derive(Clone, Debug, Default)]
+pub struct StatusQuery {
+    /// Only this group. It is `NotFound` if it does not exist.
+    pub group: Option<GroupName>,
+    pub without_machines: bool,
+}
+
+/// All but `route`, `changes` and `report_problem` fail with `NotLeader` on other hosts.
+#[async_trait]
+pub trait Control: Send + Sync {
+    fn route(&self) -> Route;
+
+    /// Ticks after the route or the status has changed. Ticks that are not read merge.
+    fn changes(&self) -> BoxStream<'static, ()>;
+
+    /// Says what keeps this host from working with its peers, or that nothing does any more.
+    fn report_problem(&self, problem: Option<String>);
+
+    /// Carries out a command. One whose `request` id was seen lately, on any leader, is not
+    /// carried out again.
+    async fn submit(&self, request: Option<String>, command: Command) -> Result<Accepted, ControlError>;
+
+    async fn status(&self, query: &StatusQuery) -> Result<Status, ControlError>;
+
+    async fn plan(&self, file: GroupFile) -> Result<Plan, ControlError>;
+
+    /// Oldest first.
+    async fn history(&self, group: &GroupName) -> Result<Vec<RolloutEntry>, ControlError>;
+
+    /// `subject` is a group's name or a machine's id.
+    async fn explain(&self, subject: &str) -> Result<Explanation, ControlError>;
+
+    /// The recent events, oldest first, and a stream of all later ones. The stream ends when this
+    /// host stops leading, or if it is read too slowly.
+    async fn events(&self) -> Result<(Vec<Event>, BoxStream<'static, Event>), ControlError>;
+
+    async fn backup(&self) -> Result<Value, ControlError>;
+}

@@ -1,0 +1,231 @@
+//! What update handlers ask the host to do, and the operator's grants that allow it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use url::Url;
+
+use crate::placeholders::{self, Values};
+use crate::time::optional_duration;
+use crate::{Labels, is_default};
+
+/// The most effects in one answer.
+pub const MAX_EFFECTS: usize = 16;
+/// How long an effect may take if it does not say.
+pub const DEFAULT_EFFECT_TIMEOUT: Duration = Duration::from_secs(300);
+/// How much of a command's output streams, or of a reply's body, is kept.
+pub const MAX_EFFECT_OUTPUT: usize = 64 * 1024;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Effect {
+    #[serde(flatten)]
+    pub request: Request,
+    #[serde(default, with = "optional_duration", skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Duration>,
+}
+
+impl Effect {
+    pub fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_EFFECT_TIMEOUT)
+    }
+}
+
+/// An effect's kind and details. It is written as `{"exec": {…}}`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Request {
+    Exec(Exec),
+    Http(Http),
+    /// Changes the machine's labels, and its node's if it has one.
+    Label {
+        #[serde(default)]
+        set: Labels,
+        #[serde(default)]
+        remove: Vec<String>,
+    },
+    /// Closes the machine's node to new tasks, and ends once assignments have settled.
+    Cordon {},
+    /// Moves all tasks off the machine's node, and ends once they have stopped.
+    Drain {},
+}
+
+impl Request {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Exec(_) => "exec",
+            Self::Http(_) => "http",
+            Self::Label { .. } => "label",
+            Self::Cordon {} => "cordon",
+            Self::Drain {} => "drain",
+        }
+    }
+}
+
+/// Runs a program on the leader, without a shell.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Exec {
+    pub command: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: Labels,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stdin: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Http {
+    /// Without one, `POST` if there is a body, else `GET`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub method: Option<String>,
+    pub url: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub headers: Labels,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub body: Option<String>,
+    /// A JSON body. Placeholders in its strings are filled in before it is encoded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub json: Option<Value>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ExecOutput {
+    /// 128 plus the signal's number if a signal ended the command.
+    pub exit_code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct HttpOutput {
+    pub status: u16,
+    /// With names in lower case.
+    pub headers: Labels,
+    pub body: String,
+}
+
+/// What came of an effect, as its handler gets it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EffectResult {
+    pub kind: String,
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Output(Value),
+    Error(String),
+}
+
+/// The `[allow]` table of a sidecar.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Grants {
+    /// Programs, spelled exactly as the policy spells them.
+    pub exec: Vec<String>,
+    /// Origins. `{{reeve.ip}}` and `{{reeve.port}}` stand for the disrupted machine's.
+    pub http: Vec<String>,
+}
+
+impl Grants {
+    /// Says why `request` is not allowed, if it is not. `values` need not hold the secrets: none
+    /// may choose a program or an origin.
+    pub fn check(&self, request: &Request, values: &Values) -> Result<(), String> {
+        match request {
+            Request::Exec(exec) => self.check_exec(exec),
+            Request::Http(http) => self.check_url(&origin_of(&http.url, values)?, values),
+            Request::Label { .. } | Request::Cordon {} | Request::Drain {} => Ok(()),
+        }
+    }
+
+    /// Says why `url` may not be fetched, if it may not. Redirects are checked with this too.
+    pub fn check_url(&self, url: &Url, values: &Values) -> Result<(), String> {
+        let granted = |grant: &String| origin_of(grant, values).is_ok_and(|it| it.origin() == url.origin());
+        if self.http.iter().any(granted) {
+            return Ok(());
+        }
+        let origin = url.origin().ascii_serialization();
+        Err(format!("{origin} is not granted: add it to `http` under [allow] in the policy's sidecar"))
+    }
+
+    fn check_exec(&self, exec: &Exec) -> Result<(), String> {
+        let program = exec.command.first().ok_or("an exec effect needs a command")?;
+        if !self.exec.contains(program) {
+            return Err(format!(
+                "{program:?} is not granted: add it to `exec` under [allow] in the policy's sidecar"
+            ));
+        }
+        // These decide which code runs, so setting one would get around the grant.
+        let picks_code = |name: &&String| {
+            matches!(name.as_str(), "PATH" | "BASH_ENV" | "ENV")
+                || name.starts_with("LD_")
+                || name.starts_with("DYLD_")
+        };
+        match exec.env.keys().find(picks_code) {
+            Some(name) => Err(format!("an exec effect may not set {name}")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The scheme, host and port of a URL that may hold placeholders.
+fn origin_of(url: &str, values: &Values) -> Result<Url, String> {
+    let invalid = || format!("{url:?} is not an http or https URL");
+    let (scheme, rest) = url.split_once("://").ok_or_else(invalid)?;
+    let authority = rest.split(['/', '\\', '?', '#']).next().unwrap_or_default();
+    let address = authority.rsplit('@').next().unwrap_or_default();
+    if placeholders::names_in(address).any(|name| placeholders::secret_name(name).is_some()) {
+        return Err(format!("{url:?} takes its host from a secret, which a grant cannot cover"));
+    }
+    let address = values.render_url(address).map_err(|error| error.to_string())?;
+    let origin = Url::parse(&format!("{scheme}://{address}")).ok();
+    origin.filter(|origin| matches!(origin.scheme(), "http" | "https")).ok_or_else(invalid)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn allows(url: &str) -> bool {
+        let origins = ["https://cmdb.example.com", "http://{{reeve.ip}}:{{reeve.port}}"];
+        let grants = Grants { http: origins.map(String::from).into(), ..Default::default() };
+        let mut values = Values::default();
+        values.set("ip", "127.0.0.1");
+        values.set("port", 8000);
+        grants.check(&Request::Http(Http { url: url.into(), ..Default::default() }), &values).is_ok()
+    }
+
+    #[test]
+    fn a_grant_covers_one_origin() {
+        assert!(allows("https://CMDB.example.com:443/a?key={{reeve.secret.key}}"));
+        assert!(allows("http://{{reeve.ip}}:{{reeve.port}}/reload"));
+        for url in [
+            "http://cmdb.example.com/",
+            "https://cmdb.example.com:8443/",
+            "https://cmdb.example.com.example.org/",
+            "https://cmdb.example.com@example.org/",
+            "https://example.org\\@cmdb.example.com/",
+            "https://{{reeve.secret.host}}/",
+            "http://127.0.0.1:8001/",
+            "file:///etc/passwd",
+        ] {
+            assert!(!allows(url), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_grant_covers_one_program_and_no_other_code() {
+        let grants = Grants { exec: vec!["/bin/backup".into()], ..Default::default() };
+        let check = |program: &str, variable: &str| {
+            let env = [(variable.to_owned(), "x".to_owned())].into();
+            let exec = Exec { command: vec![program.into()], env, ..Default::default() };
+            grants.check(&Request::Exec(exec), &Values::default())
+        };
+        assert_eq!(check("/bin/backup", "MODE"), Ok(()));
+        assert!(check("/bin/backup2", "MODE").unwrap_err().contains("[allow]"));
+        assert!(check("/bin/backup", "LD_PRELOAD").is_err());
+    }
+}

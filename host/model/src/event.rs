@@ -1,0 +1,78 @@
+//! What happened, and why. Events are stored, so they outlive the leader that made them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{Digest, Epoch, GroupName, MachineId, PolicyName};
+use crate::time::Timestamp;
+use crate::{is_default, words};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// With `sequence`, this identifies the event and orders it among all of the cluster's.
+    pub epoch: Epoch,
+    pub sequence: u64,
+    pub at: Timestamp,
+    pub kind: EventKind,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: Option<GroupName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub machine: Option<MachineId>,
+    pub message: String,
+    /// The policies that had a say, in order.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub answers: Vec<PolicyAnswer>,
+}
+
+impl Event {
+    pub fn id(&self) -> (Epoch, u64) {
+        (self.epoch, self.sequence)
+    }
+}
+
+/// One policy's answer, in words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PolicyAnswer {
+    pub policy: PolicyName,
+    pub digest: Digest,
+    /// Such as `keep`, `defer`, `target 5` or `failed`.
+    pub answer: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shadow: bool,
+}
+
+words! {
+    /// What an event is about. Later versions may add kinds.
+    EventKind {
+        Leader = "leader",
+        Policy = "policy",
+        Applied = "applied",
+        Scaled = "scaled",
+        /// An operator paused, resumed, promoted, protected and so on.
+        Operator = "operator",
+        Launched = "launched",
+        LaunchFailed = "launch-failed",
+        Ready = "ready",
+        Unhealthy = "unhealthy",
+        Lost = "lost",
+        TakenBack = "taken-back",
+        Disruption = "disruption",
+        Handler = "handler",
+        Updated = "updated",
+        Retired = "retired",
+        Terminated = "terminated",
+        Node = "node",
+        Decision = "decision",
+        /// A shadow policy would have decided otherwise.
+        Shadow = "shadow",
+        /// What would be done to a group that is only observed.
+        Observed = "observed",
+        /// The guard said no.
+        Refused = "refused",
+        Halted = "halted",
+        Undone = "undone",
+        Completed = "completed",
+        Destroyed = "destroyed",
+    }
+}

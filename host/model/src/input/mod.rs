@@ -1,0 +1,1 @@
+//! Reading what people write: group files, sidecars and the values in them.

@@ -1,0 +1,28 @@
+//! Reeve's vocabulary: the types that every other crate shares, and the ports through which the
+//! controller reaches the world. Nothing here does I/O or names a runtime or a client library.
+
+pub mod control;
+pub mod effect;
+pub mod event;
+pub mod ids;
+pub mod input;
+pub mod placeholders;
+pub mod policy;
+pub mod ports;
+pub mod spec;
+pub mod status;
+pub mod template;
+pub mod time;
+
+use std::collections::BTreeMap;
+
+/// Names and values, in the order of their names.
+pub type Labels = BTreeMap<String, String>;
+
+/// A JSON object.
+pub type Table = serde_json::Map<String, serde_json::Value>;
+
+/// Whether a value can be left out when serialising, because reading it back gives the same.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,145 @@
+//! One call of a policy: all that goes in, and all that comes out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    DisruptionSnapshot, Expiry, Fleet, GroupSummary, Kind, Ordering, Progress, Scaling, Signal, Stance,
+    Verdict,
+};
+use crate::effect::EffectResult;
+use crate::ids::{Digest, PolicyName};
+use crate::time::{Timestamp, optional_duration};
+use crate::{Table, is_default, words};
+
+/// The largest state that a policy may ask the host to keep, as JSON text.
+pub const MAX_POLICY_STATE: usize = 16 * 1024;
+/// How much of a policy's message is kept.
+pub const MAX_POLICY_MESSAGE: usize = 2 * 1024;
+
+/// The whole input of a call. The same module gives the same reply to the same call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub now: Timestamp,
+    /// Seeds the guest's random numbers.
+    pub seed: u32,
+    pub settings: Table,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub state: Option<Value>,
+    pub group: GroupSummary,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub signals: Vec<Signal>,
+    pub question: Question,
+}
+
+words! {
+    /// When a handler is assessed.
+    #[derive(Default)]
+    Checkpoint {
+        #[default]
+        Start = "start",
+        Drain = "drain",
+        InPlace = "in-place",
+        Terminate = "terminate",
+    }
+}
+
+/// The function that is called, and its arguments.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Question {
+    Assess { disruption: Arc<DisruptionSnapshot>, checkpoint: Checkpoint },
+    Handle { disruption: Arc<DisruptionSnapshot>, results: Vec<EffectResult> },
+    Order { fleet: Arc<Fleet>, proposal: Ordering },
+    Expire { fleet: Arc<Fleet>, proposal: Expiry },
+    Scale { fleet: Arc<Fleet>, proposal: Scaling },
+}
+
+impl Question {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Assess { .. } | Self::Handle { .. } => Kind::Update,
+            Self::Order { .. } => Kind::SelfUpdate,
+            Self::Expire { .. } => Kind::Lifetime,
+            Self::Scale { .. } => Kind::Autoscale,
+        }
+    }
+}
+
+/// The answer to the [`Question`] of the same name.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Answer {
+    Assess(Stance),
+    Handle(Progress),
+    Order(Verdict<Ordering>),
+    Expire(Verdict<Expiry>),
+    Scale(Verdict<Scaling>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub answer: Answer,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
+    /// `None` keeps the stored state, and `Some(Value::Null)` clears it.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "is_default")]
+    pub state: Option<Value>,
+    #[serde(default, with = "optional_duration", skip_serializing_if = "is_default")]
+    pub wake_after: Option<Duration>,
+}
+
+/// Reads `null` as a value, not as the lack of one.
+fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
+}
+
+words! {
+    /// The ways in which a call can fail.
+    FailureKind {
+        Trap = "trap",
+        Timeout = "timeout",
+        Limit = "limit",
+        InvalidAnswer = "invalid answer",
+        InvalidSettings = "invalid settings",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{kind}: {message}")]
+pub struct PolicyFailure {
+    pub kind: FailureKind,
+    /// One line. For a trap it holds the guest's own last words, if it had any.
+    pub message: String,
+    /// The guest's stack, innermost call first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stack: Vec<String>,
+}
+
+impl PolicyFailure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), stack: Vec::new() }
+    }
+}
+
+/// What came of a call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Called {
+    pub result: Result<Reply, PolicyFailure>,
+    /// What the guest wrote to standard output and error.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub log: String,
+}
+
+/// A call as it is recorded for `reeve replay`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub policy: PolicyName,
+    pub digest: Digest,
+    pub shadow: bool,
+    pub call: Call,
+    pub called: Called,
+}

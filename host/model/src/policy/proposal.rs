@@ -1,0 +1,96 @@
+//! What a policy proposes. The files in `wit/` document each field.
+
+use serde::{Deserialize, Serialize};
+
+use crate::effect::Effect;
+use crate::ids::{HostId, MachineId, TypeName};
+use crate::{is_default, words};
+
+/// What a policy makes of the proposal so far.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict<P> {
+    Keep,
+    Amend(P),
+    Pending,
+}
+
+words! {
+    /// What becomes of the leader's machine when it is due.
+    #[derive(Default)]
+    OwnMachine {
+        #[default]
+        HandOver = "hand-over",
+        Wait = "wait",
+        Exempt = "exempt",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ordering {
+    pub queue: Vec<MachineId>,
+    pub own_machine: OwnMachine,
+    #[serde(skip_serializing_if = "is_default")]
+    pub successor: Option<HostId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Expiry {
+    pub overdue: Vec<MachineId>,
+    pub rotate: Vec<MachineId>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Parking {
+    Label { key: String, active: String, parked: String },
+    Drain,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Unplaceable {
+    pub task: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scaling {
+    pub target: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub launch: Vec<TypeName>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub activate: Vec<MachineId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub park: Vec<MachineId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub terminate: Vec<MachineId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub parking: Option<Parking>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub claimed: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub unplaceable: Vec<Unplaceable>,
+}
+
+/// A handler's part in a disruption.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stance {
+    Abstain,
+    TakePart,
+    Claim(Vec<String>),
+    Defer,
+}
+
+/// How far a handler has got.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Progress {
+    Done,
+    Pending(Vec<Effect>),
+    Failed,
+}

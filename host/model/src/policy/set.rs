@@ -1,0 +1,143 @@
+//! The policies that a host has, and the port that provides them.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+
+use super::{Call, Called, PolicyFailure};
+use crate::effect::Grants;
+use crate::ids::{Digest, PolicyName};
+use crate::time::duration;
+use crate::{Table, words};
+
+words! {
+    /// What a policy decides.
+    Kind {
+        Update = "update",
+        SelfUpdate = "self-update",
+        Lifetime = "lifetime",
+        Autoscale = "autoscale",
+    }
+}
+
+words! {
+    /// What a failed call means.
+    #[derive(Default)]
+    OnFailure {
+        #[default]
+        Block = "block",
+        Ignore = "ignore",
+    }
+}
+
+words! {
+    /// The groups to which a policy applies.
+    #[derive(Default)]
+    Scope {
+        #[default]
+        All = "all",
+        Named = "named",
+    }
+}
+
+words! {
+    /// Whether a policy's answers count.
+    #[derive(Default)]
+    PolicyMode {
+        #[default]
+        Active = "active",
+        /// Called and recorded, never acted on.
+        Shadow = "shadow",
+    }
+}
+
+/// A policy's manifest, with its sidecar laid over it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PolicyInfo {
+    pub name: PolicyName,
+    /// The name of its file in the policy directory, or `builtin:NAME`.
+    pub module: String,
+    /// The files in the policy directory that make it up. A built-in as shipped has none.
+    pub files: Vec<String>,
+    pub digest: Digest,
+    pub version: String,
+    pub description: String,
+    pub kinds: Vec<Kind>,
+    pub priority: i32,
+    pub serial: bool,
+    #[serde(with = "duration")]
+    pub timeout: Duration,
+    pub on_failure: OnFailure,
+    pub scope: Scope,
+    pub mode: PolicyMode,
+    /// The effects for which the manifest asks a grant.
+    pub needs: Vec<String>,
+    pub allow: Grants,
+    pub signals: Vec<String>,
+    /// The sidecar's `[settings]`. A group's table is laid over them.
+    pub settings: Table,
+}
+
+/// A loaded policy. Calls block the thread for up to the policy's timeout.
+pub trait Policy: Send + Sync {
+    fn info(&self) -> &PolicyInfo;
+
+    /// Asks the policy whether it accepts these settings.
+    fn validate(&self, settings: &Table) -> Result<(), PolicyFailure>;
+
+    /// Runs one call in a fresh instance. A reply always answers the question that was asked.
+    fn call(&self, call: &Call) -> Called;
+}
+
+/// A policy whose newest files cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rejected {
+    pub name: PolicyName,
+    /// Names the file, the place and the fix.
+    pub error: String,
+    /// Whether an earlier version of these files is in force. If none is, voluntary disruptions
+    /// are held. A built-in does not count as an earlier version of a file that overrides it.
+    pub superseded: bool,
+}
+
+/// All of a host's policies at one time.
+#[derive(Clone, Default)]
+pub struct PolicySet {
+    loaded: Vec<Arc<dyn Policy>>,
+    pub rejected: Vec<Rejected>,
+    /// Files that are being compiled, and of which no version is in force yet.
+    pub loading: Vec<PolicyName>,
+}
+
+impl PolicySet {
+    pub fn new(mut loaded: Vec<Arc<dyn Policy>>) -> Self {
+        loaded.sort_by_key(|policy| (Reverse(policy.info().priority), policy.info().name.clone()));
+        Self { loaded, ..Self::default() }
+    }
+
+    /// The loaded policies: highest priority first, ties by name.
+    pub fn in_order(&self) -> &[Arc<dyn Policy>] {
+        &self.loaded
+    }
+
+    pub fn get(&self, name: &PolicyName) -> Option<&Arc<dyn Policy>> {
+        self.loaded.iter().find(|policy| policy.info().name == *name)
+    }
+}
+
+/// Where a host's policies come from.
+pub trait PolicySource: Send + Sync {
+    /// The present set. Every built-in is in it from the start, and a policy leaves it only when
+    /// its files have been deleted from a directory that can still be read.
+    fn current(&self) -> Arc<PolicySet>;
+
+    /// Ticks after each change of the set from now on.
+    fn changes(&self) -> BoxStream<'static, ()>;
+
+    /// The bytes of a component that is loaded, built in, or was in force lately.
+    fn module(&self, digest: &Digest) -> Option<Arc<[u8]>>;
+}

@@ -1,0 +1,221 @@
+//! Where machines come from.
+//!
+//! A backend cannot check an epoch, so a deposed leader's call may arrive late. Every call here is
+//! therefore safe to repeat, and to make after the machine has gone.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{BackendId, ClusterName, GroupName, MachineId, MemberName, Revision, StoreId, TypeName};
+use crate::placeholders::Values;
+use crate::policy::MachineType;
+use crate::time::Timestamp;
+use crate::{Labels, Table};
+
+/// Labels and tags with this prefix are Reeve's own; a spec may not set them.
+pub const RESERVED_PREFIX: &str = "reeve.";
+
+/// What ties a machine to its cluster. Set at launch, and never changed by a spec.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Marks {
+    pub cluster: ClusterName,
+    pub store: StoreId,
+    pub group: GroupName,
+    pub member: Option<MemberName>,
+    pub machine: MachineId,
+    /// The revision at launch. After an in-place update only the store knows the present one.
+    pub revision: Revision,
+}
+
+impl Marks {
+    pub const CLUSTER: &str = "reeve.cluster";
+    pub const STORE: &str = "reeve.store";
+    pub const GROUP: &str = "reeve.group";
+    pub const MEMBER: &str = "reeve.member";
+    pub const MACHINE: &str = "reeve.machine";
+    pub const REVISION: &str = "reeve.revision";
+
+    /// The marks as container labels or instance tags.
+    pub fn to_labels(&self) -> Labels {
+        let always = [
+            (Self::CLUSTER, self.cluster.as_str()),
+            (Self::STORE, self.store.as_str()),
+            (Self::GROUP, self.group.as_str()),
+            (Self::MACHINE, self.machine.as_str()),
+            (Self::REVISION, self.revision.as_str()),
+        ];
+        let member = self.member.as_ref().map(|member| (Self::MEMBER, member.as_str()));
+        always.into_iter().chain(member).map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+    }
+
+    /// Reads marks back through `label`, unless some are missing.
+    pub fn from_labels<'a>(label: impl Fn(&str) -> Option<&'a str>) -> Option<Self> {
+        Some(Self {
+            cluster: label(Self::CLUSTER)?.into(),
+            store: label(Self::STORE)?.into(),
+            group: label(Self::GROUP)?.into(),
+            member: label(Self::MEMBER).map(Into::into),
+            machine: label(Self::MACHINE)?.into(),
+            revision: label(Self::REVISION)?.into(),
+        })
+    }
+
+    /// The variables that a process or container gets.
+    pub fn environment(&self) -> [(&'static str, &str); 3] {
+        let member = self.member.as_ref().map_or("", MemberName::as_str);
+        [
+            ("REEVE_MACHINE_ID", self.machine.as_str()),
+            ("REEVE_GROUP", self.group.as_str()),
+            ("REEVE_MEMBER", member),
+        ]
+    }
+}
+
+/// Where and as what a machine is launched. Backends without a choice leave both empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Placement {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine_type: Option<TypeName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subnet: Option<String>,
+}
+
+/// The choices that a `[machine]` table leaves open.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Offer {
+    /// In order of preference. A backend without types offers one, named [`Offer::DEFAULT_TYPE`].
+    pub types: Vec<MachineType>,
+    /// Machines are spread over these.
+    pub subnets: Vec<String>,
+}
+
+impl Offer {
+    pub const DEFAULT_TYPE: &str = "default";
+}
+
+/// One attempt to launch one machine. `marks.machine` identifies the attempt.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub marks: Marks,
+    /// The `[machine]` table, with its placeholders still in it.
+    pub machine: Table,
+    /// Values for the placeholders, secrets included, but for `ip` and `port`, which are the
+    /// backend's to add. They must not be written anywhere but into the machine.
+    pub values: Values,
+    pub placement: Placement,
+}
+
+/// Names one machine to its backend.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Handle {
+    pub machine: MachineId,
+    /// The backend's full id. Only a process that has not been started lacks one.
+    pub backend_id: Option<BackendId>,
+    /// How long the caller has known this id, by its monotonic clock. Where reads are eventually
+    /// consistent, "not found" means gone only once this is long enough.
+    pub known_for: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum InstanceState {
+    /// Made, and waiting for [`Backend::start`].
+    Created,
+    /// On its way to running with no further call.
+    Starting,
+    #[default]
+    Running,
+    /// Not running, though it could again: a stopped instance, a paused container.
+    Stopped,
+    /// On its way out, though it may still be running.
+    Stopping,
+    /// It has ended for good. Its remains may be there until [`Backend::terminate`].
+    Ended,
+}
+
+/// A machine as its backend shows it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Instance {
+    pub backend_id: Option<BackendId>,
+    /// `None` for a machine that Reeve did not launch.
+    pub marks: Option<Marks>,
+    pub state: InstanceState,
+    /// Why it is in that state, such as `exited with code 3`.
+    pub detail: String,
+    /// Its first launch, whatever stops and starts came after.
+    pub launched_at: Timestamp,
+    pub ip: Option<String>,
+    pub port: Option<u16>,
+    pub placement: Placement,
+}
+
+/// A hint that something changed. It proves nothing: the controller reads again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum BackendEvent {
+    /// The machine with this id, which may be anyone's.
+    Changed { backend_id: BackendId, group: Option<GroupName> },
+    /// Events may have been missed.
+    Relist,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BackendError {
+    /// The spec can never work. `key` is the dotted path of the culprit within `[machine]`.
+    #[error("{message}")]
+    Invalid { key: Option<String>, message: String },
+    /// Nothing was done, and this attempt is over: a missing image or permission, a quota.
+    #[error("{0}")]
+    Refused(String),
+    /// As `Refused`, but another type or subnet may do.
+    #[error("{0}")]
+    NoCapacity(String),
+    /// The call may or may not have had its effect: a timeout, a lost reply, throttling, an
+    /// unreachable service. The same call is made again.
+    #[error("{0}")]
+    Unknown(String),
+}
+
+#[async_trait]
+pub trait Backend: Send + Sync {
+    /// Checks a `[machine]` table as far as can be known without launching.
+    async fn validate(&self, machine: &Table) -> Result<(), BackendError>;
+
+    async fn offer(&self, machine: &Table) -> Result<Offer, BackendError>;
+
+    /// Makes the machine, or returns the one that an earlier call made for `marks.machine`.
+    /// Processes and containers are left `Created`, so that nothing runs before it is recorded.
+    async fn create(&self, launch: &Launch) -> Result<Instance, BackendError>;
+
+    /// Starts a `Created` machine, and returns any other as it is: no machine starts twice.
+    /// One that has been terminated, or was never created, is `Refused`.
+    async fn start(&self, handle: &Handle, launch: &Launch) -> Result<Instance, BackendError>;
+
+    /// Every machine that has this cluster's name in its marks, whatever its store or state.
+    /// A listing that is known to be incomplete is an error.
+    async fn list(&self, cluster: &ClusterName) -> Result<Vec<Instance>, BackendError>;
+
+    /// Reads one machine. `None` is a promise that it is gone; doubt is `Unknown`.
+    async fn inspect(&self, handle: &Handle) -> Result<Option<Instance>, BackendError>;
+
+    /// Ends the machine and removes its remains. On success it is gone or `Stopping`, which is
+    /// also the result for one that had gone before.
+    async fn terminate(&self, handle: &Handle) -> Result<(), BackendError>;
+
+    /// Finds a machine by the id or name that an operator typed, in order to adopt it.
+    async fn find(&self, reference: &str) -> Result<Instance, BackendError>;
+
+    /// Writes an adopted machine's marks, or clears a released one's, where marks can be changed.
+    async fn mark(&self, handle: &Handle, marks: Option<&Marks>) -> Result<(), BackendError>;
+
+    /// The last lines of the machine's output, also after it has ended.
+    async fn log_tail(&self, handle: &Handle) -> Result<String, BackendError>;
+
+    /// Hints about this backend's machines, for as long as the stream is held. It never ends.
+    fn events(&self, cluster: &ClusterName) -> BoxStream<'static, BackendEvent>;
+
+    /// How often to list while nothing is expected to change.
+    fn poll_interval(&self) -> Duration;
+}

@@ -1,0 +1,72 @@
+//! What a leader does from its own computer: probes, effects, secrets, signals and the journal.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+
+use crate::effect::{Exec, ExecOutput, Grants, Http, HttpOutput};
+use crate::ids::{Epoch, GroupName};
+use crate::placeholders::Values;
+use crate::policy::Decision;
+use crate::spec::{Check, SignalSpec};
+
+/// One machine's health check.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Probe {
+    pub check: Check,
+    /// For the check's placeholders. `machine` is always set.
+    pub values: Values,
+    pub interval: Duration,
+    pub timeout: Duration,
+}
+
+pub trait Prober: Send + Sync {
+    /// Probes for as long as the stream is held. It yields the first result and each that differs
+    /// from the one before; an error holds the probe's output, with secrets redacted.
+    fn watch(&self, probe: Probe) -> BoxStream<'static, Result<(), String>>;
+}
+
+/// What an `exec` or `http` effect runs with.
+#[derive(Clone, Debug)]
+pub struct EffectContext {
+    /// The same each time that this effect is run, on any leader.
+    pub key: String,
+    pub epoch: Epoch,
+    pub timeout: Duration,
+    /// For the request's placeholders, secrets included.
+    pub values: Values,
+    pub grants: Grants,
+}
+
+/// Runs effects. Output and errors come back capped, with secrets redacted. Dropping the future
+/// ends the command or request.
+#[async_trait]
+pub trait Effects: Send + Sync {
+    async fn exec(&self, exec: &Exec, context: &EffectContext) -> Result<ExecOutput, String>;
+
+    /// Follows redirects only to origins that `context.grants` allows.
+    async fn http(&self, http: &Http, context: &EffectContext) -> Result<HttpOutput, String>;
+}
+
+#[async_trait]
+pub trait Secrets: Send + Sync {
+    /// The present value of `secret.NAME`, or why there is none.
+    async fn read(&self, name: &str) -> Result<String, String>;
+}
+
+#[async_trait]
+pub trait Signals: Send + Sync {
+    /// Reads one finite number. No result, several results and NaN are all errors.
+    async fn read(&self, signal: &SignalSpec, values: &Values) -> Result<f64, String>;
+}
+
+/// This host's record of policy calls, within a size limit.
+#[async_trait]
+pub trait Journal: Send + Sync {
+    /// Never blocks or fails: what does not fit is dropped.
+    fn record(&self, decision: Decision);
+
+    /// The newest `limit` decisions, oldest first.
+    async fn read(&self, group: Option<&GroupName>, limit: usize) -> Result<Vec<Decision>, String>;
+}

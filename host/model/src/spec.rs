@@ -1,0 +1,259 @@
+//! A group as its file describes it, after checking. This is also the form that is stored.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{GroupName, MemberName, PolicyName};
+use crate::template::Template;
+use crate::time::duration;
+use crate::{Labels, Table, words};
+
+/// The most machines that a group may ask for.
+pub const MAX_GROUP_SIZE: u32 = 200_000;
+
+/// A checked group file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GroupFile {
+    pub spec: GroupSpec,
+    pub template: Template,
+}
+
+/// All of a group file but `[machine]` and `[member.*]`. Changing it rolls nothing.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GroupSpec {
+    pub name: GroupName,
+    pub backend: BackendKind,
+    /// The size asked for: the number of members, if there are any, and `min` if an autoscaled
+    /// group gives none.
+    pub size: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<MemberName>,
+    pub min: u32,
+    /// Autoscale policies are asked only about groups that have this.
+    pub max: Option<u32>,
+    pub mode: Mode,
+    pub health: Health,
+    pub disruption: DisruptionSpec,
+    pub swarm: Option<SwarmSpec>,
+    #[serde(default)]
+    pub policies: BTreeMap<PolicyName, PolicyUse>,
+    #[serde(default)]
+    pub signals: BTreeMap<String, SignalSpec>,
+    /// Fields that a later version stored.
+    #[serde(flatten)]
+    pub unknown: Table,
+}
+
+impl GroupSpec {
+    /// A group of `size` machines with every default.
+    pub fn new(name: GroupName, backend: BackendKind, size: u32) -> Self {
+        Self {
+            name,
+            backend,
+            size,
+            members: Vec::new(),
+            min: 0,
+            max: None,
+            mode: Mode::Manage,
+            health: Health::default(),
+            disruption: DisruptionSpec::default(),
+            swarm: None,
+            policies: BTreeMap::new(),
+            signals: BTreeMap::new(),
+            unknown: Table::new(),
+        }
+    }
+
+    /// `target`, brought within `min` and `max`.
+    pub fn clamp(&self, target: u32) -> u32 {
+        target.min(self.max.unwrap_or(MAX_GROUP_SIZE)).max(self.min)
+    }
+
+    pub fn is_managers(&self) -> bool {
+        self.swarm.as_ref().is_some_and(|swarm| swarm.role == Role::Manager)
+    }
+}
+
+words! {
+    /// Where machines come from.
+    BackendKind {
+        Process = "process",
+        Docker = "docker",
+        Ec2 = "ec2",
+    }
+}
+
+words! {
+    /// Whether Reeve acts on a group.
+    Mode {
+        Manage = "manage",
+        /// Decide and record, but change nothing.
+        Observe = "observe",
+    }
+}
+
+/// The `[health]` table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Health {
+    /// Without a check, running is ready.
+    pub check: Option<Check>,
+    #[serde(with = "duration")]
+    pub interval: Duration,
+    /// How long one probe may take.
+    #[serde(with = "duration")]
+    pub timeout: Duration,
+    #[serde(with = "duration")]
+    pub stable_for: Duration,
+    #[serde(with = "duration")]
+    pub start_timeout: Duration,
+    #[serde(with = "duration")]
+    pub unhealthy_after: Duration,
+    #[serde(flatten)]
+    pub unknown: Table,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        Self {
+            check: None,
+            interval: Duration::from_secs(1),
+            timeout: Duration::from_secs(5),
+            stable_for: Duration::ZERO,
+            start_timeout: Duration::from_secs(300),
+            unhealthy_after: Duration::from_secs(60),
+            unknown: Table::new(),
+        }
+    }
+}
+
+/// A health check, with its placeholders still in it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Check {
+    Http(String),
+    Tcp(String),
+    Exec(Vec<String>),
+}
+
+/// The `[disruption]` table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DisruptionSpec {
+    pub max_surge: Amount,
+    pub max_unavailable: Amount,
+    pub update_mode: UpdateMode,
+    pub canary: Amount,
+    pub on_failure: OnRolloutFailure,
+    #[serde(flatten)]
+    pub unknown: Table,
+}
+
+impl Default for DisruptionSpec {
+    fn default() -> Self {
+        Self {
+            max_surge: Amount::Count(1),
+            max_unavailable: Amount::Count(0),
+            update_mode: UpdateMode::Auto,
+            canary: Amount::Count(0),
+            on_failure: OnRolloutFailure::Halt,
+            unknown: Table::new(),
+        }
+    }
+}
+
+/// A number of machines, or a share of the group's target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Amount {
+    Count(u32),
+    /// From 0 to 100.
+    Percent(u32),
+}
+
+impl Amount {
+    pub fn rounded_up(self, target: u32) -> u32 {
+        self.of(target, 99)
+    }
+
+    pub fn rounded_down(self, target: u32) -> u32 {
+        self.of(target, 0)
+    }
+
+    fn of(self, target: u32, hundredths_up: u64) -> u32 {
+        match self {
+            Self::Count(count) => count,
+            Self::Percent(percent) => {
+                let share = (u64::from(target) * u64::from(percent) + hundredths_up) / 100;
+                share.try_into().unwrap_or(u32::MAX)
+            }
+        }
+    }
+}
+
+words! {
+    /// How machines get a new revision.
+    UpdateMode {
+        /// In place where handlers claim every changed field, else by replacement.
+        Auto = "auto",
+        Replace = "replace",
+        /// Halt rather than replace.
+        InPlace = "in-place",
+        /// Only new launches get it.
+        OnReplace = "on-replace",
+    }
+}
+
+words! {
+    /// What follows when a rollout fails.
+    OnRolloutFailure {
+        Halt = "halt",
+        Undo = "undo",
+    }
+}
+
+/// The `[swarm]` table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SwarmSpec {
+    pub role: Role,
+    pub labels: Labels,
+    #[serde(flatten)]
+    pub unknown: Table,
+}
+
+words! {
+    /// A node's role in its Swarm.
+    #[derive(Default)]
+    Role {
+        #[default]
+        Worker = "worker",
+        Manager = "manager",
+    }
+}
+
+/// A `[policies.NAME]` table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PolicyUse {
+    pub enabled: bool,
+    pub settings: Table,
+}
+
+/// A `[signals.NAME]` table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SignalSpec {
+    pub source: SignalSource,
+    /// Sent with each request. Values may hold secrets as placeholders.
+    pub headers: Labels,
+    #[serde(with = "duration")]
+    pub interval: Duration,
+}
+
+/// Where a signal's value comes from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SignalSource {
+    /// An instant query that gives one number. `url` is the server's, without `/api/v1/query`.
+    Prometheus { url: String, query: String },
+    /// A number in a JSON reply. `pointer` is a JSON Pointer, empty for the whole reply.
+    Json { url: String, pointer: String },
+}

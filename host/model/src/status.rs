@@ -1,0 +1,265 @@
+//! What the API reports. Field names are a promise to scripts: add, but never rename or remove.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::{Event, PolicyAnswer};
+use crate::ids::{
+    BackendId, ClusterName, GroupName, MachineId, MemberName, NodeId, PolicyName, Revision, TypeName,
+};
+use crate::policy::{Kind, PolicyInfo, Reason, Signal};
+use crate::ports::coordinator::{HostRecord, Leader};
+use crate::spec::{BackendKind, Mode};
+use crate::template::Change;
+use crate::time::Timestamp;
+use crate::{Labels, words};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub cluster: ClusterName,
+    pub leader: Leader,
+    pub hosts: Vec<HostRecord>,
+    pub groups: Vec<GroupStatus>,
+    pub policies: Vec<PolicyStatus>,
+    /// Trouble that belongs to no group, such as a damaged record or another store's machines.
+    pub warnings: Vec<String>,
+}
+
+words! {
+    /// How a group is doing.
+    Phase {
+        /// Right size, right revision, all ready.
+        Steady = "steady",
+        Scaling = "scaling",
+        Updating = "updating",
+        /// By the operator, or at a canary.
+        Paused = "paused",
+        /// It cannot go on until something is put right.
+        Blocked = "blocked",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GroupStatus {
+    pub name: GroupName,
+    pub backend: BackendKind,
+    pub mode: Mode,
+    /// Rises with each command that the group accepts.
+    pub generation: u64,
+    pub target: u32,
+    pub min: u32,
+    pub max: Option<u32>,
+    pub revision: Revision,
+    pub phase: Phase,
+    pub destroying: bool,
+    /// How many machines it has.
+    pub total: u32,
+    /// How many of them are ready or parked.
+    pub ready: u32,
+    /// How many of them have the group's revision.
+    pub updated: u32,
+    /// Never empty unless the group is steady.
+    pub waiting_on: Vec<String>,
+    /// Things to know that hold nothing up, such as an exempt machine or an ignored policy.
+    pub warnings: Vec<String>,
+    /// Why the group has stopped, or keeps failing to launch.
+    pub halted: Option<Failure>,
+    /// Why the last rollout was undone by `on_failure = "undo"`, until the next command.
+    pub undone: Option<Failure>,
+    pub signals: Vec<Signal>,
+    /// The disruptions under way.
+    pub disruptions: Vec<DisruptionStatus>,
+    /// Empty if the caller asked for no machines.
+    pub machines: Vec<MachineStatus>,
+}
+
+/// A failure, with what is needed to understand it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Failure {
+    pub at: Timestamp,
+    /// Holds the failed probe's output or the handler's message.
+    pub cause: String,
+    pub revision: Revision,
+    pub machine: Option<MachineId>,
+    pub policy: Option<PolicyName>,
+    /// The tail of the machine's log.
+    pub log: Option<String>,
+}
+
+words! {
+    /// What a machine is doing.
+    #[derive(Default)]
+    MachineState {
+        Starting = "starting",
+        #[default]
+        Ready = "ready",
+        Unready = "unready",
+        Parked = "parked",
+        Updating = "updating",
+        Terminating = "terminating",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MachineStatus {
+    pub id: MachineId,
+    pub backend_id: Option<BackendId>,
+    pub member: Option<MemberName>,
+    pub revision: Revision,
+    pub state: MachineState,
+    pub launched_at: Timestamp,
+    pub age_seconds: f64,
+    pub ip: Option<String>,
+    pub port: Option<u16>,
+    pub machine_type: Option<TypeName>,
+    pub node: Option<NodeId>,
+    pub labels: Arc<Labels>,
+    pub protected: bool,
+    /// An in-place update began and did not finish.
+    pub dirty: bool,
+    pub overdue: bool,
+    /// Why it is not ready.
+    pub detail: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DisruptionStatus {
+    pub machine: MachineId,
+    pub reason: Reason,
+    pub started_at: Timestamp,
+    pub in_place: bool,
+    pub successor: Option<MachineId>,
+    pub handlers: Vec<HandlerStatus>,
+}
+
+words! {
+    /// Where a handler stands in one machine's chain.
+    #[derive(Default)]
+    HandlerState {
+        #[default]
+        Waiting = "waiting",
+        Pending = "pending",
+        Done = "done",
+        Failed = "failed",
+        Skipped = "skipped",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HandlerStatus {
+    pub policy: PolicyName,
+    pub serial: bool,
+    pub state: HandlerState,
+    pub message: String,
+}
+
+words! {
+    /// Whether a policy is in force.
+    PolicyState {
+        Active = "active",
+        Shadow = "shadow",
+        /// No version of it is in force: it has not loaded, or this leader lacks its file.
+        Rejected = "rejected",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PolicyStatus {
+    /// Only the name is set if the policy is rejected.
+    #[serde(flatten)]
+    pub info: PolicyInfo,
+    pub state: PolicyState,
+    /// Why its newest files did not load, or else why its last call failed.
+    pub error: Option<String>,
+}
+
+words! {
+    /// What came of a rollout.
+    RolloutOutcome {
+        InProgress = "in-progress",
+        Completed = "completed",
+        Halted = "halted",
+        Undone = "undone",
+        /// Another revision was applied before it ended.
+        Superseded = "superseded",
+    }
+}
+
+/// One entry of `reeve rollout history`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RolloutEntry {
+    pub number: u64,
+    pub revision: Revision,
+    pub applied_at: Timestamp,
+    /// The fields in which it differs from the one before.
+    pub changed: Vec<String>,
+    pub outcome: RolloutOutcome,
+    /// Why it halted or was undone.
+    pub cause: Option<String>,
+}
+
+/// What applying a group file would do.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub group: GroupName,
+    /// `None` if the group does not exist yet.
+    pub revision_before: Option<Revision>,
+    pub revision: Revision,
+    pub target_before: u32,
+    pub target: u32,
+    pub changes: Vec<Change>,
+    /// How many machines would be added, not counting replacements.
+    pub launches: u32,
+    /// The machines that would be disrupted, in order.
+    pub steps: Vec<PlanStep>,
+    pub notes: Vec<String>,
+}
+
+words! {
+    /// What would happen to a machine.
+    PlanAction {
+        Replace = "replace",
+        InPlace = "in-place",
+        Remove = "remove",
+        /// It is due, but exempt, protected, or cannot be updated in the group's mode.
+        Leave = "leave",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlanStep {
+    pub machine: MachineId,
+    pub member: Option<MemberName>,
+    pub reason: Reason,
+    pub action: PlanAction,
+    /// Its chain, in order.
+    pub handlers: Vec<PolicyName>,
+    /// What would make it wait, or why it is left.
+    pub note: Option<String>,
+}
+
+/// Why a group or a machine is as it is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Explanation {
+    pub group: GroupName,
+    pub machine: Option<MachineId>,
+    /// The present state of affairs, a sentence a line.
+    pub summary: Vec<String>,
+    /// The latest decision of each kind.
+    pub decisions: Vec<DecisionSummary>,
+    /// What led here, oldest first.
+    pub events: Vec<Event>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DecisionSummary {
+    pub kind: Kind,
+    pub at: Timestamp,
+    /// The machine that update handlers were asked about.
+    pub machine: Option<MachineId>,
+    pub answers: Vec<PolicyAnswer>,
+    /// What the guard made of the result.
+    pub verdict: String,
+}

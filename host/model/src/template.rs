@@ -1,0 +1,121 @@
+//! A group's `[machine]` table: its revision, and how two versions of it differ.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::ids::{MemberName, Revision};
+use crate::{Labels, Table};
+
+/// Bytes of the digest that make up a revision.
+const REVISION_BYTES: usize = 6;
+
+/// What a group's machines are made from, as the user wrote it: no default is ever filled in, so
+/// a new default rolls nothing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Template {
+    pub machine: Table,
+    /// The `[member.NAME]` tables.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub overrides: BTreeMap<MemberName, Table>,
+}
+
+/// A field that differs between two versions of `[machine]`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Change {
+    /// A dotted path, such as `env.RELEASE`. An array is one field.
+    pub field: String,
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+impl Template {
+    pub fn revision(&self) -> Revision {
+        let mut content = serde_json::json!([self.machine, self.overrides]);
+        content.sort_all_objects();
+        hex::encode(&Sha256::digest(content.to_string())[..REVISION_BYTES]).into()
+    }
+
+    /// `[machine]` with one member's overrides laid over it.
+    pub fn for_member(&self, member: Option<&MemberName>) -> Table {
+        let mut table = self.machine.clone();
+        if let Some(overrides) = member.and_then(|name| self.overrides.get(name)) {
+            overlay(&mut table, overrides);
+        }
+        table
+    }
+}
+
+/// Lays `top` over `base`. Tables merge key by key; anything else is replaced.
+pub fn overlay(base: &mut Table, top: &Table) {
+    for (key, value) in top {
+        match (base.get_mut(key), value) {
+            (Some(Value::Object(below)), Value::Object(above)) => overlay(below, above),
+            _ => drop(base.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+/// The fields that differ, in the order of their paths.
+pub fn changes(before: &Table, after: &Table) -> Vec<Change> {
+    let mut found = Vec::new();
+    collect_changes("", before, after, &mut found);
+    found
+}
+
+fn collect_changes(prefix: &str, before: &Table, after: &Table, found: &mut Vec<Change>) {
+    let empty = Table::new();
+    for key in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+        let field = format!("{prefix}{key}");
+        let (old, new) = (before.get(key), after.get(key));
+        let tables = [old, new].map(|value| value.map_or(Some(&empty), Value::as_object));
+        if let [Some(old), Some(new)] = tables {
+            collect_changes(&format!("{field}."), old, new, found);
+        } else if old != new {
+            found.push(Change { field, before: old.cloned(), after: new.cloned() });
+        }
+    }
+}
+
+/// The labels (Docker) or tags (EC2) that a `[machine]` table gives its machines.
+pub fn labels(machine: &Table) -> Labels {
+    let tables = ["labels", "tags"].into_iter().filter_map(|key| machine.get(key)?.as_object());
+    tables.flatten().filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn table(text: &str) -> Table {
+        serde_json::from_str(text).unwrap()
+    }
+
+    #[test]
+    fn key_order_does_not_make_a_revision() {
+        let revision = |text| Template { machine: table(text), ..Default::default() }.revision();
+        assert_eq!(revision(r#"{"a":1,"b":{"c":1,"d":2}}"#), revision(r#"{"b":{"d":2,"c":1},"a":1}"#));
+        assert_ne!(revision(r#"{"a":1}"#), revision(r#"{"a":2}"#));
+    }
+
+    #[test]
+    fn changes_name_the_leaves_of_tables_and_whole_arrays() {
+        let before = table(r#"{"command":["a","b"],"dir":"x"}"#);
+        let after = table(r#"{"command":["a","c"],"dir":"x","env":{"A":"1","B":"2"}}"#);
+        let fields: Vec<_> = changes(&before, &after).into_iter().map(|change| change.field).collect();
+        assert_eq!(fields, ["command", "env.A", "env.B"]);
+    }
+
+    #[test]
+    fn a_member_overrides_single_keys_of_a_table() {
+        let template = Template {
+            machine: table(r#"{"env":{"A":"1","B":"2"}}"#),
+            overrides: [("a".into(), table(r#"{"env":{"B":"3"}}"#))].into(),
+        };
+        assert_eq!(template.for_member(Some(&"a".into())), table(r#"{"env":{"A":"1","B":"3"}}"#));
+        assert_eq!(template.for_member(Some(&"b".into())), template.machine);
+    }
+}

@@ -1,0 +1,1 @@
+//! The real controller on virtual time and fake ports.

@@ -1,0 +1,1 @@
+//! Allows disruptions only at set times.

@@ -1,0 +1,1 @@
+//! Write Reeve policies in Rust.

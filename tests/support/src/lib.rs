@@ -1,0 +1,1 @@
+//! Starts hosts and real services for tests.
