@@ -1,0 +1,101 @@
+//! `[machine]` and `[member.NAME]`: what holds for them whatever the backend.
+
+use std::collections::BTreeMap;
+
+use super::under;
+use crate::Table;
+use crate::ids::MemberName;
+use crate::input::error::{Mistake, advice, closest};
+use crate::input::tree::{Content, Node};
+use crate::placeholders;
+use crate::ports::backend::RESERVED_PREFIX;
+use crate::template::Template;
+
+/// The keys under which everything is text, so that `8080` and `"8080"` make one revision.
+const TEXT_KEYS: &[&str] = &["env", "labels", "tags", "command", "ports"];
+
+/// Gives one form to what can be written in several. To TOML, `com.example.tier = 1` without quotes
+/// is nested tables, but among labels it can only mean one key.
+pub(super) fn normalise(root: &mut Node) -> Result<(), Mistake> {
+    fn text_keys(name: &str, table: &mut Node) -> Result<(), Mistake> {
+        for (key, node) in table.entries_mut().filter(|(key, _)| TEXT_KEYS.contains(key)) {
+            node.spell_out();
+            node.flatten().map_err(|mistake| mistake.under(key).under(name))?;
+        }
+        Ok(())
+    }
+    root.entries_mut().try_for_each(|(key, node)| match key {
+        "machine" | "swarm" => text_keys(key, node),
+        "member" => {
+            node.entries_mut().try_for_each(|(name, table)| text_keys(name, table)).map_err(under(key))
+        }
+        _ => Ok(()),
+    })
+}
+
+pub(super) fn check_placeholders(node: &Node) -> Result<(), Mistake> {
+    match &node.content {
+        Content::Text(text) => placeholders::names_in(text).try_for_each(|name| {
+            placeholders::check_name(name).map_err(|error| {
+                Mistake::new(match closest(name, placeholders::NAMES.iter().copied()) {
+                    Some(meant) => format!("{error}; did you mean {{{{reeve.{meant}}}}}?"),
+                    None => error.to_string(),
+                })
+            })
+        }),
+        Content::List(items) => (items.iter().enumerate()).try_for_each(|(index, item)| {
+            check_placeholders(item).map_err(|it| it.under(&format!("[{index}]")))
+        }),
+        Content::Table(entries) => {
+            entries.iter().try_for_each(|(key, value)| check_placeholders(value).map_err(under(key)))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn template(
+    machine: Table,
+    overrides: BTreeMap<MemberName, Table>,
+    members: &[MemberName],
+) -> Result<Template, Mistake> {
+    let mut template =
+        Template { machine: checked(machine).map_err(under("machine"))?, ..Template::default() };
+    let mut names: Vec<_> = members.iter().map(MemberName::as_str).collect();
+    names.sort_unstable();
+    for (name, table) in overrides {
+        let key = format!("member.{name}");
+        if names.binary_search(&name.as_str()).is_err() {
+            let advice = advice(name.as_str(), &names);
+            return Err(Mistake::at(key, format!("`{name}` is not in `members`; {advice}")));
+        }
+        let table = checked(table).map_err(under(&key))?;
+        // An empty table changes no machine, so it must not change the revision.
+        if !table.is_empty() {
+            template.overrides.insert(name, table);
+        }
+    }
+    Ok(template)
+}
+
+fn checked(mut table: Table) -> Result<Table, Mistake> {
+    // JSON's way to leave a key out.
+    table.retain(|_, value| !value.is_null());
+    for key in ["labels", "tags"] {
+        if let Some(labels) = table.get(key).and_then(|value| value.as_object()) {
+            check_labels(labels.keys()).map_err(under(key))?;
+        }
+    }
+    Ok(table)
+}
+
+pub(super) fn check_labels<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<(), Mistake> {
+    match keys.find(|key| key.starts_with(RESERVED_PREFIX)) {
+        Some(key) => Err(Mistake::at(
+            key,
+            format!(
+                "`{key}` is reserved, like every key that starts with `{RESERVED_PREFIX}`: choose another"
+            ),
+        )),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,146 @@
+//! The group file: its top-level keys, and the rules that tie them together.
+
+mod machine;
+mod tables;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+
+use super::deserializer;
+use super::error::{InputError, Mistake};
+use super::tree::{Document, Node};
+use crate::Table;
+use crate::ids::{MemberName, PolicyName, check_name};
+use crate::spec::{BackendKind, GroupFile, GroupSpec, MAX_GROUP_SIZE, Mode};
+use tables::{DisruptionTable, HealthTable, SignalTable, SwarmTable};
+
+/// Reads and checks a group file. What is in `[machine]` and in a policy's table is left for the
+/// backend and the policy to judge.
+pub fn parse_group(file_name: &str, bytes: &[u8]) -> Result<GroupFile, InputError> {
+    let mut document = Document::read(file_name, bytes)?;
+    read(&mut document.root).map_err(|mistake| document.explain(mistake))
+}
+
+fn read(root: &mut Node) -> Result<GroupFile, Mistake> {
+    machine::normalise(root)?;
+    let written: Written = deserializer::read(root)?;
+    machine::check_placeholders(root)?;
+    written.check()
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    name: String,
+    backend: BackendKind,
+    size: Option<u32>,
+    members: Option<Vec<MemberName>>,
+    min: Option<u32>,
+    max: Option<u32>,
+    mode: Option<Mode>,
+    machine: Table,
+    #[serde(default)]
+    member: BTreeMap<MemberName, Table>,
+    #[serde(default)]
+    health: HealthTable,
+    #[serde(default)]
+    disruption: DisruptionTable,
+    swarm: Option<SwarmTable>,
+    #[serde(default)]
+    policies: BTreeMap<PolicyName, Table>,
+    #[serde(default)]
+    signals: BTreeMap<String, SignalTable>,
+}
+
+impl Written {
+    fn check(self) -> Result<GroupFile, Mistake> {
+        check_name(&self.name).map_err(|message| Mistake::at("name", message))?;
+        let size = match &self.members {
+            Some(members) => self.count_members(members)?,
+            None => self.bounded_size()?,
+        };
+        let members = self.members.unwrap_or_default();
+        let policies = self.policies.into_iter().map(|(name, table)| {
+            let used = tables::policy_use(table).map_err(under(&format!("policies.{name}")))?;
+            Ok((name, used))
+        });
+        let signals = self.signals.into_iter().map(|(name, table)| {
+            let signal = check_name(&name).map_err(Mistake::new).and_then(|()| table.check());
+            Ok((name.clone(), signal.map_err(under(&format!("signals.{name}")))?))
+        });
+        let template = machine::template(self.machine, self.member, &members)?;
+        let spec = GroupSpec {
+            min: self.min.unwrap_or(0),
+            max: self.max,
+            mode: self.mode.unwrap_or(Mode::Manage),
+            health: self.health.check().map_err(under("health"))?,
+            disruption: self.disruption.check(!members.is_empty()).map_err(under("disruption"))?,
+            swarm: self.swarm.map(SwarmTable::check).transpose().map_err(under("swarm"))?,
+            policies: policies.collect::<Result<_, Mistake>>()?,
+            signals: signals.collect::<Result<_, Mistake>>()?,
+            members,
+            ..GroupSpec::new(self.name.into(), self.backend, size)
+        };
+        Ok(GroupFile { spec, template })
+    }
+
+    fn counts(&self) -> impl Iterator<Item = (&'static str, u32)> {
+        let counts = [("size", self.size), ("min", self.min), ("max", self.max)];
+        counts.into_iter().filter_map(|(key, count)| Some((key, count?)))
+    }
+
+    fn count_members(&self, members: &[MemberName]) -> Result<u32, Mistake> {
+        if let Some((key, _)) = self.counts().next() {
+            return Err(Mistake::at(
+                key,
+                format!("a group of members has one machine for each: remove `{key}`"),
+            ));
+        }
+        if members.is_empty() {
+            return Err(Mistake::at("members", "name at least one member, or write `size = 0` instead"));
+        }
+        let mut seen = BTreeSet::new();
+        for (index, member) in members.iter().enumerate() {
+            let mistake = |message| Mistake::at(format!("members[{index}]"), message);
+            check_name(member.as_str()).map_err(mistake)?;
+            if !seen.insert(member) {
+                return Err(mistake(format!("the member {member:?} is named twice")));
+            }
+        }
+        within_limit("members", members.len().try_into().unwrap_or(u32::MAX))
+    }
+
+    fn bounded_size(&self) -> Result<u32, Mistake> {
+        self.counts().try_for_each(|(key, count)| within_limit(key, count).map(drop))?;
+        let (min, max) = (self.min.unwrap_or(0), self.max.unwrap_or(MAX_GROUP_SIZE));
+        match self.size {
+            _ if min > max => Err(Mistake::at("min", format!("{min} is above `max`, which is {max}"))),
+            Some(size) if size < min => {
+                Err(Mistake::at("size", format!("{size} is below `min`, which is {min}")))
+            }
+            Some(size) if size > max => {
+                Err(Mistake::at("size", format!("{size} is above `max`, which is {max}")))
+            }
+            Some(size) => Ok(size),
+            None if self.max.is_some() => Ok(min),
+            None => Err(Mistake::new(
+                "the group has no size: above the first table, add `size`, `members` or, to autoscale, `max`",
+            )),
+        }
+    }
+}
+
+fn within_limit(key: &str, count: u32) -> Result<u32, Mistake> {
+    match count > MAX_GROUP_SIZE {
+        true => Err(Mistake::at(
+            key,
+            format!("{count} is above the limit of {MAX_GROUP_SIZE} machines in a group"),
+        )),
+        false => Ok(count),
+    }
+}
+
+fn under(table: &str) -> impl Fn(Mistake) -> Mistake {
+    move |mistake| mistake.under(table)
+}

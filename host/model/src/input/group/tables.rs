@@ -1,0 +1,246 @@
+//! The tables of a group file that Reeve reads itself, as they are written.
+
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use url::Url;
+
+use super::machine::check_labels;
+use super::under;
+use crate::input::deserializer;
+use crate::input::error::Mistake;
+use crate::input::tree::Node;
+use crate::placeholders::{self, Values};
+use crate::spec::{
+    Amount, Check, DisruptionSpec, Health, OnRolloutFailure, PolicyUse, Role, SignalSource, SignalSpec,
+    SwarmSpec, UpdateMode,
+};
+use crate::time::DurationText;
+use crate::{Labels, Table};
+
+const DEFAULT_SIGNAL_INTERVAL: Duration = Duration::from_secs(15);
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct HealthTable {
+    http: Option<String>,
+    tcp: Option<String>,
+    exec: Option<Vec<String>>,
+    interval: Option<DurationText>,
+    timeout: Option<DurationText>,
+    stable_for: Option<DurationText>,
+    start_timeout: Option<DurationText>,
+    unhealthy_after: Option<DurationText>,
+}
+
+impl HealthTable {
+    pub fn check(self) -> Result<Health, Mistake> {
+        let checks = [
+            ("http", self.http.map(Check::Http)),
+            ("tcp", self.tcp.map(Check::Tcp)),
+            ("exec", self.exec.map(Check::Exec)),
+        ];
+        let mut given = checks.into_iter().filter_map(|(key, check)| Some((key, check?)));
+        let check = match (given.next(), given.next()) {
+            (Some((first, _)), Some((second, _))) => {
+                return Err(Mistake::at(
+                    second,
+                    format!("a group has one check: keep `{first}` or `{second}`"),
+                ));
+            }
+            (Some((key, check)), None) => Some(usable(check).map_err(under(key))?),
+            (None, _) => None,
+        };
+        let default = Health::default();
+        Ok(Health {
+            check,
+            interval: positive("interval", self.interval, default.interval)?,
+            timeout: positive("timeout", self.timeout, default.timeout)?,
+            stable_for: self.stable_for.map_or(default.stable_for, |given| given.0),
+            start_timeout: positive("start_timeout", self.start_timeout, default.start_timeout)?,
+            unhealthy_after: self.unhealthy_after.map_or(default.unhealthy_after, |given| given.0),
+            ..default
+        })
+    }
+}
+
+fn usable(check: Check) -> Result<Check, Mistake> {
+    match &check {
+        Check::Http(url) => check_url(url)?,
+        Check::Tcp(address) => {
+            let sample = with_sample_values(address);
+            let is_address = |(host, port): (&str, &str)| {
+                !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok()
+            };
+            if !sample.rsplit_once(':').is_some_and(is_address) {
+                let example = "{{reeve.ip}}:{{reeve.port}}";
+                return Err(Mistake::new(format!("{address:?} is not an address such as {example:?}")));
+            }
+        }
+        Check::Exec(command) if command.first().is_none_or(String::is_empty) => {
+            return Err(Mistake::new("name a program, followed by its arguments"));
+        }
+        Check::Exec(_) => {}
+    }
+    Ok(check)
+}
+
+/// `text` with a likely value in each placeholder.
+fn with_sample_values(text: &str) -> String {
+    let mut values = Values::default();
+    for name in placeholders::names_in(text) {
+        values.set(name, if name == "port" || name.starts_with("secret.") { "1" } else { "a" });
+    }
+    values.render(text).unwrap_or_default()
+}
+
+fn check_url(url: &str) -> Result<(), Mistake> {
+    // A secret may stand for a host as well as for a port, so only its scheme is sure.
+    let has_secret = placeholders::names_in(url).any(|name| placeholders::secret_name(name).is_some());
+    let has_scheme = url.split_once("://").is_some_and(|(scheme, _)| {
+        scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
+    });
+    match has_scheme && (has_secret || Url::parse(&with_sample_values(url)).is_ok()) {
+        true => Ok(()),
+        false => Err(Mistake::new(format!("{url:?} is not a URL such as \"http://HOST:PORT/PATH\""))),
+    }
+}
+
+fn positive(key: &str, given: Option<DurationText>, default: Duration) -> Result<Duration, Mistake> {
+    match given.map_or(default, |given| given.0) {
+        span if span < Duration::from_millis(1) => Err(Mistake::at(key, "this must be at least \"1ms\"")),
+        span => Ok(span),
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct DisruptionTable {
+    max_surge: Option<AmountText>,
+    max_unavailable: Option<AmountText>,
+    update_mode: Option<UpdateMode>,
+    canary: Option<AmountText>,
+    on_failure: Option<OnRolloutFailure>,
+}
+
+impl DisruptionTable {
+    pub fn check(self, has_members: bool) -> Result<DisruptionSpec, Mistake> {
+        let is_zero = |amount| matches!(amount, Amount::Count(0) | Amount::Percent(0));
+        let max_surge = self.max_surge.map_or(Amount::Count(u32::from(!has_members)), |given| given.0);
+        if has_members && !is_zero(max_surge) {
+            return Err(Mistake::at(
+                "max_surge",
+                "a member never has two machines at once: remove `max_surge`",
+            ));
+        }
+        let max_unavailable =
+            self.max_unavailable.map_or(Amount::Count(is_zero(max_surge).into()), |it| it.0);
+        if is_zero(max_surge) && is_zero(max_unavailable) {
+            let message =
+                "with no surge and none unavailable, no machine could ever be replaced: make this 1";
+            return Err(Mistake::at("max_unavailable", message));
+        }
+        let default = DisruptionSpec::default();
+        Ok(DisruptionSpec {
+            max_surge,
+            max_unavailable,
+            update_mode: self.update_mode.unwrap_or(default.update_mode),
+            canary: self.canary.map_or(default.canary, |given| given.0),
+            on_failure: self.on_failure.unwrap_or(default.on_failure),
+            ..default
+        })
+    }
+}
+
+/// `2` or `"25%"`.
+struct AmountText(Amount);
+
+impl<'de> Deserialize<'de> for AmountText {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(deserializer)?;
+        let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
+        let amount = match text.strip_suffix('%') {
+            Some(share) => share.trim_end().parse().ok().filter(|share| *share <= 100).map(Amount::Percent),
+            None => text.parse().ok().map(Amount::Count),
+        };
+        amount.map(Self).ok_or_else(|| {
+            D::Error::custom(format!(
+                "{value} is not a count such as 2, or a whole percentage up to \"100%\""
+            ))
+        })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct SwarmTable {
+    role: Role,
+    labels: Labels,
+}
+
+impl SwarmTable {
+    pub fn check(self) -> Result<SwarmSpec, Mistake> {
+        check_labels(self.labels.keys()).map_err(under("labels"))?;
+        Ok(SwarmSpec { role: self.role, labels: self.labels, ..SwarmSpec::default() })
+    }
+}
+
+pub(super) fn policy_use(mut settings: Table) -> Result<PolicyUse, Mistake> {
+    #[derive(Deserialize)]
+    struct Switch {
+        enabled: Option<bool>,
+    }
+    let switch: Switch = deserializer::read(&Node::from_table(&settings))?;
+    settings.remove("enabled");
+    Ok(PolicyUse { enabled: switch.enabled.unwrap_or(true), settings })
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct SignalTable {
+    prometheus: Option<String>,
+    query: Option<String>,
+    url: Option<String>,
+    pointer: Option<String>,
+    #[serde(default)]
+    headers: Labels,
+    interval: Option<DurationText>,
+}
+
+impl SignalTable {
+    pub fn check(self) -> Result<SignalSpec, Mistake> {
+        let source = match (self.prometheus, self.url) {
+            (Some(_), None) if self.pointer.is_some() => {
+                return Err(Mistake::at("pointer", "this goes with `url`; `prometheus` takes a `query`"));
+            }
+            (None, Some(_)) if self.query.is_some() => {
+                return Err(Mistake::at("query", "this goes with `prometheus`; `url` takes a `pointer`"));
+            }
+            (Some(url), None) => {
+                check_url(&url).map_err(under("prometheus"))?;
+                let query = self.query.filter(|query| !query.trim().is_empty());
+                let query =
+                    query.ok_or_else(|| Mistake::at("query", "add a `query` that gives one number"))?;
+                let server = url.trim_end_matches('/').trim_end_matches("/api/v1/query");
+                SignalSource::Prometheus { url: server.to_owned(), query }
+            }
+            (None, Some(url)) => {
+                check_url(&url).map_err(under("url"))?;
+                let pointer = self.pointer.unwrap_or_default();
+                if !pointer.is_empty() && !pointer.starts_with('/') {
+                    let meant = format!("/{}", pointer.replace('.', "/"));
+                    return Err(Mistake::at(
+                        "pointer",
+                        format!("a JSON Pointer starts with `/`: try {meant:?}"),
+                    ));
+                }
+                SignalSource::Json { url, pointer }
+            }
+            _ => return Err(Mistake::new("a signal has one source: `prometheus` with a `query`, or `url`")),
+        };
+        let interval = positive("interval", self.interval, DEFAULT_SIGNAL_INTERVAL)?;
+        Ok(SignalSpec { source, headers: self.headers, interval })
+    }
+}

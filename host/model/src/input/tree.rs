@@ -1,0 +1,299 @@
+//! A TOML or JSON file as a tree that knows where its keys stand and how its numbers were spelled.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+use serde_json::{Number, Value};
+use toml::de::{DeTable, DeValue};
+
+use super::error::{InputError, Mistake, Place};
+use super::text::decode;
+use crate::Table;
+
+/// How deep tables and lists may nest.
+pub const MAX_NESTING: usize = 32;
+
+/// The longest path of tables that is read as part of a dotted key.
+const MAX_PREFIX: usize = 256;
+
+pub(super) struct Document<'a> {
+    file_name: &'a str,
+    text: String,
+    pub root: Node,
+}
+
+pub(super) struct Node {
+    /// Where its key starts, or the value itself if it is in a list.
+    offset: usize,
+    pub content: Content,
+}
+
+pub(super) enum Content {
+    Null,
+    Boolean(bool),
+    /// With its spelling, unless that was lost before it came here.
+    Number(Number, Option<String>),
+    Text(String),
+    List(Vec<Node>),
+    /// In the order of the file.
+    Table(Vec<(String, Node)>),
+}
+
+/// Why text is not a tree, and at which offset.
+struct Malformed(usize, String);
+
+impl<'a> Document<'a> {
+    pub fn read(file_name: &'a str, bytes: &[u8]) -> Result<Self, InputError> {
+        let text =
+            decode(bytes).map_err(|message| InputError::new(file_name, None, Mistake::new(message)))?;
+        let is_json = text.trim_start().starts_with('{') || file_name.to_lowercase().ends_with(".json");
+        match if is_json { json_root(&text) } else { toml_root(&text) } {
+            Ok(root) => Ok(Self { file_name, text, root }),
+            Err(Malformed(offset, message)) => {
+                Err(InputError::new(file_name, Some(Place::of(&text, offset)), Mistake::new(message)))
+            }
+        }
+    }
+
+    pub fn explain(&self, mistake: Mistake) -> InputError {
+        let found = mistake.key.as_deref().and_then(|key| self.root.nearest(key));
+        InputError::new(self.file_name, found.map(|(_, node)| Place::of(&self.text, node.offset)), mistake)
+    }
+}
+
+impl Node {
+    pub fn from_table(table: &Table) -> Self {
+        let entries = table.iter().map(|(key, value)| (key.clone(), Self::from_value(value)));
+        Self { offset: 0, content: Content::Table(entries.collect()) }
+    }
+
+    fn from_value(value: &Value) -> Self {
+        let content = match value {
+            Value::Null => Content::Null,
+            Value::Bool(value) => Content::Boolean(*value),
+            Value::Number(number) => {
+                Content::Number(number.clone(), (!number.is_f64()).then(|| number.to_string()))
+            }
+            Value::String(text) => Content::Text(text.clone()),
+            Value::Array(items) => Content::List(items.iter().map(Self::from_value).collect()),
+            Value::Object(table) => return Self::from_table(table),
+        };
+        Self { offset: 0, content }
+    }
+
+    /// Text as it is, and a number or boolean as it was spelled.
+    pub fn as_text(&self) -> Option<&str> {
+        match &self.content {
+            Content::Text(text) | Content::Number(_, Some(text)) => Some(text),
+            Content::Boolean(value) => Some(if *value { "true" } else { "false" }),
+            _ => None,
+        }
+    }
+
+    /// The entries of a table. Anything else has none.
+    pub fn entries_mut(&mut self) -> impl Iterator<Item = (&str, &mut Node)> {
+        let entries = match &mut self.content {
+            Content::Table(entries) => entries.as_mut_slice(),
+            _ => &mut [],
+        };
+        entries.iter_mut().map(|(key, node)| (key.as_str(), node))
+    }
+
+    /// Turns every number and boolean in here into text.
+    pub fn spell_out(&mut self) {
+        if let Some(text) = self.as_text() {
+            self.content = Content::Text(text.to_owned());
+        } else if let Content::List(items) = &mut self.content {
+            items.iter_mut().for_each(Self::spell_out);
+        } else {
+            self.entries_mut().for_each(|(_, node)| node.spell_out());
+        }
+    }
+
+    /// Replaces the tables in this table with their entries, under dotted keys.
+    pub fn flatten(&mut self) -> Result<(), Mistake> {
+        fn gather(prefix: &str, entries: Vec<(String, Node)>, flat: &mut Vec<(String, Node)>) {
+            for (key, node) in entries {
+                match node.content {
+                    // Each entry gets a copy of the prefix, so a long one could fill the memory.
+                    Content::Table(inner) if !inner.is_empty() && prefix.len() + key.len() < MAX_PREFIX => {
+                        gather(&format!("{prefix}{key}."), inner, flat);
+                    }
+                    _ => flat.push((format!("{prefix}{key}"), node)),
+                }
+            }
+        }
+        let Content::Table(entries) = &mut self.content else { return Ok(()) };
+        gather("", std::mem::take(entries), entries);
+        let mut seen = BTreeSet::new();
+        match entries.iter().find(|(key, _)| !seen.insert(key)) {
+            Some((key, _)) => Err(Mistake::at(key, format!("the key `{key}` is given twice"))),
+            None => Ok(()),
+        }
+    }
+
+    /// The node below this one that matches most of `path`, and how much is left over. Keys may
+    /// have dots of their own, as labels do, so each key that fits is tried.
+    fn nearest(&self, path: &str) -> Option<(usize, &Node)> {
+        fn descend<'a>(node: &'a Node, rest: &str) -> (usize, &'a Node) {
+            node.nearest(rest.strip_prefix('.').unwrap_or(rest)).unwrap_or((rest.len(), node))
+        }
+        match &self.content {
+            Content::Table(entries) => (entries.iter())
+                .filter_map(|(key, node)| Some((node, path.strip_prefix(key.as_str())?)))
+                .filter(|(_, rest)| rest.is_empty() || rest.starts_with(['.', '[']))
+                .map(|(node, rest)| descend(node, rest))
+                .min_by_key(|(left_over, _)| *left_over),
+            Content::List(items) => {
+                let (index, rest) = path.strip_prefix('[')?.split_once(']')?;
+                Some(descend(items.get(index.parse::<usize>().ok()?)?, rest))
+            }
+            _ => None,
+        }
+    }
+}
+
+fn check_depth(depth: usize, offset: usize) -> Result<(), Malformed> {
+    match depth > MAX_NESTING {
+        true => {
+            Err(Malformed(offset, format!("tables and lists nest deeper than the limit of {MAX_NESTING}")))
+        }
+        false => Ok(()),
+    }
+}
+
+/// A number that JSON cannot hold stays text, which is right wherever text is wanted and is
+/// refused wherever a number is.
+fn number(value: Option<Number>, spelling: String) -> Content {
+    match value {
+        Some(value) => Content::Number(value, Some(spelling)),
+        None => Content::Text(spelling),
+    }
+}
+
+fn toml_root(text: &str) -> Result<Node, Malformed> {
+    let table = DeTable::parse(text).map_err(|error| {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = text.lines().nth(Place::of(text, offset).line - 1).unwrap_or_default();
+        Malformed(offset, format!("not valid TOML: {}{}", error.message(), syntax_hint(line)))
+    })?;
+    Ok(Node { offset: 0, content: toml_table(text, table.get_ref(), 0)? })
+}
+
+/// The fix for the slips that people most often make on a line of TOML.
+fn syntax_hint(line: &str) -> &'static str {
+    let value = line.split_once('=').map(|(_, value)| value.trim_start());
+    match value {
+        _ if line.contains(['“', '”', '‘', '’']) => "; use straight quotes",
+        _ if line.contains('\u{A0}') => "; replace the no-break space with a plain one",
+        None if line.contains(':') => "; write `key = value`",
+        Some(value) if value.starts_with(|c: char| c.is_ascii_digit()) => {
+            "; a value with a unit needs quotes, as in \"90s\" or \"25%\""
+        }
+        _ => "",
+    }
+}
+
+fn toml_table(text: &str, table: &DeTable<'_>, depth: usize) -> Result<Content, Malformed> {
+    let entries = table.iter().map(|(key, value)| {
+        Ok((key.get_ref().to_string(), toml_node(text, value, key.span().start, depth + 1)?))
+    });
+    let mut entries = entries.collect::<Result<Vec<_>, _>>()?;
+    entries.sort_by_key(|(_, node)| node.offset);
+    Ok(Content::Table(entries))
+}
+
+fn toml_node(
+    text: &str,
+    value: &toml::Spanned<DeValue<'_>>,
+    offset: usize,
+    depth: usize,
+) -> Result<Node, Malformed> {
+    check_depth(depth, offset)?;
+    let spelling = || text.get(value.span()).unwrap_or_default().replace('_', "");
+    let content = match value.get_ref() {
+        DeValue::String(text) => Content::Text(text.to_string()),
+        DeValue::Boolean(value) => Content::Boolean(*value),
+        DeValue::Datetime(_) => Content::Text(spelling()),
+        DeValue::Float(float) => number(float.as_str().parse().ok().and_then(Number::from_f64), spelling()),
+        DeValue::Integer(integer) => {
+            let value = i128::from_str_radix(integer.as_str(), integer.radix());
+            number(value.ok().and_then(Number::from_i128), spelling())
+        }
+        DeValue::Array(items) => Content::List(
+            items
+                .iter()
+                .map(|item| toml_node(text, item, item.span().start, depth + 1))
+                .collect::<Result<_, _>>()?,
+        ),
+        DeValue::Table(table) => toml_table(text, table, depth)?,
+    };
+    Ok(Node { offset, content })
+}
+
+fn json_root(text: &str) -> Result<Node, Malformed> {
+    let raw = serde_json::from_str(text).map_err(|error| malformed_json(text, 0, &error))?;
+    json_node(text, raw, 0, 0)
+}
+
+/// `error` came of reading `part`, which starts at `start` in the file.
+fn malformed_json(part: &str, start: usize, error: &serde_json::Error) -> Malformed {
+    let lines_before: usize =
+        part.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+    Malformed(start + lines_before + error.column().saturating_sub(1), format!("not valid JSON: {cause}"))
+}
+
+/// Reads one level at a time: a raw value is a slice of `text`, and so knows its offset.
+fn json_node(text: &str, raw: &RawValue, offset: usize, depth: usize) -> Result<Node, Malformed> {
+    check_depth(depth, offset)?;
+    let start_of = |raw: &RawValue| raw.get().as_ptr().addr() - text.as_ptr().addr();
+    let malformed = |raw: &RawValue, error| malformed_json(raw.get(), start_of(raw), &error);
+    let string =
+        |raw: &RawValue| serde_json::from_str::<String>(raw.get()).map_err(|error| malformed(raw, error));
+    let content = match raw.get().as_bytes() {
+        [b'{', ..] => {
+            let mut reader = serde_json::Deserializer::from_str(raw.get());
+            let (mut entries, mut seen) = (Vec::new(), BTreeSet::new());
+            for (raw_key, value) in
+                reader.deserialize_map(RawEntries).map_err(|error| malformed(raw, error))?
+            {
+                let key = string(raw_key)?;
+                if !seen.insert(key.clone()) {
+                    return Err(Malformed(start_of(raw_key), format!("the key `{key}` is given twice")));
+                }
+                entries.push((key, json_node(text, value, start_of(raw_key), depth + 1)?));
+            }
+            Content::Table(entries)
+        }
+        [b'[', ..] => {
+            let items: Vec<&RawValue> =
+                serde_json::from_str(raw.get()).map_err(|error| malformed(raw, error))?;
+            let nodes = items.into_iter().map(|item| json_node(text, item, start_of(item), depth + 1));
+            Content::List(nodes.collect::<Result<_, _>>()?)
+        }
+        [b'"', ..] => Content::Text(string(raw)?),
+        b"null" => Content::Null,
+        b"true" => Content::Boolean(true),
+        b"false" => Content::Boolean(false),
+        _ => number(raw.get().parse().ok(), raw.get().to_owned()),
+    };
+    Ok(Node { offset, content })
+}
+
+struct RawEntries;
+
+impl<'de> Visitor<'de> for RawEntries {
+    type Value = Vec<(&'de RawValue, &'de RawValue)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| map.next_entry().transpose()).collect()
+    }
+}
