@@ -32,7 +32,8 @@ impl SelfUpdate for LeaderLast {
         let place = proposal.queue.iter().position(|position| *position == own.position());
         let queued = place.map(|place| proposal.queue.remove(place));
 
-        if let Mode::Never = settings.mode {
+        let voluntary = own.reason().is_none_or(|reason| reason.is_voluntary());
+        if voluntary && matches!(settings.mode, Mode::Never) {
             proposal.own_machine = OwnMachine::Exempt;
             return Answer::amend(proposal, format!("{} runs the leader, and mode is \"never\"", own.id()));
         }
@@ -43,7 +44,7 @@ impl SelfUpdate for LeaderLast {
         // A disruption that has begun holds a share of the budget, so the others may be waiting
         // for it. Waiting for them in turn would never end.
         let ahead = |other: &Machine| !other.is_leader() && !other.is_protected() && is_wanted(*other);
-        if !own.is_disrupted() && fleet.machines().any(|other| ahead(&other)) {
+        if voluntary && !own.is_disrupted() && fleet.machines().any(|other| ahead(&other)) {
             proposal.own_machine = OwnMachine::Wait;
             return Answer::amend(proposal, format!("{} runs the leader, so it goes last", own.id()));
         }
@@ -133,6 +134,15 @@ mod tests {
         let fleet = fleet().machines([own(), machine("a").due(Reason::Update)]).build();
         let ordering = order(&fleet, "never");
         assert_eq!((ids(&fleet, &ordering.queue), ordering.own_machine), (vec!["a"], OwnMachine::Exempt));
+    }
+
+    #[test]
+    fn repair_of_the_leader_is_held_back_in_no_mode() {
+        let fleet =
+            fleet().machines([own().due(Reason::Unhealthy), machine("a").due(Reason::Update)]).build();
+        for mode in ["last", "never"] {
+            assert_eq!(order(&fleet, mode).own_machine, OwnMachine::HandOver);
+        }
     }
 
     #[test]

@@ -62,6 +62,14 @@ fn it_defers_at_every_checkpoint_and_says_until_when() {
 }
 
 #[test]
+fn ranges_that_touch_are_one() {
+    let closes_in = |allow| window("UTC", allow).hours.closes_in(NOW);
+    assert_eq!(closes_in(&["Mon", "Tue 00:00-06:00", "Tue 05:00-07:00"]), duration("19h"));
+    assert_eq!(closes_in(&["Tue"]), Duration::ZERO);
+    assert!(window("Europe/Zurich", &["Mon-Sun"]).hours.closes_in(NOW) >= duration("7d"));
+}
+
+#[test]
 fn other_reasons_pass() {
     let updates = testing::settings(json!({"allow": ["Sun"], "reasons": ["update"]}));
     for (settings, reason) in [(window("UTC", &["Sun"]), Reason::Unhealthy), (updates, Reason::Manual)] {
