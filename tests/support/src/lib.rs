@@ -1,7 +1,12 @@
 //! What tests share: starting hosts and real services on loopback, and waiting on conditions.
 
+mod guests;
+pub mod docker;
+pub mod moto;
 mod require;
+pub mod swarm;
 mod wait;
 
+pub use guests::guest;
 pub use require::{require, tool, tools_dir, workspace_dir};
 pub use wait::{PATIENCE, free_port, wait_for, wait_until};

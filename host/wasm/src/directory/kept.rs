@@ -1,0 +1,134 @@
+//! The last good version of each policy, in the state directory.
+//!
+//! `NAME.json` holds a sidecar and the digest of a module, and `DIGEST.wasm` the module. A module
+//! is written before what names it, and stays for a while after, so that its decisions can be
+//! replayed. Hosts with the same policy directory share these files, and write the same to them.
+
+use std::collections::BTreeSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use reeve_model::ids::{Digest, PolicyName};
+use reeve_model::input;
+use serde::{Deserialize, Serialize};
+
+use super::version::Contents;
+use crate::files::{self, Spare};
+use crate::limits::{MAX_MODULE_SIZE, MEBIBYTE};
+use crate::modules::Modules;
+
+const RECORD: &str = ".json";
+const MODULE: &str = ".wasm";
+const SPARE: Spare = Spare { files: 16, bytes: 256 * MEBIBYTE as u64 };
+/// Characters of the digest of a policy directory's path that name its folder.
+const FOLDER_NAME_LENGTH: usize = 16;
+
+#[derive(Clone)]
+pub struct Kept {
+    folder: PathBuf,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Record {
+    module: Option<Digest>,
+    sidecar: Option<String>,
+}
+
+impl Kept {
+    /// Links in `policy_dir` are not resolved: one that is pointed at a new release is still the
+    /// same directory.
+    pub fn new(state_dir: &Path, policy_dir: &Path) -> Self {
+        let path: PathBuf = policy_dir.components().collect();
+        let key = files::digest(path.as_os_str().as_bytes());
+        Self { folder: state_dir.join("policies").join(&key.as_str()[..FOLDER_NAME_LENGTH]) }
+    }
+
+    pub fn names(&self) -> Vec<PolicyName> {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        entries.filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(RECORD)?.into())).collect()
+    }
+
+    pub fn get(&self, name: &PolicyName, modules: &Arc<Modules>) -> Option<Contents> {
+        let record = self.record(name)?;
+        let module = match record.module {
+            Some(digest) => Some(modules.of(self.module(&digest)?.into())),
+            None => None,
+        };
+        Some(Contents { module, sidecar: record.sidecar.map(String::into_bytes) })
+    }
+
+    pub fn module(&self, digest: &Digest) -> Option<Vec<u8>> {
+        // The digest may come from a request, and becomes part of a path.
+        hex::decode(digest.as_str()).ok()?;
+        let bytes = files::read_bounded(&self.module_path(digest), MAX_MODULE_SIZE).ok()?;
+        (files::digest(&bytes) == *digest).then_some(bytes)
+    }
+
+    pub fn put(&self, name: &PolicyName, contents: &Contents) -> io::Result<()> {
+        if let Some(module) = &contents.module
+            && self.module(&module.digest).is_none()
+        {
+            files::replace(&self.folder, &format!("{}{MODULE}", module.digest), &[&module.bytes])?;
+        }
+        let record = Record {
+            module: contents.module.as_ref().map(|module| module.digest.clone()),
+            sidecar: contents.sidecar.as_deref().map(input::decode).transpose().map_err(io::Error::other)?,
+        };
+        if self.record(name).as_ref() == Some(&record) {
+            return Ok(());
+        }
+        let text = serde_json::to_vec(&record)?;
+        self.retiring(name, || files::replace(&self.folder, &format!("{name}{RECORD}"), &[&text]))
+    }
+
+    pub fn remove(&self, name: &PolicyName) -> io::Result<()> {
+        self.retiring(name, || match fs::remove_file(self.folder.join(format!("{name}{RECORD}"))) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            result => result,
+        })
+    }
+
+    /// Makes a change to a record, after which its module counts as the latest to have been used.
+    fn retiring(&self, name: &PolicyName, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        if let Some(digest) = self.record(name).and_then(|record| record.module) {
+            files::touch(&self.module_path(&digest));
+        }
+        change()?;
+        let in_force: BTreeSet<_> =
+            self.names().iter().filter_map(|name| self.record(name)?.module).collect();
+        files::prune(&self.folder, MODULE, &SPARE, |digest| in_force.contains(digest));
+        Ok(())
+    }
+
+    fn record(&self, name: &PolicyName) -> Option<Record> {
+        serde_json::from_slice(&fs::read(self.folder.join(format!("{name}{RECORD}"))).ok()?).ok()
+    }
+
+    fn module_path(&self, digest: &Digest) -> PathBuf {
+        self.folder.join(format!("{digest}{MODULE}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Sandbox;
+
+    #[test]
+    fn a_thousand_versions_take_no_more_room_than_a_few() {
+        let (state, modules) = (tempfile::tempdir().unwrap(), Sandbox::new(None).unwrap().modules);
+        let kept = Kept::new(state.path(), Path::new("/policies"));
+        let version = |number: u32| Contents {
+            module: Some(modules.of(number.to_string().into_bytes().into())),
+            sidecar: None,
+        };
+        kept.put(&"steady".into(), &version(0)).unwrap();
+        (1..=1000).for_each(|number| kept.put(&"busy".into(), &version(number)).unwrap());
+
+        assert_eq!(fs::read_dir(&kept.folder).unwrap().count(), 2 * 2 + SPARE.files);
+        let has = |text: &str| kept.module(&files::digest(text.as_bytes())).is_some();
+        assert_eq!(["0", "1", "999", "1000"].map(has), [true, false, true, true]);
+    }
+}

@@ -1,0 +1,224 @@
+//! Follows each policy's files from change to change, and decides what is in force.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use reeve_model::ids::PolicyName;
+use reeve_model::policy::{Policy, PolicySet, Rejected};
+
+use super::kept::Kept;
+use super::listing::Listed;
+use super::version::{Contents, Version};
+use super::{RESCAN_INTERVAL, Wake};
+use crate::{LoadError, Sandbox};
+
+/// How long files must stay as they are before they are read, so that none is read half written.
+const SETTLE: Duration = Duration::from_millis(150);
+/// The same when a file has gone or is empty. Editors and installers delete a file and write it
+/// anew, and a policy that vanished in between would let a machine pass.
+const GRACE: Duration = Duration::from_millis(1500);
+
+pub struct Scanner {
+    sandbox: Sandbox,
+    builtins: Vec<Arc<dyn Policy>>,
+    kept: Kept,
+    wake: Sender<Wake>,
+    entries: BTreeMap<PolicyName, Entry>,
+}
+
+struct Entry {
+    /// The files as last listed, and since when they have been so.
+    listed: Listed,
+    since: Instant,
+    /// The files that `in_force` or `error` came of.
+    judged: Listed,
+    /// False from when other files are tried, so that `judged` is tried again if it comes back.
+    is_judged: bool,
+    /// A thread is loading it. There is one at most, however often its files change.
+    busy: bool,
+    in_force: Option<Arc<dyn Policy>>,
+    /// What was in force before the restart, if that has yet to be compiled.
+    fallback: Option<Contents>,
+    error: Option<LoadError>,
+}
+
+/// What came of loading the files that were listed.
+pub struct Outcome {
+    name: PolicyName,
+    listed: Listed,
+    result: Result<Version, LoadError>,
+    fallback: Option<Version>,
+}
+
+impl Entry {
+    fn new(listed: Listed) -> Self {
+        let (since, judged) = (Instant::now(), Listed::default());
+        Self {
+            listed,
+            since,
+            judged,
+            is_judged: false,
+            busy: false,
+            in_force: None,
+            fallback: None,
+            error: None,
+        }
+    }
+
+    /// When its files are to be acted on.
+    fn due(&self) -> Option<Instant> {
+        let wait = match &self.error {
+            _ if self.listed.is_empty() => GRACE,
+            _ if self.busy => return None,
+            _ if self.listed.lacks_part_of(&self.judged) => GRACE,
+            _ if self.listed != self.judged || !self.is_judged => SETTLE,
+            // The cause may pass with no change to the file.
+            Some(LoadError::Unreadable { .. }) => RESCAN_INTERVAL,
+            _ => return None,
+        };
+        Some(self.since + wait)
+    }
+}
+
+impl Scanner {
+    pub fn new(sandbox: Sandbox, kept: Kept, wake: Sender<Wake>) -> Self {
+        Self { builtins: sandbox.builtins(), sandbox, kept, wake, entries: BTreeMap::new() }
+    }
+
+    /// Takes the first listing: loads what is quick to load, and sets the rest compiling.
+    pub fn start(&mut self, listing: BTreeMap<PolicyName, Listed>) {
+        // Whether a policy that has gone since the last run may be done without is not for this
+        // host to say. The leader sees that it lacks one.
+        for name in self.kept.names().iter().filter(|name| !listing.contains_key(*name)) {
+            self.forget(name);
+        }
+        for (name, listed) in listing {
+            let mut entry = Entry::new(listed.clone());
+            let contents = Contents::read(&self.sandbox, &listed);
+            let result = match contents {
+                Ok(contents) => contents.is_quick().then(|| contents.load(&self.sandbox, &name)),
+                Err(error) => Some(Err(error)),
+            };
+            if !matches!(result, Some(Ok(_))) {
+                match self.kept.get(&name, &self.sandbox.modules) {
+                    Some(kept) if kept.is_quick() => {
+                        entry.in_force = kept.load(&self.sandbox, &name).ok().map(|version| version.policy);
+                    }
+                    kept => entry.fallback = kept,
+                }
+            }
+            let result = result.filter(|_| entry.fallback.is_none());
+            self.entries.insert(name.clone(), entry);
+            match result {
+                Some(result) => self.conclude(Outcome { name, listed, result, fallback: None }),
+                None => self.load(&name),
+            }
+        }
+    }
+
+    pub fn observe(&mut self, mut listing: BTreeMap<PolicyName, Listed>) {
+        for (name, entry) in &mut self.entries {
+            let listed = listing.remove(name).unwrap_or_default();
+            if listed != entry.listed {
+                (entry.listed, entry.since) = (listed, Instant::now());
+            }
+        }
+        for (name, listed) in listing {
+            // There is one if the directory itself was missing when the host started.
+            let fallback = self.kept.get(&name, &self.sandbox.modules);
+            self.entries.insert(name, Entry { fallback, ..Entry::new(listed) });
+        }
+    }
+
+    /// Starts all waits afresh, because nothing is known of the files for now.
+    pub fn lose_sight(&mut self) {
+        self.entries.values_mut().for_each(|entry| entry.since = Instant::now());
+    }
+
+    /// Acts on the files that had settled when the last listing began, and says when the next will have.
+    pub fn act(&mut self, listed_at: Instant) -> Option<Instant> {
+        let due = self.entries.iter().filter(|(_, entry)| entry.due().is_some_and(|due| due <= listed_at));
+        for (name, is_gone) in due.map(|(name, it)| (name.clone(), it.listed.is_empty())).collect::<Vec<_>>()
+        {
+            if is_gone {
+                tracing::info!(policy = %name, "its files have been deleted");
+                self.forget(&name);
+            } else {
+                self.load(&name);
+            }
+        }
+        self.entries.values().filter_map(Entry::due).min()
+    }
+
+    fn forget(&mut self, name: &PolicyName) {
+        self.entries.remove(name);
+        if let Err(error) = self.kept.remove(name) {
+            tracing::warn!(policy = %name, "cannot remove its last good version: {error}");
+        }
+    }
+
+    fn load(&mut self, name: &PolicyName) {
+        let Some(entry) = self.entries.get_mut(name) else { return };
+        let (sandbox, wake) = (self.sandbox.clone(), self.wake.clone());
+        let (name, listed, fallback) = (name.clone(), entry.listed.clone(), entry.fallback.clone());
+        let started = std::thread::Builder::new().name("policy-loader".into()).spawn(move || {
+            let result =
+                Contents::read(&sandbox, &listed).and_then(|contents| contents.load(&sandbox, &name));
+            let fallback =
+                fallback.filter(|_| result.is_err()).and_then(|kept| kept.load(&sandbox, &name).ok());
+            // No one listens once the directory has been dropped.
+            let _ = wake.send(Wake::Loaded(Box::new(Outcome { name, listed, result, fallback })));
+        });
+        // Without a thread, it is tried again when it has settled once more.
+        (entry.busy, entry.since) = (started.is_ok(), Instant::now());
+        if entry.listed != entry.judged {
+            (entry.is_judged, entry.error) = (false, None);
+        }
+    }
+
+    /// Call this after a listing that is newer than the outcome: files that changed while they
+    /// were being read may have been read half written.
+    pub fn conclude(&mut self, Outcome { name, listed, result, fallback }: Outcome) {
+        let Some(entry) = self.entries.get_mut(&name) else { return };
+        entry.busy = false;
+        if listed != entry.listed {
+            return;
+        }
+        (entry.judged, entry.is_judged) = (listed, true);
+        (entry.since, entry.fallback) = (Instant::now(), None);
+        match result {
+            Ok(version) => {
+                if let Err(error) = self.kept.put(&name, &version.contents) {
+                    tracing::warn!(policy = %name, "cannot keep this version for after a restart: {error}");
+                }
+                tracing::info!(policy = %name, digest = %version.policy.info().digest, "loaded");
+                (entry.in_force, entry.error) = (Some(version.policy), None);
+            }
+            Err(error) => {
+                if entry.error.as_ref() != Some(&error) {
+                    tracing::warn!(policy = %name, "rejected: {error}");
+                }
+                entry.in_force = entry.in_force.take().or(fallback.map(|version| version.policy));
+                entry.error = Some(error);
+            }
+        }
+    }
+
+    pub fn policies(&self) -> PolicySet {
+        let from_files = self.entries.values().filter_map(|entry| entry.in_force.clone());
+        let is_replaced = |name| self.entries.get(name).is_some_and(|entry| entry.in_force.is_some());
+        let builtins = self.builtins.iter().filter(|policy| !is_replaced(&policy.info().name)).cloned();
+        let mut set = PolicySet::new(from_files.chain(builtins).collect());
+        for (name, entry) in &self.entries {
+            let (name, superseded) = (name.clone(), entry.in_force.is_some());
+            match &entry.error {
+                Some(error) => set.rejected.push(Rejected { name, error: error.to_string(), superseded }),
+                None if !superseded => set.loading.push(name),
+                None => {}
+            }
+        }
+        set
+    }
+}

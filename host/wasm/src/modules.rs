@@ -1,0 +1,139 @@
+//! Components by digest. Each is compiled once, however many policies are made of it.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use reeve_model::ids::Digest;
+use reeve_model::policy::Kind;
+use wasmtime::component::Component;
+
+use crate::cache::Cache;
+use crate::gate::Gate;
+use crate::limits::MEBIBYTE;
+use crate::runtime::Runtime;
+use crate::text::one_line;
+use crate::wit::{Exports, Manifest};
+use crate::{diagnosis, files};
+
+/// A component this large takes many seconds and much memory to compile, so few do at once.
+const LARGE: usize = 4 * MEBIBYTE;
+static LARGE_COMPILATIONS: Gate = Gate::new(2);
+
+pub struct Modules {
+    runtime: &'static Runtime,
+    cache: Option<Cache>,
+    held: Mutex<HashMap<Digest, Weak<Module>>>,
+}
+
+/// Bytes that are meant to be a component.
+pub struct Module {
+    modules: Arc<Modules>,
+    pub digest: Digest,
+    pub bytes: Cow<'static, [u8]>,
+    examined: OnceLock<Examined>,
+}
+
+/// What compiling a module showed.
+pub struct Examined {
+    pub imports: Vec<String>,
+    pub exports: Vec<String>,
+    pub kinds: Vec<Kind>,
+    /// The error lists all that keeps it from being a policy, each with its fix.
+    pub usable: Result<(Exports, Manifest), Vec<String>>,
+}
+
+impl Modules {
+    pub fn new(runtime: &'static Runtime, cache_dir: Option<&Path>) -> Arc<Self> {
+        let cache = cache_dir.map(|folder| Cache::new(folder, &runtime.engine));
+        Arc::new(Self { runtime, cache, held: Mutex::default() })
+    }
+
+    pub fn of(self: &Arc<Self>, bytes: Cow<'static, [u8]>) -> Arc<Module> {
+        let digest = files::digest(&bytes);
+        let mut held = self.held.lock();
+        held.retain(|_, module| module.strong_count() > 0);
+        held.get(&digest).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let module = Arc::new(Module { modules: self.clone(), digest, bytes, examined: OnceLock::new() });
+            held.insert(module.digest.clone(), Arc::downgrade(&module));
+            module
+        })
+    }
+
+    /// The module with this digest, if anything holds it.
+    pub fn find(&self, digest: &str) -> Option<Arc<Module>> {
+        self.held.lock().get(digest)?.upgrade()
+    }
+}
+
+impl Module {
+    /// Compiles it if need be, which can take long.
+    pub fn examine(&self) -> &Examined {
+        self.examined.get_or_init(|| match self.cached().map_or_else(|| self.compile(), Ok) {
+            Ok(component) => Examined::of(self.modules.runtime, &component),
+            Err(problem) => Examined {
+                imports: Vec::new(),
+                exports: Vec::new(),
+                kinds: Vec::new(),
+                usable: Err(vec![one_line(&problem)]),
+            },
+        })
+    }
+
+    /// Examines it if that takes no compiling, and says whether it has been examined.
+    pub fn examine_if_quick(&self) -> bool {
+        if self.examined.get().is_some() || diagnosis::check_form(&self.bytes).is_err() {
+            return true;
+        }
+        let examine =
+            |component| self.examined.get_or_init(|| Examined::of(self.modules.runtime, &component));
+        self.cached().map(examine).is_some()
+    }
+
+    fn cached(&self) -> Option<Component> {
+        self.modules.cache.as_ref()?.get(&self.digest)
+    }
+
+    fn compile(&self) -> Result<Component, String> {
+        diagnosis::check_form(&self.bytes)?;
+        let _place = (self.bytes.len() > LARGE).then(|| LARGE_COMPILATIONS.enter());
+        let compile = || Component::from_binary(&self.modules.runtime.engine, &self.bytes);
+        let component = catch_unwind(AssertUnwindSafe(compile))
+            .unwrap_or_else(|_| Err(wasmtime::format_err!("the compiler crashed")))
+            .map_err(|error| {
+                format!("it does not compile ({error:#}): copy it again, or {}", diagnosis::REBUILD)
+            })?;
+        if let Some(cache) = &self.modules.cache {
+            cache.put(&self.digest, &component, |digest| self.modules.find(digest).is_some());
+        }
+        Ok(component)
+    }
+}
+
+impl Examined {
+    fn of(runtime: &'static Runtime, component: &Component) -> Self {
+        let shape = component.component_type();
+        let imports: Vec<_> = shape.imports(&runtime.engine).map(|(name, _)| one_line(name)).collect();
+        let exports: Vec<_> = shape.exports(&runtime.engine).map(|(name, _)| one_line(name)).collect();
+        let (kinds, mut problems) = diagnosis::check_exports(&exports);
+        let linked = runtime.linker.instantiate_pre(component);
+        problems.extend(linked.as_ref().err().map(|error| diagnosis::unlinked(&imports, error)));
+        let describe = |linked| {
+            let exports =
+                Exports::new(runtime, linked, &kinds).map_err(|error| diagnosis::mismatched(&error))?;
+            let manifest = (exports.describe())
+                .map_err(|failure| format!("its `describe` failed ({failure}): fix that and rebuild it"))?
+                .map_err(|error| diagnosis::mismatched(&error))?;
+            Ok((exports, manifest))
+        };
+        let usable = match linked {
+            Ok(linked) if problems.is_empty() => describe(linked).map_err(|problem: String| vec![problem]),
+            _ => Err(problems),
+        };
+        let usable = usable.map_err(|problems| problems.iter().map(|problem| one_line(problem)).collect());
+        Self { imports, exports, kinds, usable }
+    }
+}

@@ -1,0 +1,174 @@
+//! The functions that a component exports, and calling them.
+
+use std::time::Duration;
+
+use reeve_model::policy::{
+    Answer, Call, Called, FailureKind, Kind, OnFailure, PolicyFailure, Question, Scope,
+};
+use reeve_model::time::{duration, millis};
+use reeve_model::{Table, is_default};
+use serde::{Deserialize, Serialize};
+use wasmtime::component::InstancePre;
+
+use super::{answer, autoscale, fleet, lifetime, policy, question, self_update, update};
+use crate::gate::Gate;
+use crate::limits::{DEFAULT_TIMEOUT, MAX_CALLS_OF_ONE_MODULE, MAX_TIMEOUT};
+use crate::runtime::{Conditions, Guest, Runtime};
+use crate::text::one_line;
+
+/// What a component says of itself, and the kinds that it exports.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub version: String,
+    pub description: String,
+    pub kinds: Vec<Kind>,
+    pub priority: i32,
+    pub serial: bool,
+    #[serde(with = "duration")]
+    pub timeout: Duration,
+    pub on_failure: OnFailure,
+    pub scope: Scope,
+    /// The effects for which it asks a grant.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub signals: Vec<String>,
+}
+
+/// A linked component, ready to be called.
+pub struct Exports {
+    runtime: &'static Runtime,
+    linked: InstancePre<Guest>,
+    calls: Gate,
+    policy: policy::GuestIndices,
+    update: Option<update::GuestIndices>,
+    self_update: Option<self_update::GuestIndices>,
+    lifetime: Option<lifetime::GuestIndices>,
+    autoscale: Option<autoscale::GuestIndices>,
+}
+
+impl Exports {
+    /// Finds the functions of `policy` and of each of `kinds`.
+    pub fn new(
+        runtime: &'static Runtime,
+        linked: InstancePre<Guest>,
+        kinds: &[Kind],
+    ) -> wasmtime::Result<Self> {
+        let has = |kind| kinds.contains(&kind);
+        Ok(Self {
+            runtime,
+            calls: Gate::new(MAX_CALLS_OF_ONE_MODULE),
+            policy: policy::GuestIndices::new(&linked)?,
+            update: has(Kind::Update).then(|| update::GuestIndices::new(&linked)).transpose()?,
+            self_update: has(Kind::SelfUpdate)
+                .then(|| self_update::GuestIndices::new(&linked))
+                .transpose()?,
+            lifetime: has(Kind::Lifetime).then(|| lifetime::GuestIndices::new(&linked)).transpose()?,
+            autoscale: has(Kind::Autoscale).then(|| autoscale::GuestIndices::new(&linked)).transpose()?,
+            linked,
+        })
+    }
+
+    /// Checks the types of all functions, so that no later call can fail on them, and asks for the
+    /// manifest. The inner error is a type that does not match.
+    pub fn describe(&self) -> Result<wasmtime::Result<Manifest>, PolicyFailure> {
+        let (result, _) = self.runtime.run(&self.linked, Conditions::default(), async |store, instance| {
+            let mut check = || {
+                let kinds = [
+                    self.update.as_ref().map(|it| it.load(&mut *store, instance).map(|_| Kind::Update)),
+                    self.self_update
+                        .as_ref()
+                        .map(|it| it.load(&mut *store, instance).map(|_| Kind::SelfUpdate)),
+                    self.lifetime.as_ref().map(|it| it.load(&mut *store, instance).map(|_| Kind::Lifetime)),
+                    self.autoscale.as_ref().map(|it| it.load(&mut *store, instance).map(|_| Kind::Autoscale)),
+                ];
+                let kinds = kinds.into_iter().flatten().collect::<wasmtime::Result<_>>()?;
+                Ok((self.policy.load(&mut *store, instance)?, kinds))
+            };
+            match check() {
+                Ok((policy, kinds)) => Ok(Ok(manifest(policy.call_describe(store).await?, kinds))),
+                Err(mismatch) => Ok(Err(mismatch)),
+            }
+        });
+        result
+    }
+
+    pub fn validate(&self, settings: &Table, timeout: Duration) -> Result<(), PolicyFailure> {
+        let _place = self.calls.enter();
+        let conditions = Conditions { timeout, ..Conditions::default() };
+        let (result, _) = self.runtime.run(&self.linked, conditions, async |store, instance| {
+            self.policy.load(&mut *store, instance)?.call_validate(store, &question::json(settings)).await
+        });
+        result?.map_err(|message| PolicyFailure::new(FailureKind::InvalidSettings, one_line(&message)))
+    }
+
+    pub fn call(&self, call: &Call, timeout: Duration) -> Called {
+        fn exported<T>(indices: &Option<T>, kind: Kind) -> wasmtime::Result<&T> {
+            indices.as_ref().ok_or_else(|| wasmtime::format_err!("this is no {kind} policy"))
+        }
+        let _place = self.calls.enter();
+        let (context, kind) = (question::context(call), call.question.kind());
+        let conditions = Conditions { now: call.now, seed: call.seed, timeout };
+        let (result, log) = self.runtime.run(&self.linked, conditions, async |store, instance| {
+            Ok(match &call.question {
+                Question::Assess { disruption, checkpoint } => {
+                    let guest = exported(&self.update, kind)?.load(&mut *store, instance)?;
+                    let disruption = question::disruption(disruption);
+                    let said = guest.call_assess(store, &context, &disruption, checkpoint.as_str()).await?;
+                    (answer::stance(said.stance).map(Answer::Assess), said.notes)
+                }
+                Question::Handle { disruption, results } => {
+                    let guest = exported(&self.update, kind)?.load(&mut *store, instance)?;
+                    let (disruption, results) =
+                        (question::disruption(disruption), question::results(results));
+                    let said = guest.call_handle(store, &context, &disruption, &results).await?;
+                    (answer::progress(said.progress).map(Answer::Handle), said.notes)
+                }
+                Question::Order { fleet, proposal } => {
+                    let guest = exported(&self.self_update, kind)?.load(&mut *store, instance)?;
+                    let proposal = question::ordering(proposal, fleet);
+                    let said = guest.call_order(store, &context, &fleet::flatten(fleet), &proposal).await?;
+                    (answer::ordering(said.verdict, fleet).map(Answer::Order), said.notes)
+                }
+                Question::Expire { fleet, proposal } => {
+                    let guest = exported(&self.lifetime, kind)?.load(&mut *store, instance)?;
+                    let proposal = question::expiry(proposal, fleet);
+                    let said = guest.call_expire(store, &context, &fleet::flatten(fleet), &proposal).await?;
+                    (answer::expiry(said.verdict, fleet).map(Answer::Expire), said.notes)
+                }
+                Question::Scale { fleet, proposal } => {
+                    let guest = exported(&self.autoscale, kind)?.load(&mut *store, instance)?;
+                    let proposal = question::scaling(proposal);
+                    let said = guest.call_scale(store, &context, &fleet::flatten(fleet), &proposal).await?;
+                    (answer::scaling(said.verdict).map(Answer::Scale), said.notes)
+                }
+            })
+        });
+        Called { result: result.and_then(|(answer, notes)| answer::reply(answer?, notes)), log }
+    }
+}
+
+fn manifest(said: policy::Manifest, kinds: Vec<Kind>) -> Manifest {
+    /// Far more than any policy has use for.
+    const MAX_NAMES: usize = 100;
+    let names = |names: &[String]| names.iter().take(MAX_NAMES).map(|name| one_line(name)).collect();
+    let timeout = said.timeout.map(|ms| Duration::from_millis(ms.clamp(1, millis(MAX_TIMEOUT))));
+    Manifest {
+        version: one_line(&said.version),
+        description: one_line(&said.description),
+        kinds,
+        priority: said.priority,
+        serial: said.serial,
+        timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+        on_failure: match said.on_failure {
+            policy::OnFailure::Block => OnFailure::Block,
+            policy::OnFailure::Ignore => OnFailure::Ignore,
+        },
+        scope: match said.scope {
+            policy::Scope::All => Scope::All,
+            policy::Scope::Named => Scope::Named,
+        },
+        needs: names(&said.grants),
+        signals: names(&said.signals),
+    }
+}
