@@ -1,0 +1,83 @@
+/** @import * as sdk from "./reeve.js" */
+
+/** @type {Record<string, number>} */
+const UNITS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
+const MAX_DURATION = 100 * 365 * UNITS.d;
+const PART = /(\d+(?:\.\d+)?) *(ms|[smhdw]) */g;
+
+export class SettingsError extends Error {}
+
+/** @type {typeof sdk.parseDuration} */
+export function parseDuration(written) {
+  const text = written.trim();
+  if (text === "0") return 0;
+  if (/^\d+(\.\d+)?$/.test(text)) {
+    throw new SettingsError(`the duration ${text} has no unit: write "${text}s" or "${text}m"`);
+  }
+  const total = [...text.matchAll(PART)].reduce((sum, [, count, unit]) => sum + Number(count) * UNITS[unit], 0);
+  if (text === "" || text.replace(PART, "") !== "" || total > MAX_DURATION) {
+    throw new SettingsError(`"${text}" is not a duration such as "500ms", "90s", "1h30m" or "7d"`);
+  }
+  return Math.round(total);
+}
+
+/**
+ * @template Value
+ * @param {string} expected
+ * @param {(value: unknown) => boolean} fits
+ * @param {Value | undefined} fallback
+ * @returns {sdk.Setting<Value>}
+ */
+function checked(expected, fits, fallback) {
+  return (value = fallback, key) => {
+    if (value === undefined) throw new SettingsError(`${key}: this key is required`);
+    if (!fits(value)) throw new SettingsError(`${key}: expected ${expected}, found ${JSON.stringify(value)}`);
+    return /** @type {Value} */ (value);
+  };
+}
+
+/** @type {sdk.Setting<Record<string, unknown>>} */
+const anyTable = checked("a table", (value) => Object(value) === value && !Array.isArray(value), {});
+
+/** @type {(parent: string, name: string) => string} */
+const join = (parent, name) => (parent ? `${parent}.${name}` : name);
+
+/** @type {typeof sdk.setting} */
+export const setting = {
+  text: (fallback) => checked("text", (value) => typeof value === "string", fallback),
+  number: (fallback) => checked("a number", Number.isFinite, fallback),
+  integer: (fallback) => checked("a whole number", Number.isSafeInteger, fallback),
+  boolean: (fallback) => checked("true or false", (value) => typeof value === "boolean", fallback),
+
+  duration: (fallback) => (value, key) => {
+    const text = setting.text(fallback)(typeof value === "number" ? String(value) : value, key);
+    try {
+      return parseDuration(text);
+    } catch (error) {
+      throw error instanceof SettingsError ? new SettingsError(`${key}: ${error.message}`) : error;
+    }
+  },
+
+  choice: (words, fallback) =>
+    checked(words.map((word) => `"${word}"`).join(" or "), (value) => words.some((word) => word === value), fallback),
+
+  list: (item, fallback) => (value, key) =>
+    checked("a list", Array.isArray, fallback)(value, key).map((each, index) => item(each, `${key}[${index}]`)),
+
+  map: (item) => (value, key) =>
+    Object.fromEntries(Object.entries(anyTable(value, key)).map(([name, each]) => [name, item(each, join(key, name))])),
+
+  table: (schema) => (value, key) => {
+    const given = new Map(Object.entries(anyTable(value, key)));
+    const known = Object.keys(schema);
+    const unknown = [...given.keys()].find((name) => !known.includes(name));
+    if (unknown !== undefined) {
+      const advice = known.length > 0 ? `use one of ${known.join(", ")}` : "remove it";
+      throw new SettingsError(`${join(key, unknown)}: unknown key; ${advice}`);
+    }
+    const entries = known.map((name) => [name, schema[name](given.get(name), join(key, name))]);
+    return Object.fromEntries(entries);
+  },
+
+  optional: (inner) => (value, key) => (value === undefined ? undefined : inner(value, key)),
+};
