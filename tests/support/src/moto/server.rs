@@ -1,0 +1,167 @@
+//! Running moto, and calling it without the AWS SDK.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use url::form_urlencoded::Serializer;
+
+use super::{Element, KEY, Query, REGION, environment};
+use crate::{free_port, tool, wait_until};
+
+/// A running moto. It ends with its last clone, or with the test process.
+#[derive(Clone)]
+pub struct Moto(Arc<Server>);
+
+struct Server {
+    port: u16,
+    shell: Child,
+    /// moto is not safe for concurrent calls.
+    turn: Mutex<()>,
+}
+
+/// An instance as moto shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instance {
+    pub id: String,
+    /// Such as `running` or `terminated`.
+    pub state: String,
+    pub image: String,
+    pub instance_type: String,
+    pub subnet: String,
+    pub private_ip: String,
+    pub tags: BTreeMap<String, String>,
+}
+
+impl Moto {
+    pub fn start() -> Self {
+        let port = free_port();
+        let shell = Command::new("sh")
+            // Standard input closes however the test ends.
+            .args(["-c", r#""$@" & read -r _; kill -KILL $!; wait"#, "sh"])
+            .arg(tool("moto_server").expect("moto is installed"))
+            .args(["--host", "127.0.0.1", "--port", &port.to_string()])
+            .envs(environment(&format!("http://127.0.0.1:{port}")))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .expect("moto starts");
+        let moto = Self(Arc::new(Server { port, shell, turn: Mutex::new(()) }));
+        wait_until("moto to listen", || TcpStream::connect(("127.0.0.1", port)).is_ok());
+        // The first call loads EC2, which takes longer than clients wait.
+        moto.instances();
+        moto
+    }
+
+    /// Its endpoint. Most tests want a [`super::Proxy`]'s, since moto ignores client tokens.
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.0.port)
+    }
+
+    /// Makes any call of EC2's query API, which must succeed.
+    #[track_caller]
+    pub fn call(&self, action: &str, parameters: &[(&str, &str)]) -> Element {
+        let fixed = [("Action", action), ("Version", "2016-11-15")];
+        let query = fixed.iter().chain(parameters).map(|&(name, value)| (name.into(), value.into()));
+        let (status, body) = self.send(&query.collect());
+        assert_eq!(status, 200, "{action} failed: {body}");
+        Element::parse(&body)
+    }
+
+    /// The ids of Linux images for x86_64.
+    pub fn images(&self) -> Vec<String> {
+        let reply = self.call("DescribeImages", &[("Owner.1", "amazon")]);
+        let mut images = reply.all("imagesSet/item");
+        images.retain(|image| image.text("architecture") == "x86_64" && image.text("platform") != "windows");
+        images.iter().map(|image| image.text("imageId")).collect()
+    }
+
+    /// The ids of the default subnets, one in each zone.
+    pub fn subnets(&self) -> Vec<String> {
+        let reply = self.call("DescribeSubnets", &[]);
+        reply.all("subnetSet/item").iter().map(|subnet| subnet.text("subnetId")).collect()
+    }
+
+    /// Every instance, terminated ones included.
+    pub fn instances(&self) -> Vec<Instance> {
+        let reply = self.call("DescribeInstances", &[]);
+        reply.all("reservationSet/item/instancesSet/item").into_iter().map(Instance::read).collect()
+    }
+
+    /// The instances that have this tag and are not terminated.
+    pub fn living(&self, key: &str, value: &str) -> Vec<Instance> {
+        let mut instances = self.instances();
+        instances.retain(|it| it.state != "terminated" && it.tags.get(key).is_some_and(|tag| tag == value));
+        instances
+    }
+
+    /// Launches an instance, as someone other than Reeve would, and gives its id.
+    pub fn create_instance(&self, tags: &[(&str, &str)]) -> String {
+        let image = self.images().swap_remove(0);
+        let launch =
+            [("ImageId", &*image), ("InstanceType", "t3.micro"), ("MinCount", "1"), ("MaxCount", "1")];
+        let id = self.call("RunInstances", &launch).text("instancesSet/item/instanceId");
+        for (key, value) in tags {
+            self.call("CreateTags", &[("ResourceId.1", &id), ("Tag.1.Key", key), ("Tag.1.Value", value)]);
+        }
+        id
+    }
+
+    /// An instance's user data, in base64.
+    pub fn user_data(&self, id: &str) -> String {
+        let reply = self.call("DescribeInstanceAttribute", &[("InstanceId", id), ("Attribute", "userData")]);
+        reply.text("userData/value")
+    }
+
+    pub fn terminate(&self, id: &str) {
+        self.call("TerminateInstances", &[("InstanceId.1", id)]);
+    }
+
+    /// Gives the status and body of moto's reply. A plain socket works in and out of a runtime.
+    pub(super) fn send(&self, query: &Query) -> (u16, String) {
+        let body = Serializer::new(String::new()).extend_pairs(query).finish();
+        // moto takes the service and region from the signature's scope, and checks nothing else.
+        let request = format!(
+            "POST / HTTP/1.0\r\nHost: 127.0.0.1\r\nContent-Type: application/x-www-form-urlencoded\r\n\
+             Authorization: AWS4-HMAC-SHA256 Credential={KEY}/20300101/{REGION}/ec2/aws4_request, \
+             SignedHeaders=host, Signature=0\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        );
+        let _turn = self.0.turn.lock();
+        let mut stream = TcpStream::connect(("127.0.0.1", self.0.port)).expect("moto is listening");
+        let mut reply = String::new();
+        stream
+            .write_all(request.as_bytes())
+            .and_then(|()| stream.read_to_string(&mut reply))
+            .expect("a reply");
+        let (head, body) = reply.split_once("\r\n\r\n").expect("an HTTP reply");
+        (head.split(' ').nth(1).and_then(|status| status.parse().ok()).expect("a status"), body.to_owned())
+    }
+}
+
+impl Instance {
+    fn read(item: &Element) -> Self {
+        Self {
+            id: item.text("instanceId"),
+            state: item.text("instanceState/name"),
+            image: item.text("imageId"),
+            instance_type: item.text("instanceType"),
+            subnet: item.text("subnetId"),
+            private_ip: item.text("privateIpAddress"),
+            tags: item.all("tagSet/item").iter().map(|tag| (tag.text("key"), tag.text("value"))).collect(),
+        }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // This closes the shell's input first.
+        let _ = self.shell.wait();
+    }
+}
