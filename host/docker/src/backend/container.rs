@@ -1,0 +1,136 @@
+//! A container as an [`Instance`]. Listings and inspections describe it in different shapes.
+
+use std::collections::{BTreeMap, HashMap};
+
+use bollard::models::{ContainerInspectResponse, ContainerSummary, EndpointSettings, PortSummaryTypeEnum};
+use reeve_model::ports::backend::{Instance, InstanceState, Marks, Placement};
+use reeve_model::time::Timestamp;
+
+use super::spec::{HOST_NETWORK, PORT_LABEL};
+use crate::engine::timestamp;
+
+pub const LOOPBACK: &str = "127.0.0.1";
+
+/// How this host reaches the engine's containers.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// At their own addresses.
+    Direct,
+    /// Only at the ports that they publish on this address of the engine's machine.
+    Published(String),
+}
+
+pub struct Container {
+    id: Option<String>,
+    labels: HashMap<String, String>,
+    state: String,
+    detail: String,
+    /// In whole seconds, as listings have it, so that both shapes agree.
+    created: u64,
+    networks: HashMap<String, EndpointSettings>,
+    /// Each TCP port, and the lowest port at which it is published.
+    ports: BTreeMap<u16, Option<u16>>,
+}
+
+impl From<ContainerSummary> for Container {
+    fn from(listed: ContainerSummary) -> Self {
+        let all = listed.ports.unwrap_or_default().into_iter();
+        let tcp = all.filter(|port| port.typ == Some(PortSummaryTypeEnum::TCP));
+        let status = listed.status.unwrap_or_default();
+        let code = status.strip_prefix("Exited (").and_then(|rest| rest.split_once(')')?.0.parse().ok());
+        let state = listed.state.map(|state| state.to_string()).unwrap_or_default();
+        Self {
+            id: listed.id,
+            labels: listed.labels.unwrap_or_default(),
+            detail: detail(&state, code),
+            state,
+            created: listed.created.and_then(|seconds| seconds.try_into().ok()).unwrap_or(0),
+            networks: listed.network_settings.and_then(|settings| settings.networks).unwrap_or_default(),
+            ports: lowest_published(tcp.map(|port| (port.private_port, port.public_port))),
+        }
+    }
+}
+
+impl From<ContainerInspectResponse> for Container {
+    fn from(inspected: ContainerInspectResponse) -> Self {
+        let status = inspected.state.unwrap_or_default();
+        let state = status.status.map(|state| state.to_string()).unwrap_or_default();
+        let settings = inspected.network_settings.unwrap_or_default();
+        let ports = settings.ports.unwrap_or_default().into_iter().filter_map(|(name, bindings)| {
+            let published = bindings.into_iter().flatten().filter_map(|bound| bound.host_port?.parse().ok());
+            Some((name.strip_suffix("/tcp")?.parse().ok()?, published.min()))
+        });
+        Self {
+            id: inspected.id,
+            labels: inspected.config.and_then(|config| config.labels).unwrap_or_default(),
+            detail: match status.error.filter(|error| !error.is_empty()) {
+                Some(error) => error,
+                None if state == "exited" && status.oom_killed == Some(true) => "ran out of memory".into(),
+                None => detail(&state, status.exit_code),
+            },
+            state,
+            created: timestamp(inspected.created.as_deref()).map_or(0, |time| time.0 / 1000),
+            networks: settings.networks.unwrap_or_default(),
+            ports: ports.collect(),
+        }
+    }
+}
+
+impl Container {
+    pub fn into_instance(self, reach: &Reach) -> Instance {
+        let (ip, port) = self.address(reach);
+        Instance {
+            backend_id: self.id.map(Into::into),
+            marks: Marks::from_labels(|key| self.labels.get(key).map(String::as_str)),
+            state: match self.state.as_str() {
+                "created" => InstanceState::Created,
+                "restarting" => InstanceState::Starting,
+                "running" => InstanceState::Running,
+                "removing" | "stopping" => InstanceState::Stopping,
+                // Reeve never starts a container a second time.
+                "exited" | "dead" => InstanceState::Ended,
+                _ => InstanceState::Stopped,
+            },
+            detail: self.detail,
+            launched_at: Timestamp(self.created.saturating_mul(1000)),
+            ip,
+            port,
+            placement: Placement::default(),
+        }
+    }
+
+    fn address(&self, reach: &Reach) -> (Option<String>, Option<u16>) {
+        let labelled = self.labels.get(PORT_LABEL).and_then(|port| port.parse().ok());
+        let port = labelled.or_else(|| self.ports.keys().next().copied());
+        match (reach, self.networks.contains_key(HOST_NETWORK)) {
+            (Reach::Direct, true) => (Some(LOOPBACK.to_owned()), port),
+            (Reach::Published(host), true) => (Some(host.clone()), port),
+            (Reach::Published(host), false) => {
+                (Some(host.clone()), port.and_then(|port| *self.ports.get(&port)?))
+            }
+            (Reach::Direct, false) => {
+                let addresses =
+                    self.networks.iter().filter_map(|(name, it)| Some((name, it.ip_address.as_ref()?)));
+                (addresses.filter(|(_, ip)| !ip.is_empty()).min().map(|(_, ip)| ip.clone()), port)
+            }
+        }
+    }
+}
+
+fn lowest_published(ports: impl Iterator<Item = (u16, Option<u16>)>) -> BTreeMap<u16, Option<u16>> {
+    let mut lowest = BTreeMap::new();
+    for (port, published) in ports {
+        let known: &mut Option<u16> = lowest.entry(port).or_default();
+        *known = known.iter().copied().chain(published).min();
+    }
+    lowest
+}
+
+/// Without Docker's "Up 3 seconds", which would make every reading differ from the last.
+fn detail(state: &str, exit_code: Option<i64>) -> String {
+    match (state, exit_code) {
+        ("created" | "running", _) => String::new(),
+        ("exited", Some(code)) => format!("exited with code {code}"),
+        _ => state.to_owned(),
+    }
+}

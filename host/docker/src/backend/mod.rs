@@ -1,0 +1,280 @@
+//! Containers as machines.
+
+mod container;
+mod image;
+mod spec;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bollard::models::SystemInfo;
+use bollard::query_parameters::{
+    CreateContainerOptions, ListContainersOptions, LogsOptions, RemoveContainerOptions,
+};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, future};
+use reeve_model::Table;
+use reeve_model::ids::{ClusterName, MachineId};
+use reeve_model::placeholders::names_in_json;
+use reeve_model::policy::{MachineType, Platform, Resources};
+use reeve_model::ports::backend::{
+    Backend, BackendError, BackendEvent, Handle, Instance, InstanceState, Launch, Marks, Offer,
+};
+use tokio::sync::OnceCell;
+
+use crate::engine::{Engine, Failure, filters, found};
+use crate::events::{Notice, follow};
+use container::{Container, LOOPBACK, Reach};
+use spec::{Spec, invalid, is_plain};
+
+/// Events tell of changes, so listing is only a safety net.
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
+
+const LOG_TAIL_LINES: usize = 50;
+const LOG_TAIL_BYTES: usize = 16 * 1024;
+
+/// The events after which a container is in another state or at another address.
+const CHANGES: [&str; 5] = ["start", "die", "pause", "unpause", "destroy"];
+
+/// The `docker` backend.
+pub struct DockerBackend {
+    engine: Engine,
+    reach: OnceCell<Reach>,
+}
+
+impl From<Failure> for BackendError {
+    fn from(failure: Failure) -> Self {
+        Self::Unknown(failure.to_string())
+    }
+}
+
+impl DockerBackend {
+    pub fn new(engine: Engine) -> Self {
+        Self { engine, reach: OnceCell::new() }
+    }
+
+    async fn reach(&self) -> Result<&Reach, Failure> {
+        self.reach.get_or_try_init(async || Ok(reach(self.engine.host(), &self.engine.info().await?))).await
+    }
+
+    /// Docker takes a reference as an id, then as a name, then as the start of an id.
+    async fn read(&self, reference: &str) -> Result<Option<Instance>, Failure> {
+        if !is_plain(reference, "") {
+            return Ok(None);
+        }
+        let reach = self.reach().await?;
+        let attempt = format!("inspect the container {reference}");
+        let inspected =
+            self.engine.call(&attempt, async |docker| docker.inspect_container(reference, None).await);
+        Ok(found(inspected.await)?.map(|inspected| Container::from(inspected).into_instance(reach)))
+    }
+
+    /// The container that the handle names and no other, with its full id.
+    async fn resolve(&self, handle: &Handle) -> Result<Option<(String, Instance)>, Failure> {
+        let instance = match &handle.backend_id {
+            Some(id) => self.read(id.as_str()).await?.filter(|found| found.backend_id == handle.backend_id),
+            None => (self.read(&container_name(&handle.machine)).await?)
+                .filter(|found| found.marks.as_ref().is_some_and(|marks| marks.machine == handle.machine)),
+        };
+        Ok(instance.and_then(|instance| Some((instance.backend_id.as_ref()?.to_string(), instance))))
+    }
+
+    async fn create_container(&self, name: &str, spec: &Spec, marks: &Marks) -> Result<(), Failure> {
+        let options = CreateContainerOptions { name: Some(name.to_owned()), ..Default::default() };
+        let create = async |docker: bollard::Docker| {
+            docker.create_container(Some(options), spec.container(marks)).await
+        };
+        self.engine.call(&format!("create the container {name}"), create).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Backend for DockerBackend {
+    async fn validate(&self, machine: &Table) -> Result<(), BackendError> {
+        let spec = Spec::preview(machine)?;
+        let is_literal = |key| machine.get(key).is_some_and(|value| names_in_json(value).is_empty());
+        if let Some(network) =
+            spec.network.as_deref().filter(|name| is_literal("network") && *name != "default")
+        {
+            let attempt = format!("find the network {network}");
+            let inspected =
+                self.engine.call(&attempt, async |docker| docker.inspect_network(network, None).await);
+            if found(inspected.await)?.is_none() {
+                let message = format!("there is no network {network}: make it with `docker network create`");
+                return Err(invalid("network", message));
+            }
+        }
+        match is_literal("image") {
+            true => image::check(&self.engine, &spec.image).await,
+            false => Ok(()),
+        }
+    }
+
+    async fn offer(&self, machine: &Table) -> Result<Offer, BackendError> {
+        let spec = Spec::preview(machine)?;
+        let limits = spec.nano_cpus.zip(spec.memory);
+        let only = MachineType {
+            name: Offer::DEFAULT_TYPE.into(),
+            capacity: limits.map(|(nano_cpus, memory)| Resources {
+                nano_cpus,
+                memory,
+                ..Resources::default()
+            }),
+            platform: Platform::default(),
+            backing_off: false,
+        };
+        Ok(Offer { types: vec![only], subnets: Vec::new() })
+    }
+
+    async fn create(&self, launch: &Launch) -> Result<Instance, BackendError> {
+        let (spec, marks) = (Spec::for_launch(launch)?, &launch.marks);
+        let name = container_name(&marks.machine);
+        let mut outcome = self.create_container(&name, &spec, marks).await;
+        if outcome.as_ref().is_err_and(Failure::is_not_found) {
+            outcome = image::pull(&self.engine, &spec.image).await;
+            if outcome.is_ok() {
+                outcome = self.create_container(&name, &spec, marks).await;
+            }
+        }
+        // Whatever this call was told, the name shows what it or an earlier one has made.
+        let is_ours = |theirs: &Marks| theirs.machine == marks.machine && theirs.store == marks.store;
+        match (self.read(&name).await?, outcome) {
+            (Some(instance), _) if instance.marks.as_ref().is_some_and(is_ours) => Ok(instance),
+            (Some(_), _) => Err(BackendError::Refused(format!("another container has the name {name}"))),
+            (None, Ok(())) => Err(BackendError::Refused(format!("the container {name} was removed at once"))),
+            (None, Err(failure)) => Err(match failure.status {
+                // With 409, another call has taken the name and is still making the container.
+                None | Some(409 | 502..) => BackendError::Unknown(launch.values.redact(&failure.to_string())),
+                Some(_) => BackendError::Refused(launch.values.redact(&failure.to_string())),
+            }),
+        }
+    }
+
+    async fn start(&self, handle: &Handle, launch: &Launch) -> Result<Instance, BackendError> {
+        let gone = || BackendError::Refused(format!("the machine {} has no container", handle.machine));
+        let (id, instance) = self.resolve(handle).await?.ok_or_else(gone)?;
+        if instance.state != InstanceState::Created {
+            return Ok(instance);
+        }
+        let attempt = format!("start the container of {}", handle.machine);
+        let outcome =
+            self.engine.call(&attempt, async |docker| docker.start_container(&id, None).await).await;
+        let (_, instance) = self.resolve(handle).await?.ok_or_else(gone)?;
+        match outcome {
+            Err(failure) if instance.state == InstanceState::Created => Err(match failure.status {
+                None | Some(502..) => failure.into(),
+                Some(_) => BackendError::Refused(launch.values.redact(&failure.to_string())),
+            }),
+            _ => Ok(instance),
+        }
+    }
+
+    async fn list(&self, cluster: &ClusterName) -> Result<Vec<Instance>, BackendError> {
+        let reach = self.reach().await?;
+        let filters = filters(&[("label", &format!("{}={cluster}", Marks::CLUSTER))]);
+        let options = ListContainersOptions { all: true, filters, ..Default::default() };
+        let listed =
+            self.engine.call("list containers", async |docker| docker.list_containers(Some(options)).await);
+        Ok(listed.await?.into_iter().map(|listed| Container::from(listed).into_instance(reach)).collect())
+    }
+
+    async fn inspect(&self, handle: &Handle) -> Result<Option<Instance>, BackendError> {
+        Ok(self.resolve(handle).await?.map(|(_, instance)| instance))
+    }
+
+    async fn terminate(&self, handle: &Handle) -> Result<(), BackendError> {
+        let Some((id, instance)) = self.resolve(handle).await? else { return Ok(()) };
+        if !matches!(instance.state, InstanceState::Created | InstanceState::Ended) {
+            let attempt = format!("stop the container of {}", handle.machine);
+            found(self.engine.call(&attempt, async |docker| docker.stop_container(&id, None).await).await)?;
+        }
+        // By force, in case a deposed leader's start has just arrived.
+        let options = RemoveContainerOptions { force: true, v: true, link: false };
+        let attempt = format!("remove the container of {}", handle.machine);
+        match self
+            .engine
+            .call(&attempt, async |docker| docker.remove_container(&id, Some(options)).await)
+            .await
+        {
+            // With 409, another call is removing it.
+            Ok(()) | Err(Failure { status: Some(404 | 409), .. }) => Ok(()),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    async fn find(&self, reference: &str) -> Result<Instance, BackendError> {
+        match self.read(reference).await {
+            Ok(Some(instance)) => Ok(instance),
+            Ok(None) => Err(BackendError::Refused(format!(
+                "the Docker engine at {} has no container {reference:?}: give an id or name from `docker ps`",
+                self.engine.host()
+            ))),
+            // The start of several ids.
+            Err(failure) if failure.status == Some(400) => Err(BackendError::Refused(failure.to_string())),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
+    /// A container's labels are fixed when it is created.
+    async fn mark(&self, _: &Handle, _: Option<&Marks>) -> Result<(), BackendError> {
+        Ok(())
+    }
+
+    async fn log_tail(&self, handle: &Handle) -> Result<String, BackendError> {
+        let Some((id, _)) = self.resolve(handle).await? else { return Ok(String::new()) };
+        let options = LogsOptions {
+            stdout: true,
+            stderr: true,
+            tail: LOG_TAIL_LINES.to_string(),
+            ..Default::default()
+        };
+        let read = async |docker: bollard::Docker| {
+            let keep_the_end = |mut tail: Vec<u8>, chunk: bollard::container::LogOutput| {
+                tail.extend(chunk.into_bytes());
+                tail.drain(..tail.len().saturating_sub(LOG_TAIL_BYTES));
+                future::ok(tail)
+            };
+            docker.logs(&id, Some(options)).try_fold(Vec::new(), keep_the_end).await
+        };
+        let tail = found(self.engine.call(&format!("read the output of {}", handle.machine), read).await)?;
+        Ok(String::from_utf8_lossy(&tail.unwrap_or_default()).into_owned())
+    }
+
+    fn events(&self, cluster: &ClusterName) -> BoxStream<'static, BackendEvent> {
+        // No filter on labels, because adopted containers have none.
+        let wanted: Vec<_> =
+            CHANGES.iter().map(|change| ("event", *change)).chain([("type", "container")]).collect();
+        let cluster = cluster.clone();
+        let hint = move |notice| {
+            let Notice::Event(event) = notice else { return Some(BackendEvent::Relist) };
+            let actor = event.actor?;
+            let labels = actor.attributes.unwrap_or_default();
+            let marks = Marks::from_labels(|key| labels.get(key).map(String::as_str));
+            let group = marks.filter(|marks| marks.cluster == cluster).map(|marks| marks.group);
+            Some(BackendEvent::Changed { backend_id: actor.id?.into(), group })
+        };
+        follow(&self.engine, filters(&wanted)).filter_map(move |notice| future::ready(hint(notice))).boxed()
+    }
+
+    fn poll_interval(&self) -> Duration {
+        POLL_INTERVAL
+    }
+}
+
+/// Docker allows one container of each name, which makes a launch safe to repeat.
+fn container_name(machine: &MachineId) -> String {
+    format!("reeve-{machine}")
+}
+
+fn reach(host: &str, engine: &SystemInfo) -> Reach {
+    if let Some(address) =
+        host.split_once("://").filter(|(scheme, _)| *scheme != "unix").map(|(_, rest)| rest)
+    {
+        let name = address.rsplit_once(':').map_or(address, |(name, _)| name);
+        return Reach::Published(name.trim_matches(['[', ']', '/']).to_owned());
+    }
+    let is_rootless = engine.security_options.iter().flatten().any(|option| option.contains("rootless"));
+    let is_virtual =
+        !cfg!(target_os = "linux") || engine.operating_system.as_deref() == Some("Docker Desktop");
+    if is_rootless || is_virtual { Reach::Published(LOOPBACK.to_owned()) } else { Reach::Direct }
+}

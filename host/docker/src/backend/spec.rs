@@ -1,0 +1,269 @@
+//! The `[machine]` table of a container.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType, PortBinding, PortMap};
+use reeve_model::input::{from_table, parse_size};
+use reeve_model::placeholders::{Values, names_in_json};
+use reeve_model::ports::backend::{BackendError, Launch, Marks, RESERVED_PREFIX};
+use reeve_model::{Labels, Table};
+use serde::Deserialize;
+
+/// Holds the first of a container's `ports`, because Docker does not keep their order.
+pub const PORT_LABEL: &str = "reeve.port";
+
+/// The network on which a container shares the engine's own addresses.
+pub const HOST_NETWORK: &str = "host";
+
+/// The least that Docker accepts.
+const MIN_CPUS: f64 = 0.01;
+const MIN_MEMORY: u64 = 6 << 20;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    image: String,
+    command: Option<Vec<String>>,
+    #[serde(default)]
+    env: Labels,
+    #[serde(default)]
+    labels: Labels,
+    #[serde(default)]
+    ports: Vec<String>,
+    #[serde(default)]
+    mounts: Vec<String>,
+    network: Option<String>,
+    cpus: Option<f64>,
+    memory: Option<String>,
+}
+
+/// A checked table.
+pub struct Spec {
+    pub image: String,
+    pub network: Option<String>,
+    pub nano_cpus: Option<u64>,
+    pub memory: Option<u64>,
+    command: Option<Vec<String>>,
+    env: Labels,
+    labels: Labels,
+    ports: Vec<Port>,
+    mounts: Vec<Mount>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Port {
+    host_ip: Option<IpAddr>,
+    host: Option<u16>,
+    container: u16,
+    protocol: String,
+}
+
+pub fn invalid(key: impl Into<String>, message: impl ToString) -> BackendError {
+    BackendError::Invalid { key: Some(key.into()), message: message.to_string() }
+}
+
+impl Spec {
+    /// Reads a table whose placeholders have no values yet. Each is read as `1`, which is
+    /// plausible anywhere, so what depends on one is not to be checked against the engine.
+    pub fn preview(machine: &Table) -> Result<Self, BackendError> {
+        let mut values = Values::default();
+        let names = machine.values().flat_map(names_in_json);
+        names.filter(|name| !matches!(*name, "ip" | "port")).for_each(|name| values.set(name, 1));
+        values.set("exe", "/1");
+        Self::render(machine, values)
+    }
+
+    pub fn for_launch(launch: &Launch) -> Result<Self, BackendError> {
+        Self::render(&launch.machine, launch.values.clone())
+    }
+
+    fn render(machine: &Table, mut values: Values) -> Result<Self, BackendError> {
+        let written: Written = from_table(machine)?;
+        let first = written.ports.first().and_then(|text| Port::parse(&values.render(text).ok()?).ok());
+        first.into_iter().for_each(|port| values.set("port", port.container));
+        let mut rendered = Table::new();
+        for (key, value) in machine {
+            let names = names_in_json(value);
+            if names.contains(&"ip") {
+                return Err(invalid(key, "{{reeve.ip}} is not known before a container starts: use 0.0.0.0"));
+            }
+            if names.contains(&"port") && written.ports.is_empty() {
+                return Err(invalid(key, "{{reeve.port}} is the first of `ports`, and there are none"));
+            }
+            rendered.insert(key.clone(), values.render_json(value).map_err(|error| invalid(key, error))?);
+        }
+        Self::check(from_table(&rendered)?).map_err(|(key, message)| invalid(key, values.redact(&message)))
+    }
+
+    /// A mistake is a key and a message.
+    fn check(written: Written) -> Result<Self, (String, String)> {
+        let Written { image, command, env, labels, ports, mounts, network, cpus, memory } = written;
+        let mistake = |key: &str, message: String| Err((key.to_owned(), message));
+        if !is_plain(&image, "/:@") {
+            return mistake("image", format!("{image:?} is not the name of an image"));
+        }
+        if let Some(network) = network.as_ref().filter(|network| !is_plain(network, "")) {
+            return mistake("network", format!("{network:?} is not the name of a network"));
+        }
+        if command.as_ref().is_some_and(Vec::is_empty) {
+            return mistake("command", "the command is empty: leave it out to run the image's own".into());
+        }
+        if let Some(key) = labels.keys().find(|key| key.starts_with(RESERVED_PREFIX)) {
+            let message =
+                format!("the label {key} is reserved, like all that start with `{RESERVED_PREFIX}`");
+            return mistake(&format!("labels.{key}"), message);
+        }
+        let is_ours = |name: &str| Marks::default().environment().iter().any(|(ours, _)| *ours == name);
+        if let Some(name) = env.keys().find(|name| name.is_empty() || name.contains('=') || is_ours(name)) {
+            return mistake(&format!("env.{name}"), format!("the variable {name:?} cannot be set"));
+        }
+        if cpus.is_some_and(|cpus| !cpus.is_finite() || cpus < MIN_CPUS) {
+            return mistake("cpus", format!("a container needs at least {MIN_CPUS} CPUs"));
+        }
+        let memory =
+            memory.as_deref().map(parse_size).transpose().map_err(|error| ("memory".into(), error))?;
+        if memory.is_some_and(|memory| memory < MIN_MEMORY) {
+            return mistake("memory", format!("a container needs at least {}MiB", MIN_MEMORY >> 20));
+        }
+        let (ports, mounts) =
+            (parse_each("ports", &ports, Port::parse)?, parse_each("mounts", &mounts, mount)?);
+        let nano_cpus = cpus.map(|cpus| (cpus * 1e9).round() as u64);
+        Ok(Self { image, network, nano_cpus, memory, command, env, labels, ports, mounts })
+    }
+
+    pub fn container(&self, marks: &Marks) -> ContainerCreateBody {
+        let mut labels: HashMap<_, _> = self.labels.clone().into_iter().chain(marks.to_labels()).collect();
+        labels.extend(self.ports.first().map(|port| (PORT_LABEL.to_owned(), port.container.to_string())));
+        let env = self.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let mut bindings = PortMap::new();
+        for port in &self.ports {
+            let bound = bindings.entry(format!("{}/{}", port.container, port.protocol)).or_default();
+            bound.get_or_insert_default().push(PortBinding {
+                host_ip: port.host_ip.map(|ip| ip.to_string()),
+                host_port: port.host.map(|port| port.to_string()),
+            });
+        }
+        let signed = |amount: u64| amount.try_into().unwrap_or(i64::MAX);
+        ContainerCreateBody {
+            image: Some(self.image.clone()),
+            cmd: self.command.clone(),
+            env: Some(
+                env.chain(marks.environment()).map(|(name, value)| format!("{name}={value}")).collect(),
+            ),
+            labels: Some(labels),
+            exposed_ports: Some(bindings.keys().cloned().collect()),
+            host_config: Some(HostConfig {
+                port_bindings: (self.network.as_deref() != Some(HOST_NETWORK)).then_some(bindings),
+                mounts: Some(self.mounts.clone()),
+                network_mode: self.network.clone(),
+                nano_cpus: self.nano_cpus.map(signed),
+                memory: self.memory.map(signed),
+                ..HostConfig::default()
+            }),
+            ..ContainerCreateBody::default()
+        }
+    }
+}
+
+/// Whether a name can go into the path of a call as it is.
+pub fn is_plain(name: &str, also_allowed: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c) || also_allowed.contains(c);
+    name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed) && !name.contains("/.")
+}
+
+fn parse_each<T>(
+    key: &str,
+    items: &[String],
+    parse: fn(&str) -> Result<T, String>,
+) -> Result<Vec<T>, (String, String)> {
+    let parsed = items.iter().map(|item| parse(item)).enumerate();
+    parsed.map(|(index, item)| item.map_err(|message| (format!("{key}[{index}]"), message))).collect()
+}
+
+impl Port {
+    /// Reads `[[IP:]HOST:]CONTAINER[/PROTOCOL]`.
+    fn parse(text: &str) -> Result<Self, String> {
+        let read = || {
+            let (address, protocol) = text.split_once('/').unwrap_or((text, "tcp"));
+            let mut parts = address.rsplitn(3, ':');
+            let container = parts.next()?.parse().ok().filter(|port| *port != 0)?;
+            let host = parts.next().filter(|port| !port.is_empty()).map(str::parse).transpose().ok()?;
+            let host_ip = parts.next().map(|ip| ip.trim_matches(['[', ']']).parse()).transpose().ok()?;
+            let port = Self { host_ip, host, container, protocol: protocol.to_owned() };
+            matches!(protocol, "tcp" | "udp" | "sctp").then_some(port)
+        };
+        read().ok_or_else(|| {
+            format!("{text:?} is not a port such as \"80\", \"8080:80\" or \"127.0.0.1::53/udp\"")
+        })
+    }
+}
+
+/// Reads `SOURCE:TARGET[:ro]`.
+fn mount(text: &str) -> Result<Mount, String> {
+    let parts: Vec<_> = text.split(':').collect();
+    match parts[..] {
+        [source, target] | [source, target, "ro" | "rw"]
+            if target.starts_with('/') && (source.starts_with('/') || is_plain(source, "")) =>
+        {
+            Ok(Mount {
+                typ: Some(if source.starts_with('/') { MountType::BIND } else { MountType::VOLUME }),
+                source: Some(source.to_owned()),
+                target: Some(target.to_owned()),
+                read_only: Some(parts.get(2) == Some(&"ro")),
+                ..Mount::default()
+            })
+        }
+        _ => Err(format!("{text:?} is not a mount such as \"/srv/www:/www:ro\" or \"volume:/data\"")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn ports_are_read_as_docker_run_reads_them() {
+        let port = |ip: Option<&str>, host, protocol: &str| {
+            Ok(Port {
+                host_ip: ip.map(|ip| ip.parse().unwrap()),
+                host,
+                container: 80,
+                protocol: protocol.into(),
+            })
+        };
+        assert_eq!(Port::parse("80"), port(None, None, "tcp"));
+        assert_eq!(Port::parse("81:80/udp"), port(None, Some(81), "udp"));
+        assert_eq!(Port::parse("127.0.0.1::80"), port(Some("127.0.0.1"), None, "tcp"));
+        assert_eq!(Port::parse("[::1]:81:80"), port(Some("::1"), Some(81), "tcp"));
+    }
+
+    #[test]
+    fn each_mistake_names_its_key() {
+        for (key, value, culprit) in [
+            ("image", json!("a/../../containers"), "image"),
+            ("network", json!("a?b"), "network"),
+            ("command", json!([]), "command"),
+            ("command", json!(["{{reeve.ip}}"]), "command"),
+            ("command", json!(["{{reeve.port}}"]), "command"),
+            ("command", json!(["{{reeve.prot}}"]), "command"),
+            ("labels", json!({"reeve.group": "x"}), "labels.reeve.group"),
+            ("env", json!({"REEVE_GROUP": "x"}), "env.REEVE_GROUP"),
+            ("ports", json!([80, 70000]), "ports[1]"),
+            ("ports", json!(["80/http"]), "ports[0]"),
+            ("mounts", json!(["./here:/there"]), "mounts[0]"),
+            ("cpus", json!(0), "cpus"),
+            ("memory", json!(512), "memory"),
+            ("memory", json!("1KiB"), "memory"),
+        ] {
+            let mut machine = Table::from_iter([("image".to_owned(), json!("web"))]);
+            machine.insert(key.into(), value);
+            match Spec::preview(&machine).err() {
+                Some(BackendError::Invalid { key, .. }) => assert_eq!(key.as_deref(), Some(culprit)),
+                other => panic!("{machine:?} gave {other:?}"),
+            }
+        }
+    }
+}
