@@ -1,0 +1,181 @@
+//! What is kept between calls. Every part is bounded, so that the whole stays within the host's
+//! limit on state, and what is left out only makes the policy wait longer.
+
+use std::collections::BTreeMap;
+
+use reeve_sdk::{
+    Availability, Duration, Fleet, Labels, Machine, Node, Platform, Resources, State, Swarm, Timestamp,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::catalog;
+use crate::profile::Profile;
+
+/// The most machines in each table of times. An entry takes 27 bytes.
+const MAX_TIMES: usize = 128;
+/// The most cases. One takes up to 120 bytes.
+const MAX_CASES: usize = 24;
+/// The most bytes for all that is learned of machine types.
+const MAX_LEARNED_BYTES: usize = 5 * 1024;
+/// How long the host may take to open or close a node. After that, a node that is closed and
+/// should not be is taken for the operator's doing.
+pub const SWITCH_TIME: Duration = Duration::from_secs(30);
+/// The engine label by which the host knows its node. No two nodes share its value.
+const MACHINE_LABEL: &str = "reeve.machine";
+
+/// Stands for a machine's or a task's id, in a fraction of the space.
+pub type Digest = u32;
+
+/// FNV-1a, which unlike the standard hasher is the same in every build.
+pub fn digest(id: &str) -> Digest {
+    id.bytes().fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Memory {
+    /// The revision of which `types` and `cases` are true.
+    revision: String,
+    pub types: BTreeMap<String, Learned>,
+    /// Since when machines have been parked and without work.
+    parked: BTreeMap<Digest, Timestamp>,
+    /// When machines were told to park or to open.
+    switched: BTreeMap<Digest, Timestamp>,
+    /// By the pending task that began each. A case ends when that task stops waiting.
+    cases: BTreeMap<Digest, Case>,
+}
+
+/// What nodes of one type have shown.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Learned {
+    /// The capacity that global services leave.
+    pub usable: Resources,
+    /// The host ports that global services bind.
+    pub host_ports: Vec<String>,
+    pub platform: Platform,
+    pub engine_labels: Option<Labels>,
+}
+
+/// What has been tried for a service whose tasks wait.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Case {
+    /// Sums up which of its tasks wait.
+    pub waiting: Digest,
+    /// Since when those same tasks have had room on an open node, without Swarm using it.
+    pub offered_at: Option<Timestamp>,
+    /// The one machine that it was given without knowing that it would help.
+    pub trial: Option<Digest>,
+    /// When that machine was first seen open for work.
+    pub trial_opened_at: Option<Timestamp>,
+}
+
+impl Memory {
+    /// Brings it up to date with a fresh snapshot.
+    pub fn observe(mut self, fleet: &Fleet, swarm: &Swarm) -> Self {
+        let now = fleet.now();
+        if self.revision != fleet.group().revision {
+            self.revision = fleet.group().revision.clone();
+            self.types.clear();
+            self.cases.clear();
+        }
+        self.learn(fleet);
+        self.time_parked(fleet);
+        self.cases.retain(|key, _| swarm.pending.iter().any(|task| digest(&task.id) == *key));
+        // A time in the future shows a clock set back. Its wait starts afresh.
+        let cases =
+            self.cases.values_mut().flat_map(|case| [&mut case.offered_at, &mut case.trial_opened_at]);
+        for time in cases.flatten().chain(self.parked.values_mut()).chain(self.switched.values_mut()) {
+            *time = now.min(*time);
+        }
+        self.switched.retain(|_, at| now.since(*at) < SWITCH_TIME);
+        self
+    }
+
+    pub fn parked_at(&self, machine: Machine) -> Option<Timestamp> {
+        self.parked.get(&digest(machine.id())).copied()
+    }
+
+    pub fn note_switch(&mut self, machine: Machine, now: Timestamp) {
+        if self.switched.len() < MAX_TIMES {
+            self.switched.entry(digest(machine.id())).or_insert(now);
+        }
+    }
+
+    /// Whether the host may be in the middle of opening or closing this machine's node.
+    pub fn is_switching(&self, machine: Machine, now: Timestamp) -> bool {
+        self.switched.len() >= MAX_TIMES
+            || self.switched.contains_key(&digest(machine.id()))
+            || self.parked_at(machine).is_some_and(|at| now.since(at) < SWITCH_TIME)
+    }
+
+    pub fn case(&self, key: Digest) -> Option<&Case> {
+        self.cases.get(&key)
+    }
+
+    pub fn has_room_for_case(&self, key: Digest) -> bool {
+        self.cases.len() < MAX_CASES || self.cases.contains_key(&key)
+    }
+
+    pub fn keep_case(&mut self, key: Digest, case: Case) {
+        if case.offered_at.is_none() && case.trial.is_none() {
+            self.cases.remove(&key);
+        } else if self.has_room_for_case(key) {
+            self.cases.insert(key, case);
+        }
+    }
+
+    /// Machines beyond the limit get their time once earlier ones have gone.
+    fn time_parked(&mut self, fleet: &Fleet) {
+        let resting = |machine: &Machine| {
+            let free = machine.node().is_none_or(|node| node.work().next().is_none());
+            let terminable = !machine.is_disrupted() && !machine.is_protected() && !machine.is_leader();
+            machine.state() == State::Parked && free && terminable
+        };
+        let resting = fleet.machines().filter(resting).map(|machine| digest(machine.id()));
+        let (timed, new): (Vec<_>, Vec<_>) = resting.partition(|key| self.parked.contains_key(key));
+        let before = std::mem::take(&mut self.parked);
+        let time = |key| (key, before.get(&key).copied().unwrap_or(fleet.now()));
+        self.parked.extend(timed.into_iter().chain(new).take(MAX_TIMES).map(time));
+    }
+
+    fn learn(&mut self, fleet: &Fleet) {
+        for kind in catalog::machine_types(fleet).iter() {
+            let nodes = fleet.machines().filter(|it| !it.is_outdated() && !it.is_disrupted());
+            let nodes = nodes.filter(|it| it.machine_type().is_none_or(|name| name == kind.name));
+            let nodes = nodes.filter_map(Machine::node).filter(|node| node.capacity != Resources::default());
+            // A drained node runs no global services, so it shows more room than it will have.
+            let open = nodes.clone().filter(|node| node.availability != Availability::Drain);
+            let unseen = !self.types.contains_key(&kind.name);
+            let learned = open.map(Learned::from).min_by_key(|it| (it.usable.memory, it.usable.nano_cpus));
+            if let Some(learned) = learned.or_else(|| nodes.clone().find(|_| unseen).map(Learned::from)) {
+                self.types.insert(kind.name.clone(), learned);
+            }
+        }
+        let too_big = |types: &BTreeMap<_, _>| reeve_sdk::json!(types).to_string().len() > MAX_LEARNED_BYTES;
+        if too_big(&self.types) {
+            self.types.values_mut().for_each(|learned| learned.engine_labels = None);
+            while too_big(&self.types) {
+                self.types.pop_last();
+            }
+        }
+    }
+}
+
+impl From<&Node> for Learned {
+    fn from(node: &Node) -> Self {
+        let mut empty = Profile::default();
+        empty.offer(&node.capacity);
+        node.tasks.iter().filter(|task| task.global).for_each(|task| empty.take(task));
+        let mut engine_labels = node.engine_labels.clone();
+        engine_labels.remove(MACHINE_LABEL);
+        Self {
+            usable: Resources {
+                nano_cpus: empty.nano_cpus.unwrap_or_default(),
+                memory: empty.memory.unwrap_or_default(),
+                generic: empty.generic.unwrap_or_default(),
+            },
+            host_ports: empty.host_ports,
+            platform: node.platform.clone(),
+            engine_labels: Some(engine_labels),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! Finds room for pending tasks: on open nodes, then parked ones, then starting ones, and last on
+//! new machines.
+//!
+//! A fit is doubtful if it rests on something unknown, or if Swarm has left the task waiting beside
+//! a node that seems to suit it. A service gets one machine on such terms, its trial.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use reeve_sdk::{Duration, Swarm, Task, Unplaceable};
+
+use crate::catalog::Catalog;
+use crate::memory::{Case, Digest, SWITCH_TIME, digest};
+use crate::plan::Plan;
+use crate::profile::Fit;
+use crate::room::{Room, Stage};
+
+/// How long Swarm may leave a task waiting beside an open node before that node is held not to
+/// suit it. It places a task within a second when it can.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Packs the largest services first. The order is the same on every call, so tasks fall on the
+/// machines that an earlier call launched for them.
+pub fn pending_tasks(plan: &mut Plan, catalog: &Catalog, rooms: &mut Vec<Room>, swarm: &Swarm) {
+    let mut by_name: BTreeMap<&str, Vec<&Task>> = BTreeMap::new();
+    for task in &swarm.pending {
+        if plan.settings.selects(task) && !plan.scaling.claimed.contains(&task.id) {
+            by_name.entry(&task.service).or_default().push(task);
+        }
+    }
+    let mut services: Vec<_> = by_name.into_values().collect();
+    services.sort_by_key(|tasks| {
+        let wanted = &tasks[0].reservations;
+        (Reverse((wanted.generic.len(), wanted.memory, wanted.nano_cpus)), tasks[0].created_at)
+    });
+    for tasks in services {
+        let mut service = Service::new(plan, &tasks);
+        for task in tasks {
+            service.place(plan, catalog, rooms, task);
+        }
+        service.finish(plan);
+    }
+}
+
+/// One service, while its tasks are packed.
+struct Service {
+    key: Digest,
+    case: Case,
+    /// Whether Swarm has shown that the open nodes do not suit it.
+    refused: bool,
+    /// Whether it may still be given a machine on a doubtful fit.
+    may_try: bool,
+    /// Whether one of its tasks has been packed on an open node.
+    offered: bool,
+    /// Whether one of its tasks has been packed on its trial, whose outcome the rest wait for.
+    on_trial: bool,
+}
+
+impl Service {
+    fn new(plan: &mut Plan, tasks: &[&Task]) -> Self {
+        let mut keys = tasks.iter().map(|task| digest(&task.id));
+        let waiting = keys.clone().fold(0, Digest::wrapping_add);
+        let key = keys.find(|key| plan.memory.case(*key).is_some()).unwrap_or(digest(&tasks[0].id));
+        let mut case = plan.memory.case(key).cloned().unwrap_or_default();
+        // A queue that moves is not being refused, however long its oldest task waits.
+        if case.waiting != waiting {
+            case = Case { waiting, offered_at: None, ..case };
+        }
+        let refused = case.offered_at.is_some_and(|at| plan.reached(at + PATIENCE));
+        let may_try = case.trial.is_none() && plan.memory.has_room_for_case(key);
+        Self { key, case, refused, may_try, offered: false, on_trial: false }
+    }
+
+    fn finish(mut self, plan: &mut Plan) {
+        if !self.offered && !self.refused {
+            self.case.offered_at = None;
+        }
+        plan.memory.keep_case(self.key, self.case);
+    }
+
+    fn place(&mut self, plan: &mut Plan, catalog: &Catalog, rooms: &mut Vec<Room>, task: &Task) {
+        for room in rooms.iter_mut() {
+            if room.profile.judge(task).is_ok_and(|fit| self.accepts(plan, room, fit)) {
+                return pack(plan, room, task);
+            }
+        }
+        // After a doubtful fit on a trial, the type may well suit the rest too.
+        if self.on_trial {
+            return match plan.has_headroom() {
+                true => plan.scaling.claimed.push(task.id.clone()),
+                false => plan.over_max += 1,
+            };
+        }
+        let suitable = catalog.offers.iter().filter_map(|offer| {
+            let sure = offer.profile.judge(task).ok()? == Fit::Sure && !self.refused;
+            (sure || self.may_try).then_some((offer, sure))
+        });
+        let suitable: Vec<_> = suitable.collect();
+        match suitable.iter().find(|(offer, _)| !offer.backing_off) {
+            None if suitable.is_empty() => {
+                plan.scaling
+                    .unplaceable
+                    .push(Unplaceable { task: task.id.clone(), reason: why_not(catalog, task) });
+            }
+            None => plan.backing_off += 1,
+            Some(_) if plan.owed == 0 && !plan.has_headroom() => plan.over_max += 1,
+            Some(&(offer, sure)) => {
+                match plan.owed {
+                    0 => plan.launch(&offer.name),
+                    _ => plan.owed -= 1,
+                }
+                // The trial is recorded only once its machine exists: the launch may yet be refused.
+                self.on_trial = !sure;
+                let mut room = Room {
+                    machine: None,
+                    stage: Stage::Starting,
+                    profile: offer.profile.clone(),
+                    packed: false,
+                };
+                pack(plan, &mut room, task);
+                rooms.push(room);
+            }
+        }
+    }
+
+    /// Whether a task that seems to fit is packed into this room. If so, the case records it.
+    fn accepts(&mut self, plan: &mut Plan, room: &Room, fit: Fit) -> bool {
+        let now = plan.fleet.now();
+        let machine = room.machine.map(|machine| digest(machine.id()));
+        let is_trial = machine.is_some() && machine == self.case.trial;
+        if room.stage == Stage::Open {
+            let trying = is_trial && !plan.reached(*self.case.trial_opened_at.get_or_insert(now) + PATIENCE);
+            if !self.refused {
+                self.offered = true;
+                plan.reached(*self.case.offered_at.get_or_insert(now) + PATIENCE);
+            }
+            self.on_trial |= trying && (self.refused || fit == Fit::Doubtful);
+            return !self.refused || trying;
+        }
+        if fit == Fit::Sure && !self.refused {
+            // Should Swarm refuse it after all, a machine launched for it has been its trial.
+            if room.stage == Stage::Starting && self.case.trial.is_none() {
+                self.case.trial = machine;
+            }
+            return true;
+        }
+        // A trial that never opened, as when its launch failed, passes to the machine that follows.
+        let untested = self.case.trial_opened_at.is_none();
+        let begins = !self.on_trial && (self.may_try || (untested && room.stage == Stage::Starting));
+        if begins {
+            self.case.trial = machine.or(self.case.trial);
+            self.may_try = false;
+        }
+        let accepted = begins || (untested && is_trial) || (self.on_trial && room.stage == Stage::Starting);
+        self.on_trial |= accepted;
+        accepted
+    }
+}
+
+fn pack(plan: &mut Plan, room: &mut Room, task: &Task) {
+    room.profile.take(task);
+    plan.scaling.claimed.push(task.id.clone());
+    let first = !std::mem::replace(&mut room.packed, true);
+    match (room.stage, room.machine) {
+        (Stage::Parked, Some(machine)) if first => plan.activate(machine),
+        // If the node stays closed, the task needs another.
+        (Stage::Switching, _) => drop(plan.reached(plan.fleet.now() + SWITCH_TIME)),
+        _ => {}
+    }
+}
+
+fn why_not(catalog: &Catalog, task: &Task) -> String {
+    let mut obstacles = Vec::new();
+    for offer in &catalog.offers {
+        match offer.profile.judge(task) {
+            Err(obstacle) if catalog.offers.len() == 1 => obstacles.push(obstacle.to_string()),
+            Err(obstacle) => obstacles.push(format!("{}: {obstacle}", offer.name)),
+            Ok(_) if task.message.is_empty() => return "another machine is not known to help".into(),
+            Ok(_) => return format!("another machine is not known to help; Swarm says: {}", task.message),
+        }
+    }
+    obstacles.join("; ")
+}
