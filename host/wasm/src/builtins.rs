@@ -18,8 +18,16 @@ macro_rules! embed {
     };
 }
 
-const COMPONENTS: &[(&str, &[u8])] =
-    embed!["drain", "max-lifetime", "run-command", "self-update", "target-tracking", "webhook", "window"];
+const COMPONENTS: &[(&str, &[u8])] = embed![
+    "drain",
+    "max-lifetime",
+    "run-command",
+    "self-update",
+    "swarm-autoscale",
+    "target-tracking",
+    "webhook",
+    "window"
+];
 
 pub struct Builtin {
     pub module: Arc<Module>,

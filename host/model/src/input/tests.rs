@@ -157,6 +157,8 @@ fn json_errors_have_their_place_too() {
     assert_refused("{\n  \"nmae\": \"web\"}", ":2:3: nmae", "did you mean `name`?");
     assert_refused("{\n\"size\": 1,\n\"size\": 2}", ":3:1", "twice");
     assert_refused("{\n\"size\": 1\n\"name\": 2}", ":3:1", "not valid JSON");
+    assert_refused("{\"size\": 1,\n}", ":2:1", "remove the comma");
+    assert_refused("{\n// web\n}", ":2:1", "no comments");
 }
 
 #[test]
@@ -245,4 +247,13 @@ proptest! {
             prop_assert!(place.line <= bytes.split(|byte| *byte == b'\n').count());
         }
     }
+}
+
+#[test]
+fn the_examples_in_the_manual_are_valid() {
+    let page = include_str!("../../../../docs/group-file.md");
+    let examples: Vec<_> =
+        page.split("```toml").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert!(!examples.is_empty());
+    examples.iter().for_each(|example| drop(parse_group("example", example.as_bytes()).unwrap()));
 }

@@ -244,7 +244,15 @@ fn malformed_json(part: &str, start: usize, error: &serde_json::Error) -> Malfor
         part.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-    Malformed(start + lines_before + error.column().saturating_sub(1), format!("not valid JSON: {cause}"))
+    let offset = part.floor_char_boundary(lines_before + error.column().saturating_sub(1));
+    let hint = match part.split_at(offset) {
+        (_, rest) if rest.starts_with(['/', '#']) => "; JSON has no comments",
+        (before, rest) if rest.starts_with(['}', ']']) && before.trim_end().ends_with(',') => {
+            "; remove the comma before this"
+        }
+        _ => "",
+    };
+    Malformed(start + offset, format!("not valid JSON: {cause}{hint}"))
 }
 
 /// Reads one level at a time: a raw value is a slice of `text`, and so knows its offset.

@@ -60,7 +60,7 @@ pub fn explain(error: &wasmtime::Error, log: &Log) -> PolicyFailure {
 
 fn frame_name(frame: &FrameInfo) -> String {
     match frame.func_name() {
-        Some(name) => one_line(name),
+        Some(name) => one_line(&format!("{:#}", rustc_demangle::demangle(name))),
         None => format!("function {}", frame.func_index()),
     }
 }
