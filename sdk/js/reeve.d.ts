@@ -125,10 +125,12 @@ export const Step: {
   failed(why: string): Step;
 };
 
-/** Reads one setting. `value` is undefined if the key is absent. Throws `SettingsError`. */
-export type Setting<Value> = (value: unknown, key: string) => Value;
+export interface Setting<Value> {
+  /** `value` is undefined if the key is absent. Throws `SettingsError`. */
+  read(value: unknown, key: string): Value;
+}
 export type Schema = Record<string, Setting<unknown>>;
-export type Settings<S extends Schema> = { [Key in keyof S]: ReturnType<S[Key]> };
+export type Settings<S extends Schema> = { [Key in keyof S]: ReturnType<S[Key]["read"]> };
 
 /** Refuses settings. The operator reads the message, so it should name the key and the fix. */
 export class SettingsError extends Error {}

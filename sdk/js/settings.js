@@ -29,10 +29,12 @@ export function parseDuration(written) {
  * @returns {sdk.Setting<Value>}
  */
 function checked(expected, fits, fallback) {
-  return (value = fallback, key) => {
-    if (value === undefined) throw new SettingsError(`${key}: this key is required`);
-    if (!fits(value)) throw new SettingsError(`${key}: expected ${expected}, found ${JSON.stringify(value)}`);
-    return /** @type {Value} */ (value);
+  return {
+    read(value = fallback, key) {
+      if (value === undefined) throw new SettingsError(`${key}: this key is required`);
+      if (!fits(value)) throw new SettingsError(`${key}: expected ${expected}, found ${JSON.stringify(value)}`);
+      return /** @type {Value} */ (value);
+    },
   };
 }
 
@@ -49,35 +51,47 @@ export const setting = {
   integer: (fallback) => checked("a whole number", Number.isSafeInteger, fallback),
   boolean: (fallback) => checked("true or false", (value) => typeof value === "boolean", fallback),
 
-  duration: (fallback) => (value, key) => {
-    const text = setting.text(fallback)(typeof value === "number" ? String(value) : value, key);
-    try {
-      return parseDuration(text);
-    } catch (error) {
-      throw error instanceof SettingsError ? new SettingsError(`${key}: ${error.message}`) : error;
-    }
-  },
+  duration: (fallback) => ({
+    read(value, key) {
+      const text = setting.text(fallback).read(typeof value === "number" ? String(value) : value, key);
+      try {
+        return parseDuration(text);
+      } catch (error) {
+        throw error instanceof SettingsError ? new SettingsError(`${key}: ${error.message}`) : error;
+      }
+    },
+  }),
 
   choice: (words, fallback) =>
     checked(words.map((word) => `"${word}"`).join(" or "), (value) => words.some((word) => word === value), fallback),
 
-  list: (item, fallback) => (value, key) =>
-    checked("a list", Array.isArray, fallback)(value, key).map((each, index) => item(each, `${key}[${index}]`)),
+  list: (item, fallback) => ({
+    read(value, key) {
+      const given = checked("a list", Array.isArray, fallback).read(value, key);
+      return given.map((each, index) => item.read(each, `${key}[${index}]`));
+    },
+  }),
 
-  map: (item) => (value, key) =>
-    Object.fromEntries(Object.entries(anyTable(value, key)).map(([name, each]) => [name, item(each, join(key, name))])),
+  map: (item) => ({
+    read(value, key) {
+      const given = Object.entries(anyTable.read(value, key));
+      return Object.fromEntries(given.map(([name, each]) => [name, item.read(each, join(key, name))]));
+    },
+  }),
 
-  table: (schema) => (value, key) => {
-    const given = new Map(Object.entries(anyTable(value, key)));
-    const known = Object.keys(schema);
-    const unknown = [...given.keys()].find((name) => !known.includes(name));
-    if (unknown !== undefined) {
-      const advice = known.length > 0 ? `use one of ${known.join(", ")}` : "remove it";
-      throw new SettingsError(`${join(key, unknown)}: unknown key; ${advice}`);
-    }
-    const entries = known.map((name) => [name, schema[name](given.get(name), join(key, name))]);
-    return Object.fromEntries(entries);
-  },
+  table: (schema) => ({
+    read(value, key) {
+      const given = new Map(Object.entries(anyTable.read(value, key)));
+      const known = Object.keys(schema);
+      const unknown = [...given.keys()].find((name) => !known.includes(name));
+      if (unknown !== undefined) {
+        const advice = known.length > 0 ? `use one of ${known.join(", ")}` : "remove it";
+        throw new SettingsError(`${join(key, unknown)}: unknown key; ${advice}`);
+      }
+      const entries = known.map((name) => [name, schema[name].read(given.get(name), join(key, name))]);
+      return Object.fromEntries(entries);
+    },
+  }),
 
-  optional: (inner) => (value, key) => (value === undefined ? undefined : inner(value, key)),
+  optional: (inner) => ({ read: (value, key) => (value === undefined ? undefined : inner.read(value, key)) }),
 };

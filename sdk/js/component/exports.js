@@ -41,7 +41,7 @@ export function exportsOf(given) {
     ...given,
   };
   /** @param {string} text */
-  const settings = (text) => setting.table(policy.settings ?? {})(JSON.parse(text), "");
+  const settings = (text) => setting.table(policy.settings ?? {}).read(JSON.parse(text), "");
 
   return {
     policy: {

@@ -3,7 +3,7 @@ import { test } from "node:test";
 
 import { SettingsError, definePolicy, parseDuration, setting } from "../reeve.js";
 
-const read = setting.table({
+const { read } = setting.table({
   url: setting.text(),
   count: setting.integer(1),
   every: setting.optional(setting.duration()),

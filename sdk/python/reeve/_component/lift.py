@@ -139,7 +139,7 @@ def fleet(context: types.Context, record: types.Fleet) -> reeve.Fleet:
             _copy(reeve.Host, host, machine=None if host.machine is None else machines[host.machine])
             for host in record.hosts
         ],
-        swarm=swarm and _copy(reeve.Swarm, swarm, pending=[_task(task) for task in swarm.pending]),
+        swarm=_copy(reeve.Swarm, swarm, pending=[_task(task) for task in swarm.pending]) if swarm else None,
         attributes=pairs(record.attributes),
     )
 
