@@ -1,4 +1,4 @@
-//! Weekly hours in a real time zone. The zone database is bundled, and adds about 400 KB.
+//! Weekly hours in a real time zone. The zone database is bundled.
 
 use std::fmt;
 use std::ops::Range;
