@@ -1,1 +1,12 @@
-//! The EC2 backend.
+//! EC2 instances as machines. This is the only crate that uses the AWS SDK.
+
+mod backend;
+mod catalog;
+mod connection;
+mod failure;
+mod instances;
+mod launch;
+mod spec;
+
+pub use backend::Ec2Backend;
+pub use connection::Endpoint;

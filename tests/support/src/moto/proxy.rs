@@ -66,8 +66,8 @@ impl Proxy {
     }
 
     /// Changes what the proxy does from now on.
-    pub fn faults(&self, change: impl FnOnce(&mut Faults)) {
-        change(&mut self.ec2.lock().faults);
+    pub fn faults<T>(&self, change: impl FnOnce(&mut Faults) -> T) -> T {
+        change(&mut self.ec2.lock().faults)
     }
 
     /// The parameters of each call of an action so far, failed ones included.

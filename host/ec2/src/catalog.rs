@@ -1,0 +1,159 @@
+//! The things that a spec names: images, types, subnets, security groups and launch templates.
+
+use std::collections::HashMap;
+
+use aws_sdk_ec2::Client;
+use aws_sdk_ec2::types::{ArchitectureType, Image, InstanceType, InstanceTypeInfo};
+use parking_lot::Mutex;
+use reeve_model::policy::{MachineType, Platform, Resources};
+use reeve_model::ports::backend::{BackendError, Offer};
+
+use crate::failure::{Attempt, Failure, found};
+use crate::spec::{Spec, invalid};
+
+/// The generic resource under which a type's GPUs are offered.
+const GPU: &str = "gpu";
+
+/// Remembers what never changes.
+#[derive(Default)]
+pub struct Catalog {
+    types: Mutex<HashMap<String, InstanceTypeInfo>>,
+    root_devices: Mutex<HashMap<String, String>>,
+}
+
+impl Catalog {
+    pub async fn check(&self, client: &Client, spec: &Spec) -> Result<(), BackendError> {
+        let (image_id, types) = image_and_types(client, spec).await?;
+        // A template may name its image through a parameter, which only a launch resolves.
+        let image = match image_id.starts_with("ami-") {
+            true => Some(image(client, &image_id).await?),
+            false => None,
+        };
+        for name in &types {
+            let info = self.instance_type(client, name).await?;
+            let needed = image.as_ref().and_then(Image::architecture).map(|it| it.as_str());
+            if let Some(needed) =
+                needed.filter(|needed| !architectures(&info).iter().any(|it| it.as_str() == *needed))
+            {
+                return Err(invalid(
+                    "types",
+                    format!("the type {name} cannot run {image_id}, which is for {needed}"),
+                ));
+            }
+        }
+        for id in &spec.subnets {
+            let answer = client.describe_subnets().subnet_ids(id).send().await;
+            one("subnets", id, answer.attempt(format!("find the subnet {id}")).map(|reply| reply.subnets))?;
+        }
+        for id in &spec.security_groups {
+            let answer = client.describe_security_groups().group_ids(id).send().await;
+            let groups =
+                answer.attempt(format!("find the security group {id}")).map(|reply| reply.security_groups);
+            one("security_groups", id, groups)?;
+        }
+        Ok(())
+    }
+
+    pub async fn offer(&self, client: &Client, spec: &Spec) -> Result<Offer, BackendError> {
+        let names =
+            if spec.types.is_empty() { image_and_types(client, spec).await?.1 } else { spec.types.clone() };
+        let mut types = Vec::new();
+        for name in names {
+            types.push(machine_type(&name, &self.instance_type(client, &name).await?));
+        }
+        Ok(Offer { types, subnets: spec.subnets.clone() })
+    }
+
+    /// The name under which the size of the image's disk is set.
+    pub async fn root_device(&self, client: &Client, spec: &Spec) -> Result<String, BackendError> {
+        let (id, _) = image_and_types(client, spec).await?;
+        if let Some(device) = self.root_devices.lock().get(&id) {
+            return Ok(device.clone());
+        }
+        let device = image(client, &id).await?.root_device_name;
+        let device =
+            device.ok_or_else(|| invalid("disk_size", format!("the image {id} has no root disk")))?;
+        self.root_devices.lock().insert(id, device.clone());
+        Ok(device)
+    }
+
+    async fn instance_type(&self, client: &Client, name: &str) -> Result<InstanceTypeInfo, BackendError> {
+        if let Some(info) = self.types.lock().get(name) {
+            return Ok(info.clone());
+        }
+        let answer = client.describe_instance_types().instance_types(InstanceType::from(name)).send().await;
+        let info = one(
+            "types",
+            name,
+            answer.attempt(format!("find the type {name}")).map(|reply| reply.instance_types),
+        )?;
+        self.types.lock().insert(name.to_owned(), info.clone());
+        Ok(info)
+    }
+}
+
+/// The spec's own, or else its launch template's.
+async fn image_and_types(client: &Client, spec: &Spec) -> Result<(String, Vec<String>), BackendError> {
+    let (mut image, mut types) = (spec.image.clone(), spec.types.clone());
+    if let Some(template) = spec.launch_template() {
+        let name =
+            template.launch_template_id().or(template.launch_template_name()).unwrap_or_default().to_owned();
+        let request = client
+            .describe_launch_template_versions()
+            .set_launch_template_id(template.launch_template_id)
+            .set_launch_template_name(template.launch_template_name)
+            .set_versions(template.version.map(|version| vec![version]));
+        let answer = request.send().await.attempt(format!("read the launch template {name}"));
+        let data = one("launch_template", &name, answer.map(|reply| reply.launch_template_versions))?
+            .launch_template_data;
+        image = image.or_else(|| data.as_ref()?.image_id.clone());
+        if types.is_empty() {
+            types.extend(data.and_then(|data| data.instance_type).map(|name| name.as_str().to_owned()));
+        }
+    }
+    let lacks = |key| invalid(key, format!("the launch template does not settle `{key}`: add it"));
+    match image {
+        None => Err(lacks("image")),
+        Some(_) if types.is_empty() => Err(lacks("types")),
+        Some(image) => Ok((image, types)),
+    }
+}
+
+async fn image(client: &Client, id: &str) -> Result<Image, BackendError> {
+    let answer = client.describe_images().image_ids(id).send().await;
+    one("image", id, answer.attempt(format!("find the image {id}")).map(|reply| reply.images))
+}
+
+/// The one thing that was asked for by `name`, which `key` of the spec gave.
+fn one<T>(key: &str, name: &str, answer: Result<Option<Vec<T>>, Failure>) -> Result<T, BackendError> {
+    let first = found(answer).map_err(Failure::into_refusal)?.flatten().into_iter().flatten().next();
+    first.ok_or_else(|| invalid(key, format!("EC2 has no {name} for this account in this region")))
+}
+
+fn architectures(info: &InstanceTypeInfo) -> &[ArchitectureType] {
+    info.processor_info().map_or(&[], |processor| processor.supported_architectures())
+}
+
+fn machine_type(name: &str, info: &InstanceTypeInfo) -> MachineType {
+    let cpus = info.v_cpu_info().and_then(|cpus| u64::try_from(cpus.default_v_cpus?).ok());
+    let mebibytes = info.memory_info().and_then(|memory| u64::try_from(memory.size_in_mib?).ok());
+    let devices = info.gpu_info().into_iter().flat_map(|gpus| gpus.gpus());
+    let gpus: u64 = devices.filter_map(|device| u64::try_from(device.count?).ok()).sum();
+    // Old types name i386 first, beside x86_64.
+    let architecture =
+        architectures(info).iter().find(|architecture| **architecture != ArchitectureType::I386);
+    MachineType {
+        name: name.into(),
+        capacity: cpus.zip(mebibytes).map(|(cpus, mebibytes)| Resources {
+            nano_cpus: cpus * 1_000_000_000,
+            memory: mebibytes.saturating_mul(1 << 20),
+            generic: (gpus > 0).then(|| (GPU.to_owned(), gpus)).into_iter().collect(),
+        }),
+        // The operating system comes with the image.
+        platform: Platform {
+            os: String::new(),
+            architecture: architecture.map_or("", |it| it.as_str()).to_owned(),
+        },
+        backing_off: false,
+    }
+}

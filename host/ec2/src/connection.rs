@@ -1,0 +1,85 @@
+//! Making the SDK's client.
+
+use std::time::Duration;
+
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, ConfigLoader, Region};
+use aws_sdk_ec2::Client;
+use aws_sdk_ec2::config::{Credentials, ProvideCredentials, SharedCredentialsProvider};
+use aws_smithy_http_client::tls::Provider;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
+use reeve_model::ports::backend::BackendError;
+use tokio::sync::OnceCell;
+
+/// How long a call may take with all its retries. The SDK would wait a quarter of an hour.
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// An EC2 service and the keys for it, given outright.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub url: String,
+    pub region: String,
+    pub access_key_id: String,
+    pub secret_access_key: String,
+    /// How long one call may take.
+    pub timeout: Duration,
+    /// How long a new instance may be missing from its reads.
+    pub visibility_delay: Duration,
+}
+
+/// Looks for the region and credentials on first use, because that may ask the instance's metadata.
+pub struct Connection {
+    endpoint: Option<Endpoint>,
+    loaded: OnceCell<(Client, Option<SharedCredentialsProvider>)>,
+}
+
+impl Connection {
+    pub fn new(endpoint: Option<Endpoint>) -> Self {
+        Self { endpoint, loaded: OnceCell::new() }
+    }
+
+    pub async fn client(&self) -> Result<&Client, BackendError> {
+        // Another host may have made what this one cannot even ask about.
+        self.load().await.map(|(client, _)| client).map_err(BackendError::Unknown)
+    }
+
+    /// Refuses if there is no region or there are no credentials.
+    pub async fn check(&self) -> Result<&Client, BackendError> {
+        let (client, credentials) = self.load().await.map_err(BackendError::Refused)?;
+        let Some(credentials) = credentials else { return Ok(client) };
+        match tokio::time::timeout(CALL_TIMEOUT, credentials.provide_credentials()).await {
+            Ok(Ok(_)) => Ok(client),
+            Ok(Err(error)) => Err(BackendError::Refused(format!(
+                "found no AWS credentials ({}): give the host an instance profile, or set AWS_PROFILE, \
+                 or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+                crate::failure::root_cause(&error)
+            ))),
+            Err(_) => Err(BackendError::Unknown("the search for AWS credentials timed out".into())),
+        }
+    }
+
+    async fn load(&self) -> Result<&(Client, Option<SharedCredentialsProvider>), String> {
+        let load = async || {
+            let config = self.loader().load().await;
+            config.region().ok_or("found no AWS region: set AWS_REGION for the host")?;
+            Ok((Client::new(&config), config.credentials_provider()))
+        };
+        self.loaded.get_or_try_init(load).await
+    }
+
+    fn loader(&self) -> ConfigLoader {
+        let https = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring));
+        let timeout = self.endpoint.as_ref().map_or(CALL_TIMEOUT, |endpoint| endpoint.timeout);
+        let loader = aws_config::defaults(BehaviorVersion::latest())
+            .http_client(https.build_https())
+            .retry_config(RetryConfig::standard())
+            .timeout_config(TimeoutConfig::builder().operation_timeout(timeout).build());
+        let Some(Endpoint { url, region, access_key_id, secret_access_key, .. }) = self.endpoint.clone()
+        else {
+            return loader;
+        };
+        let keys = Credentials::new(access_key_id, secret_access_key, None, None, "reeve");
+        loader.endpoint_url(url).region(Region::new(region)).credentials_provider(keys)
+    }
+}

@@ -1,0 +1,106 @@
+//! Reading instances.
+
+use std::collections::{BTreeMap, HashSet};
+
+use aws_sdk_ec2::Client;
+use aws_sdk_ec2::types::{self, Filter, InstanceStateName, Tag};
+use reeve_model::Labels;
+use reeve_model::ports::backend::{BackendError, Instance, InstanceState, Marks, Placement};
+use reeve_model::time::Timestamp;
+
+use crate::failure::{Attempt, found};
+
+/// The most that EC2 allows.
+const PAGE_SIZE: i32 = 1000;
+
+/// The tag that the console shows as an instance's name.
+pub const NAME_TAG: &str = "Name";
+
+/// The instance with this id, if EC2 shows it.
+pub async fn by_id(client: &Client, id: &str) -> Result<Option<Instance>, BackendError> {
+    let answer = client.describe_instances().instance_ids(id).send().await;
+    let reply = found(answer.attempt(format!("read the instance {id}")))?;
+    let mut all = reply.iter().flat_map(|reply| reply.reservations()).flat_map(|it| it.instances());
+    Ok(all.find(|instance| instance.instance_id() == Some(id)).map(read))
+}
+
+pub async fn by_tag(client: &Client, key: &str, value: &str) -> Result<Vec<Instance>, BackendError> {
+    let has_tag = |instance: &types::Instance| tag(instance, key) == Some(value);
+    matching(client, &format!("tag:{key}"), value, has_tag).await
+}
+
+pub async fn by_token(client: &Client, token: &str) -> Result<Option<Instance>, BackendError> {
+    let has_token = |instance: &types::Instance| instance.client_token() == Some(token);
+    Ok(matching(client, "client-token", token, has_token).await?.pop())
+}
+
+/// All pages, or an error. `is_exact` is needed because filters take `*` and `?` as wildcards.
+async fn matching(
+    client: &Client,
+    filter: &str,
+    value: &str,
+    is_exact: impl Fn(&types::Instance) -> bool,
+) -> Result<Vec<Instance>, BackendError> {
+    let filter = Filter::builder().name(filter).values(value).build();
+    let request = client.describe_instances().filters(filter).max_results(PAGE_SIZE);
+    // By id, because the order can change between pages.
+    let mut instances = BTreeMap::new();
+    let (mut token, mut seen) = (None, HashSet::new());
+    loop {
+        let page = request.clone().set_next_token(token).send().await.attempt("list instances")?;
+        let listed = page.reservations().iter().flat_map(|it| it.instances()).filter(|it| is_exact(it));
+        instances.extend(listed.map(|instance| (instance.instance_id.clone(), read(instance))));
+        // A page may be empty and yet not be the last.
+        token = page.next_token.filter(|token| !token.is_empty());
+        match &token {
+            None => return Ok(instances.into_values().collect()),
+            Some(token) if seen.insert(token.clone()) => {}
+            Some(_) => {
+                return Err(BackendError::Unknown("could not list instances: EC2 repeats a page".into()));
+            }
+        }
+    }
+}
+
+pub fn read(instance: &types::Instance) -> Instance {
+    let state = match instance.state().and_then(|state| state.name()) {
+        Some(InstanceStateName::Running) => InstanceState::Running,
+        // EC2's `stopping` leads to `stopped`, from which the instance can start again.
+        Some(InstanceStateName::Stopping | InstanceStateName::Stopped) => InstanceState::Stopped,
+        Some(InstanceStateName::ShuttingDown) => InstanceState::Stopping,
+        Some(InstanceStateName::Terminated) => InstanceState::Ended,
+        _ => InstanceState::Starting,
+    };
+    let has_reason = !matches!(state, InstanceState::Running | InstanceState::Starting);
+    let reason = instance.state_reason().and_then(|reason| reason.message()).filter(|_| has_reason);
+    Instance {
+        backend_id: instance.instance_id().map(Into::into),
+        marks: Marks::from_labels(|key| tag(instance, key)),
+        state,
+        detail: reason.unwrap_or_default().to_owned(),
+        launched_at: first_launch(instance),
+        ip: instance.private_ip_address().or(instance.ipv6_address()).map(Into::into),
+        port: None,
+        placement: Placement {
+            machine_type: instance.instance_type().map(|name| name.as_str().into()),
+            subnet: instance.subnet_id.clone(),
+        },
+    }
+}
+
+/// The launch time is that of the latest start. The primary interface has been attached since the first.
+fn first_launch(instance: &types::Instance) -> Timestamp {
+    let attachments = instance.network_interfaces().iter().filter_map(|interface| interface.attachment());
+    let attached = attachments.filter(|it| it.device_index == Some(0)).filter_map(|it| it.attach_time());
+    let times =
+        attached.chain(instance.launch_time()).filter_map(|time| time.to_millis().ok()?.try_into().ok());
+    Timestamp(times.min().unwrap_or(0))
+}
+
+fn tag<'a>(instance: &'a types::Instance, key: &str) -> Option<&'a str> {
+    instance.tags().iter().find(|tag| tag.key() == Some(key))?.value()
+}
+
+pub fn tags(labels: Labels) -> Vec<Tag> {
+    labels.into_iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect()
+}

@@ -1,0 +1,179 @@
+//! Launching one instance, however often the call is repeated.
+//!
+//! A launch ends with an instance or with a refusal, after which the caller may try another subnet,
+//! where the same token would launch a second instance. So a refusal is passed on only once no
+//! earlier call with the token can have made anything.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use aws_sdk_ec2::config::retry::RetryConfig;
+use aws_sdk_ec2::operation::run_instances::builders::RunInstancesFluentBuilder;
+use aws_sdk_ec2::types::{
+    BlockDeviceMapping, EbsBlockDevice, IamInstanceProfileSpecification, InstanceMarketOptionsRequest,
+    InstanceType, MarketType, ResourceType, TagSpecification,
+};
+use aws_sdk_ec2::{Client, Config};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use parking_lot::Mutex;
+use reeve_model::ports::backend::{BackendError, Instance, Launch, Marks, Offer};
+use sha2::{Digest, Sha256};
+
+use crate::catalog::Catalog;
+use crate::failure::{Attempt, Kind};
+use crate::instances::{self, NAME_TAG};
+use crate::spec::Spec;
+
+/// When a doubt is forgotten, if its launch was never asked for again.
+const DOUBT_MEMORY: Duration = Duration::from_secs(3600);
+
+pub struct Launcher {
+    visibility_delay: Duration,
+    /// By token: when the last call was made that may have launched an instance.
+    doubts: Mutex<HashMap<String, Instant>>,
+}
+
+/// What an answer without an instance says about earlier calls with the same token.
+enum Earlier {
+    /// EC2 has looked at the token, and no instance lives under it.
+    Settled,
+    /// Nothing: the request may have been refused before EC2 came to the token.
+    Untold,
+    /// There was one, with other parameters.
+    Differed,
+}
+
+impl Launcher {
+    pub fn new(visibility_delay: Duration) -> Self {
+        Self { visibility_delay, doubts: Mutex::default() }
+    }
+
+    pub async fn launch(
+        &self,
+        client: &Client,
+        catalog: &Catalog,
+        launch: &Launch,
+    ) -> Result<Instance, BackendError> {
+        let token = client_token(&launch.marks);
+        let (refusal, earlier) = match request(client, catalog, launch).await {
+            Ok(request) => match self.send(request, &token, launch).await? {
+                Ok(instance) => return Ok(instance),
+                Err(refused) => refused,
+            },
+            Err(unknown @ BackendError::Unknown(_)) => return Err(unknown),
+            Err(refusal) => (refusal, Earlier::Untold),
+        };
+        let in_doubt = |why: String| BackendError::Unknown(format!("{refusal}; {why}"));
+        if let Some(instance) =
+            instances::by_token(client, &token).await.map_err(|error| in_doubt(error.to_string()))?
+        {
+            return Ok(instance);
+        }
+        let doubt = match earlier {
+            Earlier::Settled => None,
+            Earlier::Untold => self.doubts.lock().get(&token).copied(),
+            Earlier::Differed => Some(*self.doubts.lock().entry(token).or_insert_with(Instant::now)),
+        };
+        match doubt.is_some_and(|since| since.elapsed() < self.visibility_delay) {
+            true => Err(in_doubt(
+                "an earlier attempt may have launched an instance that EC2 does not show yet".into(),
+            )),
+            false => Err(refusal),
+        }
+    }
+
+    /// The outer error is an unknown outcome, the inner one a refusal of this call.
+    async fn send(
+        &self,
+        request: RunInstancesFluentBuilder,
+        token: &str,
+        launch: &Launch,
+    ) -> Result<Result<Instance, (BackendError, Earlier)>, BackendError> {
+        // Noted beforehand, because the caller may stop waiting.
+        self.doubts.lock().retain(|_, since| since.elapsed() < DOUBT_MEMORY);
+        let doubt_before = self.doubts.lock().insert(token.to_owned(), Instant::now());
+        // The SDK would retry a lack of capacity, and each try counts against the account's rate.
+        let once = Config::builder().retry_config(RetryConfig::disabled());
+        let answer = request.client_token(token).customize().config_override(once).send().await;
+        let failure = match answer.attempt(format!("launch {}", launch.marks.machine)) {
+            Ok(reply) => {
+                let instance = reply.instances().first().map(instances::read);
+                let instance =
+                    instance.ok_or_else(|| BackendError::Unknown("EC2 named no instance".into()))?;
+                // The reply may leave out the tags, which come into being with the instance.
+                return Ok(Ok(Instance { marks: Some(launch.marks.clone()), ..instance }));
+            }
+            Err(failure) => failure,
+        };
+        if failure.kind != Kind::Uncertain {
+            let mut doubts = self.doubts.lock();
+            doubts.remove(token);
+            doubts.extend(doubt_before.map(|since| (token.to_owned(), since)));
+        }
+        let message = launch.values.redact(&failure.to_string());
+        Ok(Err(match (failure.kind, failure.code.as_str()) {
+            (Kind::Uncertain | Kind::Throttled, _) => return Err(BackendError::Unknown(message)),
+            (Kind::NoRoom, _) => (BackendError::NoCapacity(message), Earlier::Settled),
+            // The limit may have been reached by this very launch.
+            (Kind::LocalLimit, _) => (BackendError::NoCapacity(message), Earlier::Untold),
+            (_, "IdempotentInstanceTerminated") => (BackendError::Refused(message), Earlier::Settled),
+            (_, "IdempotentParameterMismatch") => (BackendError::Refused(message), Earlier::Differed),
+            (Kind::Rejected, _) => (BackendError::Refused(message), Earlier::Untold),
+        }))
+    }
+}
+
+/// The same on every host, and exactly the 64 characters that EC2 allows.
+fn client_token(marks: &Marks) -> String {
+    hex::encode(Sha256::digest(format!("{}/{}", marks.store, marks.machine)))
+}
+
+/// The same launch always gives the same request.
+async fn request(
+    client: &Client,
+    catalog: &Catalog,
+    launch: &Launch,
+) -> Result<RunInstancesFluentBuilder, BackendError> {
+    let spec = Spec::render(&launch.machine, &launch.values)?;
+    let disk = match spec.disk_gibibytes {
+        Some(size) => {
+            let mapping =
+                BlockDeviceMapping::builder().device_name(catalog.root_device(client, &spec).await?);
+            Some(vec![mapping.ebs(EbsBlockDevice::builder().volume_size(size).build()).build()])
+        }
+        None => None,
+    };
+    let mut labels = spec.tags.clone();
+    labels.entry(NAME_TAG.to_owned()).or_insert_with(|| launch.marks.machine.to_string());
+    labels.extend(launch.marks.to_labels());
+    let tags = [ResourceType::Instance, ResourceType::Volume].map(|resource| {
+        TagSpecification::builder()
+            .resource_type(resource)
+            .set_tags(Some(instances::tags(labels.clone())))
+            .build()
+    });
+    let profile = spec.instance_profile.as_ref().map(|profile| {
+        let builder = IamInstanceProfileSpecification::builder();
+        if profile.starts_with("arn:") { builder.arn(profile) } else { builder.name(profile) }.build()
+    });
+    let placed_type = launch.placement.machine_type.as_ref().map(|name| name.as_str());
+    let instance_type =
+        placed_type.filter(|name| *name != Offer::DEFAULT_TYPE).or(spec.types.first().map(String::as_str));
+    // By default a Spot request is for one instance, which is terminated when it is interrupted.
+    let spot = InstanceMarketOptionsRequest::builder().market_type(MarketType::Spot).build();
+    Ok(client
+        .run_instances()
+        .min_count(1)
+        .max_count(1)
+        .set_launch_template(spec.launch_template())
+        .set_instance_type(instance_type.map(InstanceType::from))
+        .set_subnet_id(launch.placement.subnet.as_ref().or(spec.subnets.first()).cloned())
+        .set_image_id(spec.image)
+        .set_security_group_ids(Some(spec.security_groups).filter(|groups| !groups.is_empty()))
+        .set_iam_instance_profile(profile)
+        .set_block_device_mappings(disk)
+        .set_user_data(spec.user_data.map(|data| BASE64_STANDARD.encode(data)))
+        .set_instance_market_options(spec.spot.then_some(spot))
+        .set_tag_specifications(Some(tags.into())))
+}

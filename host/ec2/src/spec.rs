@@ -1,0 +1,148 @@
+//! The `[machine]` table of an instance.
+
+use aws_sdk_ec2::types::LaunchTemplateSpecification;
+use reeve_model::input::{from_table, parse_size};
+use reeve_model::placeholders::{Values, names_in_json};
+use reeve_model::ports::backend::{BackendError, RESERVED_PREFIX};
+use reeve_model::{Labels, Table};
+use serde::Deserialize;
+
+/// Before encoding.
+const MAX_USER_DATA: usize = 16 * 1024;
+
+/// EC2's 50, less the six marks and `Name`.
+const MAX_TAGS: usize = 43;
+const MAX_TAG_KEY: usize = 127;
+const MAX_TAG_VALUE: usize = 256;
+
+/// The keys that may hold placeholders. The others are checked, and chosen among, before a launch.
+const RENDERED: [&str; 2] = ["user_data", "tags"];
+
+const GIB: u64 = 1 << 30;
+
+/// A checked table.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Spec {
+    pub image: Option<String>,
+    #[serde(default)]
+    pub types: Vec<String>,
+    #[serde(default)]
+    pub subnets: Vec<String>,
+    #[serde(default)]
+    pub security_groups: Vec<String>,
+    pub instance_profile: Option<String>,
+    launch_template: Option<String>,
+    disk_size: Option<String>,
+    /// `disk_size`, rounded up.
+    #[serde(skip)]
+    pub disk_gibibytes: Option<i32>,
+    pub user_data: Option<String>,
+    #[serde(default)]
+    pub tags: Labels,
+    #[serde(default)]
+    pub spot: bool,
+}
+
+pub fn invalid(key: impl Into<String>, message: impl ToString) -> BackendError {
+    BackendError::Invalid { key: Some(key.into()), message: message.to_string() }
+}
+
+impl Spec {
+    /// Reads a table whose placeholders have no values yet. They count as empty, so that only what
+    /// is surely too long is refused.
+    pub fn preview(machine: &Table) -> Result<Self, BackendError> {
+        let mut values = Values::default();
+        machine.values().flat_map(names_in_json).for_each(|name| values.set(name, ""));
+        Self::render(machine, &values)
+    }
+
+    pub fn render(machine: &Table, values: &Values) -> Result<Self, BackendError> {
+        let mut rendered = Table::new();
+        for (key, value) in machine {
+            let names = names_in_json(value);
+            if let Some(name) = names.iter().find(|name| matches!(**name, "ip" | "port")) {
+                return Err(invalid(
+                    key,
+                    format!("{{{{reeve.{name}}}}} is not known before an instance is launched"),
+                ));
+            }
+            if !names.is_empty() && !RENDERED.contains(&key.as_str()) {
+                return Err(invalid(key, "only `user_data` and `tags` can hold placeholders"));
+            }
+            rendered.insert(key.clone(), values.render_json(value).map_err(|error| invalid(key, error))?);
+        }
+        let mut spec: Self = from_table(&rendered)?;
+        spec.disk_gibibytes = spec.disk_size.as_deref().map(gibibytes).transpose()?;
+        spec.check_names()?;
+        spec.check_tags()?;
+        if let Some(size) = spec.user_data.as_ref().map(String::len).filter(|size| *size > MAX_USER_DATA) {
+            let message = format!(
+                "the user data is {size} bytes, and EC2 takes {MAX_USER_DATA}: have it download the rest"
+            );
+            return Err(invalid("user_data", message));
+        }
+        Ok(spec)
+    }
+
+    /// Reads `NAME` or `ID`, with an optional `:VERSION`.
+    pub fn launch_template(&self) -> Option<LaunchTemplateSpecification> {
+        let text = self.launch_template.as_deref()?;
+        let (template, version) = text.split_once(':').unwrap_or((text, "$Default"));
+        let builder = LaunchTemplateSpecification::builder().version(version);
+        Some(match template.starts_with("lt-") {
+            true => builder.launch_template_id(template).build(),
+            false => builder.launch_template_name(template).build(),
+        })
+    }
+
+    fn check_names(&self) -> Result<(), BackendError> {
+        for (key, is_missing) in [("image", self.image.is_none()), ("types", self.types.is_empty())] {
+            if is_missing && self.launch_template.is_none() {
+                return Err(invalid(key, format!("an instance needs `{key}`, or a `launch_template`")));
+            }
+        }
+        for (key, ids, prefix) in [
+            ("image", self.image.as_slice(), "ami-"),
+            ("subnets", &self.subnets, "subnet-"),
+            ("security_groups", &self.security_groups, "sg-"),
+        ] {
+            if let Some(id) = ids.iter().find(|id| !id.starts_with(prefix)) {
+                return Err(invalid(
+                    key,
+                    format!("{id:?} is not an id: give the one that starts with `{prefix}`"),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_tags(&self) -> Result<(), BackendError> {
+        if self.tags.len() > MAX_TAGS {
+            return Err(invalid("tags", format!("there is room for {MAX_TAGS} tags beside Reeve's own")));
+        }
+        for (key, value) in &self.tags {
+            let reserved =
+                [RESERVED_PREFIX, "aws:"].into_iter().find(|prefix| key.to_lowercase().starts_with(prefix));
+            let problem = match reserved {
+                Some(prefix) => format!("is reserved, like all that start with `{prefix}`"),
+                None if !(1..=MAX_TAG_KEY).contains(&key.chars().count()) => {
+                    format!("needs a key of 1 to {MAX_TAG_KEY} characters")
+                }
+                None if value.chars().count() > MAX_TAG_VALUE => {
+                    format!("has a value of more than {MAX_TAG_VALUE} characters")
+                }
+                None => continue,
+            };
+            return Err(invalid(format!("tags.{key}"), format!("the tag {key} {problem}")));
+        }
+        Ok(())
+    }
+}
+
+fn gibibytes(size: &str) -> Result<i32, BackendError> {
+    let bytes = parse_size(size).map_err(|message| invalid("disk_size", message))?;
+    let rounded = i32::try_from(bytes.div_ceil(GIB)).ok().filter(|_| bytes >= GIB);
+    rounded
+        .ok_or_else(|| invalid("disk_size", format!("{size:?} is not the size of a disk, such as \"40GiB\"")))
+}
