@@ -1,10 +1,12 @@
 //! An engine's events, across broken connections and restarts.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::time::Duration;
 
 use bollard::models::EventMessage;
 use bollard::query_parameters::EventsOptions;
+use futures::future::Either;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, future};
 
@@ -49,5 +51,12 @@ async fn subscribe(
     let events =
         engine.client("follow events").await?.events(Some(EventsOptions { since, until: None, filters }));
     let events = events.scan((), |(), event| future::ready(event.ok().map(Notice::Event)));
+    let mut events = Box::pin(events.fuse().peekable());
+    // The stream connects only when polled. Left until the reader comes back, that might be after
+    // a restart of the engine, which would then go unnoticed.
+    let round_trip = pin!(engine.call("follow events", async |docker| docker.ping().await));
+    if let Either::Right((answer, _)) = future::select(events.as_mut().peek(), round_trip).await {
+        answer?;
+    }
     Ok(stream::iter([Notice::Connected]).chain(events).boxed())
 }

@@ -70,8 +70,8 @@ impl Configs {
 
     pub async fn read(&self, name: &str) -> Result<Option<Config>, Failure> {
         // A listing, because only a manager that has looked gives an empty one, while anything on
-        // the way might answer 404.
-        Ok(self.matching(&[("names", name)]).await?.into_iter().find(|config| config.name == name))
+        // the way might answer 404. The filter matches by prefix.
+        Ok(self.matching(&[("name", name)]).await?.into_iter().find(|config| config.name == name))
     }
 
     /// The configs of a kind, and of those only the ones with `label`, given as `KEY=VALUE`.
