@@ -30,6 +30,31 @@ function answer(name, reply, lowered) {
   return { verdict: verdict.tag === "amend" ? { tag: "amend", val: lowered(verdict.val) } : verdict, notes };
 }
 
+/**
+ * The engine writes an uncaught error's whole stack to standard error, of which the host makes a
+ * one-line message. So the stack goes to the other stream, and a shallower error is thrown.
+ * @template {Record<string, (...parameters: never[]) => unknown>} Functions
+ * @param {Functions} functions
+ * @returns {Functions}
+ */
+function guarded(functions) {
+  const entries = Object.entries(functions).map(([name, call]) => {
+    /** @param {never[]} parameters */
+    const guard = (...parameters) => {
+      try {
+        return call(...parameters);
+      } catch (error) {
+        if (!(error instanceof Error)) throw error;
+        const frames = (error.stack ?? "").split("\n").filter((frame) => !/sdk\/js\/|initializer\.js/.test(frame));
+        console.log(`Stack, innermost first:\n${frames.map((frame) => `  ${frame}`).join("\n").trimEnd()}`);
+        throw new Error(String(error), { cause: error });
+      }
+    };
+    return [name, guard];
+  });
+  return Object.fromEntries(entries);
+}
+
 /** @type {(given: sdk.Policy) => Exports} */
 export function exportsOf(given) {
   const policy = {
@@ -44,7 +69,7 @@ export function exportsOf(given) {
   const settings = (text) => setting.table(policy.settings ?? {}).read(JSON.parse(text), "");
 
   return {
-    policy: {
+    policy: guarded({
       describe: () => ({
         version: policy.version ?? "0.1.0",
         description: policy.description ?? "",
@@ -66,9 +91,9 @@ export function exportsOf(given) {
           throw error instanceof SettingsError ? error.message : error;
         }
       },
-    },
+    }),
 
-    update: {
+    update: guarded({
       assess(context, record, checkpoint) {
         const reply = policy.assess(lift.disruption(context, record), settings(context.settings), checkpoint);
         const notes = lower.notes("assess", "Assessment", reply);
@@ -87,9 +112,9 @@ export function exportsOf(given) {
         }));
         return { progress: { tag: "pending", val: effects }, notes };
       },
-    },
+    }),
 
-    selfUpdate: {
+    selfUpdate: guarded({
       order(context, record, { queue, attributes, ...rest }) {
         const fleet = lift.fleet(context, record);
         // A copy, because the policy may sort the fleet's own list.
@@ -101,9 +126,9 @@ export function exportsOf(given) {
           attributes: lower.pairs(amended.attributes),
         }));
       },
-    },
+    }),
 
-    lifetime: {
+    lifetime: guarded({
       expire(context, record, { overdue, rotate, attributes }) {
         const fleet = lift.fleet(context, record);
         const machines = [...fleet.machines];
@@ -114,9 +139,9 @@ export function exportsOf(given) {
           attributes: lower.pairs(amended.attributes),
         }));
       },
-    },
+    }),
 
-    autoscale: {
+    autoscale: guarded({
       scale(context, record, { parking, attributes, ...rest }) {
         const proposal = {
           ...rest,
@@ -127,6 +152,6 @@ export function exportsOf(given) {
         const reply = policy.autoscale(lift.fleet(context, record), settings(context.settings), proposal);
         return answer("autoscale", reply, lower.scaling);
       },
-    },
+    }),
   };
 }

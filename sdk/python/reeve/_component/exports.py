@@ -6,6 +6,7 @@ import importlib
 import json
 import linecache
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -60,7 +61,8 @@ class _Call(AbstractContextManager[None]):
             stack = stack.tb_next
         # The host makes a one-line message of standard error, so the traceback goes to the other stream.
         *above, last = traceback.format_exception(type(error), error, stack)
-        print("".join(above), end="", flush=True)
+        # componentize-py mounts each folder of the import path under its number.
+        print(re.sub(r'(?<=File ")/\d+/', "", "".join(above)), end="", flush=True)
         print(last, end="", file=sys.stderr, flush=True)
         # Left to the runtime, its own panic would bury the traceback.
         os.abort()
