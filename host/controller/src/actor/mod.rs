@@ -1,0 +1,184 @@
+//! One task for each group. It alone changes the group: it gathers what has happened, has a pass
+//! planned, commits the result, and only then starts the work. Groups never wait for one another.
+
+mod execute;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use execute::Executor;
+use reeve_model::control::{Accepted, ControlError};
+use reeve_model::event::EventKind;
+use reeve_model::ids::GroupName;
+use reeve_model::ports::coordinator::StoreError;
+use reeve_model::spec::GroupSpec;
+use reeve_model::time::Moment;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::plan::{Observation, Order, Pass, Plan, Published};
+use crate::state::{Group, Head};
+use crate::store::GroupStore;
+use crate::term::Term;
+
+/// How long a group that cannot be read or planned is left before it is loaded again.
+const RELOAD_AFTER: Duration = Duration::from_secs(2);
+
+pub type Mailbox = mpsc::UnboundedSender<Input>;
+type Reply = oneshot::Sender<Result<Accepted, ControlError>>;
+
+pub enum Input {
+    Observation(Observation),
+    Order {
+        request: Option<String>,
+        order: Box<Order>,
+        reply: Reply,
+    },
+    /// Asks for a copy of the group as it is stored.
+    Copy(oneshot::Sender<Result<Group, ControlError>>),
+    /// The policies, the hosts or the Swarm have changed.
+    Wake,
+}
+
+pub struct Actor {
+    pub term: Arc<Term>,
+    pub name: GroupName,
+    pub mailbox: Mailbox,
+    pub inbox: mpsc::UnboundedReceiver<Input>,
+    /// The spec that the group is being created with, if it is not in the store.
+    pub founding: Option<GroupSpec>,
+}
+
+/// What has arrived since the last pass.
+#[derive(Default)]
+struct Arrivals {
+    observations: Vec<Observation>,
+    orders: Vec<(Option<String>, Box<Order>, Reply)>,
+}
+
+impl Actor {
+    pub async fn run(mut self) {
+        loop {
+            let problem = match self.manage().await {
+                Ok(()) => return self.term.forget_group(&self.name),
+                Err(StoreError::Fenced) => return,
+                // An earlier leader's last write landed after the group was read.
+                Err(StoreError::Conflict(_)) => continue,
+                Err(error) => {
+                    format!("group {} is not managed, and its machines are left alone: {error}", self.name)
+                }
+            };
+            self.term.report_group(&self.name, Err(problem.clone()));
+            let until = self.term.tasks.moment() + RELOAD_AFTER;
+            while let Some(Some(input)) = self.term.tasks.until(until, self.inbox.recv()).await {
+                match input {
+                    Input::Order { reply, .. } => {
+                        drop(reply.send(Err(ControlError::Refused(problem.clone()))))
+                    }
+                    Input::Copy(reply) => drop(reply.send(Err(ControlError::Refused(problem.clone())))),
+                    Input::Observation(_) | Input::Wake => {}
+                }
+            }
+        }
+    }
+
+    /// Loads the group and passes over it until it no longer exists.
+    async fn manage(&mut self) -> Result<(), StoreError> {
+        let term = self.term.clone();
+        let mut arrivals = Arrivals::default();
+        let (mut store, mut group) =
+            match (GroupStore::load(term.store.clone(), self.name.clone()).await?, self.founding.clone()) {
+                (Some((store, group, events)), _) => {
+                    term.events.recall(events);
+                    (store, group)
+                }
+                (None, Some(spec)) => (
+                    GroupStore::create(term.store.clone(), self.name.clone()).await?,
+                    Group::new(Head::new(spec)),
+                ),
+                (None, None) => return Ok(()),
+            };
+        self.founding = None;
+        let mut executor = Executor::new(term.clone(), &group.head.spec, self.mailbox.clone());
+        let mut wake_at = Some(term.tasks.moment());
+        self.gather(&mut arrivals, &group, wake_at).await;
+        // What was seen for an earlier load of the group is about calls that are over.
+        arrivals.observations.clear();
+        loop {
+            let (replies, plan, published);
+            (group, replies, plan, published) = self.pass(group, std::mem::take(&mut arrivals)).await?;
+            let Plan { actions, mut events, decisions, finished, .. } = plan;
+            let Some(published) = published else {
+                answer(replies);
+                return Ok(());
+            };
+            term.events.number(&mut events);
+            store.commit(&mut group, &events).await?;
+
+            executor.start(actions);
+            executor.follow(&group.head.spec, plan.wants_listing, plan.wants_reading, plan.claimed_tasks);
+            decisions.into_iter().for_each(|decision| term.ports.journal.record(decision));
+            term.events.publish(events);
+            term.report_group(&self.name, Ok(published));
+            answer(replies);
+            if finished {
+                store.delete().await?;
+                return term
+                    .announce(EventKind::Destroyed, Some(self.name.clone()), "the group is gone".into())
+                    .await;
+            }
+            store.tidy(&group).await?;
+            wake_at = plan.wake_at;
+            self.gather(&mut arrivals, &group, wake_at).await;
+        }
+    }
+
+    /// Waits for a reason to pass, and takes all that has arrived, so that wake-ups merge.
+    async fn gather(&mut self, arrivals: &mut Arrivals, group: &Group, wake_at: Option<Moment>) {
+        let mut woken = false;
+        loop {
+            let input = match wake_at {
+                _ if woken => self.inbox.try_recv().ok(),
+                Some(moment) => self.term.tasks.until(moment, self.inbox.recv()).await.flatten(),
+                None => self.inbox.recv().await,
+            };
+            match input {
+                None => return,
+                Some(Input::Copy(reply)) => {
+                    let _ = reply.send(Ok(group.clone()));
+                    continue;
+                }
+                Some(Input::Observation(observation)) => arrivals.observations.push(observation),
+                Some(Input::Order { request, order, reply }) => arrivals.orders.push((request, order, reply)),
+                Some(Input::Wake) => {}
+            }
+            woken = true;
+        }
+    }
+
+    /// Plans away from the async tasks, as a policy may take its whole timeout. Nothing is
+    /// published for a group that no command has brought into being.
+    async fn pass(&self, mut group: Group, arrivals: Arrivals) -> Result<Passed, StoreError> {
+        let world = self.term.surroundings(&self.name);
+        let runtime = self.term.ports.runtime.clone();
+        let planned = self.term.tasks.blocking(move || {
+            let mut pass = Pass::new(&mut group, &world, runtime.now(), runtime.random());
+            let carry_out =
+                |(request, order, reply): (_, Box<Order>, _)| (reply, pass.carry_out(request, *order));
+            let replies = arrivals.orders.into_iter().map(carry_out).collect();
+            let (plan, published) = if pass.exists() {
+                pass.run(arrivals.observations)
+            } else {
+                return (group, replies, Plan::default(), None);
+            };
+            (group, replies, plan, Some(published))
+        });
+        planned.await.ok_or_else(|| StoreError::Unavailable("a pass failed, which is a bug in Reeve".into()))
+    }
+}
+
+type Replies = Vec<(Reply, Result<Accepted, ControlError>)>;
+type Passed = (Group, Replies, Plan, Option<Published>);
+
+fn answer(replies: Replies) {
+    replies.into_iter().for_each(|(reply, result)| drop(reply.send(result)));
+}

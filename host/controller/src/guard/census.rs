@@ -1,0 +1,110 @@
+//! The counts that the guard judges by.
+
+use std::ops::{AddAssign, SubAssign};
+
+use reeve_model::policy::Reason;
+
+use crate::state::{Entry, Method, Stage, Step};
+
+macro_rules! census {
+    ($($(#[$doc:meta])* $field:ident,)*) => {
+        /// How many of a group's machines are in each condition.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct Census {
+            $($(#[$doc])* pub $field: u32,)*
+        }
+
+        impl AddAssign for Census {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$field += other.$field;)*
+            }
+        }
+
+        impl SubAssign for Census {
+            fn sub_assign(&mut self, other: Self) {
+                $(self.$field = self.$field.saturating_sub(other.$field);)*
+            }
+        }
+    };
+}
+
+census! {
+    /// Not retired.
+    live,
+    /// Live, and not being replaced or removed. Launches in flight are among them.
+    staying,
+    /// Staying, or being replaced and not yet terminated. `max_surge` limits these.
+    occupying,
+    /// Live, and not yet started.
+    launching,
+    /// Live and ready.
+    ready,
+    /// Ready and verified.
+    in_service,
+    /// In service, and not taken out by a disruption. `max_unavailable` keeps these up.
+    available,
+    /// Live, with a disruption.
+    disrupted,
+    /// Taken out by a disruption.
+    out,
+    /// Staying, and neither verified nor unhealthy yet.
+    proving,
+    /// Unhealthy, or on the way there after having been verified.
+    ailing,
+    /// Being replaced for being unhealthy.
+    repairs,
+    /// Retired, and possibly still running.
+    leaving,
+}
+
+impl Census {
+    /// What one machine adds to the counts.
+    pub fn of(machine: &Entry) -> Self {
+        let seen = &machine.seen;
+        if let Some(retirement) = &machine.retired {
+            let running = seen.ended.is_none() && !retirement.lost;
+            let replaced_for = retirement.replaced_for.filter(|_| running && !retirement.terminated);
+            return Self {
+                occupying: replaced_for.is_some().into(),
+                repairs: (replaced_for == Some(Reason::Unhealthy)).into(),
+                leaving: running.into(),
+                ..Self::default()
+            };
+        }
+        let disruption = machine.disruption.as_deref();
+        let out = disruption.is_some_and(|it| it.step != Step::Surge);
+        let in_service = machine.verified && seen.is_ready();
+        Self {
+            live: 1,
+            staying: machine.is_staying().into(),
+            occupying: disruption.is_none_or(|it| it.method != Method::Remove).into(),
+            launching: (machine.stage != Stage::Started).into(),
+            ready: seen.is_ready().into(),
+            in_service: in_service.into(),
+            available: (in_service && !out && !machine.dirty).into(),
+            disrupted: disruption.is_some().into(),
+            out: out.into(),
+            proving: (machine.is_staying() && !machine.verified && !seen.unhealthy).into(),
+            ailing: (seen.unhealthy || (machine.verified && seen.is_unready())).into(),
+            repairs: disruption.is_some_and(|it| it.reason == Reason::Unhealthy).into(),
+            leaving: 0,
+        }
+    }
+
+    pub fn take<'a>(machines: impl Iterator<Item = &'a Entry>) -> Self {
+        let mut census = Self::default();
+        machines.for_each(|machine| census += Self::of(machine));
+        census
+    }
+
+    /// The counts for all machines but one.
+    pub fn without(mut self, machine: &Entry) -> Self {
+        self -= Self::of(machine);
+        self
+    }
+
+    /// The live machines of which it is known how they turned out.
+    pub fn established(&self) -> u32 {
+        self.live.saturating_sub(self.proving)
+    }
+}

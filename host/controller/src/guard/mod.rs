@@ -1,0 +1,158 @@
+//! The guard: the rules that hold whatever the policies propose. Each verdict here is a pure
+//! function of counts and flags. The planner asks before each step that could do harm.
+
+mod budget;
+mod census;
+
+pub use budget::Budget;
+pub use census::Census;
+use reeve_model::spec::{GroupSpec, MAX_GROUP_SIZE};
+use reeve_model::words;
+
+use crate::state::{Disruption, Entry, Head, Method};
+
+words! {
+    /// The guard's rules, as `docs/architecture.md` lists them.
+    Rule {
+        /// Only this store's machines are touched, and only retired ones are collected.
+        Ownership = "ownership",
+        /// One budget covers all disruptions of a group.
+        Budget = "budget",
+        /// The target stays within its bounds, and launches in flight count as capacity.
+        Bounds = "bounds",
+        /// Members and managers go one at a time, and managers leave Raft first.
+        OneAtATime = "one-at-a-time",
+        /// A leader leaves its own machine alone.
+        OwnMachine = "own-machine",
+        /// A failed, partial or stale read is unknown, not empty.
+        UnknownReads = "unknown-reads",
+        /// Protected machines stay, and scale-in takes no node that has work.
+        Protection = "protection",
+    }
+}
+
+/// Why a step may not be taken now.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("the budget needs {floor} other machines available, and there are {available}")]
+    Floor { floor: u32, available: u32 },
+    #[error("machines are updated in place one at a time while max_unavailable is 0")]
+    OneInPlace,
+    #[error("members and managers go one at a time, and only while all the others are ready")]
+    OneAtATime,
+    #[error("more than half of the group is unhealthy, so repair goes one machine at a time")]
+    MassFailure,
+    #[error("it is protected")]
+    Protected,
+}
+
+/// The guard, as it applies to one group in one pass.
+#[derive(Clone, Copy)]
+pub struct Guard {
+    pub budget: Budget,
+    one_at_a_time: bool,
+    without: Option<Rule>,
+}
+
+impl Guard {
+    pub fn new(head: &Head, without: Option<Rule>) -> Self {
+        let serial = !head.spec.members.is_empty() || head.spec.is_managers();
+        Self {
+            budget: Budget::new(&head.spec, head.target),
+            one_at_a_time: serial && without != Some(Rule::OneAtATime),
+            without,
+        }
+    }
+
+    pub fn enforces(&self, rule: Rule) -> bool {
+        self.without != Some(rule)
+    }
+
+    pub fn clamp(&self, spec: &GroupSpec, target: u32) -> u32 {
+        if self.enforces(Rule::Bounds) { spec.clamp(target) } else { target.min(MAX_GROUP_SIZE) }
+    }
+
+    /// How many machines a sized group may launch now, not counting successors.
+    pub fn launches(&self, census: &Census) -> u32 {
+        let uncounted = if self.enforces(Rule::Bounds) { 0 } else { census.launching.min(1) };
+        self.budget.launches(census) + uncounted
+    }
+
+    pub fn check_protection(&self, machine: &Entry) -> Result<(), Refusal> {
+        let stays = machine.protected && !machine.is_forced() && self.enforces(Rule::Protection);
+        if stays { Err(Refusal::Protected) } else { Ok(()) }
+    }
+
+    /// Whether a successor may be launched while the machine that it replaces serves on.
+    pub fn may_surge(&self, census: &Census) -> bool {
+        let alone = census.disrupted == 0 && census.leaving == 0;
+        self.enforces(Rule::Budget) && self.budget.has_surge_room(census) && (alone || !self.one_at_a_time)
+    }
+
+    /// Whether the repair of one more machine may begin.
+    pub fn check_repair(&self, census: &Census) -> Result<(), Refusal> {
+        // A repair is over when the machine that it led to has proved itself, or has failed too.
+        let busy = census.repairs > 0 || census.proving > 0;
+        if self.one_at_a_time && (busy || census.leaving > 0) {
+            return Err(Refusal::OneAtATime);
+        }
+        if self.enforces(Rule::Budget) && busy && census.ailing * 2 > census.established() {
+            return Err(Refusal::MassFailure);
+        }
+        Ok(())
+    }
+
+    /// Whether a machine may be taken out of service for a voluntary reason.
+    pub fn check_take(&self, census: &Census, machine: &Entry, method: Method) -> Result<(), Refusal> {
+        let others = census.without(machine);
+        if self.one_at_a_time && (others.out > 0 || others.leaving > 0) {
+            return Err(Refusal::OneAtATime);
+        }
+        if is_out_of_service(machine) {
+            return Ok(());
+        }
+        if method == Method::InPlace && self.budget.unavailable == 0 && self.enforces(Rule::Budget) {
+            if others.disrupted > 0 || others.proving > 0 {
+                return Err(Refusal::OneInPlace);
+            }
+            return self.check_rest(&others, 1);
+        }
+        self.check_rest(&others, self.budget.unavailable)
+    }
+
+    /// Whether a machine whose chain has finished may be retired. The chain may have taken hours,
+    /// so the others are looked at again.
+    pub fn check_retire(
+        &self,
+        census: &Census,
+        machine: &Entry,
+        disruption: &Disruption,
+    ) -> Result<(), Refusal> {
+        let others = census.without(machine);
+        if self.one_at_a_time && others.leaving > 0 {
+            return Err(Refusal::OneAtATime);
+        }
+        if disruption.free || is_out_of_service(machine) {
+            return Ok(());
+        }
+        self.check_rest(&others, self.budget.unavailable.max(disruption.allowance))
+    }
+
+    fn check_rest(&self, others: &Census, allowance: u32) -> Result<(), Refusal> {
+        let short = others.live + 1 < self.budget.target;
+        if self.one_at_a_time && (others.in_service < others.live || short) {
+            return Err(Refusal::OneAtATime);
+        }
+        let floor = self.budget.target.saturating_sub(allowance);
+        if self.enforces(Rule::Budget) && others.available < floor {
+            return Err(Refusal::Floor { floor, available: others.available });
+        }
+        Ok(())
+    }
+}
+
+/// Whether disrupting the machine takes nothing away. One that has only just turned unready does
+/// not count: if the leader's own probes failed, that would be every machine at once.
+pub fn is_out_of_service(machine: &Entry) -> bool {
+    machine.seen.unhealthy || (!machine.verified && machine.seen.is_unready())
+}

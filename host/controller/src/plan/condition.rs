@@ -1,0 +1,174 @@
+//! Judging each machine: ready, verified, unhealthy or lost.
+//!
+//! All timers here run on this leader's monotonic clock. A new leader starts them again, which
+//! can delay a repair but never hasten one.
+
+use std::mem::discriminant;
+use std::time::Duration;
+
+use reeve_model::event::EventKind;
+use reeve_model::ports::backend::InstanceState;
+use reeve_model::ports::local::Probe;
+use reeve_model::time::format_duration;
+
+use super::launch::YOUNG;
+use super::rollout::Mishap;
+use super::{Action, Lane, Pass, Work};
+use crate::guard::{Census, Rule};
+use crate::state::{Entry, Readiness, Retirement, Slot, Stage};
+
+/// Without a health check, running is ready. A command that exits at once is running for an
+/// instant too, so a machine must last this long before an old one is given up for it.
+const SHORTEST_PROOF: Duration = Duration::from_millis(250);
+
+impl Pass<'_> {
+    /// Retires the machines that have ended by themselves, and says whether there were any.
+    pub(super) fn find_lost(&mut self) -> bool {
+        let lost = self.group.machines.select(|machine| machine.is_live() && machine.seen.ended.is_some());
+        for &slot in &lost {
+            if !self.group.machines.has_room() {
+                break;
+            }
+            let sighting = self.machine(slot).seen.sighting.as_ref();
+            let detail = sighting.filter(|it| it.state == InstanceState::Ended && !it.detail.is_empty());
+            let cause = detail.map_or("its backend no longer has it", |it| &it.detail).to_owned();
+            self.event(EventKind::Lost, Some(slot), &cause);
+            self.machine_failed(slot, Mishap::Lost, &cause);
+            if self.machine(slot).is_staying() {
+                self.want_type_of(slot);
+            }
+            self.retire(slot, Retirement { lost: true, ..Retirement::default() });
+        }
+        !lost.is_empty()
+    }
+
+    pub(super) fn judge_machines(&mut self) {
+        let slots = self.group.machines.select(|_| true);
+        for &slot in &slots {
+            let own =
+                self.guard.enforces(Rule::OwnMachine) && self.runs_on(&self.world.host, self.machine(slot));
+            let readiness = self.readiness(self.machine(slot));
+            let now = self.now.moment;
+            let seen = self.seen(slot);
+            if discriminant(&readiness) != discriminant(&seen.readiness) {
+                seen.readiness_since = now;
+            }
+            (seen.own, seen.readiness, seen.due) = (own, readiness, None);
+        }
+        for slot in slots {
+            let machine = self.machine(slot);
+            if machine.is_live() && machine.stage == Stage::Started {
+                self.start_probe(slot);
+                self.judge(slot);
+            }
+        }
+        self.census = Census::take(self.group.machines.values());
+    }
+
+    fn readiness(&self, machine: &Entry) -> Readiness {
+        if machine.stage != Stage::Started {
+            return Readiness::Unready("it is being launched".into());
+        }
+        let Some(sighting) = &machine.seen.sighting else { return Readiness::default() };
+        let unready = |state: &str| match sighting.detail.as_str() {
+            "" => Readiness::Unready(format!("it is {state}")),
+            detail => Readiness::Unready(format!("it is {state}: {detail}")),
+        };
+        let health = match sighting.state {
+            _ if machine.seen.ended.is_some() => return unready("gone"),
+            InstanceState::Created | InstanceState::Starting => return unready("starting"),
+            InstanceState::Stopped => return unready("stopped"),
+            InstanceState::Stopping | InstanceState::Ended => return unready("shutting down"),
+            InstanceState::Running if self.group.health(&machine.revision).check.is_none() => {
+                Readiness::Ready
+            }
+            InstanceState::Running => machine.seen.probe.clone(),
+        };
+        match (health, self.node_readiness(machine)) {
+            (failed @ Readiness::Unready(_), _) | (failed, Readiness::Ready) | (_, failed) => failed,
+        }
+    }
+
+    fn judge(&mut self, slot: Slot) {
+        let machine = self.machine(slot);
+        match &machine.seen.readiness {
+            Readiness::Ready if machine.verified => self.seen(slot).unhealthy = false,
+            Readiness::Ready => self.verify(slot),
+            Readiness::Unready(_) if !machine.seen.unhealthy => self.time_out(slot),
+            Readiness::Unready(_) => {}
+            Readiness::Unknown(_) => self.seen(slot).unhealthy = false,
+        }
+    }
+
+    fn verify(&mut self, slot: Slot) {
+        let seen = self.seen(slot);
+        (seen.unhealthy, seen.was_ready) = (false, true);
+        if !self.group.machines.has_room() {
+            return;
+        }
+        let machine = self.machine(slot);
+        let health = self.group.health(&machine.revision);
+        let shortest = match self.backoff_of(machine) {
+            Some(backoff) if backoff.persistent => YOUNG,
+            _ if health.check.is_none() => SHORTEST_PROOF,
+            _ => Duration::ZERO,
+        };
+        let verified = self.has_come(machine.seen.readiness_since + health.stable_for.max(shortest));
+        self.edit(slot, |machine| (machine.served, machine.verified) = (true, verified));
+        if verified {
+            let revision = self.machine(slot).revision.clone();
+            self.event(EventKind::Ready, Some(slot), format!("ready at revision {revision}"));
+            self.group.head.stable.get_or_insert(revision);
+        }
+    }
+
+    /// Marks an unready machine unhealthy, once its time is up.
+    fn time_out(&mut self, slot: Slot) {
+        let machine = self.machine(slot);
+        // Its handlers may well have stopped what the check looks for.
+        if machine.disruption.as_ref().is_some_and(|it| it.touched && machine.dirty) {
+            return;
+        }
+        let (health, seen) = (self.group.health(&machine.revision), &machine.seen);
+        let to_start =
+            (!machine.verified).then_some((seen.proving_since, health.start_timeout, "was not ready within"));
+        let was_ready = machine.verified || seen.was_ready;
+        let to_recover =
+            was_ready.then_some((seen.readiness_since, health.unhealthy_after, "has been unready for"));
+        let limits = to_start.into_iter().chain(to_recover);
+        let Some((since, limit, words)) = limits.min_by_key(|(since, limit, _)| *since + *limit) else {
+            return;
+        };
+        let detail = seen.readiness.detail().unwrap_or_default().to_owned();
+        if self.has_come(since + limit) && self.group.machines.has_room() {
+            let cause = format!("it {words} {}: {detail}", format_duration(limit));
+            self.seen(slot).unhealthy = true;
+            self.event(EventKind::Unhealthy, Some(slot), &cause);
+            self.machine_failed(slot, Mishap::Unhealthy, &cause);
+        }
+    }
+
+    fn start_probe(&mut self, slot: Slot) {
+        let machine = self.machine(slot);
+        if machine.seen.probe_ticket.is_some() || machine.seen.state() != Some(InstanceState::Running) {
+            return;
+        }
+        let health = self.group.health(&machine.revision);
+        let Some(check) = health.check.clone() else { return };
+        let probe =
+            Probe { check, values: self.values(machine), interval: health.interval, timeout: health.timeout };
+        let ticket = self.group.memory.next_ticket;
+        self.group.memory.next_ticket += 1;
+        self.seen(slot).probe_ticket = Some(ticket);
+        self.work(slot, Work::Probe(ticket, probe));
+    }
+
+    /// Forgets what the probe has found. A machine that still needs one gets a new one.
+    pub(super) fn stop_probe(&mut self, slot: Slot) {
+        let seen = self.seen(slot);
+        seen.probe = Readiness::default();
+        if seen.probe_ticket.take().is_some() {
+            self.plan.actions.push(Action::Stop(slot, Lane::Probe));
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Saying how the group stands at the end of a pass, and what it waits on.
+
+use std::collections::BTreeMap;
+
+use reeve_model::ids::PolicyName;
+use reeve_model::policy::Reason;
+use reeve_model::status::{
+    DecisionSummary, DisruptionStatus, Failure, GroupStatus, HandlerStatus, MachineStatus, Phase,
+    RolloutEntry,
+};
+
+use super::snapshot::state_of;
+use super::{Pass, count_machines};
+use crate::state::{Entry, Method};
+
+/// What readers are given until the next pass. Ages are filled in when it is read.
+pub struct Published {
+    pub status: GroupStatus,
+    pub machines: Vec<MachineStatus>,
+    pub history: Vec<RolloutEntry>,
+    pub decisions: Vec<DecisionSummary>,
+    pub policy_errors: BTreeMap<PolicyName, String>,
+}
+
+/// The ways in which a group can be unfinished.
+#[derive(Default)]
+struct Unfinished {
+    updating: bool,
+    scaling: bool,
+}
+
+impl Pass<'_> {
+    pub(super) fn publish(&mut self) -> Published {
+        let unfinished = self.survey();
+        let converged = !unfinished.updating && !unfinished.scaling;
+        if converged && self.group.head.halt.is_none() {
+            self.complete_rollout();
+        }
+        self.prune_revisions();
+        self.share_labels();
+        let failure = self.standing_failure(converged);
+        let policy_errors = self.report_on_policies();
+        let phase = self.phase(&unfinished, failure.as_ref());
+
+        let mut waiting_on = self.notes.waiting.finish();
+        if phase == Phase::Steady {
+            waiting_on.drain(..).for_each(|line| self.warn(line));
+        } else if waiting_on.is_empty() {
+            waiting_on.push("the next pass".into());
+        }
+        let head = &self.group.head;
+        let status = GroupStatus {
+            name: head.spec.name.clone(),
+            backend: head.spec.backend,
+            mode: head.spec.mode,
+            generation: head.generation,
+            target: head.target,
+            min: head.spec.min,
+            max: head.spec.max,
+            revision: head.revision.clone(),
+            phase,
+            destroying: head.destroying,
+            total: self.group.machines.len() as u32,
+            ready: self.census.ready,
+            updated: self.group.machines.values().filter(|it| it.is_live() && !self.is_outdated(it)).count()
+                as u32,
+            waiting_on,
+            warnings: self.notes.warnings.finish(),
+            // Whoever waits for a failure wants its log too.
+            halted: failure.filter(|failure| failure.log.is_some()).map(without_empty_log),
+            undone: head.undone.clone().map(without_empty_log),
+            signals: self.signals(),
+            disruptions: self.group.machines.values().filter_map(disruption_status).collect(),
+            machines: Vec::new(),
+        };
+        Published {
+            status,
+            machines: self.group.machines.values().map(|machine| self.machine_status(machine)).collect(),
+            history: head.history.clone(),
+            decisions: self.group.memory.decisions.values().cloned().collect(),
+            policy_errors,
+        }
+    }
+
+    fn survey(&mut self) -> Unfinished {
+        let (head, memory) = (&self.group.head, &self.group.memory);
+        let mut unfinished = Unfinished::default();
+        let mut counted = self.census.staying;
+        for (slot, machine) in self.group.machines.iter() {
+            let exempt = self.notes.exempt == Some(slot);
+            let reason = machine
+                .disruption
+                .as_ref()
+                .map(|it| it.reason)
+                .or(machine.retired.as_ref().and_then(|it| it.replaced_for));
+            let reason = reason.or(machine.seen.due.filter(|_| !exempt));
+            let asked_for =
+                machine.is_live() && (self.needs_update(machine) || machine.requested.is_some()) && !exempt;
+            counted -= u32::from(exempt && machine.seen.due == Some(Reason::ScaleIn) && machine.is_staying());
+            unfinished.updating |= reason.map_or(asked_for, |reason| reason != Reason::ScaleIn);
+            let in_service = machine.verified && machine.seen.is_ready();
+            unfinished.scaling |= reason.is_some() || !machine.is_live() || !in_service;
+            if machine.is_live() && !in_service {
+                let detail = machine.seen.readiness.detail().unwrap_or("it has to stay ready for a while");
+                self.notes.waiting.push(|| format!("{}: {detail}", machine.id));
+            }
+        }
+        let missing = head.target.saturating_sub(counted).max(self.vacancies().len() as u32);
+        unfinished.scaling |= counted != head.target || missing > 0;
+        unfinished.scaling |= head.destroying || !memory.listed || !memory.strays.is_empty();
+        // Until the last machine is verified, the rollout is not over.
+        unfinished.updating |= unfinished.scaling && head.fallback().is_some() && head.halt.is_none();
+        if missing > 0 {
+            self.wait(format!("{} to launch", count_machines(missing)));
+        }
+        for shortage in self.group.head.shortages.clone() {
+            if self.shortage(&shortage.placement).is_some() {
+                let place =
+                    [shortage.placement.machine_type.map(|it| it.to_string()), shortage.placement.subnet];
+                let place = place.into_iter().flatten().collect::<Vec<_>>().join(" in ");
+                self.warn(format!("launches of {place} back off: {}", shortage.cause));
+            }
+        }
+        unfinished
+    }
+
+    /// The halt, or else the failure of launches that keep failing.
+    fn standing_failure(&self, converged: bool) -> Option<Failure> {
+        let head = &self.group.head;
+        let persistent = head.backoffs.values().find(|backoff| backoff.persistent && !converged);
+        head.halt.as_ref().or(persistent.map(|backoff| &backoff.last)).cloned()
+    }
+
+    fn report_on_policies(&mut self) -> BTreeMap<PolicyName, String> {
+        let errors: BTreeMap<_, _> =
+            self.roster().errors.iter().map(|((name, _), error)| (name.clone(), error.clone())).collect();
+        for (name, error) in &errors {
+            self.warn(format!("the last call of policy {name} failed: {error}"));
+        }
+        let named =
+            self.group.head.spec.policies.iter().filter(|(_, used)| used.enabled).map(|(name, _)| name);
+        for name in named.filter(|name| self.world.policies.get(name).is_none()) {
+            self.notes.warnings.push(|| format!("the group's file names policy {name}, which is not loaded"));
+        }
+        self.world.hold.iter().for_each(|hold| self.notes.warnings.push_once(hold.clone()));
+        for signal in self.signals() {
+            signal
+                .error
+                .iter()
+                .for_each(|error| self.warn(format!("signal {} cannot be read: {error}", signal.name)));
+        }
+        let overdue =
+            self.group.machines.values().filter(|it| it.seen.overdue && it.is_live()).count() as u32;
+        if overdue > 0 {
+            self.warn(format!("overdue: {}", count_machines(overdue)));
+        }
+        errors
+    }
+
+    fn phase(&mut self, unfinished: &Unfinished, failure: Option<&Failure>) -> Phase {
+        let head = &self.group.head;
+        let converged = !unfinished.updating && !unfinished.scaling;
+        let settled = self.census.proving == 0 && self.census.disrupted == 0 && self.census.leaving == 0;
+        let (phase, line) = match failure {
+            _ if head.destroying => return Phase::Scaling,
+            Some(failure) if head.halt.is_some() => (Phase::Blocked, format!("halted: {}", failure.cause)),
+            Some(failure) => (Phase::Blocked, format!("launches keep failing: {}", failure.cause)),
+            None if head.paused => {
+                (Phase::Paused, "the group is paused: `reeve rollout resume` ends that".into())
+            }
+            None if converged => return Phase::Steady,
+            None if self.is_observed() => return Phase::Paused,
+            None if self.notes.blocked => return Phase::Blocked,
+            None if self.notes.at_canary && settled && self.census.staying >= head.target => {
+                (Phase::Paused, "the canary is out: `reeve rollout promote` or `undo` decides".into())
+            }
+            None if unfinished.updating => return Phase::Updating,
+            None => return Phase::Scaling,
+        };
+        self.notes.waiting.lines.retain(|said| *said != line);
+        self.notes.waiting.lines.insert(0, line);
+        phase
+    }
+
+    fn machine_status(&self, machine: &Entry) -> MachineStatus {
+        let sighting = machine.seen.sighting.as_ref();
+        MachineStatus {
+            id: machine.id.clone(),
+            backend_id: machine.backend_id.clone(),
+            member: machine.member.clone(),
+            revision: machine.revision.clone(),
+            state: state_of(machine),
+            launched_at: machine.launched_at,
+            age_seconds: 0.0,
+            ip: sighting.and_then(|sighting| sighting.ip.clone()),
+            port: sighting.and_then(|sighting| sighting.port),
+            machine_type: machine.placement.machine_type.clone(),
+            node: machine.node.as_ref().map(|node| node.id.clone()),
+            labels: self.labels(machine),
+            protected: machine.protected,
+            dirty: machine.dirty,
+            overdue: machine.seen.overdue,
+            detail: machine.seen.readiness.detail().filter(|_| machine.is_live()).map(str::to_owned),
+        }
+    }
+}
+
+fn without_empty_log(failure: Failure) -> Failure {
+    Failure { log: failure.log.filter(|log| !log.is_empty()), ..failure }
+}
+
+fn disruption_status(machine: &Entry) -> Option<DisruptionStatus> {
+    let disruption = machine.disruption.as_ref()?;
+    let handlers = disruption.chain.iter().map(|link| HandlerStatus {
+        policy: link.policy.clone(),
+        serial: link.serial,
+        state: link.progress,
+        message: link.message.clone(),
+    });
+    Some(DisruptionStatus {
+        machine: machine.id.clone(),
+        reason: disruption.reason,
+        started_at: disruption.started_at,
+        in_place: disruption.method == Method::InPlace,
+        successor: disruption.successor.clone(),
+        handlers: handlers.collect(),
+    })
+}

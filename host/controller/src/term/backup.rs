@@ -1,0 +1,149 @@
+//! Backup and restore. A backup holds no coordinator's keys or versions, so it also moves a cluster
+//! from one coordinator to another.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use reeve_model::control::ControlError;
+use reeve_model::event::EventKind;
+use reeve_model::ids::{ClusterName, Revision, check_name};
+use reeve_model::ports::coordinator::StoreError;
+use reeve_model::template::Template;
+use reeve_model::time::{Moment, Timestamp};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::{Term, control_error};
+use crate::events::draft;
+use crate::state::{Duty, Group, Head, Machine, Seen, Slot, Stage};
+use crate::store::{CLUSTER_KEY, ClusterRecord, Envelope, FORMAT, GroupStore, Store, decode, encode};
+
+#[derive(Serialize, Deserialize)]
+struct Backup {
+    name: ClusterName,
+    taken_at: Timestamp,
+    cluster: ClusterRecord,
+    groups: Vec<GroupBackup>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct GroupBackup {
+    head: Head,
+    templates: BTreeMap<Revision, Arc<Template>>,
+    machines: Vec<Machine>,
+}
+
+/// A checked backup, ready to be written while no group runs.
+pub struct Restore {
+    cluster: ClusterRecord,
+    request: Option<String>,
+    groups: Vec<Group>,
+}
+
+impl Term {
+    pub async fn backup(self: &Arc<Self>) -> Result<Value, ControlError> {
+        let mut groups = Vec::new();
+        for name in self.loaded().await?.keys() {
+            let Group { head, templates, machines, .. } = self.copy_of(name).await?;
+            groups.push(GroupBackup {
+                head,
+                templates,
+                machines: machines.values().map(|it| Machine::clone(it)).collect(),
+            });
+        }
+        let cluster = ClusterRecord { events: Default::default(), ..self.cluster.lock().await.0.clone() };
+        let content = Backup {
+            name: self.host.settings.cluster.clone(),
+            taken_at: self.tasks.now().wall,
+            cluster,
+            groups,
+        };
+        Ok(json!(Envelope { format: FORMAT, content }))
+    }
+
+    pub(super) async fn restore(
+        &self,
+        request: Option<String>,
+        backup: &Value,
+    ) -> Result<String, ControlError> {
+        let invalid = |message: String| ControlError::Invalid { key: None, message };
+        let backup: Backup =
+            decode("the backup", &backup.to_string()).map_err(|error| invalid(error.to_string()))?;
+        let message = format!(
+            "restored the backup of {}; its groups are paused until `reeve rollout resume`",
+            backup.taken_at
+        );
+        let mut cluster = self.cluster.lock().await.0.clone();
+        if cluster.requests.contains(request.as_ref()) {
+            return Ok(message);
+        }
+        if backup.name != self.host.settings.cluster {
+            return Err(invalid(format!(
+                "the backup is of cluster {0}: start the hosts with --cluster {0}",
+                backup.name
+            )));
+        }
+        if backup.cluster.store != cluster.store && !self.loaded().await?.is_empty() {
+            let why = "the backup is of another store, and this one has groups whose machines would be orphaned: restore into an empty one";
+            return Err(ControlError::Refused(why.into()));
+        }
+        let groups = backup.groups.into_iter().map(revive).collect::<Result<_, _>>().map_err(invalid)?;
+        cluster.store = backup.cluster.store;
+        cluster.policies.extend(backup.cluster.policies);
+        cluster.released.extend(backup.cluster.released);
+        let mut event = [draft(EventKind::Operator, self.tasks.now().wall, message.clone())];
+        self.events.number(&mut event);
+        cluster.events.extend(event);
+
+        let (reply, written) = oneshot::channel();
+        let _ = self.restores.0.send((Restore { cluster, request, groups }, reply));
+        written.await.map_err(|_| ControlError::NotLeader)?.map_err(control_error)?;
+        Ok(message)
+    }
+}
+
+/// A group as it is restored: paused, and with nothing under way. What was being launched or
+/// terminated then has long since been, or will be found and taken back.
+fn revive(backup: GroupBackup) -> Result<Group, String> {
+    let GroupBackup { mut head, templates, machines } = backup;
+    check_name(head.spec.name.as_str())?;
+    let complete = head.revisions.contains_key(&head.revision)
+        && head.revisions.keys().all(|it| templates.contains_key(it));
+    let ids: BTreeSet<_> = machines.iter().map(|machine| &machine.id).collect();
+    if !complete || head.history.is_empty() || ids.len() < machines.len() {
+        return Err(format!("the backup is damaged: group {} does not hold together", head.spec.name));
+    }
+    if head.destroying {
+        (head.destroying, head.target) = (false, 0);
+    }
+    (head.paused, head.next_slot) = (true, Slot(0));
+    head.backoffs.clear();
+    head.wanted_types.clear();
+    head.former.clear();
+    let mut group = Group { templates, ..Group::new(head) };
+    for mut machine in
+        machines.into_iter().filter(|machine| machine.is_live() && machine.stage == Stage::Started)
+    {
+        (machine.disruption, machine.requested) = (None, None);
+        if let Some(node) = &mut machine.node {
+            (node.set_availability, node.set_duty, node.prepared) = (None, false, true);
+            node.duty = if node.duty == Duty::Parked { Duty::Parked } else { Duty::Active };
+        }
+        group.machines.insert(group.head.next_slot, machine, Seen::new(Moment::default()));
+        group.head.next_slot.0 += 1;
+    }
+    Ok(group)
+}
+
+impl Restore {
+    /// The store's id goes first, so that a restore which is cut short can be run again.
+    pub async fn write(mut self, store: &Store) -> Result<(), StoreError> {
+        let version = store.overwrite(CLUSTER_KEY, &encode(&self.cluster), None).await?;
+        for group in self.groups {
+            GroupStore::create(store.clone(), group.head.spec.name.clone()).await?.replace(group).await?;
+        }
+        self.cluster.requests.remember(self.request);
+        store.overwrite(CLUSTER_KEY, &encode(&self.cluster), Some(&version)).await.map(drop)
+    }
+}

@@ -1,0 +1,183 @@
+//! One listing of each backend for all groups, and the backend's events passed on to them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use reeve_model::ids::GroupName;
+use reeve_model::ports::backend::{BackendEvent, Instance, InstanceState};
+use reeve_model::spec::{BackendKind, GroupSpec};
+use reeve_model::time::Moment;
+
+use super::Term;
+use crate::actor::{Input, Mailbox};
+use crate::guard::Rule;
+use crate::plan::Observation;
+use crate::tasks::{Bell, tick};
+
+/// How often to list while a machine starts or stops, or listing fails.
+const EAGER_INTERVAL: Duration = Duration::from_secs(2);
+const LIST_TIMEOUT: Duration = Duration::from_secs(300);
+
+#[derive(Default)]
+pub struct Listings(Mutex<Inner>);
+
+#[derive(Default)]
+struct Inner {
+    groups: BTreeMap<GroupName, Subscriber>,
+    /// Rung when a backend's next listing may be due sooner than was thought.
+    bells: BTreeMap<BackendKind, Bell>,
+    /// Running machines with this cluster's name that no group was told of.
+    strangers: BTreeMap<BackendKind, Vec<Instance>>,
+}
+
+struct Subscriber {
+    backend: BackendKind,
+    mailbox: Mailbox,
+    eager: bool,
+    /// A listing has begun since it subscribed.
+    served: bool,
+}
+
+impl Listings {
+    /// Sends a group its part of each listing. A backend is first contacted here.
+    pub fn subscribe(&self, term: &Arc<Term>, spec: &GroupSpec, mailbox: &Mailbox, eager: bool) {
+        let mut inner = self.0.lock();
+        let subscriber =
+            || Subscriber { backend: spec.backend, mailbox: mailbox.clone(), eager, served: false };
+        let subscriber = inner.groups.entry(spec.name.clone()).or_insert_with(subscriber);
+        let sooner = !subscriber.served || (eager && !subscriber.eager);
+        subscriber.eager = eager;
+        let bell = inner.bells.entry(spec.backend).or_insert_with(|| {
+            let bell = Bell::default();
+            term.spawn(list(term.clone(), spec.backend, bell.clone()));
+            bell
+        });
+        if sooner {
+            bell.ring();
+        }
+    }
+
+    pub fn unsubscribe(&self, group: &GroupName) {
+        self.0.lock().groups.remove(group);
+    }
+
+    pub fn strangers(&self) -> Vec<Instance> {
+        self.0.lock().strangers.values().flatten().cloned().collect()
+    }
+
+    /// When to list next, after a listing that began at `last`.
+    fn due(&self, kind: BackendKind, last: Moment, interval: Duration) -> Moment {
+        let wait = |group: &Subscriber| match group {
+            Subscriber { served: false, .. } => Duration::ZERO,
+            Subscriber { eager: true, .. } => interval.min(EAGER_INTERVAL),
+            _ => interval,
+        };
+        last + self
+            .0
+            .lock()
+            .groups
+            .values()
+            .filter(|group| group.backend == kind)
+            .map(wait)
+            .min()
+            .unwrap_or(interval)
+    }
+
+    fn send(
+        &self,
+        kind: BackendKind,
+        only: Option<&GroupName>,
+        mut observation: impl FnMut(&GroupName) -> Option<Observation>,
+    ) {
+        let inner = self.0.lock();
+        let named = only.and_then(|name| inner.groups.get_key_value(name));
+        let all = inner.groups.iter().filter(|_| named.is_none());
+        for (name, group) in named.into_iter().chain(all).filter(|(_, group)| group.backend == kind) {
+            let _ = observation(name).map(|observation| group.mailbox.send(Input::Observation(observation)));
+        }
+    }
+}
+
+async fn list(term: Arc<Term>, kind: BackendKind, bell: Bell) {
+    let (listings, cluster) = (&term.listings, &term.host.settings.cluster);
+    let backend = term.backend(kind);
+    let relist = Bell::default();
+    let (mut rings, mut relists) = (bell.listen(), relist.listen());
+    if let Ok(backend) = &backend {
+        term.spawn(pass_on_events(term.clone(), kind, backend.events(cluster), relist.clone()));
+    }
+    loop {
+        let began = term.tasks.moment();
+        let mut parts: BTreeMap<GroupName, Vec<Instance>> = BTreeMap::new();
+        for (name, group) in listings.0.lock().groups.iter_mut().filter(|(_, group)| group.backend == kind) {
+            group.served = true;
+            parts.insert(name.clone(), Vec::new());
+        }
+        let listing = async {
+            term.act(LIST_TIMEOUT, backend.clone().map_err(|error| error.to_string())?.list(cluster))
+                .await?
+                .map_err(|error| error.to_string())
+        };
+        let mut interval = backend.as_ref().map_or(LIST_TIMEOUT, |backend| backend.poll_interval());
+        match listing.await {
+            Ok(instances) => {
+                let strangers = share_out(&term, instances, &mut parts);
+                listings.0.lock().strangers.insert(kind, strangers);
+                listings.send(kind, None, |name| Some(Observation::Listing(Ok(parts.remove(name)?), began)));
+            }
+            Err(error) => {
+                interval = interval.min(EAGER_INTERVAL);
+                listings.send(kind, None, |_| Some(Observation::Listing(Err(error.clone()), began)));
+            }
+        }
+        loop {
+            tokio::select! {
+                biased;
+                () = tick(&mut relists) => break,
+                () = tick(&mut rings) => {}
+                () = term.ports.runtime.sleep_until(listings.due(kind, began, interval)) => break,
+            }
+        }
+    }
+}
+
+/// Gives each group the machines with its marks, and returns the running ones that are left.
+fn share_out(
+    term: &Term,
+    instances: Vec<Instance>,
+    parts: &mut BTreeMap<GroupName, Vec<Instance>>,
+) -> Vec<Instance> {
+    let store = term.world.lock().store.clone();
+    let any_store = term.host.settings.without == Some(Rule::Ownership);
+    let mut strangers = Vec::new();
+    for instance in instances {
+        let ours = instance.marks.as_ref().filter(|marks| marks.store == store || any_store);
+        match ours.and_then(|marks| parts.get_mut(&marks.group)) {
+            Some(part) => part.push(instance),
+            None if !matches!(instance.state, InstanceState::Stopping | InstanceState::Ended) => {
+                strangers.push(instance)
+            }
+            None => {}
+        }
+    }
+    strangers
+}
+
+async fn pass_on_events(
+    term: Arc<Term>,
+    kind: BackendKind,
+    mut events: futures::stream::BoxStream<'static, BackendEvent>,
+    relist: Bell,
+) {
+    while let Some(event) = events.next().await {
+        match event {
+            BackendEvent::Relist => relist.ring(),
+            BackendEvent::Changed { backend_id, group } => {
+                term.listings.send(kind, group.as_ref(), |_| Some(Observation::Hint(backend_id.clone())));
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Reading the Swarm for all groups, and sharing out its pending tasks among them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use reeve_model::ids::GroupName;
+use reeve_model::ports::swarm::SwarmView;
+use reeve_model::spec::{GroupSpec, Mode};
+
+use super::Term;
+use crate::actor::{Input, Mailbox};
+use crate::plan::{NodeIndex, Reading};
+use crate::tasks::{Bell, tick};
+
+/// While no group autoscales or waits on a node, the Swarm is read this many times less often.
+const LEISURE: u32 = 4;
+/// The least time for which a reading can be relied on.
+const LIFETIME: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct SwarmFeed(Mutex<Inner>);
+
+#[derive(Default)]
+struct Inner {
+    groups: BTreeMap<GroupName, Subscriber>,
+    latest: Option<Result<Arc<Reading>, String>>,
+    /// Rung when a group subscribes. It exists once the reader runs.
+    bell: Option<Bell>,
+}
+
+struct Subscriber {
+    mailbox: Mailbox,
+    attentive: bool,
+    /// `None` unless the group autoscales.
+    tasks: Option<Claims>,
+}
+
+/// A pending task is offered to one group at a time, in the order of their names. It moves on when
+/// that group has passed over it, and stays with the group that claims it.
+#[derive(Default)]
+struct Claims {
+    /// What the pass that is running was offered.
+    offered: BTreeSet<String>,
+    passed_over: BTreeSet<String>,
+    claimed: BTreeSet<String>,
+}
+
+impl SwarmFeed {
+    /// Takes the result of a group's pass. Docker is first contacted here.
+    pub fn subscribe(
+        &self,
+        term: &Arc<Term>,
+        spec: &GroupSpec,
+        mailbox: &Mailbox,
+        attentive: bool,
+        claimed: Option<BTreeSet<String>>,
+    ) {
+        let mut inner = self.0.lock();
+        if spec.swarm.is_none() {
+            inner.groups.remove(&spec.name);
+            return;
+        }
+        let before = inner.groups.remove(&spec.name);
+        let is_new = before.is_none();
+        let mut handed_on = false;
+        let tasks = (spec.max.is_some() && spec.mode == Mode::Manage).then(|| {
+            let mut claims = before.and_then(|group| group.tasks).unwrap_or_default();
+            claims.claimed =
+                claimed.unwrap_or(claims.claimed).intersection(&claims.offered).cloned().collect();
+            // A task that has gone to a later group is no longer offered here, and stays passed over.
+            let elsewhere = claims.passed_over.iter().filter(|task| inner.is_pending(task));
+            let passed_over: BTreeSet<_> = claims
+                .offered
+                .iter()
+                .chain(elsewhere)
+                .filter(|task| !claims.claimed.contains(*task))
+                .cloned()
+                .collect();
+            handed_on = !passed_over.is_subset(&claims.passed_over);
+            Claims { passed_over, ..claims }
+        });
+        if handed_on {
+            inner.wake(|group| group.tasks.is_some());
+        }
+        inner.groups.insert(spec.name.clone(), Subscriber { mailbox: mailbox.clone(), attentive, tasks });
+        let bell = inner.bell.get_or_insert_with(|| {
+            let bell = Bell::default();
+            term.spawn(read(term.clone(), bell.clone()));
+            bell
+        });
+        if is_new {
+            bell.ring();
+            let _ = mailbox.send(Input::Wake);
+        }
+    }
+
+    pub fn unsubscribe(&self, group: &GroupName) {
+        let mut inner = self.0.lock();
+        inner.groups.remove(group);
+        inner.wake(|group| group.tasks.is_some());
+    }
+
+    /// The latest reading, and the pending tasks in it that a group may count.
+    pub fn offer(&self, name: &GroupName) -> (Option<Result<Arc<Reading>, String>>, BTreeSet<String>) {
+        let mut inner = self.0.lock();
+        let Some(group) = inner.groups.get(name) else { return (inner.latest.clone(), BTreeSet::new()) };
+        let is_offered = |task: &String| {
+            let mut others = inner
+                .groups
+                .iter()
+                .filter_map(|(other, it)| Some((other, it.tasks.as_ref().filter(|_| other != name)?)));
+            group.tasks.as_ref().is_none_or(|own| own.claimed.contains(task))
+                || others.all(|(other, claims)| {
+                    let undecided = claims.offered.contains(task) || other < name;
+                    claims.passed_over.contains(task) || !undecided
+                })
+        };
+        let pending = inner.latest.iter().flatten().flat_map(|reading| &reading.view.pending);
+        let offered: BTreeSet<_> = pending.map(|task| task.id.clone()).filter(is_offered).collect();
+        if let Some(claims) = inner.groups.get_mut(name).and_then(|group| group.tasks.as_mut()) {
+            claims.offered = offered.clone();
+        }
+        (inner.latest.clone(), offered)
+    }
+}
+
+impl Inner {
+    fn is_pending(&self, task: &str) -> bool {
+        self.latest.iter().flatten().any(|reading| reading.view.pending.iter().any(|it| it.id == task))
+    }
+
+    fn wake(&self, chosen: impl Fn(&Subscriber) -> bool) {
+        self.groups
+            .values()
+            .filter(|group| chosen(group))
+            .for_each(|group| drop(group.mailbox.send(Input::Wake)));
+    }
+
+    fn publish(
+        &mut self,
+        result: Result<SwarmView, String>,
+        began: reeve_model::time::Moment,
+        lifetime: Duration,
+    ) {
+        let before = self.latest.take();
+        let previous = before.as_ref().and_then(|before| before.as_ref().ok());
+        let same = previous.filter(|previous| result.as_ref() == Ok(&*previous.view));
+        let unchanged =
+            same.is_some() || matches!((&before, &result), (Some(Err(old)), Err(new)) if old == new);
+        self.latest = Some(result.map(|view| {
+            let (index, view) = match same {
+                Some(previous) => (previous.index.clone(), previous.view.clone()),
+                None => (Arc::new(NodeIndex::new(&view)), Arc::new(view)),
+            };
+            Arc::new(Reading { view, index, began, lifetime })
+        }));
+        self.wake(|group| !unchanged || group.attentive);
+    }
+}
+
+async fn read(term: Arc<Term>, bell: Bell) {
+    let poll = term.host.settings.swarm_poll;
+    let mut rings = bell.listen();
+    let _ = term
+        .edit_cluster(|cluster| {
+            cluster.uses_swarm = true;
+            Vec::new()
+        })
+        .await;
+    loop {
+        if term.swarm.0.lock().groups.is_empty() {
+            tick(&mut rings).await;
+            continue;
+        }
+        let began = term.tasks.moment();
+        let view = async {
+            // Without this, the leader might not know its own machine.
+            if term.host.identity().node.is_none() {
+                term.host.set_node(term.ports.swarm.own_node().await?);
+            }
+            term.ports.swarm.view().await
+        };
+        let result =
+            term.act(READ_TIMEOUT, view).await.and_then(|view| view.map_err(|error| error.to_string()));
+        term.swarm.0.lock().publish(result, began, LIFETIME.max(3 * LEISURE * poll));
+        for _ in 0..LEISURE {
+            term.tasks.sleep(poll).await;
+            if term.swarm.0.lock().groups.values().any(|group| group.attentive || group.tasks.is_some()) {
+                break;
+            }
+        }
+    }
+}
