@@ -2,6 +2,7 @@
 
 mod guests;
 pub mod docker;
+pub mod etcd;
 pub mod moto;
 mod require;
 pub mod swarm;
