@@ -1,0 +1,238 @@
+//! What the operator has asked of each group, and what has befallen the group since.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use reeve_model::control::{Accepted, Command, GroupCommand, MachineCommand};
+use reeve_model::ids::{BackendId, GroupName, MachineId, Revision};
+use reeve_model::policy::DisruptionSnapshot;
+use reeve_model::ports::swarm::{Availability, Voter};
+use reeve_model::spec::{GroupFile, GroupSpec, Role};
+use reeve_model::template::Template;
+
+use crate::world::{Machine, World};
+
+/// How long a controller may go on believing that a failed machine serves. It covers a poll, a
+/// slow reply and a freeze, one after another.
+const OLD_NEWS: Duration = Duration::from_secs(90);
+
+pub(crate) struct Charter {
+    pub spec: GroupSpec,
+    pub templates: BTreeMap<Revision, Template>,
+    /// The revision of the last `apply` or `undo`.
+    pub revision: Revision,
+    /// The size asked for, or `min` if a policy chooses.
+    pub target: u32,
+    /// The most machines that it may ever have been right to keep.
+    pub(super) highest: u32,
+    pub destroying: bool,
+    /// Whether there has ever been a reason to take away a machine that serves.
+    pub(super) has_cause: bool,
+    pub(super) updated_in_place: bool,
+    /// When its launches were lately refused.
+    pub(super) refusals: VecDeque<Duration>,
+    setbacks: Vec<Setback>,
+}
+
+/// A shortfall that is not the controller's doing: a failed machine, or a higher target.
+struct Setback {
+    machines: u32,
+    /// How long it may take the controller to notice.
+    unnoticed_for: Duration,
+    /// When the group was next at full strength.
+    made_up_at: Option<Duration>,
+}
+
+impl Charter {
+    pub fn is_autoscaled(&self) -> bool {
+        self.spec.max.is_some()
+    }
+
+    pub(super) fn surge(&self) -> u32 {
+        self.spec.disruption.max_surge.rounded_up(self.highest)
+    }
+
+    pub(super) fn unavailable(&self) -> u32 {
+        let asked = self.spec.disruption.max_unavailable.rounded_down(self.highest);
+        asked.max((self.surge() == 0 || self.updated_in_place).into())
+    }
+
+    /// How many machines may be missing by no fault of a disruption that began at `began`. It is
+    /// not called off for what happens later, and may have been admitted on old news.
+    pub(super) fn excused(&self, began: Duration) -> u32 {
+        let counts = |it: &&Setback| it.made_up_at.is_none_or(|at| at + it.unnoticed_for >= began);
+        self.setbacks.iter().filter(counts).map(|setback| setback.machines).sum()
+    }
+
+    fn set_target(&mut self, asked: u32) {
+        let target = if self.is_autoscaled() { self.spec.min } else { self.spec.clamp(asked) };
+        if target > self.target {
+            let machines = target - self.target;
+            self.setbacks.push(Setback { machines, unnoticed_for: Duration::ZERO, made_up_at: None });
+        }
+        self.has_cause |= target < self.target;
+        self.target = target;
+        self.highest = self.highest.max(self.spec.max.unwrap_or(target));
+    }
+
+    fn apply(&mut self, file: &GroupFile) {
+        self.spec = file.spec.clone();
+        self.revision = file.template.revision();
+        self.templates.insert(self.revision.clone(), file.template.clone());
+        self.has_cause |= self.templates.len() > 1 || self.is_autoscaled() || !self.spec.policies.is_empty();
+        self.destroying = false;
+        self.set_target(file.spec.size);
+    }
+
+    fn new(file: &GroupFile) -> Self {
+        let mut charter = Self {
+            spec: file.spec.clone(),
+            templates: BTreeMap::new(),
+            revision: Revision::default(),
+            target: 0,
+            highest: 0,
+            destroying: false,
+            has_cause: false,
+            updated_in_place: false,
+            refusals: VecDeque::new(),
+            setbacks: Vec::new(),
+        };
+        charter.apply(file);
+        charter
+    }
+}
+
+/// What a refused command must put back.
+pub(crate) struct Before(Option<(GroupSpec, Revision, u32)>);
+
+impl World {
+    pub(super) fn charter_of(&mut self, id: &BackendId) -> Option<&mut Charter> {
+        let group = self.machine(id)?.group()?.clone();
+        self.referee.charters.get_mut(&group)
+    }
+
+    /// A command counts from when it is sent, since the controller may act before it answers.
+    pub(crate) fn hear_command(&mut self, command: &Command) -> Before {
+        let mut before = Before(None);
+        match command {
+            Command::Group(name, command) => {
+                let charter = self.referee.charters.get_mut(name);
+                before.0 = charter.as_ref().map(|it| (it.spec.clone(), it.revision.clone(), it.target));
+                match (charter, command) {
+                    (None, GroupCommand::Apply(file) | GroupCommand::Bootstrap(file)) => {
+                        self.referee.charters.insert(name.clone(), Charter::new(file));
+                    }
+                    (Some(charter), GroupCommand::Apply(file)) => charter.apply(file),
+                    (Some(charter), GroupCommand::Scale(size)) => charter.set_target(*size),
+                    (Some(charter), GroupCommand::Destroy) => charter.destroying = true,
+                    (Some(charter), GroupCommand::Adopt(references)) => {
+                        charter.has_cause = true;
+                        for reference in references {
+                            self.machine_mut(&reference.as_str().into())
+                                .into_iter()
+                                .for_each(|it| it.ours = true);
+                        }
+                    }
+                    _ => {}
+                }
+            }
+            Command::Machine(machine, command) => self.hear_machine_command(machine, *command),
+            Command::Forget(_) | Command::StepDown | Command::Restore(_) => {}
+        }
+        before
+    }
+
+    fn hear_machine_command(&mut self, machine: &MachineId, command: MachineCommand) {
+        let Some(id) = self.cloud.marked(machine.as_str()).map(|it| it.id.clone()) else { return };
+        if let (MachineCommand::Replace { .. }, Some(charter)) = (command, self.charter_of(&id)) {
+            charter.has_cause = true;
+        }
+        if matches!(command, MachineCommand::Unprotect | MachineCommand::Replace { force: true }) {
+            self.machine_mut(&id).into_iter().for_each(|machine| machine.dossier.protected = false);
+        }
+    }
+
+    pub(crate) fn hear_answer(&mut self, command: &Command, before: Before, answer: Option<&Accepted>) {
+        match (command, answer, before.0) {
+            (Command::Group(name, _), None, None) => drop(self.referee.charters.remove(name)),
+            (Command::Group(name, _), None, Some((spec, revision, target))) => {
+                if let Some(charter) = self.referee.charters.get_mut(name) {
+                    (charter.spec, charter.revision) = (spec, revision);
+                    charter.set_target(target);
+                }
+            }
+            (Command::Group(name, GroupCommand::Undo), Some(Accepted { revision: Some(undone), .. }), _) => {
+                self.referee.charters.get_mut(name).into_iter().for_each(|it| it.revision = undone.clone());
+            }
+            // Protection that comes after a disruption has begun promises nothing.
+            (Command::Machine(machine, MachineCommand::Protect), Some(_), _) => {
+                let id = self.cloud.marked(machine.as_str()).map(|it| it.id.clone());
+                if let Some(Machine { dossier, .. }) = id.and_then(|id| self.machine_mut(&id)) {
+                    dossier.protected = dossier.assessed_at.is_none() && !dossier.condemned;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn overhear(&mut self, disruption: &DisruptionSnapshot) {
+        let now = self.now();
+        let Some(id) = &disruption.machine.backend_id else { return };
+        let Some(Machine { dossier, .. }) = self.machine_mut(id) else { return };
+        dossier.assessed_at.get_or_insert(now);
+        if dossier.reason.replace(disruption.reason) != Some(disruption.reason) {
+            self.note(format_args!("handlers are asked about {id}, for the reason {}", disruption.reason));
+        }
+    }
+
+    pub(crate) fn excuse_forgotten(&mut self, id: &BackendId) {
+        self.machine_mut(id).into_iter().for_each(|machine| machine.dossier.forgotten = true);
+        if let Some(charter) = self.charter_of(id) {
+            charter.has_cause = true;
+            charter.highest += 1;
+        }
+    }
+
+    /// Whether a machine does what its group is for.
+    pub fn is_serving(&self, machine: &Machine) -> bool {
+        let Some(charter) = machine.group().and_then(|group| self.referee.charters.get(group)) else {
+            return false;
+        };
+        let node = machine.node.as_ref().and_then(|node| self.swarm.node(node));
+        let joined = match charter.spec.swarm.as_ref().map(|swarm| swarm.role) {
+            None => true,
+            Some(Role::Worker) => node.is_some(),
+            Some(Role::Manager) => {
+                node.is_some_and(|it| it.spec.role == Role::Manager && it.voter == Some(Voter::Reachable))
+            }
+        };
+        let drained = node.is_none_or(|node| node.spec.availability == Availability::Drain);
+        let healthy = machine.healthy || charter.spec.health.check.is_none();
+        machine.ours && machine.is_running() && healthy && joined && !(machine.dossier.withdrawn && drained)
+    }
+
+    pub(super) fn serving(&self, group: &GroupName) -> u32 {
+        self.machines_of(group.as_str()).map(|machine| u32::from(machine.dossier.serving)).sum()
+    }
+
+    /// Takes note of a change to a machine or its node.
+    pub(crate) fn review(&mut self, id: &BackendId) {
+        let Some(machine) = self.machine(id).filter(|_| self.referee.judging) else { return };
+        let (Some(group), serving) = (machine.group().cloned(), self.is_serving(machine)) else { return };
+        let Some(Machine { dossier, .. }) = self.machine_mut(id) else { return };
+        let failed = std::mem::replace(&mut dossier.serving, serving) && !serving;
+        dossier.has_served |= serving;
+        dossier.has_failed |= failed;
+        dossier.withdrawn &= !serving;
+        let sick = failed && self.machine(id).is_some_and(Machine::is_running);
+        let (now, strength) = (self.now(), self.serving(&group));
+        let Some(charter) = self.referee.charters.get_mut(&group) else { return };
+        charter.has_cause |= sick;
+        if failed {
+            charter.setbacks.push(Setback { machines: 1, unnoticed_for: OLD_NEWS, made_up_at: None });
+        }
+        if strength >= charter.target {
+            charter.setbacks.iter_mut().for_each(|setback| _ = setback.made_up_at.get_or_insert(now));
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The invariants on launches: no twin, no overshoot, and no hammering of a backend that refuses.
+
+use std::time::Duration;
+
+use reeve_controller::Rule;
+use reeve_model::ids::BackendId;
+use reeve_model::ports::backend::{InstanceState, Marks};
+
+use crate::world::{Machine, World};
+
+/// A group may be refused this often in [`REFUSAL_WINDOW`] for each machine that it could have.
+/// With no backoff it would be refused a hundred times more.
+const REFUSALS_PER_MACHINE: usize = 20;
+const REFUSAL_WINDOW: Duration = Duration::from_secs(60);
+
+impl World {
+    pub(crate) fn judge_refusal(&mut self, marks: &Marks) {
+        let (now, referee) = (self.now(), &mut self.referee);
+        let Some(charter) = referee.charters.get_mut(&marks.group).filter(|_| referee.judging) else {
+            return;
+        };
+        referee.refused.insert(marks.machine.clone());
+        charter.refusals.retain(|at| *at + REFUSAL_WINDOW > now);
+        charter.refusals.push_back(now);
+        let count = charter.refusals.len();
+        if count > REFUSALS_PER_MACHINE * (charter.highest + charter.surge()) as usize {
+            self.breach(
+                Rule::Bounds,
+                format_args!("{} was refused {count} launches in a minute", marks.group),
+            );
+        }
+    }
+
+    /// No controller can stop a late copy of a call from making a machine that it has given up.
+    pub(crate) fn judge_creation(&mut self, id: &BackendId, repeated: bool) {
+        let marks = self.machine(id).and_then(Machine::marks);
+        let late = repeated || marks.is_some_and(|marks| self.referee.refused.contains(&marks.machine));
+        self.machine_mut(id).into_iter().for_each(|machine| machine.dossier.late = late);
+    }
+
+    /// Judges a machine that has just been set running.
+    pub(crate) fn judge_launch(&mut self, id: &BackendId) {
+        let Some(machine) = self.machine(id).filter(|it| self.referee.judging && !it.dossier.late) else {
+            return;
+        };
+        let Some(Marks { group, member, .. }) = machine.marks().cloned() else { return };
+        let Some(charter) = self.referee.charters.get(&group) else { return };
+        let peers = || self.machines_of(group.as_str()).filter(|peer| !peer.dossier.late);
+
+        let is_twin = |peer: &&Machine| {
+            let runs = !matches!(peer.instance.state, InstanceState::Created | InstanceState::Ended);
+            runs && peer.id != *id && member.is_some() && peer.marks().is_some_and(|it| it.member == member)
+        };
+        let twin = peers().find(is_twin).map(|twin| twin.id.clone());
+        if let Some(twin) = twin {
+            return self.breach(Rule::OneAtATime, format_args!("{id} and {twin} run as one member"));
+        }
+
+        // A machine that has failed or is on its way out is replaced outside the budget.
+        let counted = |peer: &&Machine| peer.is_live() && !peer.dossier.condemned && !peer.dossier.has_failed;
+        let count = peers().filter(counted).count();
+        let slow_start = peers().any(|peer| peer.dossier.assessed_at.is_some() && !peer.dossier.has_served);
+        let (ceiling, rule) = match charter.has_cause || slow_start {
+            _ if charter.is_autoscaled() => (charter.highest + charter.surge(), Rule::Bounds),
+            true => (charter.highest + charter.surge(), Rule::Budget),
+            false => (charter.highest, Rule::UnknownReads),
+        };
+        if count > ceiling as usize {
+            self.breach(
+                rule,
+                format_args!("{id} makes {count} machines in {group}, which may have {ceiling}"),
+            );
+        }
+    }
+}

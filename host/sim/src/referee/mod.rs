@@ -1,0 +1,101 @@
+//! Judges the controller by what the world shows, and never by its own status.
+//!
+//! The referee knows what the operator asked for (`charter`) and sees each act of a host as it is
+//! sent and as it lands (`deeds`, `launches`). Each check must hold for a correct controller, which
+//! acts on old news and whose calls arrive late; the allowances for that are named where they apply.
+
+mod charter;
+mod deeds;
+mod launches;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::time::Duration;
+
+use reeve_controller::Rule;
+use reeve_model::ids::{GroupName, MachineId};
+use reeve_model::policy::Reason;
+
+pub(crate) use charter::Charter;
+pub(crate) use deeds::Deed;
+
+use crate::world::World;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Invariant {
+    Guard(Rule),
+    /// Only the holder of the lease acts.
+    Lease,
+    /// A launch is in the store before the backend hears of it.
+    Intent,
+    /// Time passes.
+    Progress,
+    /// With no faults, the operator is answered and every group becomes what was asked for.
+    Convergence,
+    /// A converged cluster changes nothing.
+    Quiet,
+    /// No code panics.
+    NoPanic,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{invariant:?} is broken at {:.3} s: {evidence}", at.as_secs_f64())]
+pub struct Violation {
+    pub invariant: Invariant,
+    pub at: Duration,
+    pub evidence: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Referee {
+    /// Its checks read whole groups, so benchmarks do without them. It still notes what was asked.
+    judging: bool,
+    pub charters: BTreeMap<GroupName, Charter>,
+    /// The first one.
+    pub violation: Option<Violation>,
+    /// Launches that were refused, and that a copy of the call could still carry out.
+    refused: BTreeSet<MachineId>,
+}
+
+impl Referee {
+    pub fn new(judging: bool) -> Self {
+        Self { judging, ..Self::default() }
+    }
+}
+
+/// What the referee knows of one machine.
+#[derive(Default)]
+pub(crate) struct Dossier {
+    /// When handlers were first asked about it. No disruption of it was admitted before that.
+    assessed_at: Option<Duration>,
+    /// The reason that they were last given.
+    reason: Option<Reason>,
+    protected: bool,
+    /// It is healthy, in the Swarm if it should be, and not withdrawn.
+    serving: bool,
+    has_served: bool,
+    /// It has stopped serving by no act of the controller's.
+    has_failed: bool,
+    /// The controller has drained, demoted or terminated it.
+    withdrawn: bool,
+    /// A host has tried to terminate it.
+    condemned: bool,
+    /// A late copy of a call made it, after its launch was over.
+    late: bool,
+    /// It has this store's marks, and the store did not know it.
+    forgotten: bool,
+}
+
+impl World {
+    pub(crate) fn violate(&mut self, invariant: Invariant, evidence: fmt::Arguments<'_>) -> Violation {
+        let violation = Violation { invariant, at: self.now(), evidence: evidence.to_string() };
+        if self.referee.violation.is_none() {
+            self.note(format_args!("VIOLATION: {violation}"));
+        }
+        self.referee.violation.get_or_insert(violation).clone()
+    }
+
+    fn breach(&mut self, rule: Rule, evidence: fmt::Arguments<'_>) {
+        self.violate(Invariant::Guard(rule), evidence);
+    }
+}

@@ -1,0 +1,86 @@
+//! The end of a run: the faults stop, the operator clears up, and the cluster must converge.
+
+use std::time::Duration;
+
+use reeve_model::control::{Command, GroupCommand, MachineCommand};
+use reeve_model::status::{GroupStatus, Phase};
+
+use super::reckless::Reckless;
+use super::scenario::{GROUP, SERVICE, SIGNAL_URL, Scenario};
+use crate::{Simulation, Violation};
+
+/// Long enough for the last freeze, late call and change of load to be over.
+const LULL: Duration = Duration::from_secs(30);
+/// How long convergence may take. Backoffs must run out in this time.
+const PATIENCE: Duration = Duration::from_secs(3600);
+/// How long an autoscaler may go on shrinking a group that looks steady.
+const SHRINKING: Duration = Duration::from_secs(120);
+
+impl Scenario {
+    pub(super) fn converge(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
+        let mut world = simulation.world();
+        world.note(format_args!("the faults stop"));
+        world.faults.clear();
+        world.cloud.sold_out.clear();
+        drop(world);
+        simulation.run_for(LULL)?;
+
+        // Scale-in waits for work to end, and these two policies never let a group rest.
+        let mut world = simulation.world();
+        world.scale_service(SERVICE, if self.file.spec.max.is_some() { 2 } else { 0 });
+        world.surroundings.signals.insert(SIGNAL_URL.into(), 3.0);
+        drop(world);
+        let policies = &mut self.file.spec.policies;
+        if [policies.remove("max-lifetime"), policies.remove(Reckless::NAME)].iter().any(Option::is_some) {
+            tell(simulation, GroupCommand::Apply(Box::new(self.file.clone())))?;
+        }
+
+        // A group can look steady just before a brief release fails, or its autoscaler shrinks it.
+        self.settle(simulation)?;
+        simulation.run_for(if self.file.spec.max.is_some() { SHRINKING } else { LULL })?;
+        self.settle(simulation)?;
+        simulation.expect_quiet()
+    }
+
+    fn settle(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
+        let settled = simulation.settle_with(PATIENCE, |simulation, status| {
+            let group = status.groups.iter().find(|group| group.name.as_str() == GROUP);
+            group.map_or(Ok(()), |group| self.tend(simulation, group))
+        });
+        settled.map(drop)
+    }
+
+    /// Does what an operator would do on reading this status.
+    fn tend(&mut self, simulation: &mut Simulation, group: &GroupStatus) -> Result<(), Violation> {
+        let mut world = simulation.world();
+        // Managers that died can have taken the quorum with them, and only a person can mend that.
+        while !world.swarm.has_quorum() {
+            world.add_foreign_manager();
+        }
+        let template = world.referee.charters.get(GROUP).and_then(|it| it.templates.get(&group.revision));
+        let release = template.and_then(|template| template.machine["env"]["RELEASE"].as_str());
+        let flawed = release.is_some_and(|release| world.cloud.flaws.contains_key(release));
+        let undo = world.random.bool();
+        drop(world);
+
+        for machine in group.machines.iter().filter(|machine| machine.protected) {
+            let _answer =
+                simulation.submit(Command::Machine(machine.id.clone(), MachineCommand::Unprotect))?;
+        }
+        if flawed {
+            tell(simulation, if undo { GroupCommand::Undo } else { self.release("mended") })
+        } else if group.halted.is_some() {
+            tell(simulation, GroupCommand::Retry)
+        } else if group.phase == Phase::Paused {
+            tell(simulation, GroupCommand::Resume)?;
+            tell(simulation, GroupCommand::Promote)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// A refusal does no harm: the operator looks again.
+fn tell(simulation: &mut Simulation, command: GroupCommand) -> Result<(), Violation> {
+    simulation.submit(Command::Group(GROUP.into(), command)).map(drop)
+}

@@ -1,0 +1,92 @@
+//! The seeded fault run: from one number, a scenario, a storm of faults, and then a calm in which
+//! the cluster must converge.
+
+mod calm;
+mod reckless;
+mod scenario;
+mod storm;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use reeve_controller::Rule;
+use reeve_model::policy::Policy;
+
+use crate::{Invariant, Options, Simulation, Trace, Violation};
+use reckless::Reckless;
+pub use scenario::SIDECARS;
+use scenario::{Scenario, Shape, one_in};
+
+/// How long the groups may take to come up, with no faults.
+const WARM_UP: Duration = Duration::from_secs(50);
+/// Slower than a host's default, which makes a seed cheaper and the controller's news older.
+const SWARM_POLL: Duration = Duration::from_secs(1);
+
+/// What came of one seed.
+pub struct Run {
+    pub seed: u64,
+    /// The scenario, in a line.
+    pub scenario: String,
+    pub violation: Option<Violation>,
+    pub trace: Trace,
+    /// The virtual time that it took.
+    pub length: Duration,
+}
+
+/// Runs one seed. `policies` are the built-in ones and those that [`SIDECARS`] describes.
+pub fn run(seed: u64, policies: &[Arc<dyn Policy>], without: Option<Rule>) -> Run {
+    let mut policies = policies.to_vec();
+    policies.push(Arc::new(Reckless::new()));
+    let options = Options { seed, policies, without, swarm_poll: SWARM_POLL, ..Options::default() };
+    let mut simulation = Simulation::new(options);
+    let mut scenario = Scenario::draw(&mut simulation.world().random);
+    let hosting = if scenario.self_hosting { "self-hosting " } else { "" };
+    let summary = format!("{hosting}{:?} {}", scenario.shape, serde_json::json!(scenario.file.spec));
+    let outcome = catch_unwind(AssertUnwindSafe(|| scenario.play(&mut simulation)));
+    let mut world = simulation.world();
+    let violation = match outcome {
+        Ok(outcome) => outcome.err(),
+        Err(_) => Some(world.violate(Invariant::NoPanic, format_args!("its message is printed above"))),
+    };
+    Run { seed, scenario: summary, violation, trace: std::mem::take(&mut world.trace), length: world.now() }
+}
+
+impl Scenario {
+    fn play(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
+        let mut world = simulation.world();
+        self.set_up(&mut world);
+        let first_host = world.start_host(None);
+        if !self.self_hosting && world.random.bool() {
+            world.start_host(None);
+        }
+        let cold_start = one_in(&mut world.random, 5);
+        if cold_start {
+            storm::arm(&mut world);
+        }
+        drop(world);
+
+        for file in [&self.file].into_iter().chain(&self.bystander) {
+            if let Err(error) = simulation.apply(file)? {
+                let evidence = format_args!("{} was refused: {error}", file.spec.name);
+                return Err(simulation.world().violate(Invariant::Convergence, evidence));
+            }
+        }
+        if !cold_start {
+            let size = self.file.spec.size as usize;
+            let is_up = simulation.run_until(WARM_UP, |world| {
+                world.machines_of(scenario::GROUP).filter(|it| world.is_serving(it)).count() >= size
+            })?;
+            let mut world = simulation.world();
+            if is_up && self.shape == Shape::Managers {
+                world.dismiss_foreign_managers();
+            }
+            storm::arm(&mut world);
+        }
+        if self.self_hosting {
+            simulation.world().shut_down(first_host);
+        }
+        self.weather(simulation)?;
+        self.converge(simulation)
+    }
+}

@@ -1,0 +1,184 @@
+//! The middle of a run: calls that go wrong, blows of fate, and an operator who carries on.
+
+use std::time::Duration;
+
+use reeve_model::control::{Command, GroupCommand, MachineCommand};
+use reeve_model::ids::{BackendId, MachineId};
+use reeve_model::ports::backend::Placement;
+
+use super::scenario::{GROUP, SERVICE, SIGNAL_URL, Scenario, Shape, one_in, pick};
+use crate::world::{Call, Flaw, Mishap, Span, World, millis};
+use crate::{Simulation, Violation};
+
+/// The most things that the operator and fate do in one run.
+const MAX_TURNS: u32 = 12;
+const BETWEEN_TURNS: Span = millis(0, 15_000);
+/// Both sides of the lease's five seconds.
+const DELAY: Span = millis(500, 12_000);
+const TWO_DAYS: i64 = 2 * 24 * 3600;
+
+const ACTS: &[Call] = &[Call::Create, Call::Start, Call::Terminate, Call::UpdateNode, Call::RemoveNode];
+
+/// Arms some kinds of fault and not others, so that each is sometimes met without the rest.
+pub(super) fn arm(world: &mut World) {
+    use Mishap::*;
+    let strength = pick(&mut world.random, &[0.3, 1.0, 2.0]);
+    let mut delay = || world.draw(DELAY);
+    let mut faults: Vec<(&[Call], Mishap, f64)> = vec![
+        (&[Call::List], Stale, 0.2),
+        (&[Call::List], Partial, 0.2),
+        (&[Call::List], Empty, 0.1),
+        (&[Call::List, Call::Inspect, Call::Signal], LostRequest, 0.3),
+        (&[Call::Create], Refusal, 0.25),
+        (&[Call::Effect], Refusal, 0.05),
+        (&[Call::Effect], LostReply, 0.05),
+        (&[Call::Effect], Crash, 0.05),
+        (&[Call::WriteStore], Crash, 0.03),
+        (&[Call::WriteStore], Freeze(delay()), 0.03),
+        (&[Call::WriteStore], LostReply, 0.1),
+        (ACTS, Crash, 0.08),
+        (ACTS, Freeze(delay()), 0.08),
+    ];
+    for (calls, chance) in [(Call::COORDINATOR, 0.015), (Call::BACKEND, 0.07), (Call::SWARM, 0.05)] {
+        let mishaps = [LostRequest, LostReply, SlowRequest(delay()), SlowReply(delay()), LateEffect(delay())];
+        faults.extend(mishaps.map(|mishap| (calls, mishap, chance)));
+    }
+    for (calls, mishap, chance) in faults {
+        if one_in(&mut world.random, 3) {
+            world.faults.sometimes(calls, mishap, chance * strength);
+        }
+    }
+}
+
+impl Scenario {
+    pub(super) fn weather(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
+        let turns = simulation.world().random.u32(2..=MAX_TURNS);
+        let operator_is_away = one_in(&mut simulation.world().random, 6);
+        for turn in 1..=turns {
+            let mut world = simulation.world();
+            self.vary_load(&mut world);
+            let fate = operator_is_away || one_in(&mut world.random, 3);
+            let command = if fate {
+                self.strike(&mut world);
+                None
+            } else {
+                self.choose_command(&mut world, turn)
+            };
+            let pause = world.draw(BETWEEN_TURNS);
+            drop(world);
+            if let Some(command) = command {
+                // An operator who does not look first is often refused, and that is as it should be.
+                let _answer = simulation.submit(command)?;
+            }
+            simulation.run_for(pause)?;
+        }
+        Ok(())
+    }
+
+    /// The load changes at any moment, not only when the operator acts.
+    fn vary_load(&self, world: &mut World) {
+        let load = world.random.usize(..=7);
+        let has_swarm = self.file.spec.swarm.is_some();
+        world.sometime(BETWEEN_TURNS, move |world| {
+            world.surroundings.signals.insert(SIGNAL_URL.into(), load as f64);
+            if has_swarm {
+                world.scale_service(SERVICE, load);
+            }
+        });
+    }
+
+    fn strike(&self, world: &mut World) {
+        let running = world.machines().filter(|it| it.ours && it.is_running()).map(|it| it.id.clone());
+        let running: Vec<_> = running.collect();
+        let machine = world.random.choice(running);
+        let hosts = world.live_hosts();
+        let host =
+            world.leader().filter(|_| !one_in(&mut world.random, 4)).or_else(|| world.random.choice(hosts));
+        let span = world.draw(DELAY) * 2;
+        match (world.random.u32(..11), machine, host) {
+            (0, Some(machine), _) => world.kill(&machine),
+            (1, Some(machine), _) => world.remove(&machine),
+            (2, Some(machine), _) => sicken(world, machine, span),
+            (3, Some(machine), _) if self.takes_back(world, &machine) => drop(world.add_forgotten(&machine)),
+            (4, _, Some(host)) => world.crash(host),
+            (5, _, Some(host)) => world.freeze(host, span),
+            (6, _, Some(host)) => world.cut_off(host, span),
+            (7, _, Some(host)) => {
+                let seconds = pick(&mut world.random, &[TWO_DAYS, -TWO_DAYS, 90, -90]);
+                world.jump_wall_clock(host, seconds);
+            }
+            (8, ..) => {
+                let machine_type = Some(pick(&mut world.random, &["small", "large"]).into());
+                let subnet = Some(pick(&mut world.random, &["a", "b"]).into());
+                world.cloud.sold_out.insert(Placement { machine_type, subnet });
+            }
+            (9, ..) if self.file.spec.swarm.is_some() => world.hold_election(),
+            _ => {}
+        }
+    }
+
+    /// Whether a forgotten copy of this machine would be one more of its group, and no twin.
+    fn takes_back(&self, world: &World, machine: &BackendId) -> bool {
+        let unchanged = |it: &crate::world::Machine| it.release() == Some("0");
+        !matches!(self.shape, Shape::Members | Shape::Managers)
+            && world.machine(machine).is_some_and(unchanged)
+    }
+
+    fn choose_command(&mut self, world: &mut World, turn: u32) -> Option<Command> {
+        let marked = world.machines_of(GROUP).filter_map(|it| Some(it.marks()?.machine.clone()));
+        let marked: Vec<MachineId> = marked.collect();
+        let machine = world.random.choice(marked);
+        let on_machine = |command| machine.map(|machine| Command::Machine(machine, command));
+        let command = match world.random.u32(..14) {
+            0..=4 => self.revise(world, turn),
+            5 | 6 if matches!(self.shape, Shape::Sized | Shape::Workers) => {
+                // A cluster that hosts itself needs a second host to hand over to.
+                self.file.spec.size = world.random.u32(if self.self_hosting { 2 } else { 0 }..=6);
+                GroupCommand::Scale(self.file.spec.size)
+            }
+            7 | 8 => return on_machine(MachineCommand::Protect),
+            9 => return on_machine(MachineCommand::Replace { force: one_in(&mut world.random, 3) }),
+            10 => return Some(Command::StepDown),
+            11 => GroupCommand::Undo,
+            _ => {
+                use GroupCommand::*;
+                pick(&mut world.random, &[Pause, Resume, Promote, Promote, Retry])
+            }
+        };
+        Some(Command::Group(GROUP.into(), command))
+    }
+
+    /// A new release, which may be a bad one, and which may come with a new image.
+    fn revise(&mut self, world: &mut World, turn: u32) -> GroupCommand {
+        if one_in(&mut world.random, 4) {
+            let brief = Flaw::HealthyFor(Duration::from_secs(2));
+            let flaw = pick(&mut world.random, &[Flaw::NeverHealthy, brief, Flaw::Exits, Flaw::NeverJoins]);
+            world.note(format_args!("fault: the release {turn} is flawed: {flaw:?}"));
+            world.cloud.flaws.insert(turn.to_string(), flaw);
+        }
+        if one_in(&mut world.random, 3) {
+            self.file.template.machine["image"] = format!("app-{turn}").into();
+        }
+        self.release(&turn.to_string())
+    }
+
+    pub(super) fn release(&mut self, release: &str) -> GroupCommand {
+        self.file.template.machine["env"]["RELEASE"] = release.into();
+        GroupCommand::Apply(Box::new(self.file.clone()))
+    }
+}
+
+/// The machine fails its health check, for a while or for good.
+fn sicken(world: &mut World, machine: BackendId, span: Duration) {
+    let Some(table) = world.machine(&machine).filter(|it| it.healthy).map(|it| it.table.clone()) else {
+        return;
+    };
+    world.set_health(&machine, false);
+    if world.random.bool() {
+        world.after(span, move |world| {
+            if world.machine(&machine).is_some_and(|it| it.table == table) {
+                world.set_health(&machine, true);
+            }
+        });
+    }
+}

@@ -1,0 +1,223 @@
+//! Runs controllers in the world, and makes time pass.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::channel::oneshot;
+use parking_lot::{Mutex, MutexGuard};
+use reeve_controller::{Controller, Rule, Settings};
+use reeve_model::policy::Policy;
+use reeve_model::ports::Ports;
+use reeve_model::ports::backend::Backend;
+use reeve_model::ports::coordinator::HostRecord;
+use reeve_model::spec::BackendKind;
+
+use crate::executor::{Executor, Host};
+use crate::policies::Policies;
+use crate::referee::{Invariant, Referee, Violation};
+use crate::world::{FakeBackend, FakeJournal, Link, Machine, Order, World};
+
+/// The name of the simulated cluster.
+pub const CLUSTER: &str = "simulated";
+/// How many steps may be taken within one second of virtual time before it counts as a livelock.
+const STEPS_PER_SECOND: u64 = 200_000;
+/// How many more for each machine that there has been.
+const STEPS_PER_MACHINE: u64 = 1000;
+
+#[derive(Clone)]
+pub struct Options {
+    pub seed: u64,
+    pub policies: Vec<Arc<dyn Policy>>,
+    pub lease_ttl: Duration,
+    /// How often an autoscaled Swarm is read. Each reading is a pass, so this sets what idle time costs.
+    pub swarm_poll: Duration,
+    /// A guard rule that the controllers go without.
+    pub without: Option<Rule>,
+    /// Whether to check the invariants. That takes time in the square of a group's size.
+    pub referee: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let Settings { lease_ttl, swarm_poll, .. } = Settings::default();
+        Self { seed: 0, policies: Vec::new(), lease_ttl, swarm_poll, without: None, referee: true }
+    }
+}
+
+/// A world with no hosts and no groups yet.
+///
+/// Each method that lets time pass stops at the first [`Violation`], and returns it from then on.
+pub struct Simulation {
+    options: Options,
+    executor: Arc<Executor>,
+    world: Arc<Mutex<World>>,
+    policies: Arc<Policies>,
+    controllers: BTreeMap<Host, Arc<Controller>>,
+    /// The present second, and the steps taken in it.
+    pace: (u64, u64),
+    pub(crate) requests: u64,
+}
+
+impl Simulation {
+    pub fn new(options: Options) -> Self {
+        let executor = Executor::new(options.seed);
+        let world =
+            Arc::new(Mutex::new(World::new(options.seed, executor.clone(), Referee::new(options.referee))));
+        let policies = Arc::new(Policies::default());
+        policies.replace(&options.policies, &world);
+        Self { options, executor, world, policies, controllers: BTreeMap::new(), pace: (0, 0), requests: 0 }
+    }
+
+    /// The world, to read or to meddle with. Let go of it before time is to pass.
+    pub fn world(&self) -> MutexGuard<'_, World> {
+        self.world.lock()
+    }
+
+    /// Changes every host's policies, as a change to a shared policy directory would.
+    pub fn set_policies(&self, policies: &[Arc<dyn Policy>]) {
+        self.policies.replace(policies, &self.world);
+    }
+
+    /// The ports of a new host that runs no controller.
+    pub fn connect(&self) -> Ports {
+        let host = self.world().add_computer(None);
+        self.ports(host)
+    }
+
+    pub fn run_for(&mut self, span: Duration) -> Result<(), Violation> {
+        self.run_until(span, |_| false).map(drop)
+    }
+
+    /// Lets time pass until `done`, for `patience` at most, and says whether it came to that.
+    pub fn run_until(
+        &mut self,
+        patience: Duration,
+        mut done: impl FnMut(&mut World) -> bool,
+    ) -> Result<bool, Violation> {
+        let limit = self.world().now() + patience;
+        loop {
+            let orders = std::mem::take(&mut self.world().orders);
+            orders.into_iter().for_each(|order| self.obey(order));
+            self.count_step()?;
+            if self.executor.poll_one() {
+                continue;
+            }
+            let mut world = self.world();
+            if !world.orders.is_empty() {
+                continue;
+            }
+            if done(&mut world) {
+                return Ok(true);
+            }
+            if !world.advance(limit) {
+                return Ok(false);
+            }
+        }
+    }
+
+    /// Runs a future on the leader, as its API does. It gives nothing if there is no leader, or if
+    /// the leader crashes or outlasts `patience`.
+    pub fn on_leader<T, F>(
+        &mut self,
+        patience: Duration,
+        request: impl FnOnce(Arc<Controller>) -> F,
+    ) -> Result<Option<T>, Violation>
+    where
+        T: Send + 'static,
+        F: Future<Output = T> + Send + 'static,
+    {
+        let leader = self.world().leader();
+        let Some((host, controller)) = leader.and_then(|host| self.controllers.get_key_value(&host)) else {
+            return Ok(None);
+        };
+        let (reply, mut replied) = oneshot::channel();
+        let request = request(controller.clone());
+        self.executor.spawn(*host, Box::pin(async move { _ = reply.send(request.await) }));
+        let mut answer = Ok(None);
+        self.run_until(patience, |_| {
+            answer = replied.try_recv();
+            !matches!(answer, Ok(None))
+        })?;
+        Ok(answer.ok().flatten())
+    }
+
+    fn count_step(&mut self) -> Result<(), Violation> {
+        let mut world = self.world.lock();
+        let second = world.now().as_secs();
+        self.pace = (second, if self.pace.0 == second { self.pace.1 + 1 } else { 0 });
+        if self.pace.1 > STEPS_PER_SECOND + STEPS_PER_MACHINE * u64::from(world.cloud.made) {
+            world
+                .violate(Invariant::Progress, format_args!("{} steps were taken in one second", self.pace.1));
+        }
+        world.referee.violation.clone().map_or(Ok(()), Err)
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Start(host) => {
+                let controller = Controller::start(self.ports(host), self.settings(host));
+                self.controllers.insert(host, controller);
+            }
+            Order::ShutDown(host) => {
+                let Some(controller) = self.controllers.get(&host).cloned() else { return };
+                let world = self.world.clone();
+                let shutdown = async move {
+                    controller.shutdown().await;
+                    world.lock().end_host(host);
+                };
+                self.executor.spawn(host, Box::pin(shutdown));
+            }
+            Order::Drop(host) => {
+                self.controllers.remove(&host);
+                self.executor.crash(host);
+            }
+        }
+    }
+
+    fn settings(&self, host: Host) -> Settings {
+        let world = self.world();
+        let machine = world.machine_of(host).and_then(|id| world.machine(id));
+        let record = HostRecord {
+            id: host.to_string().into(),
+            url: format!("http://{host}.invalid:7370"),
+            machine: machine.and_then(Machine::marks).map(|marks| marks.machine.to_string()),
+            ..HostRecord::default()
+        };
+        Settings {
+            cluster: CLUSTER.into(),
+            host: record,
+            lease_ttl: self.options.lease_ttl,
+            swarm_poll: self.options.swarm_poll,
+            without: self.options.without,
+            ..Settings::default()
+        }
+    }
+
+    fn ports(&self, host: Host) -> Ports {
+        let link = Link { world: self.world.clone(), host };
+        let backend = |kind| -> Arc<dyn Backend> { Arc::new(FakeBackend { link: link.clone(), kind }) };
+        let backends = BackendKind::ALL.iter().map(|kind| (*kind, backend(*kind))).collect();
+        let link = Arc::new(link);
+        Ports {
+            runtime: self.executor.runtime(host),
+            coordinator: link.clone(),
+            backends,
+            swarm: link.clone(),
+            policies: self.policies.clone(),
+            prober: link.clone(),
+            effects: link.clone(),
+            secrets: link.clone(),
+            signals: link,
+            journal: Arc::new(FakeJournal::default()),
+        }
+    }
+}
+
+impl Drop for Simulation {
+    /// Tasks hold the executor that holds them, so nothing is freed unless they are dropped.
+    fn drop(&mut self) {
+        let hosts = self.world().hosts.len();
+        (0..hosts).for_each(|host| self.executor.crash(Host(host)));
+    }
+}

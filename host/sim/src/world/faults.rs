@@ -1,0 +1,116 @@
+//! What can go wrong with a call.
+
+use std::time::Duration;
+
+/// The calls that hosts make to the world.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Call {
+    Campaign,
+    Renew,
+    Resign,
+    /// Registering, and asking for the leader or the hosts.
+    Presence,
+    ReadStore,
+    WriteStore,
+    /// Validating a spec, asking for its offer, and reading a log.
+    Describe,
+    Create,
+    Start,
+    List,
+    Inspect,
+    Terminate,
+    Mark,
+    ViewSwarm,
+    /// Asking for an invitation, or for the host's own node.
+    AskSwarm,
+    UpdateNode,
+    RemoveNode,
+    Effect,
+    Signal,
+}
+
+impl Call {
+    pub const COORDINATOR: &[Self] =
+        &[Self::Campaign, Self::Renew, Self::Resign, Self::Presence, Self::ReadStore, Self::WriteStore];
+    pub const BACKEND: &[Self] =
+        &[Self::Describe, Self::Create, Self::Start, Self::List, Self::Inspect, Self::Terminate, Self::Mark];
+    pub const SWARM: &[Self] = &[Self::ViewSwarm, Self::AskSwarm, Self::UpdateNode, Self::RemoveNode];
+
+    /// Whether it acts on a machine or a node, which no epoch can fence.
+    pub fn acts(self) -> bool {
+        use Call::*;
+        matches!(self, Create | Start | Terminate | Mark | UpdateNode | RemoveNode | Effect)
+    }
+
+    pub fn changes_something(self) -> bool {
+        self.acts() || self == Self::WriteStore
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    /// The call has no effect, and the caller is left in doubt.
+    LostRequest,
+    /// The call has its effect, and the caller is left in doubt.
+    LostReply,
+    SlowRequest(Duration),
+    SlowReply(Duration),
+    /// The caller is left in doubt at once, and the call has its effect this much later.
+    LateEffect(Duration),
+    /// The call has its effect, and the caller crashes before the reply.
+    Crash,
+    /// The call has its effect, and the caller freezes for this long before the reply.
+    Freeze(Duration),
+    /// A launch is refused, or a command exits with 1.
+    Refusal,
+    /// A listing of machines shows what the one before it showed.
+    Stale,
+    /// A listing of machines lacks about half of them, and does not say so.
+    Partial,
+    /// A listing of machines, or of a Swarm's tasks, is empty and does not say why.
+    Empty,
+}
+
+struct Fault {
+    calls: &'static [Call],
+    mishap: Mishap,
+    chance: f64,
+    remaining: u64,
+}
+
+/// The mishaps that lie in wait. A call meets one at most.
+#[derive(Default)]
+pub struct Faults(Vec<Fault>);
+
+impl Faults {
+    /// Each of these calls meets the mishap with this probability.
+    pub fn sometimes(&mut self, calls: &'static [Call], mishap: Mishap, chance: f64) {
+        self.0.push(Fault { calls, mishap, chance, remaining: u64::MAX });
+    }
+
+    /// The next `count` of these calls meet the mishap.
+    pub fn next(&mut self, count: u64, calls: &'static [Call], mishap: Mishap) {
+        self.0.push(Fault { calls, mishap, chance: 1.0, remaining: count });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub(super) fn holds(&self, mishap: Mishap) -> bool {
+        self.0.iter().any(|fault| fault.mishap == mishap)
+    }
+
+    pub(super) fn draw(&mut self, call: Call, random: &mut fastrand::Rng) -> Option<Mishap> {
+        let fault =
+            self.0.iter_mut().find(|fault| fault.calls.contains(&call) && random.f64() < fault.chance)?;
+        fault.remaining = fault.remaining.saturating_sub(1);
+        let mishap = fault.mishap;
+        self.0.retain(|fault| fault.remaining > 0);
+        Some(mishap)
+    }
+}

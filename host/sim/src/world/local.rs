@@ -1,0 +1,234 @@
+//! What a leader does from its own computer: probes, effects, secrets, signals and the journal.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::channel::{mpsc, oneshot};
+use futures::stream::{self, BoxStream};
+use parking_lot::Mutex;
+use reeve_model::effect::{Exec, ExecOutput, Http, HttpOutput};
+use reeve_model::ids::{BackendId, GroupName};
+use reeve_model::placeholders::Values;
+use reeve_model::policy::Decision;
+use reeve_model::ports::local::{EffectContext, Effects, Journal, Probe, Prober, Secrets, Signals};
+use reeve_model::spec::{SignalSource, SignalSpec};
+use reeve_model::{Labels, Table};
+
+use super::{Call, Link, Mishap, Span, World, millis};
+use crate::referee::Deed;
+
+/// The exit code with which a command says that it is not finished.
+const EXIT_PENDING: i32 = 75;
+/// How many decisions a host's journal keeps.
+const JOURNAL_LENGTH: usize = 16;
+
+#[derive(Default)]
+pub struct Surroundings {
+    /// By the first word of the command, or by URL. Any other behaves as the default does.
+    pub programs: BTreeMap<String, Program>,
+    pub secrets: Labels,
+    /// By URL. Any other fails.
+    pub signals: BTreeMap<String, f64>,
+    /// Every effect that has arrived, oldest first.
+    pub runs: Vec<EffectRun>,
+}
+
+/// A command, or an HTTP service.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub takes: Span,
+    /// How often it says "not finished" for each machine, by exit code 75 or status 202.
+    pub pending: usize,
+    /// The command restarts the machine's software with the `env.RELEASE` of `REEVE_CHANGES`.
+    pub reloads: bool,
+}
+
+impl Default for Program {
+    fn default() -> Self {
+        Self { takes: millis(10, 2000), pending: 0, reloads: false }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct EffectRun {
+    pub at: Duration,
+    pub program: String,
+    pub machine: Option<BackendId>,
+    pub key: String,
+}
+
+/// One held stream of probe results.
+pub(super) struct Watcher {
+    results: mpsc::UnboundedSender<Result<(), String>>,
+    interval: Duration,
+    last: Option<bool>,
+}
+
+impl Watcher {
+    fn report(&mut self, passes: bool) {
+        if self.last.replace(passes) != Some(passes) {
+            let _ =
+                self.results.unbounded_send(if passes { Ok(()) } else { Err("connection refused".into()) });
+        }
+    }
+
+    pub fn fail(mut self) {
+        self.report(false);
+    }
+}
+
+impl World {
+    /// Has the machine's watchers see its health within one interval.
+    pub(super) fn probe_again(&mut self, id: &BackendId) {
+        let watchers = self.machine(id).into_iter().flat_map(|machine| &machine.watchers);
+        if let Some(interval) = watchers.map(|watcher| watcher.interval).min() {
+            self.probe_after(Duration::ZERO..=interval, id.clone());
+        }
+    }
+
+    fn probe_after(&mut self, span: Span, id: BackendId) {
+        self.sometime(span, move |world| {
+            if let Some(machine) = world.machine_mut(&id) {
+                let passes = machine.healthy && machine.is_running();
+                machine.watchers.retain(|watcher| !watcher.results.is_closed());
+                machine.watchers.iter_mut().for_each(|watcher| watcher.report(passes));
+            }
+        });
+    }
+
+    fn subject(&self, values: &Values) -> Option<BackendId> {
+        Some(self.cloud.marked(values.get("machine")?)?.id.clone())
+    }
+
+    /// Starts a program. The receiver tells when it has ended, and with which exit code.
+    fn run(&mut self, run: EffectRun, release: Option<String>, fails: bool) -> oneshot::Receiver<i32> {
+        let program = self.surroundings.programs.get(&run.program).cloned().unwrap_or_default();
+        let same = |other: &&EffectRun| other.program == run.program && other.machine == run.machine;
+        let pending =
+            self.surroundings.runs.iter().filter(same).take(program.pending).count() < program.pending;
+        let exit_code = if fails { 1 } else { i32::from(pending) * EXIT_PENDING };
+        self.note(format_args!("{} runs for {:?}, to exit with {exit_code}", run.program, run.machine));
+        let mut takes = self.draw(program.takes);
+        if let (true, 0, Some(id), Some(release)) = (program.reloads, exit_code, &run.machine, release) {
+            takes = self.reload(id.clone(), release, takes);
+        }
+        self.surroundings.runs.push(run);
+        let (exit, exited) = oneshot::channel();
+        self.after(takes, move |_| _ = exit.send(exit_code));
+        exited
+    }
+
+    /// Returns how long the command takes. As a good script would, it restarts nothing that has
+    /// the release already, and returns only when the restart is over.
+    fn reload(&mut self, id: BackendId, release: String, takes: Duration) -> Duration {
+        if self.machine(&id).is_some_and(|machine| machine.release() != Some(&release)) {
+            self.judge_deed(&id, Deed::Reload);
+            if let Some(machine) = self.machine_mut(&id) {
+                std::sync::Arc::make_mut(&mut machine.table)["env"]["RELEASE"] = release.into();
+            }
+            self.set_health(&id, false);
+            self.after(takes, move |world| world.run_release(id));
+        }
+        takes + *self.latency.end()
+    }
+}
+
+impl Link {
+    async fn run(
+        &self,
+        program: &str,
+        release: Option<String>,
+        context: &EffectContext,
+    ) -> Result<i32, String> {
+        let (program, key) = (program.to_owned(), context.key.clone());
+        let machine = self.world.lock().subject(&context.values);
+        let exited = self.call(Call::Effect, String::from, move |world, mishap| {
+            let run = EffectRun { at: world.now, program, machine, key };
+            Ok(world.run(run, release, mishap == Some(Mishap::Refusal)))
+        });
+        exited.await?.await.map_err(|_| "the simulation has ended".to_owned())
+    }
+}
+
+impl Prober for Link {
+    fn watch(&self, probe: Probe) -> BoxStream<'static, Result<(), String>> {
+        let (results, receiver) = mpsc::unbounded();
+        let watcher = Watcher { results, interval: probe.interval, last: None };
+        let world = &mut *self.world.lock();
+        match world.subject(&probe.values).and_then(|id| world.machine_mut(&id)) {
+            Some(machine) => {
+                machine.watchers.push(watcher);
+                let id = machine.id.clone();
+                world.probe_after(world.latency.clone(), id);
+            }
+            None => watcher.fail(),
+        }
+        receiver.chain(stream::pending()).boxed()
+    }
+}
+
+#[async_trait]
+impl Effects for Link {
+    async fn exec(&self, exec: &Exec, context: &EffectContext) -> Result<ExecOutput, String> {
+        let program = exec.command.first().ok_or("the command is empty")?;
+        let changes = exec.env.get("REEVE_CHANGES").and_then(|text| serde_json::from_str::<Table>(text).ok());
+        let release = changes.and_then(|changes| Some(changes.get("env.RELEASE")?.as_str()?.to_owned()));
+        Ok(ExecOutput { exit_code: self.run(program, release, context).await?, ..ExecOutput::default() })
+    }
+
+    async fn http(&self, http: &Http, context: &EffectContext) -> Result<HttpOutput, String> {
+        let status = match self.run(&http.url, None, context).await? {
+            0 => 200,
+            EXIT_PENDING => 202,
+            _ => 400,
+        };
+        Ok(HttpOutput { status, ..HttpOutput::default() })
+    }
+}
+
+#[async_trait]
+impl Secrets for Link {
+    async fn read(&self, name: &str) -> Result<String, String> {
+        let secret = self.world.lock().surroundings.secrets.get(name).cloned();
+        secret.ok_or_else(|| format!("there is no secret named {name}"))
+    }
+}
+
+#[async_trait]
+impl Signals for Link {
+    async fn read(&self, signal: &SignalSpec, _: &Values) -> Result<f64, String> {
+        let (SignalSource::Prometheus { url, .. } | SignalSource::Json { url, .. }) = signal.source.clone();
+        self.call(Call::Signal, String::from, move |world, _| {
+            world
+                .surroundings
+                .signals
+                .get(&url)
+                .copied()
+                .ok_or_else(|| format!("{url} refused the connection"))
+        })
+        .await
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct FakeJournal(Mutex<VecDeque<Decision>>);
+
+#[async_trait]
+impl Journal for FakeJournal {
+    fn record(&self, decision: Decision) {
+        let mut decisions = self.0.lock();
+        if decisions.len() == JOURNAL_LENGTH {
+            decisions.pop_front();
+        }
+        decisions.push_back(decision);
+    }
+
+    async fn read(&self, group: Option<&GroupName>, limit: usize) -> Result<Vec<Decision>, String> {
+        let wanted = |decision: &&Decision| group.is_none_or(|name| decision.call.group.name == *name);
+        let mut newest: Vec<_> = self.0.lock().iter().rev().filter(wanted).take(limit).cloned().collect();
+        newest.reverse();
+        Ok(newest)
+    }
+}

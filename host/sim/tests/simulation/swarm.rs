@@ -1,0 +1,145 @@
+//! Machines as Swarm nodes: telling them apart, and replacing managers.
+
+use reeve_model::control::{Command, GroupCommand, MachineCommand};
+use reeve_model::ports::swarm::Voter;
+use reeve_sim::world::{Call, Conduct, Flaw, Join, Mishap, World, millis};
+
+use crate::stage::{Stage, live, seconds, web, with_release};
+
+const WORKERS: &str = "swarm.role = 'worker'";
+
+/// A stage whose nodes can be told only by their address, with these addresses to give out.
+fn stage_with_addresses(addresses: &[&str]) -> Stage {
+    let stage = Stage::new();
+    let mut world = stage.world();
+    world.cloud.conduct.insert("web".into(), Conduct { join: Some(Join::AddressOnly), ..Conduct::default() });
+    world.cloud.next_addresses = addresses.iter().map(|address| address.to_string()).collect();
+    drop(world);
+    stage
+}
+
+#[test]
+fn a_dead_nodes_record_goes_and_the_machine_that_got_its_address_stays() {
+    let mut stage = stage_with_addresses(&["10.9.0.1", "10.9.0.1"]);
+    stage.apply(&web("docker", &format!("size = 1; {WORKERS}")));
+    stage.settle();
+    let dead = stage.live().remove(0);
+    stage.world().faults.sometimes(&[Call::RemoveNode], Mishap::LostRequest, 1.0);
+    stage.world().kill(&dead);
+    stage.until(|world| world.swarm.our_nodes().count() == 2);
+    stage.pass(5);
+    stage.world().faults.clear();
+    stage.finish();
+    let node = stage.node_of(&stage.live()[0]);
+    assert_eq!((stage.made(), stage.web().machines[0].node.clone()), (2, Some(node)));
+}
+
+#[test]
+fn retiring_a_node_spares_one_whose_name_begins_with_its_name() {
+    let mut stage = stage_with_addresses(&["10.9.0.1", "10.9.0.12"]);
+    stage.apply(&web("ec2", &format!("size = 2; {WORKERS}")));
+    stage.settle();
+    let machines = stage.live();
+    let [first, second] = [0, 1].map(|index| stage.node_of(&machines[index]));
+    let id = stage.world().machine(&machines[0]).unwrap().marks().unwrap().machine.clone();
+    stage.submit(Command::Machine(id, MachineCommand::Replace { force: false })).unwrap().unwrap();
+    stage.finish();
+    assert_eq!([first, second].map(|node| stage.world().swarm.node(&node).is_some()), [false, true]);
+}
+
+#[test]
+fn a_machine_that_never_joins_is_replaced_at_its_timeout_ever_more_slowly() {
+    let mut stage = Stage::new();
+    stage.world().cloud.flaws.insert("1".into(), Flaw::NeverJoins);
+    stage.apply(&web("ec2", &format!("size = 1; health.start_timeout = '30s'; {WORKERS}")));
+    let launched = [(); 6].map(|()| {
+        let made = stage.world().cloud.made;
+        stage.until(|world| world.cloud.made > made);
+        stage.world().now()
+    });
+    let (first, last) = (launched[1] - launched[0], launched[5] - launched[4]);
+    assert!(first >= seconds(30) && last > first + seconds(5), "{launched:?}");
+    let status = stage.web();
+    assert!(status.halted.as_ref().is_some_and(|failure| failure.cause.contains("join")), "{status:#?}");
+    stage.world().cloud.flaws.clear();
+    stage.finish();
+}
+
+#[test]
+fn the_node_of_a_machine_that_ends_as_it_joins_is_removed_and_a_strangers_dead_node_is_not() {
+    let mut stage = Stage::new();
+    let stranger = stage.world().add_foreign_node();
+    let strangers_node = stage.node_of(&stranger);
+    stage.world().remove(&stranger);
+    stage.apply(&web("ec2", &format!("size = 1; {WORKERS}")));
+    stage.until(|world| world.swarm.our_nodes().count() == 1);
+    let machine = stage.live().remove(0);
+    stage.world().remove(&machine);
+    stage.finish();
+    assert_eq!(stage.world().swarm.our_nodes().count(), 1);
+    assert!(stage.world().swarm.node(&strangers_node).is_some());
+}
+
+#[test]
+fn nothing_is_repaired_while_an_election_leaves_every_node_unknown() {
+    let mut stage = Stage::with(&web("ec2", &format!("size = 3; health.unhealthy_after = '5s'; {WORKERS}")));
+    stage.world().swarm.report_back = millis(30_000, 30_000);
+    stage.world().hold_election();
+    stage.pass(60);
+    stage.finish();
+    assert_eq!(stage.made(), 3);
+}
+
+/// Three managers that are all of Raft, at release 1, and an update to release 2 just applied.
+fn updating_managers(prepare: impl FnOnce(&mut World)) -> Stage {
+    let file = web("ec2", "size = 3; swarm.role = 'manager'");
+    let mut stage = Stage::with(&file);
+    stage.world().dismiss_foreign_managers();
+    stage.pass(40);
+    prepare(&mut stage.world());
+    stage.apply(&with_release(&file, "2"));
+    stage
+}
+
+/// Holds while a surge of one replaces three managers.
+fn assert_raft_is_whole(world: &World) {
+    let voters: Vec<_> = world.swarm.nodes().filter_map(|node| node.voter).collect();
+    assert!(voters.len() >= 3 && !voters.contains(&Voter::Unreachable), "{voters:?}");
+}
+
+fn until_all_run(stage: &mut Stage, release: &str) {
+    stage.until(|world| {
+        assert_raft_is_whole(world);
+        world.machines_of("web").all(|machine| machine.release() == Some(release))
+    });
+}
+
+#[test]
+fn three_managers_are_replaced_with_never_a_dead_voter() {
+    let mut stage = updating_managers(|_| {});
+    until_all_run(&mut stage, "2");
+    stage.finish();
+    assert_eq!(stage.made(), 6);
+}
+
+#[test]
+fn a_manager_that_shows_ready_after_its_end_does_not_pass_for_its_successor() {
+    let mut stage = updating_managers(|world| {
+        world.swarm.down_after = seconds(60);
+        world.swarm.role_change = millis(20_000, 20_000);
+        world.cloud.conduct.get_mut("web").unwrap().stop = millis(60_000, 60_000);
+    });
+    until_all_run(&mut stage, "2");
+    stage.finish();
+}
+
+#[test]
+fn a_manager_that_is_joining_when_its_update_is_undone_counts_as_a_voter() {
+    let mut stage = updating_managers(|world| world.swarm.role_change = millis(10_000, 10_000));
+    let old = stage.live();
+    stage.until(|world| world.swarm.nodes().filter(|node| node.spec.role.as_str() == "manager").count() == 4);
+    stage.tell(GroupCommand::Undo);
+    until_all_run(&mut stage, "1");
+    stage.finish();
+    assert_eq!(live(&stage.world()), old);
+}
