@@ -77,7 +77,11 @@ impl Pass<'_> {
 
     /// The node as it will be once Reeve's own pending write has landed.
     fn node_snapshot(&self, machine: &Entry) -> Option<NodeSnapshot> {
-        let (record, reading) = (machine.node.as_ref()?, self.reading()?);
+        let record = machine.node.as_ref()?;
+        let Some(reading) = self.reading() else {
+            // It is still a node, and not known to be idle.
+            return Some(NodeSnapshot { id: record.id.clone(), ..NodeSnapshot::default() });
+        };
         let node = reading.node(&record.id)?;
         let wanted = self.wanted_spec(machine, record, node);
         let idle = machine.seen.node.as_ref().filter(|_| self.is_idle(machine));
