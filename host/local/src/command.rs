@@ -1,0 +1,110 @@
+//! Running a command to its end, for an effect or a probe.
+
+use std::os::unix::process::ExitStatusExt;
+use std::pin::pin;
+use std::process::Stdio;
+use std::time::Duration;
+
+use reeve_model::Labels;
+use reeve_model::effect::ExecOutput;
+use reeve_model::placeholders::Values;
+use reeve_model::time::format_duration;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, Command};
+
+use crate::os::child;
+use crate::os::files::unblock;
+use crate::output::Capture;
+
+/// How long output is awaited after the command has ended. A daemon that it started may keep the
+/// pipes open for ever.
+const LAST_OUTPUT: Duration = Duration::from_secs(1);
+/// How much of its error stream a command that timed out is quoted with.
+const QUOTED_CHARACTERS: usize = 1024;
+
+pub struct Run<'a> {
+    /// With its placeholders still in it.
+    pub command: &'a [String],
+    pub env: Labels,
+    pub stdin: String,
+    pub values: &'a Values,
+    pub timeout: Duration,
+    pub output_limit: usize,
+}
+
+/// A command whose process group is killed if it is dropped before it has ended.
+struct Running(Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        // There is an id only until the child is reaped, and so long the number is its own.
+        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}
+
+impl Run<'_> {
+    pub async fn output(self) -> Result<ExecOutput, String> {
+        let (values, program) = (self.values, self.command.first().ok_or("the command is empty")?);
+        let mut running = self.spawn().await.map_err(|why| format!("cannot run {program:?}: {why}"))?;
+        let child = &mut running.0;
+        let (stdin, stdout_pipe, stderr_pipe) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (mut stdout, mut stderr) = (Capture::new(self.output_limit), Capture::new(self.output_limit));
+        let status = {
+            let feed = async {
+                if let Some(mut stdin) = stdin {
+                    // A command need not read its input.
+                    let _ = stdin.write_all(self.stdin.as_bytes()).await;
+                }
+            };
+            let mut pipes = pin!(async {
+                tokio::join!(feed, drain(stdout_pipe, &mut stdout), drain(stderr_pipe, &mut stderr));
+            });
+            let mut exit = pin!(tokio::time::timeout(self.timeout, child.wait()));
+            tokio::select! {
+                () = &mut pipes => exit.await,
+                status = &mut exit => {
+                    if status.is_ok() {
+                        let _ = tokio::time::timeout(LAST_OUTPUT, pipes).await;
+                    }
+                    status
+                }
+            }
+        };
+        let (stdout, stderr) = (stdout.redacted(values), stderr.redacted(values));
+        let Ok(status) = status else {
+            let said: String = stderr.trim().chars().take(QUOTED_CHARACTERS).collect();
+            let separator = if said.is_empty() { "" } else { ": " };
+            let timeout = format_duration(self.timeout);
+            return Err(format!("{program:?} did not end within {timeout}, and was killed{separator}{said}"));
+        };
+        let status = status.map_err(|error| format!("cannot wait for {program:?}: {error}"))?;
+        let exit_code = status.code().unwrap_or(128 + status.signal().unwrap_or_default());
+        Ok(ExecOutput { exit_code, stdout, stderr })
+    }
+
+    async fn spawn(&self) -> Result<Running, String> {
+        let words = self.command.iter().map(|word| self.values.render(word));
+        let words = words.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
+        let mut command = Command::from(child::detached(&words[0], &words[1..]));
+        command.envs(&self.env).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        for (variable, name) in
+            [("REEVE_MACHINE_ID", "machine"), ("REEVE_GROUP", "group"), ("REEVE_MEMBER", "member")]
+        {
+            command.env(variable, self.values.get(name).unwrap_or_default());
+        }
+        unblock(move || command.spawn().map(Running)).await.map_err(|error| error.to_string())
+    }
+}
+
+/// Reads to the end, also past the limit, or the command would wait on a full pipe.
+async fn drain(pipe: Option<impl AsyncRead + Unpin>, capture: &mut Capture) {
+    let Some(mut pipe) = pipe else { return };
+    let mut chunk = vec![0; 16 * 1024];
+    while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
+        capture.push(&chunk[..length]);
+    }
+}

@@ -1,0 +1,96 @@
+//! Starting children that take nothing of the host with them.
+
+use std::ffi::{CStr, CString};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+use std::sync::LazyLock;
+use std::{env, mem, ptr};
+
+use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid};
+
+use super::identity::Identity;
+
+/// Where programs are looked for if the host has no `PATH`.
+const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// What spawning fails with when another child made the claim first. `exec` never gives this.
+const CLAIM_LOST: Errno = Errno::ALREADY;
+
+/// The limit on open files that the host was started with. Children get it back, because programs
+/// that use `select` break on more.
+static FIRST_FILE_LIMIT: LazyLock<Rlimit> = LazyLock::new(|| getrlimit(Resource::Nofile));
+
+/// Lets the host open as many files as it may: it holds one for each running machine.
+pub fn raise_file_limit() {
+    let maximum = FIRST_FILE_LIMIT.maximum;
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
+}
+
+/// The `PATH` that children get.
+pub fn search_path() -> std::ffi::OsString {
+    env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into())
+}
+
+/// A command that runs in a session of its own, with `PATH` and `HOME` as its only variables, and
+/// with none of the host's descriptors or signal settings.
+#[allow(unsafe_code)]
+pub fn detached(program: &str, arguments: &[String]) -> Command {
+    let mut command = Command::new(program);
+    command.args(arguments).env_clear().env("PATH", search_path());
+    command.env("HOME", env::home_dir().unwrap_or_else(|| "/".into()));
+    let file_limit = *FIRST_FILE_LIMIT;
+    let last_signal = libc::SIGRTMAX();
+    // SAFETY: the closure runs between fork and exec, where it only makes system calls, on memory
+    // of its own stack. It neither allocates nor locks.
+    unsafe {
+        command.pre_exec(move || {
+            setsid()?;
+            for signal in 1..=last_signal {
+                libc::signal(signal, libc::SIG_DFL);
+            }
+            libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut());
+            // Rust's own descriptors close on exec, but not those that the host inherited.
+            if libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) != 0 {
+                for descriptor in 3..file_limit.current.unwrap_or_default() {
+                    libc::fcntl(descriptor as libc::c_int, libc::F_SETFD, libc::FD_CLOEXEC);
+                }
+            }
+            Ok(setrlimit(Resource::Nofile, file_limit)?)
+        });
+    }
+    command
+}
+
+/// Lets the command run only if the child itself renames `token` to `prefix` plus its identity.
+///
+/// One rename both picks the only child that may run and records which it is. So the host can die
+/// at any instant without leaving a process that nobody knows of.
+#[allow(unsafe_code)]
+pub fn claim_before_exec(command: &mut Command, token: &Path, prefix: &Path) -> io::Result<()> {
+    let token = CString::new(token.as_os_str().as_bytes())?;
+    let prefix = prefix.as_os_str().as_bytes().to_vec();
+    let claim = move || {
+        let mut name = [0; libc::PATH_MAX as usize];
+        let mut rest = &mut name[..];
+        rest.write_all(&prefix)?;
+        write!(rest, "{}\0", Identity::own()?)?;
+        let name = CStr::from_bytes_until_nul(&name).map_err(|_| Errno::NAMETOOLONG)?;
+        let lost_if_gone = |error| if error == Errno::NOENT { CLAIM_LOST } else { error };
+        Ok(rustix::fs::rename(token.as_c_str(), name).map_err(lost_if_gone)?)
+    };
+    // SAFETY: `claim` runs between fork and exec, where it only formats numbers on its stack and
+    // makes system calls. It neither allocates nor locks.
+    unsafe { command.pre_exec(claim) };
+    Ok(())
+}
+
+/// Whether spawning failed only because the token of [`claim_before_exec`] was gone.
+pub fn lost_claim(error: &io::Error) -> bool {
+    Errno::from_io_error(error) == Some(CLAIM_LOST)
+}

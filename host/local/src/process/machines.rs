@@ -1,0 +1,334 @@
+//! A machine's life, from its record to the removal of its remains.
+//!
+//! Methods block, and run on tokio's blocking threads. Whoever sees a machine watches it from then
+//! on, and finishes stopping it if another host began to.
+
+use std::collections::HashSet;
+use std::io::{self, ErrorKind};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Child, ExitStatus, Stdio};
+use std::sync::{Arc, Once};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use reeve_model::ids::{BackendId, ClusterName, MachineId};
+use reeve_model::ports::backend::{BackendError, BackendEvent, Instance, InstanceState, Launch, Marks};
+use rustix::process::{Pid, Signal};
+use tokio::sync::broadcast;
+
+use super::group::ProcessGroup;
+use super::logs::Logs;
+use super::ports::Ports;
+use super::records::{Facts, Records, Stage};
+use super::spec::{ADDRESS, ProcessSpec};
+use crate::os::files::{self, unblock};
+use crate::os::identity::{Identity, Stat};
+use crate::os::{child, clock};
+
+/// Hints that a slow reader may fall behind by before it is told to list again.
+const HINT_BACKLOG: usize = 1024;
+/// How often logs are checked against their size limit.
+const TIDY_INTERVAL: Duration = Duration::from_secs(5);
+/// How old a half-made record or port claim must be to count as left by a host that died.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+
+/// What a background task does for a machine.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Duty {
+    Watch,
+    Stop,
+}
+
+pub struct Machines {
+    records: Records,
+    ports: Ports,
+    pub logs: Logs,
+    duties: Mutex<HashSet<(MachineId, Duty)>>,
+    hints: broadcast::Sender<(ClusterName, BackendEvent)>,
+    tidying: Once,
+}
+
+impl Machines {
+    pub fn new(state_dir: &Path) -> Self {
+        Self {
+            records: Records::new(state_dir),
+            ports: Ports::new(state_dir),
+            logs: Logs::new(state_dir),
+            duties: Mutex::default(),
+            hints: broadcast::Sender::new(HINT_BACKLOG),
+            tidying: Once::new(),
+        }
+    }
+
+    pub fn subscribe(&self) -> broadcast::Receiver<(ClusterName, BackendEvent)> {
+        self.hints.subscribe()
+    }
+
+    pub fn create(self: &Arc<Self>, marks: Marks) -> io::Result<Instance> {
+        let id = marks.machine.clone();
+        if let Some(existing) = self.inspect(&id)? {
+            return Ok(existing);
+        }
+        let facts = Facts { marks, port: self.ports.claim(&id)?, created_at: clock::wall() };
+        let added = self.records.add(&facts);
+        if !matches!(added, Ok(true)) {
+            self.ports.release(facts.port)?;
+        }
+        added?;
+        self.inspect(&id)?.ok_or_else(|| io::Error::other(format!("{id} was removed as it was made")))
+    }
+
+    pub fn start(
+        self: &Arc<Self>,
+        id: &MachineId,
+        launch: &Launch,
+    ) -> io::Result<Result<Instance, BackendError>> {
+        if let Some((facts, Stage::Created)) = self.read(id)?
+            && let Err(refusal) = self.spawn(&facts, launch)?
+        {
+            // If another host's child made the claim meanwhile, the machine is running after all.
+            self.records.advance(id, Stage::Created, Stage::Cancelled)?;
+            if !self.is_running(id)? {
+                self.records.set_epitaph(id, &refusal.to_string());
+                return Ok(Err(refusal));
+            }
+        }
+        let gone = || BackendError::Refused(format!("{id} has been terminated, or was never created"));
+        Ok(self.inspect(id)?.ok_or_else(gone))
+    }
+
+    fn spawn(self: &Arc<Self>, facts: &Facts, launch: &Launch) -> io::Result<Result<(), BackendError>> {
+        let id = &facts.marks.machine;
+        let spec = match ProcessSpec::read(&launch.machine) {
+            Ok(spec) => spec,
+            Err(invalid) => return Ok(Err(invalid)),
+        };
+        let mut command = match spec.command(facts, &launch.values) {
+            Ok(command) => command,
+            Err(error) => return Ok(Err(BackendError::Refused(error.to_string()))),
+        };
+        let log = self.logs.open(id)?;
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        let (token, prefix) = self.records.claim_paths(id)?;
+        child::claim_before_exec(&mut command, &token, &prefix)?;
+        match command.spawn() {
+            Ok(child) => self.watch_child(&facts.marks, child)?,
+            Err(error) if child::lost_claim(&error) => {
+                if self.records.stage(id)?.is_none() {
+                    self.logs.retire(id)?;
+                }
+            }
+            Err(error) => return Ok(Err(BackendError::Refused(spec.cannot_run(&error)))),
+        }
+        Ok(Ok(()))
+    }
+
+    pub fn list(self: &Arc<Self>, cluster: &ClusterName) -> io::Result<Vec<Instance>> {
+        let mut instances = Vec::new();
+        for id in self.records.ids()? {
+            if let Some((facts, stage)) = self.read(&id)?.filter(|(facts, _)| facts.marks.cluster == *cluster)
+            {
+                instances.push(self.observe(facts, stage)?);
+            }
+        }
+        Ok(instances)
+    }
+
+    pub fn inspect(self: &Arc<Self>, id: &MachineId) -> io::Result<Option<Instance>> {
+        self.read(id)?.map(|(facts, stage)| self.observe(facts, stage)).transpose()
+    }
+
+    pub fn terminate(self: &Arc<Self>, id: &MachineId, grace: Duration) -> io::Result<()> {
+        // Each turn moves the machine a stage on, or finds that another host has.
+        while let Some((facts, stage)) = self.read(id)? {
+            match stage {
+                Stage::Created => drop(self.records.advance(id, stage, Stage::Cancelled)?),
+                Stage::Cancelled | Stage::Rebooted(_) => self.forget(id)?,
+                Stage::Started(leader) => {
+                    let group = self.group(id, leader);
+                    let stopping = Stage::Stopping(leader, clock::since_boot() + grace);
+                    if group.running()?.is_empty() {
+                        self.forget(id)?;
+                    } else if self.records.advance(id, stage, stopping)? {
+                        // Recorded first, because the machine may be this very host. Many programs
+                        // take a second SIGTERM as a demand to skip their clean-up, so there is one.
+                        group.signal(&[Signal::TERM, Signal::CONT])?;
+                    }
+                }
+                Stage::Stopping(..) => return self.observe(facts, stage).map(drop),
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes all but the log, and leaves any process alone.
+    pub fn forget(&self, id: &MachineId) -> io::Result<()> {
+        let facts = self.records.remove(id)?;
+        self.logs.retire(id)?;
+        facts.map_or(Ok(()), |facts| self.ports.release(facts.port))
+    }
+
+    fn read(&self, id: &MachineId) -> io::Result<Option<(Facts, Stage)>> {
+        match self.records.facts(id) {
+            // A loss of power can leave the file empty, and then its process is gone as well.
+            Err(error) if error.kind() == ErrorKind::InvalidData && !self.is_running(id)? => {
+                tracing::warn!("removing the record of a machine that is not running: {error}");
+                self.forget(id).map(|()| None)
+            }
+            facts => Ok(facts?.zip(self.records.stage(id)?)),
+        }
+    }
+
+    fn is_running(&self, id: &MachineId) -> io::Result<bool> {
+        match self.records.stage(id)? {
+            Some(Stage::Started(process) | Stage::Stopping(process, _)) => process.is_running(),
+            _ => Ok(false),
+        }
+    }
+
+    fn group(&self, id: &MachineId, leader: Identity) -> ProcessGroup {
+        ProcessGroup { leader, machine: id.clone(), log: self.logs.path(id) }
+    }
+
+    /// Describes a machine, and takes on what remains to be done for it.
+    fn observe(self: &Arc<Self>, facts: Facts, stage: Stage) -> io::Result<Instance> {
+        self.tidying.call_once(|| self.keep_tidy());
+        let id = &facts.marks.machine;
+        let ended = |fallback: &str| {
+            (InstanceState::Ended, self.records.epitaph(id).unwrap_or_else(|| fallback.to_owned()))
+        };
+        let (state, detail) = match stage {
+            Stage::Created => (InstanceState::Created, String::new()),
+            Stage::Cancelled => ended("never started"),
+            Stage::Rebooted(_) => ended("the computer was restarted"),
+            Stage::Started(process) if process.is_running()? => {
+                self.watch(&facts.marks, process, None);
+                (InstanceState::Running, String::new())
+            }
+            Stage::Started(process) => {
+                let status = process.open()?.and_then(|zombie| zombie.exit_status());
+                ended(&status.map_or("exited, with a status that no host saw".into(), describe))
+            }
+            Stage::Stopping(process, deadline) => {
+                self.finish_stopping(&facts.marks, process, deadline);
+                (InstanceState::Stopping, "told to stop".into())
+            }
+        };
+        Ok(Instance {
+            backend_id: stage.process().map(backend_id),
+            marks: Some(facts.marks),
+            state,
+            detail,
+            launched_at: facts.created_at,
+            ip: Some(ADDRESS.into()),
+            port: Some(facts.port),
+            ..Instance::default()
+        })
+    }
+
+    fn watch_child(self: &Arc<Self>, marks: &Marks, child: Child) -> io::Result<()> {
+        // Until it is reaped, the pid is the child's.
+        let stat = Stat::of(Pid::from_child(&child))?.ok_or(ErrorKind::NotFound)?;
+        self.watch(marks, stat.identity, Some(child));
+        Ok(())
+    }
+
+    /// Notes and announces the end of a process. Only the watcher that was given `child` reaps it.
+    fn watch(self: &Arc<Self>, marks: &Marks, process: Identity, child: Option<Child>) {
+        let duty = (marks.machine.clone(), Duty::Watch);
+        if !self.duties.lock().insert(duty.clone()) && child.is_none() {
+            return;
+        }
+        let (machines, marks) = (self.clone(), marks.clone());
+        tokio::spawn(async move {
+            // Noted before it is reaped, so that the status can be had at every instant.
+            if let Some(status) = process.ended().await {
+                machines.records.set_epitaph(&marks.machine, &describe(status));
+            }
+            if let Some(mut child) = child {
+                let _ = child.try_wait();
+            }
+            machines.duties.lock().remove(&duty);
+            machines.hint(marks, process);
+        });
+    }
+
+    fn finish_stopping(self: &Arc<Self>, marks: &Marks, leader: Identity, deadline: Duration) {
+        let duty = (marks.machine.clone(), Duty::Stop);
+        if !self.duties.lock().insert(duty.clone()) {
+            return;
+        }
+        let (machines, marks) = (self.clone(), marks.clone());
+        tokio::spawn(async move {
+            let (remover, id) = (machines.clone(), marks.machine.clone());
+            let stopped = async {
+                machines.group(&id, leader).end_by(deadline).await?;
+                unblock(move || remover.forget(&id)).await
+            };
+            let stopped = stopped.await;
+            machines.duties.lock().remove(&duty);
+            match stopped {
+                Ok(()) => machines.hint(marks, leader),
+                // The next look at the machine tries again.
+                Err(error) => tracing::warn!("cannot finish stopping {}: {error}", marks.machine),
+            }
+        });
+    }
+
+    fn hint(&self, marks: Marks, process: Identity) {
+        let event = BackendEvent::Changed { backend_id: backend_id(process), group: Some(marks.group) };
+        // It is no fault if nobody is listening.
+        let _ = self.hints.send((marks.cluster, event));
+    }
+
+    /// Keeps the state directory within bounds for as long as the backend is in use.
+    fn keep_tidy(self: &Arc<Self>) {
+        let machines = Arc::downgrade(self);
+        tokio::spawn(async move {
+            let mut next_sweep = Duration::ZERO;
+            while let Some(machines) = machines.upgrade() {
+                let sweep = clock::since_boot() >= next_sweep;
+                if sweep {
+                    next_sweep = clock::since_boot() + ABANDONED_AFTER;
+                }
+                let tidy = move || {
+                    machines.logs.trim()?;
+                    if sweep { machines.sweep() } else { Ok(()) }
+                };
+                if let Err(error) = unblock(tidy).await {
+                    tracing::warn!("cannot tidy the state directory: {error}");
+                }
+                tokio::time::sleep(TIDY_INTERVAL).await;
+            }
+        });
+    }
+
+    /// Removes what hosts left behind when they died between two steps.
+    fn sweep(&self) -> io::Result<()> {
+        let abandoned = |path: &Path| files::is_older(path, ABANDONED_AFTER);
+        for name in files::names_in(&self.records.scratch)? {
+            let path = self.records.scratch.join(name);
+            if abandoned(&path) {
+                files::remove_dir(&path)?;
+            }
+        }
+        for (path, owner) in self.ports.claims()? {
+            if abandoned(&path) && !self.records.dir_of(&owner).try_exists()? {
+                files::remove(&path)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn backend_id(process: Identity) -> BackendId {
+    process.pid.as_raw_nonzero().to_string().into()
+}
+
+fn describe(status: ExitStatus) -> String {
+    match status.signal() {
+        Some(signal) => format!("killed by signal {signal}"),
+        None => format!("exited with code {}", status.code().unwrap_or_default()),
+    }
+}

@@ -1,0 +1,52 @@
+//! Secrets, one to a file. Each is read when it is needed, so a changed file counts at once.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use reeve_model::ports::local::Secrets;
+
+use crate::os::files::{At, unblock};
+
+/// The largest secret. Redaction relies on this limit.
+pub const MAX_SECRET_SIZE: usize = 64 * 1024;
+
+/// The directory given by `--secret-dir`, if one was.
+pub struct SecretDir {
+    dir: Option<PathBuf>,
+}
+
+impl SecretDir {
+    pub fn new(dir: Option<PathBuf>) -> Self {
+        Self { dir }
+    }
+}
+
+#[async_trait]
+impl Secrets for SecretDir {
+    async fn read(&self, name: &str) -> Result<String, String> {
+        if name.is_empty() || name.starts_with('.') || name.contains('/') {
+            return Err(format!("{name:?} cannot name a secret: use a plain file name"));
+        }
+        let Some(path) = self.dir.as_ref().map(|dir| dir.join(name)) else {
+            return Err(format!("secret.{name} is needed, but this host was started without --secret-dir"));
+        };
+        let read = unblock(move || read_secret(&path).at(&path)).await;
+        read.map_err(|error| format!("cannot read secret.{name} from {error}"))
+    }
+}
+
+fn read_secret(path: &Path) -> io::Result<String> {
+    // Opening a pipe would wait for ever.
+    if !path.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_SECRET_SIZE as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_SECRET_SIZE {
+        return Err(io::Error::other(format!("it is larger than {} KiB", MAX_SECRET_SIZE / 1024)));
+    }
+    let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
+    Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text).to_owned())
+}

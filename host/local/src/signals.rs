@@ -1,0 +1,99 @@
+//! Signals: numbers fetched from Prometheus or from a JSON endpoint.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reeve_model::placeholders::Values;
+use reeve_model::ports::local::Signals;
+use reeve_model::spec::{SignalSource, SignalSpec};
+use serde_json::Value;
+use url::Url;
+
+use crate::http::{self, Request};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REPLY_SIZE: usize = 4 * 1024 * 1024;
+
+/// Fetches signals over HTTP.
+#[derive(Default)]
+pub struct HttpSignals;
+
+impl HttpSignals {
+    pub fn new() -> Self {
+        Self
+    }
+}
+
+#[async_trait]
+impl Signals for HttpSignals {
+    async fn read(&self, signal: &SignalSpec, values: &Values) -> Result<f64, String> {
+        let (SignalSource::Prometheus { url, .. } | SignalSource::Json { url, .. }) = &signal.source;
+        http::exchange(url, TIMEOUT, values, async {
+            let mut request = Request::new(url, &signal.headers, values)?;
+            match &signal.source {
+                SignalSource::Prometheus { query, .. } => {
+                    let query = values.render(query).map_err(|error| error.to_string())?;
+                    let path = format!("{}/api/v1/query", request.url.path().trim_end_matches('/'));
+                    request.url.set_path(&path);
+                    request.url.query_pairs_mut().append_pair("query", &query);
+                    number(only_sample(&fetch(request, values).await?)?)
+                }
+                SignalSource::Json { pointer, .. } => {
+                    let reply = fetch(request, values).await?;
+                    number(
+                        reply
+                            .pointer(pointer)
+                            .ok_or_else(|| format!("the reply has nothing at {pointer}"))?,
+                    )
+                }
+            }
+        })
+        .await
+    }
+}
+
+async fn fetch(request: Request, values: &Values) -> Result<Value, String> {
+    let origin = request.url.origin();
+    let same_origin = |url: &Url| match url.origin() {
+        other if other != origin => Err(format!("{} is another origin", other.ascii_serialization())),
+        _ => Ok(()),
+    };
+    let mut response = request.follow(values, same_origin).await?;
+    if !response.status().is_success() {
+        return Err(http::refusal(response, values).await);
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(http::cause)? {
+        body.extend(chunk);
+        if body.len() > MAX_REPLY_SIZE {
+            return Err(format!("the reply is larger than {} MiB", MAX_REPLY_SIZE >> 20));
+        }
+    }
+    serde_json::from_slice(&body).map_err(|error| format!("the reply is not JSON: {error}"))
+}
+
+/// The value in the reply to an instant query.
+fn only_sample(reply: &Value) -> Result<&Value, String> {
+    let result = &reply["data"]["result"];
+    match (reply["data"]["resultType"].as_str(), result.as_array().map(Vec::as_slice)) {
+        (Some("scalar"), _) => Ok(&result[1]),
+        (Some("vector"), Some([series])) => Ok(&series["value"][1]),
+        (Some("vector"), Some([])) => {
+            Err("the query matched no series; if that means zero, add `or vector(0)`".into())
+        }
+        (Some("vector"), Some(all)) => {
+            Err(format!("the query gave {} series, not one: combine them, as with sum() or avg()", all.len()))
+        }
+        (Some(kind), _) => Err(format!("the query gave a {kind}, not one number")),
+        (None, _) => Err("the reply is not that of a Prometheus server".into()),
+    }
+}
+
+/// Prometheus, like many services, writes numbers as strings.
+fn number(value: &Value) -> Result<f64, String> {
+    match value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()) {
+        Some(number) if number.is_finite() => Ok(number),
+        Some(number) => Err(format!("the value is {number}, not a finite number")),
+        None => Err("the value is not a number".into()),
+    }
+}

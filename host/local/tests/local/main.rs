@@ -1,0 +1,80 @@
+//! The local adapters, against real processes, files and servers.
+
+mod effects;
+mod file;
+mod journal;
+mod other_host;
+mod probes;
+mod process;
+mod signals;
+
+use std::time::{Duration, Instant};
+
+use reeve_local::{SecretDir, TokioRuntime};
+use reeve_model::placeholders::Values;
+use reeve_model::ports::local::Secrets;
+use reeve_model::ports::runtime::Runtime;
+use reeve_support::PATIENCE;
+
+const SECRET: &str = "hunter2 &\"/x";
+
+/// Looks until `find` gives a value, while other tasks go on.
+async fn eventually<T>(what: &str, mut find: impl AsyncFnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = find().await {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "timed out waiting for {what}");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+/// Serves on loopback until the test ends, and gives the origin.
+async fn serve(router: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async { axum::serve(listener, router).await });
+    origin
+}
+
+fn values() -> Values {
+    let mut values = Values::default();
+    for (name, value) in [("machine", "web-1"), ("group", "web"), ("secret.key", SECRET)] {
+        values.set(name, value);
+    }
+    values
+}
+
+fn shell(script: &str) -> Vec<String> {
+    ["sh", "-c", script].map(String::from).into()
+}
+
+/// Whether a pid is that of a process which is not a zombie.
+fn is_alive(pid: &str) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()));
+    stat.is_ok_and(|stat| !stat.contains(") Z "))
+}
+
+#[tokio::test]
+async fn a_sleep_ends_no_earlier_than_its_moment() {
+    let runtime = TokioRuntime::new();
+    let moment = runtime.now().moment + Duration::from_millis(30);
+    runtime.sleep_until(moment).await;
+    assert!(runtime.now().moment >= moment);
+    runtime.sleep_until(moment).await;
+    assert_ne!(runtime.random(), runtime.random());
+}
+
+#[tokio::test]
+async fn a_secret_loses_one_line_break_and_its_absence_is_explained() {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("key"), " a\n\n").unwrap();
+    std::fs::write(dir.path().join("large"), vec![b'x'; 70_000]).unwrap();
+    let secrets = SecretDir::new(Some(dir.path().into()));
+    assert_eq!(secrets.read("key").await.unwrap(), " a\n");
+    for (name, cause) in [("other", "No such file"), ("large", "64 KiB"), ("../key", "plain file name")] {
+        assert!(secrets.read(name).await.unwrap_err().contains(cause), "{name}");
+    }
+    assert!(SecretDir::new(None).read("key").await.unwrap_err().contains("--secret-dir"));
+}
