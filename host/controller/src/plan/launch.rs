@@ -36,7 +36,7 @@ impl Pass<'_> {
             let revision = self.launch_revision(updated);
             let is_update = revision == self.group.head.revision;
             let wanted = self.group.head.wanted_types.front().cloned();
-            if self.launch(member.clone(), revision, wanted).is_some() {
+            if self.launch(member.clone(), revision, wanted, None).is_some() {
                 self.group.head.wanted_types.pop_front();
                 updated = updated.map(|count| count + u32::from(is_update));
             } else if member.is_none() {
@@ -91,6 +91,7 @@ impl Pass<'_> {
         member: Option<MemberName>,
         revision: Revision,
         wanted: Option<TypeName>,
+        replacing: Option<Slot>,
     ) -> Option<Slot> {
         if self.census.launching >= MAX_LAUNCHES
             || !self.group.machines.has_room()
@@ -98,7 +99,7 @@ impl Pass<'_> {
         {
             return None;
         }
-        let placement = self.place(&self.variant(&revision, member.as_ref()), wanted)?;
+        let placement = self.place(&self.variant(&revision, member.as_ref()), wanted, replacing)?;
         let id = self.new_machine_id();
         Some(self.add(Machine {
             id,
@@ -115,7 +116,7 @@ impl Pass<'_> {
     pub(super) fn launch_successor(&mut self, slot: Slot, revision: Revision) -> Option<Slot> {
         let machine = self.machine(slot);
         let active = machine.node.as_ref().is_some_and(|node| node.duty == Duty::Active);
-        let successor = self.launch(None, revision, self.type_to_keep(slot))?;
+        let successor = self.launch(None, revision, self.type_to_keep(slot), Some(slot))?;
         self.edit(successor, |machine| machine.starts_active = active);
         Some(successor)
     }
@@ -227,7 +228,12 @@ impl Pass<'_> {
     }
 
     /// The first type that has capacity, in the subnet that has the fewest machines.
-    fn place(&mut self, variant: &Variant, wanted: Option<TypeName>) -> Option<Placement> {
+    fn place(
+        &mut self,
+        variant: &Variant,
+        wanted: Option<TypeName>,
+        replacing: Option<Slot>,
+    ) -> Option<Placement> {
         let Some(Ok(offer)) = self.group.memory.offers.get(variant) else {
             self.group.memory.offers.entry(variant.clone()).or_insert_with(|| Err(Calls::default()));
             return None;
@@ -235,7 +241,9 @@ impl Pass<'_> {
         let mut placements = placements(offer);
         if placements.len() > 1 {
             let mut used = BTreeMap::<_, u32>::new();
-            for machine in self.group.machines.values().filter(|machine| machine.is_staying()) {
+            for (_, machine) in
+                self.group.machines.iter().filter(|(slot, it)| it.is_staying() && Some(*slot) != replacing)
+            {
                 *used.entry(&machine.placement.subnet).or_default() += 1;
             }
             placements.sort_by_key(|it| {

@@ -2,7 +2,7 @@
 //! the self-update policies give and as far as the guard allows.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use reeve_model::event::EventKind;
 use reeve_model::policy::{Expiry, Ordering, OwnMachine, Reason};
@@ -189,7 +189,7 @@ impl Pass<'_> {
             !successors.contains(&machine.id) && !machine.protected && !self.may_have_work(machine)
                 || !self.guard.enforces(Rule::Protection)
         });
-        let keep = self.launch_revision(Some(0));
+        let (keep, crowding) = (self.launch_revision(Some(0)), self.crowding());
         candidates.sort_by_cached_key(|&slot| {
             let machine = self.machine(slot);
             let active = machine.node.as_ref().is_none_or(|node| node.duty == Duty::Active);
@@ -202,7 +202,7 @@ impl Pass<'_> {
                 !machine.seen.overdue,
                 wanted,
                 active,
-                Reverse(slot),
+                Reverse((crowding.get(&slot).copied(), slot)),
             )
         });
         if candidates.len() < excess {
@@ -213,6 +213,14 @@ impl Pass<'_> {
             self.wait(line);
         }
         candidates.into_iter().take(excess).collect()
+    }
+
+    /// Each staying machine's number within its subnet. Removing the highest first keeps the spread.
+    fn crowding(&self) -> BTreeMap<Slot, u32> {
+        let mut counts = BTreeMap::<_, u32>::new();
+        let mut number = |subnet| *counts.entry(subnet).and_modify(|count| *count += 1).or_default();
+        let staying = self.group.machines.iter().filter(|(_, machine)| machine.is_staying());
+        staying.filter_map(|(slot, it)| Some((slot, number(it.placement.subnet.as_ref()?)))).collect()
     }
 
     /// Whether something other than the budget keeps a due machine waiting. If so, it says what.
