@@ -1,1 +1,19 @@
-//! The HTTP API, its client and forwarding.
+//! The HTTP API: the server that every host runs, and the typed client that talks to it.
+//!
+//! This crate owns the routes, the tokens, TLS, `/metrics`, and the forwarding by which any host
+//! takes any request. It knows the controller only as [`reeve_model::control::Control`].
+
+mod client;
+mod error;
+mod raw_file;
+mod server;
+mod transport;
+mod wire;
+
+pub use client::{Client, ClientError, EventFollower, StatusWatch};
+pub use error::{ApiError, ErrorCode};
+pub use raw_file::RawFile;
+pub use server::{Listener, Server, ServerSettings, Sources};
+pub use transport::{Transport, parse_url};
+pub use url::Url;
+pub use wire::{HostInfo, MAX_BACKUP_SIZE, RolloutVerb, random_hex};

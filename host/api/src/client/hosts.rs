@@ -1,0 +1,126 @@
+//! Which host to ask, and when to ask again.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use reeve_model::ids::HostId;
+use reeve_model::ports::coordinator::HostRecord;
+use tokio::time::{Instant, sleep};
+use url::Url;
+
+use super::ClientError;
+use crate::transport::{Outgoing, Reply, Transport, base, parse_url};
+use crate::wire::FOR_HOST;
+use crate::{ApiError, ErrorCode};
+
+/// How long to try while no host has ever answered: there probably is none.
+const FIRST_CONTACT_PATIENCE: Duration = Duration::from_millis(500);
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, PartialEq)]
+pub struct Candidate {
+    pub url: Url,
+    /// Set for a host that the cluster named. From here its URL may lead to a stranger.
+    pub id: Option<HostId>,
+}
+
+pub struct Hosts {
+    transport: Transport,
+    known: Mutex<Known>,
+}
+
+struct Known {
+    /// The host that answered last comes first.
+    candidates: Vec<Candidate>,
+    reached: bool,
+}
+
+impl Hosts {
+    pub fn new(urls: Vec<Url>, transport: Transport) -> Self {
+        let candidates = urls.into_iter().map(|url| Candidate { url, id: None }).collect();
+        Self { transport, known: Mutex::new(Known { candidates, reached: false }) }
+    }
+
+    /// Remembers the cluster's hosts, so that a wait outlives the one that it began on.
+    pub fn learn(&self, hosts: &[HostRecord]) {
+        let candidates = &mut self.known.lock().candidates;
+        candidates.retain(|candidate| candidate.id.is_none());
+        let secure = candidates.iter().any(|candidate| candidate.url.scheme() == "https");
+        let learnt: Vec<_> = hosts
+            .iter()
+            .filter_map(|host| Some(Candidate { url: parse_url(&host.url).ok()?, id: Some(host.id.clone()) }))
+            .filter(|host| !secure || host.url.scheme() == "https")
+            .filter(|host| candidates.iter().all(|given| given.url != host.url))
+            .collect();
+        candidates.extend(learnt);
+    }
+
+    /// Goes round the hosts until one gives a lasting answer, or `patience` is over.
+    pub async fn send(&self, outgoing: &Outgoing, patience: Duration) -> Result<Reply, ClientError> {
+        let start = Instant::now();
+        let mut pause = FIRST_PAUSE;
+        let mut in_doubt = false;
+        loop {
+            let (mut refusal, mut silent, mut hopeful) = (None, Vec::new(), false);
+            let candidates = self.known.lock().candidates.clone();
+            for candidate in candidates {
+                match self.ask(&candidate, outgoing).await {
+                    Err(ClientError::Unreachable { causes, in_doubt: sent }) => {
+                        in_doubt |= sent;
+                        silent.extend(causes);
+                    }
+                    Err(ClientError::Api(error)) if error.code.is_transient() => {
+                        hopeful = true;
+                        refusal = Some(error);
+                    }
+                    // Another host may be set up better.
+                    Err(ClientError::Api(error))
+                        if matches!(error.code, ErrorCode::PeerMismatch | ErrorCode::Unauthorized) =>
+                    {
+                        refusal.get_or_insert(error);
+                    }
+                    settled => {
+                        self.known.lock().candidates.sort_by_key(|other| *other != candidate);
+                        return settled;
+                    }
+                }
+            }
+            let patience = match (&refusal, self.known.lock().reached) {
+                (Some(_), _) if !hopeful => Duration::ZERO,
+                (_, true) => patience,
+                (_, false) => FIRST_CONTACT_PATIENCE,
+            };
+            if start.elapsed() >= patience {
+                return Err(refusal.map_or(ClientError::Unreachable { causes: silent, in_doubt }, Into::into));
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(MAX_PAUSE);
+        }
+    }
+
+    /// One attempt on one host. Only a success is `Ok`.
+    pub async fn ask(&self, candidate: &Candidate, outgoing: &Outgoing) -> Result<Reply, ClientError> {
+        let silent = |cause: &str, sent: bool| ClientError::Unreachable {
+            causes: vec![format!("{}: {cause}", base(&candidate.url))],
+            in_doubt: sent && !outgoing.method.is_safe(),
+        };
+        let outgoing = match &candidate.id {
+            Some(id) => outgoing.clone().with_header(FOR_HOST, id.as_str()),
+            None => outgoing.clone(),
+        };
+        let reply = self.transport.send(&candidate.url, &outgoing).await;
+        let reply = match reply.map_err(|failure| silent(&failure.cause, failure.sent))? {
+            Reply::Whole { status, body, .. } if !status.is_success() => match ApiError::from_body(&body) {
+                Some(error) if error.code == ErrorCode::WrongHost => {
+                    return Err(silent(&error.message, false));
+                }
+                Some(error) => Err(error.into()),
+                None => return Err(silent(&format!("something else answers there, with {status}"), true)),
+            },
+            reply => Ok(reply),
+        };
+        self.known.lock().reached = true;
+        reply
+    }
+}

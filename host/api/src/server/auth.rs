@@ -1,0 +1,57 @@
+//! Who may ask what.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, header};
+use axum::middleware::Next;
+use axum::response::Response;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use super::Host;
+use crate::wire::FOR_HOST;
+use crate::{ApiError, ErrorCode};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Read,
+    Full,
+}
+
+/// Lets a request in if it is meant for this host and its token gives the access needed.
+pub async fn admit(
+    State((host, needed)): State<(Arc<Host>, Access)>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    // Before the token, so that a URL that leads to a stranger is not blamed on the token.
+    if request.headers().get(FOR_HOST).is_some_and(|id| id != host.settings.id.as_str()) {
+        return Err(ApiError::new(ErrorCode::WrongHost, "another host answers there"));
+    }
+    let Some(token) = bearer(request.headers()) else {
+        return Err(ApiError::new(ErrorCode::Unauthorized, "the request has no bearer token"));
+    };
+    let access = if same(token, &host.settings.token) {
+        Access::Full
+    } else if host.settings.read_token.as_ref().is_some_and(|read| same(token, read)) {
+        Access::Read
+    } else {
+        return Err(ApiError::new(ErrorCode::Unauthorized, "the host does not accept this token"));
+    };
+    if access < needed {
+        let message = "the read-only token does not allow this: use the full token";
+        return Err(ApiError::new(ErrorCode::Forbidden, message));
+    }
+    Ok(next.run(request).await)
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    Some(token.trim()).filter(|token| scheme.eq_ignore_ascii_case("bearer") && !token.is_empty())
+}
+
+/// Compares digests, so that the time taken tells neither the token's bytes nor its length.
+fn same(offered: &str, token: &str) -> bool {
+    Sha256::digest(offered)[..].ct_eq(&Sha256::digest(token)[..]).into()
+}

@@ -1,0 +1,157 @@
+//! Whether this host can work with its peers, found out before a fail-over depends on it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::{Method, StatusCode};
+use parking_lot::Mutex;
+use reeve_model::control::{Route, StatusQuery};
+use reeve_model::ids::HostId;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep};
+use url::Url;
+
+use super::Host;
+use crate::transport::{Outgoing, Reply, parse_url};
+use crate::wire::FOR_HOST;
+use crate::{ApiError, ErrorCode};
+
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// Checks are at least this far apart, however many forwards fail.
+const CHECK_PAUSE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Peers {
+    problem: Mutex<Option<String>>,
+    due: Notify,
+}
+
+impl Peers {
+    pub fn problem(&self) -> Option<String> {
+        self.problem.lock().clone()
+    }
+
+    pub fn check_soon(&self) {
+        self.due.notify_one();
+    }
+}
+
+/// A host, as the coordinator lists it.
+pub struct Peer<'a> {
+    /// What messages call it.
+    pub role: &'a str,
+    pub id: &'a HostId,
+    pub url: &'a str,
+}
+
+impl Peer<'_> {
+    /// Sends a request that no other host will accept. A failure that a host's death or restart
+    /// would explain is `NoLeader`; one that only its set-up explains is `PeerMismatch`.
+    pub async fn send(&self, host: &Host, outgoing: Outgoing) -> Result<Reply, ApiError> {
+        let Self { role, url, .. } = self;
+        let address = parse_url(url).ok().filter(|url| !is_unspecified(url)).ok_or_else(|| {
+            let message = format!(
+                "{role} advertises {url}, which other hosts cannot reach: \
+                 start it with --advertise and its real address"
+            );
+            ApiError::new(ErrorCode::PeerMismatch, message)
+        })?;
+        let unreachable = |cause: &str| {
+            let message = format!(
+                "cannot reach {role} at {url}: {cause}; if it runs, check its --advertise, \
+                 this host's --tls-ca and the firewall"
+            );
+            ApiError::new(ErrorCode::NoLeader, message)
+        };
+        let outgoing = outgoing.with_header(FOR_HOST, self.id.as_str());
+        let reply = host.settings.transport.send(&address, &outgoing).await;
+        let reply = reply.map_err(|failure| unreachable(&failure.cause))?;
+        let Reply::Whole { status, body, .. } = &reply else { return Ok(reply) };
+        match *status {
+            status if status.is_success() => Ok(reply),
+            StatusCode::MISDIRECTED_REQUEST => Err(unreachable("another host answers there")),
+            // This host let the token in for this route, so the two disagree.
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                let message = format!(
+                    "{role} at {url} does not accept the token of the host at {}: \
+                     give every host the same REEVE_TOKEN and REEVE_READ_TOKEN",
+                    host.settings.url
+                );
+                Err(ApiError::new(ErrorCode::PeerMismatch, message))
+            }
+            _ if ApiError::from_body(body).is_some() => Ok(reply),
+            status => Err(unreachable(&format!("something else answers there, with {status}"))),
+        }
+    }
+
+    async fn greet(&self, host: &Host) -> Result<(), ApiError> {
+        let outgoing = Outgoing::new(Method::GET, "/v1/host".into()).with_token(&host.settings.token);
+        self.send(host, outgoing).await.map(drop)
+    }
+}
+
+fn is_unspecified(url: &Url) -> bool {
+    match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_unspecified(),
+        Some(url::Host::Ipv6(address)) => address.is_unspecified(),
+        _ => false,
+    }
+}
+
+pub async fn keep_checking(host: Arc<Host>) {
+    let mut failing_since = None;
+    loop {
+        let route = host.control.route();
+        match check(&host, &route).await {
+            None => {}
+            Some(Ok(())) => {
+                failing_since = None;
+                report(&host, None);
+            }
+            // A leader that has died is named until its lease runs out, which is nobody's fault.
+            Some(Err(error)) => {
+                let lasted = failing_since.get_or_insert_with(Instant::now).elapsed();
+                if error.code == ErrorCode::PeerMismatch || lasted > 2 * host.settings.lease_ttl {
+                    report(&host, Some(error.message));
+                } else {
+                    host.peers.check_soon();
+                }
+            }
+        }
+        sleep(CHECK_PAUSE).await;
+        tokio::select! {
+            biased;
+            () = host.left(&route) => failing_since = None,
+            () = host.peers.due.notified() => {}
+            () = sleep(CHECK_INTERVAL) => {}
+        }
+    }
+}
+
+/// `None` if nothing can be told just now.
+async fn check(host: &Host, route: &Route) -> Option<Result<(), ApiError>> {
+    let own = Peer { role: "this host", id: &host.settings.id, url: &host.settings.url };
+    match route {
+        Route::Nowhere(_) => None,
+        Route::Here(_) => {
+            let query = StatusQuery { group: None, without_machines: true };
+            let alone = host.control.status(&query).await.ok()?.hosts.iter().all(|peer| peer.id == *own.id);
+            Some(if alone { Ok(()) } else { own.greet(host).await })
+        }
+        Route::There(leader) => {
+            let leader = Peer { role: "the leader", id: &leader.host, url: &leader.url };
+            Some(futures::try_join!(leader.greet(host), own.greet(host)).map(drop))
+        }
+    }
+}
+
+fn report(host: &Host, problem: Option<String>) {
+    if std::mem::replace(&mut *host.peers.problem.lock(), problem.clone()) == problem {
+        return;
+    }
+    match &problem {
+        Some(problem) => tracing::error!("{problem}"),
+        None => tracing::info!("this host works with its peers again"),
+    }
+    host.control.report_problem(problem);
+}

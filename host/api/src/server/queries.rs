@@ -1,0 +1,139 @@
+//! The handlers that change nothing.
+
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use reeve_model::control::{ControlError, Route, StatusQuery};
+use reeve_model::event::Event;
+use reeve_model::ids::{Digest, GroupName, PolicyName};
+use reeve_model::ports::coordinator::Leader;
+use reeve_model::status::{Explanation, RolloutEntry};
+use serde::Serialize;
+use tokio::time::{sleep, timeout};
+
+use super::{Host, streams};
+use crate::wire::{DecisionParameters, EventParameters, HEARTBEAT, HostInfo, JSON, StatusParameters};
+use crate::{ApiError, ErrorCode};
+
+/// The least time between two statuses of one stream.
+const WATCH_PAUSE: Duration = Duration::from_millis(10);
+const DEFAULT_DECISIONS: usize = 1000;
+
+type Shared = State<Arc<Host>>;
+
+pub async fn host(State(host): Shared) -> Json<HostInfo> {
+    let (leader, leaderless) = match host.control.route() {
+        Route::Here(leader) | Route::There(leader) => (Some(leader), None),
+        Route::Nowhere(reason) => (None, Some(reason)),
+    };
+    Json(HostInfo {
+        id: host.settings.id.clone(),
+        url: host.settings.url.clone(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        leader,
+        leaderless,
+        problem: host.peers.problem(),
+    })
+}
+
+pub async fn leader(State(host): Shared) -> Result<Json<Leader>, ApiError> {
+    match host.control.route() {
+        Route::Here(leader) => Ok(Json(leader)),
+        _ => Err(ControlError::NotLeader.into()),
+    }
+}
+
+pub async fn status(
+    State(host): Shared,
+    Query(asked): Query<StatusParameters>,
+) -> Result<Response, ApiError> {
+    let query = StatusQuery { group: asked.group, without_machines: asked.machines == Some(false) };
+    if asked.watch != Some(true) {
+        let line = host.status.read(&query).await?.line.clone();
+        return Ok(([(header::CONTENT_TYPE, JSON)], line).into_response());
+    }
+    // Subscribed before the first reading, so that no change falls between the two.
+    let (route, changes) = (host.control.route(), host.control.changes());
+    let first = host.status.read(&query).await?.line.clone();
+    let state = (host.status.clone(), query, changes, first.clone());
+    let later = stream::unfold(state, async |(status, query, mut changes, last)| {
+        loop {
+            sleep(WATCH_PAUSE).await;
+            // Ages and signals move without a tick.
+            timeout(HEARTBEAT, changes.next()).await.unwrap_or(Some(()))?;
+            // The stream just ends on an error: the reader asks again, and is told of it then.
+            let line = status.read(&query).await.ok()?.line.clone();
+            if line != last {
+                return Some((line.clone(), (status, query, changes, line)));
+            }
+        }
+    });
+    Ok(streams::originate(host, route, stream::iter([first]).chain(later)))
+}
+
+pub async fn events(State(host): Shared, Query(asked): Query<EventParameters>) -> Result<Response, ApiError> {
+    let route = host.control.route();
+    let (mut recent, later) = host.control.events().await?;
+    let group = asked.group;
+    let wanted = move |event: &Event| group.is_none() || event.group == group;
+    if asked.follow != Some(true) {
+        recent.retain(wanted);
+        return Ok(Json(recent).into_response());
+    }
+    let events = stream::iter(recent).chain(later).filter(move |event| ready(wanted(event)));
+    Ok(streams::originate(host, route, events.filter_map(|event| ready(streams::line(&event).ok()))))
+}
+
+pub async fn explain(
+    State(host): Shared,
+    Path(subject): Path<String>,
+) -> Result<Json<Explanation>, ApiError> {
+    Ok(Json(host.control.explain(&subject).await?))
+}
+
+pub async fn history(
+    State(host): Shared,
+    Path(group): Path<GroupName>,
+) -> Result<Json<Vec<RolloutEntry>>, ApiError> {
+    Ok(Json(host.control.history(&group).await?))
+}
+
+pub async fn backup(State(host): Shared) -> Result<Response, ApiError> {
+    large_json(host.control.backup().await?).await
+}
+
+pub async fn decisions(
+    State(host): Shared,
+    Query(asked): Query<DecisionParameters>,
+) -> Result<Response, ApiError> {
+    let decisions = host.journal.read(asked.group.as_ref(), asked.limit.unwrap_or(DEFAULT_DECISIONS)).await;
+    large_json(decisions.map_err(ApiError::internal)?).await
+}
+
+/// Serialises where it cannot delay the renewal of the lease.
+async fn large_json(value: impl Serialize + Send + 'static) -> Result<Response, ApiError> {
+    tokio::task::spawn_blocking(move || Json(value).into_response()).await.map_err(ApiError::internal)
+}
+
+pub async fn module(State(host): Shared, Path(digest): Path<Digest>) -> Result<Response, ApiError> {
+    let bytes = host.policies.module(&digest).ok_or_else(|| {
+        ApiError::new(ErrorCode::NotFound, format!("the leader has no module with the digest {digest}"))
+    })?;
+    Ok(([(header::CONTENT_TYPE, "application/wasm")], Bytes::from_owner(bytes)).into_response())
+}
+
+pub async fn policy_module(State(host): Shared, Path(name): Path<PolicyName>) -> Result<Response, ApiError> {
+    let digest = host.policies.current().get(&name).map(|policy| policy.info().digest.clone());
+    let digest = digest.ok_or_else(|| {
+        let message = format!("the leader has loaded no policy named {name}: see `reeve policy list`");
+        ApiError::new(ErrorCode::NotFound, message)
+    })?;
+    module(State(host), Path(digest)).await
+}

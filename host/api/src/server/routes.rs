@@ -1,0 +1,79 @@
+//! Every route, with the token that it needs and the host that answers it.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::{Method, Uri, header};
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{delete, get, post};
+use reeve_model::control::MachineCommand;
+
+use super::auth::{Access, admit};
+use super::forward::to_leader;
+use super::{Host, commands, metrics, queries};
+use crate::wire::{JSON, MAX_BACKUP_SIZE, MAX_REQUEST_SIZE};
+use crate::{ApiError, ErrorCode};
+
+pub fn router(host: &Arc<Host>) -> Router {
+    let about_this_host =
+        Router::new().route("/metrics", get(metrics::scrape)).route("/v1/host", get(queries::host));
+    let reading = Router::new()
+        .route("/v1/status", get(queries::status))
+        .route("/v1/events", get(queries::events))
+        .route("/v1/leader", get(queries::leader))
+        .route("/v1/explain/{subject}", get(queries::explain))
+        .route("/v1/groups/{group}/history", get(queries::history));
+    // Plans, backups and decisions show what specs hold, and modules are the operator's code.
+    let operating = Router::new()
+        .route("/v1/plan", post(commands::plan))
+        .route("/v1/backup", get(queries::backup))
+        .route("/v1/decisions", get(queries::decisions))
+        .route("/v1/modules/{digest}", get(queries::module))
+        .route("/v1/policies/{policy}/module", get(queries::policy_module))
+        .route("/v1/policies/{policy}/forget", post(commands::forget))
+        .route("/v1/groups", post(commands::apply))
+        .route("/v1/groups/{group}", delete(commands::destroy))
+        .route("/v1/groups/{group}/scale", post(commands::scale))
+        .route("/v1/groups/{group}/adopt", post(commands::adopt))
+        .route("/v1/groups/{group}/rollout/skip", post(commands::skip))
+        .route("/v1/groups/{group}/rollout/{verb}", post(commands::rollout))
+        .route("/v1/machines/{machine}/replace", post(commands::replace))
+        .route("/v1/machines/{machine}/protect", commands::on_machine(MachineCommand::Protect))
+        .route("/v1/machines/{machine}/unprotect", commands::on_machine(MachineCommand::Unprotect))
+        .route("/v1/machines/{machine}/release", commands::on_machine(MachineCommand::Release))
+        .route("/v1/leader/step-down", post(commands::step_down));
+    let restoring = Router::new().route("/v1/restore", post(commands::restore));
+
+    let led =
+        |routes: Router<_>, limit| routes.route_layer(from_fn_with_state((host.clone(), limit), to_leader));
+    let guarded =
+        |routes: Router<_>, access| routes.route_layer(from_fn_with_state((host.clone(), access), admit));
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .merge(guarded(about_this_host, Access::Read))
+        .merge(guarded(led(reading, MAX_REQUEST_SIZE), Access::Read))
+        .merge(guarded(led(operating, MAX_REQUEST_SIZE), Access::Full))
+        .merge(guarded(led(restoring, MAX_BACKUP_SIZE), Access::Full))
+        .fallback(async |uri: Uri| {
+            ApiError::new(ErrorCode::NotFound, format!("no route is at {}", uri.path()))
+        })
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            ApiError::new(ErrorCode::MethodNotAllowed, format!("{} does not take {method}", uri.path()))
+        })
+        // `to_leader` has read each body, within its route's limit.
+        .layer(DefaultBodyLimit::disable())
+        .layer(map_response(reword_rejection))
+        .with_state(host.clone())
+}
+
+/// Gives axum's own refusals of a path or a query, which are plain text, the shape of all others.
+async fn reword_rejection(response: Response) -> Response {
+    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|media| media == JSON);
+    if is_json || !response.status().is_client_error() {
+        return response;
+    }
+    let text = axum::body::to_bytes(response.into_body(), MAX_REQUEST_SIZE).await.unwrap_or_default();
+    ApiError::new(ErrorCode::BadRequest, String::from_utf8_lossy(&text)).into_response()
+}

@@ -1,0 +1,87 @@
+//! One reading and one serialisation of the status for all who ask at the same time.
+//!
+//! Nothing is cached: a reader only joins a reading that has not begun, so it always sees what was
+//! accepted before it asked.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::{BoxFuture, FutureExt, Shared};
+use parking_lot::Mutex;
+use reeve_model::control::{Control, StatusQuery};
+use reeve_model::ids::GroupName;
+use reeve_model::status::Status;
+use tokio::time::{Instant, sleep_until};
+
+use crate::ApiError;
+
+/// After listing machines, rest this many times as long as it took. So readers, however many, get
+/// a quarter of one core.
+const REST_FACTOR: u32 = 3;
+const MAX_REST: Duration = Duration::from_secs(1);
+
+pub struct Reading {
+    pub status: Status,
+    /// The status as one line of JSON.
+    pub line: Bytes,
+}
+
+type Outcome = Result<Arc<Reading>, ApiError>;
+type Key = (Option<GroupName>, bool);
+
+#[derive(Clone)]
+pub struct SharedStatus(Arc<Inner>);
+
+struct Inner {
+    control: Arc<dyn Control>,
+    not_begun: Mutex<HashMap<Key, Shared<BoxFuture<'static, Outcome>>>>,
+    /// Held during a reading with machines. It holds the time at which the next may begin.
+    long_turn: tokio::sync::Mutex<Instant>,
+    /// Held during a reading without, which thus never queues behind a long one.
+    short_turn: tokio::sync::Mutex<()>,
+}
+
+impl SharedStatus {
+    pub fn new(control: Arc<dyn Control>) -> Self {
+        let (not_begun, short_turn) = Default::default();
+        Self(Arc::new(Inner { control, not_begun, long_turn: Instant::now().into(), short_turn }))
+    }
+
+    pub async fn read(&self, query: &StatusQuery) -> Outcome {
+        let begin = || {
+            // A task of its own, so that a reader who hangs up fails no other.
+            let task = tokio::spawn(self.0.clone().take_turn(query.clone()));
+            task.map(|joined| joined.map_err(ApiError::internal)?).boxed().shared()
+        };
+        let reading = self.0.not_begun.lock().entry(key(query)).or_insert_with(begin).clone();
+        reading.await
+    }
+}
+
+impl Inner {
+    async fn take_turn(self: Arc<Self>, query: StatusQuery) -> Outcome {
+        if query.without_machines {
+            let _turn = self.short_turn.lock().await;
+            return self.gather(&query).await;
+        }
+        let mut rested = self.long_turn.lock().await;
+        sleep_until(*rested).await;
+        let begun = Instant::now();
+        let outcome = self.gather(&query).await;
+        *rested = Instant::now() + (begun.elapsed() * REST_FACTOR).min(MAX_REST);
+        outcome
+    }
+
+    async fn gather(&self, query: &StatusQuery) -> Outcome {
+        self.not_begun.lock().remove(&key(query));
+        let status = self.control.status(query).await?;
+        let serialise = move || Ok(Arc::new(Reading { line: super::streams::line(&status)?, status }));
+        tokio::task::spawn_blocking(serialise).await.map_err(ApiError::internal)?
+    }
+}
+
+fn key(query: &StatusQuery) -> Key {
+    (query.group.clone(), query.without_machines)
+}

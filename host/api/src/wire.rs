@@ -1,0 +1,119 @@
+//! What the server and the client agree on: headers, limits, and the bodies that the model lacks.
+
+use std::time::Duration;
+
+use axum::http::HeaderName;
+use reeve_model::ids::{GroupName, HostId, PolicyName};
+use reeve_model::ports::coordinator::Leader;
+use reeve_model::words;
+use serde::{Deserialize, Serialize};
+
+/// Names one write, however often it is sent.
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("idempotency-key");
+/// The host for which a request is meant. Any other refuses it.
+pub const FOR_HOST: HeaderName = HeaderName::from_static("reeve-for-host");
+/// The host that passed a request on. Such a request is never passed on again.
+pub const FORWARDED_BY: HeaderName = HeaderName::from_static("reeve-forwarded-by");
+
+pub const JSON: &str = "application/json";
+/// The media type of streams: one JSON value a line.
+pub const JSON_LINES: &str = "application/x-ndjson";
+
+/// A stream with nothing to say sends an empty line this often.
+pub const HEARTBEAT: Duration = Duration::from_secs(2);
+
+/// The largest body of any request but a restore.
+pub const MAX_REQUEST_SIZE: usize = reeve_model::input::MAX_FILE_SIZE;
+pub const MAX_BACKUP_SIZE: usize = 256 << 20;
+pub const MAX_REQUEST_ID_LENGTH: usize = 128;
+
+/// What a host says of itself. It is never forwarded, so it is there without a leader.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostInfo {
+    pub id: HostId,
+    pub url: String,
+    pub version: String,
+    pub leader: Option<Leader>,
+    /// Why it knows no leader.
+    pub leaderless: Option<String>,
+    /// What keeps it from working with its peers.
+    pub problem: Option<String>,
+}
+
+words! {
+    /// What can be done to a rollout without saying more.
+    RolloutVerb {
+        Pause = "pause",
+        Resume = "resume",
+        Promote = "promote",
+        Undo = "undo",
+        Retry = "retry",
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scale {
+    pub size: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Skip {
+    pub policy: PolicyName,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Adopt {
+    pub backend_ids: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Replace {
+    #[serde(default)]
+    pub force: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FileParameters {
+    /// The name by which errors refer to the file.
+    pub file: Option<String>,
+    /// Leave a group that exists as it is.
+    pub bootstrap: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StatusParameters {
+    pub group: Option<GroupName>,
+    pub machines: Option<bool>,
+    pub watch: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct EventParameters {
+    pub group: Option<GroupName>,
+    pub follow: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DecisionParameters {
+    pub group: Option<GroupName>,
+    pub limit: Option<usize>,
+}
+
+/// `BYTES` bytes from the operating system's generator, in hex: a token or an id.
+pub fn random_hex<const BYTES: usize>() -> String {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).expect("the operating system gives random numbers");
+    hex::encode(bytes)
+}
+
+pub fn new_request_id() -> String {
+    random_hex::<16>()
+}

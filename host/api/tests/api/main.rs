@@ -1,0 +1,8 @@
+//! The real server and client, over loopback, around a fake controller.
+
+mod client;
+mod fake;
+mod forwarding;
+mod routes;
+mod status;
+mod tls;
