@@ -281,7 +281,7 @@ impl Term {
 
 fn check_policies(set: &PolicySet, spec: &GroupSpec) -> Result<(), ControlError> {
     let key = |name: &PolicyName| format!("policies.{name}");
-    for (name, _) in spec.policies.iter().filter(|(name, used)| used.enabled && set.get(name).is_none()) {
+    if let Some((name, _)) = spec.policies.iter().find(|(name, it)| it.enabled && set.get(name).is_none()) {
         if set.loading.contains(name) {
             return Err(ControlError::Unavailable(format!("policy {name} is still being compiled")));
         }
