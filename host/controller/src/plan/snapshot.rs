@@ -64,7 +64,7 @@ impl Pass<'_> {
             revision: machine.revision.clone(),
             member: machine.member.clone(),
             machine_type: machine.placement.machine_type.clone(),
-            reason: machine.disruption.as_ref().map(|disruption| disruption.reason).or(machine.seen.due),
+            reason: machine.reason().or(machine.seen.due),
             outdated: self.is_outdated(machine),
             protected: machine.protected,
             leader: machine.seen.own,

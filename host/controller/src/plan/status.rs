@@ -88,12 +88,7 @@ impl Pass<'_> {
         let mut counted = self.census.staying;
         for (slot, machine) in self.group.machines.iter() {
             let exempt = self.notes.exempt == Some(slot);
-            let reason = machine
-                .disruption
-                .as_ref()
-                .map(|it| it.reason)
-                .or(machine.retired.as_ref().and_then(|it| it.replaced_for));
-            let reason = reason.or(machine.seen.due.filter(|_| !exempt));
+            let reason = machine.reason().or(machine.seen.due.filter(|_| !exempt));
             let asked_for =
                 machine.is_live() && (self.needs_update(machine) || machine.requested.is_some()) && !exempt;
             counted -= u32::from(exempt && machine.seen.due == Some(Reason::ScaleIn) && machine.is_staying());

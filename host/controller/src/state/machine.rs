@@ -70,6 +70,11 @@ impl Machine {
         self.is_live() && self.disruption.is_none()
     }
 
+    /// Why it is being disrupted, or was retired to be replaced.
+    pub fn reason(&self) -> Option<Reason> {
+        self.disruption.as_ref().map(|it| it.reason).or(self.retired.as_ref().and_then(|it| it.replaced_for))
+    }
+
     pub fn is_forced(&self) -> bool {
         self.requested == Some(Requested::ForcedReplacement)
     }
