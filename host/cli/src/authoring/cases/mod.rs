@@ -1,0 +1,189 @@
+//! Test cases for a policy: reading a file of them, and playing each against the component.
+
+mod expectation;
+mod results;
+mod scene;
+mod shorthand;
+
+use reeve_model::Table;
+use reeve_model::effect::Effect;
+use reeve_model::input::{self, InputError};
+use reeve_model::policy::{Answer, Call, Called, Policy, Progress, Reply};
+use reeve_model::ports::backend::BackendError;
+use reeve_model::template::overlay;
+use reeve_model::time::{DurationText, Timestamp};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::outcome;
+use crate::output::Tone;
+use expectation::Expectation;
+use scene::{Clock, Scene};
+
+/// When a case begins unless it says: noon UTC on Monday, 7 January 2030.
+const DEFAULT_NOW: Timestamp = Timestamp(1_894_017_600_000);
+
+pub struct CaseFile {
+    name: String,
+    bytes: Vec<u8>,
+    content: Content,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Content {
+    defaults: Table,
+    case: Vec<Table>,
+}
+
+/// The keys of a case that are not about its scene.
+#[derive(Deserialize)]
+struct Heading {
+    name: String,
+    now: Option<Timestamp>,
+    #[serde(default)]
+    turn: Vec<Table>,
+}
+
+/// The keys of a turn that are not about its scene.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Turn {
+    after: Option<DurationText>,
+    results: Vec<Table>,
+    expect: Table,
+}
+
+pub struct Played {
+    pub name: String,
+    pub failure: Option<Failure>,
+}
+
+/// The first turn that did not go as expected.
+pub struct Failure {
+    /// Counted from 1, if the case has turns.
+    pub turn: Option<usize>,
+    pub diff: Vec<(Tone, String)>,
+    pub called: Called,
+}
+
+impl CaseFile {
+    pub fn read(name: &str, bytes: Vec<u8>) -> Result<Self, InputError> {
+        let content: Content = input::parse(name, &bytes)?;
+        if content.case.is_empty() {
+            return Err(input::locate(name, &bytes, "", "the file has no cases: begin each with [[case]]"));
+        }
+        Ok(Self { name: name.to_owned(), bytes, content })
+    }
+
+    pub fn play(&self, policy: &dyn Policy) -> impl Iterator<Item = Result<Played, InputError>> {
+        self.content.case.iter().enumerate().map(move |(index, case)| {
+            let mut merged = self.content.defaults.clone();
+            overlay(&mut merged, case);
+            play(policy, merged).map_err(|mistake| {
+                let first = mistake.key.split(['.', '[']).next().unwrap_or_default();
+                let inherited = !case.contains_key(first) && self.content.defaults.contains_key(first);
+                let mistake =
+                    mistake.under(&if inherited { "defaults".into() } else { format!("case[{index}]") });
+                input::locate(&self.name, &self.bytes, &mistake.key, mistake.message)
+            })
+        })
+    }
+}
+
+fn play(policy: &dyn Policy, mut case: Table) -> Result<Played, Mistake> {
+    let Heading { name, now, turn: turns } = take(&mut case, &["name", "now", "turn"])?;
+    let start = now.unwrap_or(DEFAULT_NOW);
+    let mut player = Player { policy, scene: Table::new(), clock: Clock { start, now: start }, last: None };
+    if turns.is_empty() {
+        return Ok(Played { name, failure: player.take_turn(case)? });
+    }
+    player.change_scene(case)?;
+    for (index, turn) in turns.into_iter().enumerate() {
+        let failure = player.take_turn(turn).map_err(|mistake| mistake.under(&format!("turn[{index}]")))?;
+        if let Some(failure) = failure {
+            return Ok(Played { name, failure: Some(Failure { turn: Some(index + 1), ..failure }) });
+        }
+    }
+    Ok(Played { name, failure: None })
+}
+
+/// Stands in for the host: it keeps the policy's state and lets time pass between turns.
+struct Player<'a> {
+    policy: &'a dyn Policy,
+    scene: Table,
+    clock: Clock,
+    last: Option<Reply>,
+}
+
+impl Player<'_> {
+    fn change_scene(&mut self, mut changes: Table) -> Result<Scene, Mistake> {
+        shorthand::expand(&mut changes, self.clock.now)?;
+        // A state is replaced whole, where other tables merge.
+        if changes.contains_key("state") {
+            self.scene.remove("state");
+        }
+        overlay(&mut self.scene, &changes);
+        read(&self.scene)
+    }
+
+    fn take_turn(&mut self, mut given: Table) -> Result<Option<Failure>, Mistake> {
+        let Turn { after, results, expect } = take(&mut given, &["after", "results", "expect"])?;
+        let last = self.last.take();
+        let wake_after = last.as_ref().and_then(|reply| reply.wake_after);
+        self.clock.now = self.clock.now + after.map(|after| after.0).or(wake_after).unwrap_or_default();
+        let effects: &[Effect] = match last.as_ref().map(|reply| &reply.answer) {
+            Some(Answer::Handle(Progress::Pending(effects))) => effects,
+            _ => &[],
+        };
+        let scene = self.change_scene(given)?;
+        let expectation = Expectation::read(expect)?;
+        let call = scene.into_call(self.policy.info(), self.clock, results::script(effects, &results)?)?;
+
+        let called = validate_and_call(self.policy, &call);
+        self.last = called.result.clone().ok();
+        if let Some(state) = self.last.as_ref().and_then(|reply| reply.state.clone()) {
+            self.scene.insert("state".into(), state);
+        }
+        let diff = expectation.differences(outcome::flatten(&call, &called), &called.log);
+        Ok(diff.map(|diff| Failure { turn: None, diff, called }))
+    }
+}
+
+/// A host never calls a policy with settings that it has refused.
+pub fn validate_and_call(policy: &dyn Policy, call: &Call) -> Called {
+    match policy.validate(&call.settings) {
+        Ok(()) => policy.call(call),
+        Err(failure) => Called { result: Err(failure), log: String::new() },
+    }
+}
+
+/// Something wrong with a case, at a dotted path from the table that was being read.
+#[derive(Debug)]
+struct Mistake {
+    key: String,
+    message: String,
+}
+
+impl Mistake {
+    fn new(key: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { key: key.into(), message: message.into() }
+    }
+
+    fn under(self, parent: &str) -> Self {
+        let dot = if self.key.is_empty() || self.key.starts_with('[') { "" } else { "." };
+        Self { key: format!("{parent}{dot}{}", self.key), ..self }
+    }
+}
+
+fn read<T: DeserializeOwned>(table: &Table) -> Result<T, Mistake> {
+    input::from_table(table).map_err(|error| match error {
+        BackendError::Invalid { key, message } => Mistake::new(key.unwrap_or_default(), message),
+        other => Mistake::new("", other.to_string()),
+    })
+}
+
+/// Removes `keys` from `table`, and reads them.
+fn take<T: DeserializeOwned>(table: &mut Table, keys: &[&str]) -> Result<T, Mistake> {
+    read(&keys.iter().filter_map(|key| table.remove_entry(*key)).collect())
+}

@@ -1,0 +1,207 @@
+//! The world that a case describes, filled out into a whole call.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reeve_model::Table;
+use reeve_model::effect::EffectResult;
+use reeve_model::ids::{MachineId, Revision};
+use reeve_model::policy::{
+    Call, Checkpoint, DisruptionSnapshot, Expiry, Fleet, GroupSummary, HostSnapshot, Kind, MachineSnapshot,
+    MachineType, Ordering, PolicyInfo, Question, Reason, Scaling, Signal, Subject, SwarmSnapshot,
+};
+use reeve_model::status::MachineState;
+use reeve_model::template::{Change, overlay};
+use reeve_model::time::Timestamp;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Mistake, read};
+use crate::authoring::outcome::table;
+
+const GROUP: &str = "web";
+const CURRENT_REVISION: &str = "current";
+const OUTDATED_REVISION: &str = "previous";
+/// The age of a machine whose case gives none.
+const DEFAULT_AGE: Duration = Duration::from_secs(3600);
+/// The `max` of a group that is asked to scale, if its case gives none.
+const DEFAULT_MAX: u32 = 100;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scene {
+    kind: Option<Kind>,
+    seed: u32,
+    settings: Table,
+    state: Option<Value>,
+    group: Table,
+    signals: BTreeMap<String, Value>,
+
+    machines: Vec<MachineSnapshot>,
+    machine_types: Vec<MachineType>,
+    hosts: Vec<HostSnapshot>,
+    swarm: Option<SwarmSnapshot>,
+    proposal: Table,
+
+    checkpoint: Option<Checkpoint>,
+    machine: Table,
+    reason: Reason,
+    started_at: Option<Timestamp>,
+    changes: Vec<Change>,
+    in_place: bool,
+    successor: Option<MachineId>,
+}
+
+/// Where a turn stands in time. Defaults count from `start`, so that they age from turn to turn.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub start: Timestamp,
+    pub now: Timestamp,
+}
+
+impl Scene {
+    pub fn into_call(
+        mut self,
+        policy: &PolicyInfo,
+        clock: Clock,
+        results: Vec<EffectResult>,
+    ) -> Result<Call, Mistake> {
+        let kind = self.kind(policy)?;
+        let group = self.group(kind)?;
+        self.fill_in_machines(&group, clock);
+        let question = match kind {
+            Kind::Update => {
+                let disruption = Arc::new(self.disruption(&group, clock)?);
+                match self.checkpoint {
+                    Some(checkpoint) => Question::Assess { disruption, checkpoint },
+                    None => Question::Handle { disruption, results },
+                }
+            }
+            Kind::SelfUpdate => {
+                let first = Ordering { queue: self.due(), ..Ordering::default() };
+                Question::Order {
+                    proposal: laid_over(first, &self.proposal, "proposal")?,
+                    fleet: self.fleet(),
+                }
+            }
+            Kind::Lifetime => {
+                let proposal = laid_over(Expiry::default(), &self.proposal, "proposal")?;
+                Question::Expire { proposal, fleet: self.fleet() }
+            }
+            Kind::Autoscale => {
+                let first = Scaling { target: group.target, ..Scaling::default() };
+                Question::Scale {
+                    proposal: laid_over(first, &self.proposal, "proposal")?,
+                    fleet: self.fleet(),
+                }
+            }
+        };
+        let mut settings = policy.settings.clone();
+        overlay(&mut settings, &self.settings);
+        let signals = self.signals.iter().map(signal).collect::<Result<_, _>>()?;
+        Ok(Call { now: clock.now, seed: self.seed, settings, state: self.state, group, signals, question })
+    }
+
+    fn kind(&self, policy: &PolicyInfo) -> Result<Kind, Mistake> {
+        let kinds = policy.kinds.iter().map(|kind| kind.as_str()).collect::<Vec<_>>().join(", ");
+        match (self.kind, policy.kinds.as_slice()) {
+            (Some(kind), all) if all.contains(&kind) => Ok(kind),
+            (Some(kind), _) => {
+                Err(Mistake::new("kind", format!("the policy implements {kinds}, not {kind}")))
+            }
+            (None, [only]) => Ok(*only),
+            (None, _) => {
+                Err(Mistake::new("", format!("the policy has several kinds: set `kind` to one of {kinds}")))
+            }
+        }
+    }
+
+    fn group(&self, kind: Kind) -> Result<GroupSummary, Mistake> {
+        let count = |which: &dyn Fn(&MachineSnapshot) -> bool| match self.machines.as_slice() {
+            [] if kind == Kind::Update => 1,
+            machines => machines.iter().filter(|machine| which(machine)).count() as u32,
+        };
+        let group = GroupSummary {
+            name: GROUP.into(),
+            backend: "process".into(),
+            revision: CURRENT_REVISION.into(),
+            target: count(&|_| true),
+            min: 0,
+            max: (kind == Kind::Autoscale).then_some(DEFAULT_MAX),
+            machines: count(&|_| true),
+            ready: count(&|machine| matches!(machine.state, MachineState::Ready | MachineState::Parked)),
+        };
+        laid_over(group, &self.group, "group")
+    }
+
+    fn fill_in_machines(&mut self, group: &GroupSummary, clock: Clock) {
+        for (index, machine) in self.machines.iter_mut().enumerate() {
+            if machine.id.as_str().is_empty() {
+                machine.id = format!("{}-{}", group.name, index + 1).into();
+            }
+            if machine.launched_at == Timestamp::default() {
+                machine.launched_at = clock.start.minus(DEFAULT_AGE);
+            }
+            if machine.revision.as_str().is_empty() {
+                machine.revision = revision(group, machine.outdated);
+            }
+            machine.reason = machine.reason.or(machine.outdated.then_some(Reason::Update));
+        }
+    }
+
+    /// As the host proposes them: oldest first.
+    fn due(&self) -> Vec<MachineId> {
+        let waits = |machine: &&MachineSnapshot| machine.reason.is_some() && !machine.disrupted;
+        let mut due: Vec<_> = self.machines.iter().filter(waits).collect();
+        due.sort_by_key(|machine| machine.launched_at);
+        due.into_iter().map(|machine| machine.id.clone()).collect()
+    }
+
+    fn fleet(&self) -> Arc<Fleet> {
+        Arc::new(Fleet {
+            machines: self.machines.clone(),
+            machine_types: self.machine_types.clone(),
+            hosts: self.hosts.clone(),
+            swarm: self.swarm.clone(),
+        })
+    }
+
+    fn disruption(&self, group: &GroupSummary, clock: Clock) -> Result<DisruptionSnapshot, Mistake> {
+        let machine = Subject {
+            id: format!("{}-1", group.name).into(),
+            revision: revision(group, self.reason == Reason::Update),
+            launched_at: clock.start.minus(DEFAULT_AGE),
+            ready: self.reason != Reason::Unhealthy,
+            ..Subject::default()
+        };
+        let machine = laid_over(machine, &self.machine, "machine")?;
+        Ok(DisruptionSnapshot {
+            id: format!("{}-disruption", machine.id),
+            reason: self.reason,
+            started_at: self.started_at.unwrap_or(clock.start),
+            machine,
+            changes: self.changes.clone(),
+            in_place: self.in_place,
+            successor: self.successor.clone(),
+        })
+    }
+}
+
+fn revision(group: &GroupSummary, outdated: bool) -> Revision {
+    if outdated { OUTDATED_REVISION.into() } else { group.revision.clone() }
+}
+
+/// A signal is a number, or a table with `value`, `age` and `error`.
+fn signal((name, given): (&String, &Value)) -> Result<Signal, Mistake> {
+    let given = if given.is_object() { given.clone() } else { json!({ "value": given }) };
+    laid_over(Signal { name: name.clone(), ..Signal::default() }, &table(given), &format!("signals.{name}"))
+}
+
+/// `defaults`, but for what the case gives under `key`.
+fn laid_over<T: Serialize + DeserializeOwned>(defaults: T, given: &Table, key: &str) -> Result<T, Mistake> {
+    let mut merged = table(json!(defaults));
+    overlay(&mut merged, given);
+    read(&merged).map_err(|mistake| mistake.under(key))
+}

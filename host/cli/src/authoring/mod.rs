@@ -1,0 +1,14 @@
+//! Writing policies: scaffolding, building and testing one, and replaying recorded decisions.
+
+mod build;
+mod cases;
+mod outcome;
+mod project;
+mod replay;
+mod scaffold;
+mod test;
+
+pub use build::BuildArgs;
+pub use replay::ReplayArgs;
+pub use scaffold::NewArgs;
+pub use test::TestArgs;

@@ -1,0 +1,97 @@
+//! `reeve policy test`: the real component, in the real sandbox, on the cases in `tests/`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use reeve_model::policy::Called;
+use reeve_wasm::Sandbox;
+
+use super::build::build;
+use super::cases::{CaseFile, Failure, Played};
+use super::project::{self, Language, Project, files_in, shared_tools};
+use crate::output::{self, Page, Tone};
+
+/// Run the policy in this folder on its cases, after building it if it has changed
+#[derive(clap::Args)]
+pub struct TestArgs {
+    /// Files of cases, or folders of them [default: tests/]
+    cases: Vec<PathBuf>,
+    /// Test this component, with the sidecar beside it, and build nothing
+    #[arg(long, value_name = "FILE.wasm")]
+    module: Option<PathBuf>,
+}
+
+impl TestArgs {
+    pub fn run(self) -> Result<()> {
+        let (module, project) = match self.module {
+            Some(module) => (module, None),
+            None => Project::find().map(|project| (project.component(), Some(project)))?,
+        };
+        let files = match (self.cases.as_slice(), &project) {
+            ([], Some(project)) => read_cases(&[project.cases()]),
+            ([], None) => read_cases(&["tests".into()]),
+            (given, _) => read_cases(given),
+        }?;
+        if let Some(project) = project.as_ref().filter(|project| project.is_stale()) {
+            build(project)?;
+        }
+        let tools = project.as_ref().map(Project::tools).or_else(shared_tools);
+        let policy = sandbox(tools)?.load_file(&module)?;
+        // An interpreter's frames say nothing about the policy, whose own stack is in its log.
+        let with_stack = !project.is_some_and(|it| matches!(it.language, Language::Python | Language::Js));
+
+        let (mut passed, mut failed) = (0, 0);
+        for played in files.iter().flat_map(|file| file.play(policy.as_ref())) {
+            let (Played { name, failure }, mut page) = (played?, Page::default());
+            match failure {
+                None => {
+                    page.row([Tone::Good.of("ok  "), name.into()]);
+                    passed += 1;
+                }
+                Some(failure) => {
+                    let turn = failure.turn.map(|turn| format!(", turn {turn}")).unwrap_or_default();
+                    page.row([Tone::Bad.of("FAIL"), (name + &turn).into()]);
+                    page.indented(|page| describe(page, &failure, with_stack));
+                    failed += 1;
+                }
+            }
+            page.print()?;
+        }
+        output::say(&format!("{passed} passed, {failed} failed"))?;
+        ensure!(failed == 0, "{failed} of {} cases failed", passed + failed);
+        Ok(())
+    }
+}
+
+/// A sandbox that keeps compiled code among the tools, if there is a place for those.
+pub fn sandbox(tools: Option<PathBuf>) -> Result<Sandbox> {
+    Ok(Sandbox::new(tools.map(|tools| tools.join("compiled")).as_deref())?)
+}
+
+fn read_cases(paths: &[PathBuf]) -> Result<Vec<CaseFile>> {
+    let mut files = Vec::new();
+    for path in paths {
+        let found = if path.is_dir() { files_in(path, "toml")? } else { vec![path.clone()] };
+        ensure!(!found.is_empty(), "there are no cases in {}: add a .toml file of them", path.display());
+        files.extend(found);
+    }
+    let here = std::env::current_dir().context("cannot find the current folder")?;
+    let read = |file: &Path| -> Result<CaseFile> {
+        let name = file.strip_prefix(&here).unwrap_or(file).display().to_string();
+        Ok(CaseFile::read(&name, project::read(file)?)?)
+    };
+    files.iter().map(|file| read(file)).collect()
+}
+
+fn describe(page: &mut Page, failure: &Failure, with_stack: bool) {
+    let Called { result, log } = &failure.called;
+    page.row([Tone::Bad.of("- expected"), Tone::Good.of("+ actual")]);
+    failure.diff.iter().for_each(|(tone, line)| page.line(tone.of(line)));
+    let stack = result.as_ref().err().filter(|_| with_stack).map(|failure| failure.stack.join("\n"));
+    for (title, text) in [("log:", log.as_str()), ("stack, innermost first:", &stack.unwrap_or_default())] {
+        if !text.trim().is_empty() {
+            page.line(Tone::Strong.of(title));
+            page.indented(|page| page.block(Tone::Plain, text));
+        }
+    }
+}
