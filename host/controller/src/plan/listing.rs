@@ -82,7 +82,7 @@ impl Pass<'_> {
         let trusting = !self.guard.enforces(Rule::UnknownReads);
         for (slot, machine) in self.group.machines.iter_mut() {
             let newer = machine.seen.sighting.as_ref().is_some_and(|sighting| sighting.at > began);
-            if machine.stage == Stage::Started && !newer && !listed.contains(&slot) {
+            if machine.stage != Stage::Launching && !newer && !listed.contains(&slot) {
                 machine.seen.suspect = true;
                 machine.seen.ended = machine.seen.ended.or(trusting.then_some(began));
             }

@@ -25,6 +25,8 @@ struct Walk {
     /// A machine turned out to need a replacement while there was room only in place. Those
     /// behind it are not let past.
     replacement_waits: bool,
+    /// A machine that is due is protected.
+    protected: bool,
     queued: u32,
     refusal: Option<Refusal>,
 }
@@ -68,6 +70,8 @@ impl Pass<'_> {
         for slot in queue {
             self.consider(slot, &ordering, &mut walk);
         }
+        let busy = self.census.disrupted + self.census.proving + self.census.leaving > 0;
+        self.notes.blocked |= walk.protected && !busy;
         if walk.queued > 0 {
             let turn = if walk.queued == 1 { "waits its turn" } else { "wait their turn" };
             let why = walk.refusal.map(|refusal| format!(": {refusal}")).unwrap_or_default();
@@ -143,7 +147,9 @@ impl Pass<'_> {
         machines.iter_mut().for_each(|(_, machine)| machine.seen.overdue = false);
         let overdue: Vec<_> = expiry.overdue.iter().filter_map(|id| machines.slot_of(id.as_str())).collect();
         overdue.into_iter().for_each(|slot| machines.seen(slot).overdue = true);
-        expiry.rotate.iter().filter_map(|id| machines.slot_of(id.as_str())).collect()
+        // What has not come up cannot have lived too long, and rotating it would never end.
+        let rotate = expiry.rotate.iter().filter_map(|id| machines.slot_of(id.as_str()));
+        rotate.filter(|&slot| machines[slot].verified).collect()
     }
 
     /// In a group of members, the machines that have no name in it, or whose name another has.
@@ -224,7 +230,7 @@ impl Pass<'_> {
     }
 
     /// Whether something other than the budget keeps a due machine waiting. If so, it says what.
-    fn is_held(&mut self, slot: Slot, reason: Reason, ordering: &Ordering, walk: &Walk) -> bool {
+    fn is_held(&mut self, slot: Slot, reason: Reason, ordering: &Ordering, walk: &mut Walk) -> bool {
         let machine = self.machine(slot);
         if machine.seen.own && ordering.own_machine == OwnMachine::Exempt {
             let line = format!(
@@ -234,7 +240,8 @@ impl Pass<'_> {
             self.notes.exempt = Some(slot);
             self.warn(line);
         } else if let Err(refusal) = self.guard.check_protection(machine) {
-            self.blocked_on(slot, format_args!("it is due ({reason}), but {refusal}"));
+            walk.protected = true;
+            self.wait_on(slot, format_args!("it is due ({reason}), but {refusal}"));
             self.refuse(Some(slot), format!("not disrupted ({reason}): {refusal}"));
         } else if let Some((hold, blocks)) = self.hold_on(machine, reason) {
             let hold = hold.to_owned();
@@ -262,7 +269,8 @@ impl Pass<'_> {
                 Some(slot),
                 format!("it has not started, and is no longer wanted ({reason})"),
             );
-            return self.retire(slot, Retirement::default());
+            let replaced_for = (reason != Reason::ScaleIn).then_some(reason);
+            return self.retire(slot, Retirement { replaced_for, ..Retirement::default() });
         }
         let surge =
             reason != Reason::ScaleIn && !is_out_of_service(machine) && self.guard.may_surge(&self.census);
