@@ -8,6 +8,7 @@ use reeve_model::status::{
     DecisionSummary, DisruptionStatus, Failure, GroupStatus, HandlerStatus, MachineStatus, Phase,
     RolloutEntry,
 };
+use reeve_model::time::Moment;
 
 use super::snapshot::state_of;
 use super::{Pass, count_machines};
@@ -15,6 +16,7 @@ use crate::state::{Entry, Method};
 
 /// What readers are given until the next pass. Ages are filled in when it is read.
 pub struct Published {
+    pub at: Moment,
     pub status: GroupStatus,
     pub machines: Vec<MachineStatus>,
     pub history: Vec<RolloutEntry>,
@@ -74,6 +76,7 @@ impl Pass<'_> {
             machines: Vec::new(),
         };
         Published {
+            at: self.now.moment,
             status,
             machines: self.group.machines.values().map(|machine| self.machine_status(machine)).collect(),
             history: head.history.clone(),

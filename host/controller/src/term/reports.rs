@@ -110,7 +110,10 @@ impl Term {
             ..it.clone()
         };
         let machines = published.machines.iter().filter(|_| !query.without_machines).map(with_age).collect();
-        GroupStatus { machines, ..published.status.clone() }
+        let mut status = GroupStatus { machines, ..published.status.clone() };
+        let read = status.signals.iter_mut().filter(|signal| signal.value.is_some());
+        read.for_each(|signal| signal.age += self.tasks.moment().since(published.at));
+        status
     }
 
     fn describe_strangers(&self, groups: &[&Published]) -> Vec<String> {
