@@ -42,10 +42,16 @@ impl Swarm {
     /// Creates a service of the test image, without waiting for its tasks.
     #[track_caller]
     pub fn create_service(&self, name: &str, options: &[&str], command: &[&str]) {
+        Self::create_service_at(&self.manager, name, options, command);
+    }
+
+    /// As [`Self::create_service`], through another manager than the founder.
+    #[track_caller]
+    pub fn create_service_at(manager: &Dockerd, name: &str, options: &[&str], command: &[&str]) {
         let create = ["service", "create", "--detach", "--no-resolve-image", "--name", name];
         // Without IPVS in the kernel, virtual addresses do not work.
         let defaults = ["--endpoint-mode", "dnsrr", "--init"];
-        self.manager.docker(&[&create[..], &defaults, options, &[IMAGE], command].concat());
+        manager.docker(&[&create[..], &defaults, options, &[IMAGE], command].concat());
     }
 
     /// A service's tasks, past ones included, as the manager shows them.

@@ -1,7 +1,5 @@
 use std::time::{Duration, Instant};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use reeve_ec2::{Ec2Backend, Endpoint};
 use reeve_model::ports::backend::{Backend, BackendError, InstanceState};
 use reeve_support::PATIENCE;
@@ -37,7 +35,7 @@ async fn every_key_reaches_the_instance() {
     assert_eq!((&real.image, &*real.instance_type, &real.subnet), (&*IMAGE, "m5.large", &SUBNETS[1]));
     assert_eq!((&*real.tags["team"], &*real.tags["Name"]), ("web", "web-1"));
     assert_eq!((instance.ip.as_ref(), &instance.placement), (Some(&real.private_ip), &launch.placement));
-    assert_eq!(MOTO.user_data(&real.id), BASE64_STANDARD.encode("join secret é"));
+    assert_eq!(MOTO.user_data(&real.id), "join secret é");
     let reply = MOTO.call("DescribeInstances", &[("InstanceId.1", &real.id)]);
     let shown = reply.all("reservationSet/item/instancesSet/item")[0];
     assert_eq!(

@@ -2,12 +2,12 @@
 # One machine on a network made by network.sh: a Docker engine in namespaces of its own.
 #
 #   machine.sh FOLDER NAME [--init | --join MANAGER TOKEN] [--availability WORD]
-#              [--hostname NAME] [--engine FLAG]... [-- COMMAND...]
+#              [--hostname NAME] [--address 10.77.0.N] [--unlabelled] [--engine FLAG]... [-- COMMAND...]
 #
-# The engine has the label reeve.machine=NAME and the test image. A joining node is drained, unless
-# --availability says otherwise. COMMAND runs in the machine's network once the engine has joined,
-# with DOCKER_HOST and MACHINE_ADDRESS set, and with @ADDRESS@ in its arguments replaced. The machine
-# outlives COMMAND, as a server outlives a service.
+# The engine has the test image and, unless --unlabelled, the label reeve.machine=NAME. A joining
+# node is drained, unless --availability says otherwise. COMMAND runs in the machine's network once
+# the engine has joined, with DOCKER_HOST and MACHINE_ADDRESS set, and with @ADDRESS@ in its
+# arguments replaced. The machine outlives COMMAND, as a server outlives a service.
 #
 # SIGTERM stops COMMAND and then switches the engine off. The engine is the root of a PID and mount
 # namespace that dies with this script, so even SIGKILL leaves no process, mount or interface.
@@ -42,13 +42,15 @@ esac
 
 folder=$1 name=$2
 shift 2
-swarm=() availability='' hostname=$name flags=()
+swarm=() availability='' hostname=$name address='' label=(--label "reeve.machine=$name") flags=()
 while (($#)); do
     case $1 in
     --init) swarm=(init) && shift ;;
     --join) swarm=(join "$2" --token "$3") && availability=${availability:-drain} && shift 3 ;;
     --availability) availability=$2 && shift 2 ;;
     --hostname) hostname=$2 && shift 2 ;;
+    --address) address=$2 && shift 2 ;;
+    --unlabelled) label=() && shift ;;
     --engine) flags+=("$2") && shift 2 ;;
     --) shift && break ;;
     *) echo "machine.sh: unknown argument $1" >&2 && exit 2 ;;
@@ -66,7 +68,7 @@ number=2
 until mkdir "$folder/addresses/$number" 2>/dev/null; do
     ((++number < 255)) || { echo "machine.sh: no address is left" >&2 && exit 1; }
 done
-export MACHINE_ADDRESS=10.77.0.$number DOCKER_HOST=unix://$home/sock
+export MACHINE_ADDRESS=${address:-10.77.0.$number} DOCKER_HOST=unix://$home/sock
 echo "$MACHINE_ADDRESS" >"$home/address"
 
 engine='' command=''
@@ -97,7 +99,7 @@ nsenter --target "$hub" --net ip link set "port$number" master hub up
 
 # In a session of its own, so that a signal to this process group lets COMMAND finish first.
 setsid setpriv --pdeathsig KILL unshare --pid --mount --fork --kill-child \
-    env -i PATH="$PATH" "$0" --engine-root "$folder" "$home" --label "reeve.machine=$name" "${flags[@]}" \
+    env -i PATH="$PATH" "$0" --engine-root "$folder" "$home" "${label[@]}" "${flags[@]}" \
     >"$home/log" 2>&1 &
 engine=$!
 

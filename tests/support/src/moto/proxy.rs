@@ -5,7 +5,7 @@
 //!   refused for capacity.
 //! - A token is scoped to its subnet, so that in another one it launches a second instance.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -73,6 +73,11 @@ impl Proxy {
     /// The parameters of each call of an action so far, failed ones included.
     pub fn calls(&self, action: &str) -> Vec<BTreeMap<String, String>> {
         self.ec2.lock().calls.iter().filter(|call| parameter(call, "Action") == action).cloned().collect()
+    }
+
+    /// Every action that has been called.
+    pub fn actions(&self) -> BTreeSet<String> {
+        self.ec2.lock().calls.iter().map(|call| parameter(call, "Action").to_owned()).collect()
     }
 }
 

@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use url::form_urlencoded::Serializer;
 
@@ -85,51 +86,90 @@ impl Moto {
     /// The ids of the default subnets, one in each zone.
     pub fn subnets(&self) -> Vec<String> {
         let reply = self.call("DescribeSubnets", &[]);
-        reply.all("subnetSet/item").iter().map(|subnet| subnet.text("subnetId")).collect()
+        let defaults = reply.all("subnetSet/item").into_iter().filter(|it| it.text("defaultForAz") == "true");
+        defaults.map(|subnet| subnet.text("subnetId")).collect()
     }
 
     /// Every instance, terminated ones included.
     pub fn instances(&self) -> Vec<Instance> {
-        let reply = self.call("DescribeInstances", &[]);
-        reply.all("reservationSet/item/instancesSet/item").into_iter().map(Instance::read).collect()
+        self.describe(&[])
+    }
+
+    /// The instances that have this tag, terminated ones included.
+    pub fn tagged(&self, key: &str, value: &str) -> Vec<Instance> {
+        self.describe(&[("Filter.1.Name", &format!("tag:{key}")), ("Filter.1.Value.1", value)])
     }
 
     /// The instances that have this tag and are not terminated.
     pub fn living(&self, key: &str, value: &str) -> Vec<Instance> {
-        let mut instances = self.instances();
-        instances.retain(|it| it.state != "terminated" && it.tags.get(key).is_some_and(|tag| tag == value));
-        instances
+        self.tagged(key, value).into_iter().filter(|instance| instance.state != "terminated").collect()
+    }
+
+    #[track_caller]
+    pub fn instance(&self, id: &str) -> Instance {
+        self.describe(&[("InstanceId.1", id)]).swap_remove(0)
+    }
+
+    fn describe(&self, parameters: &[(&str, &str)]) -> Vec<Instance> {
+        let reply = self.call("DescribeInstances", parameters);
+        reply.all("reservationSet/item/instancesSet/item").into_iter().map(Instance::read).collect()
+    }
+
+    /// Makes a VPC with a subnet for each of `blocks`, and gives the subnets' ids.
+    pub fn create_subnets(&self, vpc_block: &str, blocks: &[&str]) -> Vec<String> {
+        let vpc = self.call("CreateVpc", &[("CidrBlock", vpc_block)]).text("vpc/vpcId");
+        let create = |block: &&str| self.call("CreateSubnet", &[("VpcId", &vpc), ("CidrBlock", block)]);
+        blocks.iter().map(|block| create(block).text("subnet/subnetId")).collect()
+    }
+
+    pub fn create_instance_profile(&self, name: &str) {
+        let query =
+            [("Action", "CreateInstanceProfile"), ("Version", "2010-05-08"), ("InstanceProfileName", name)];
+        let (status, body) =
+            self.send_to("iam", &query.map(|(name, value)| (name.into(), value.into())).into());
+        assert_eq!(status, 200, "{body}");
     }
 
     /// Launches an instance, as someone other than Reeve would, and gives its id.
     pub fn create_instance(&self, tags: &[(&str, &str)]) -> String {
+        self.create_instance_with(&[], tags)
+    }
+
+    /// As [`Self::create_instance`], with further parameters of `RunInstances`.
+    pub fn create_instance_with(&self, parameters: &[(&str, &str)], tags: &[(&str, &str)]) -> String {
         let image = self.images().swap_remove(0);
         let launch =
             [("ImageId", &*image), ("InstanceType", "t3.micro"), ("MinCount", "1"), ("MaxCount", "1")];
-        let id = self.call("RunInstances", &launch).text("instancesSet/item/instanceId");
+        let id =
+            self.call("RunInstances", &[&launch, parameters].concat()).text("instancesSet/item/instanceId");
         for (key, value) in tags {
             self.call("CreateTags", &[("ResourceId.1", &id), ("Tag.1.Key", key), ("Tag.1.Value", value)]);
         }
         id
     }
 
-    /// An instance's user data, in base64.
+    /// An instance's user data.
     pub fn user_data(&self, id: &str) -> String {
         let reply = self.call("DescribeInstanceAttribute", &[("InstanceId", id), ("Attribute", "userData")]);
-        reply.text("userData/value")
+        String::from_utf8(BASE64_STANDARD.decode(reply.text("userData/value")).expect("base64"))
+            .expect("text")
     }
 
     pub fn terminate(&self, id: &str) {
         self.call("TerminateInstances", &[("InstanceId.1", id)]);
     }
 
-    /// Gives the status and body of moto's reply. A plain socket works in and out of a runtime.
     pub(super) fn send(&self, query: &Query) -> (u16, String) {
+        self.send_to("ec2", query)
+    }
+
+    /// Gives the status and body of moto's reply. A plain socket works in and out of a runtime.
+    fn send_to(&self, service: &str, query: &Query) -> (u16, String) {
         let body = Serializer::new(String::new()).extend_pairs(query).finish();
         // moto takes the service and region from the signature's scope, and checks nothing else.
         let request = format!(
             "POST / HTTP/1.0\r\nHost: 127.0.0.1\r\nContent-Type: application/x-www-form-urlencoded\r\n\
-             Authorization: AWS4-HMAC-SHA256 Credential={KEY}/20300101/{REGION}/ec2/aws4_request, \
+             Authorization: AWS4-HMAC-SHA256 Credential={KEY}/20300101/{REGION}/{service}/aws4_request, \
              SignedHeaders=host, Signature=0\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
         );
