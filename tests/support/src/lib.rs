@@ -3,6 +3,10 @@
 mod guests;
 pub mod docker;
 pub mod etcd;
+pub mod host;
+mod host_client;
+mod host_machines;
+mod host_stage;
 pub mod moto;
 mod require;
 pub mod swarm;

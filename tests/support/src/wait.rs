@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 /// How long a test waits for what should happen soon. Generous, because test machines are busy.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
-const POLL_INTERVAL: Duration = Duration::from_millis(25);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 /// Polls until `find` gives a value, and fails the test if it does not in time.
 #[track_caller]
