@@ -16,4 +16,4 @@ pub use raw_file::RawFile;
 pub use server::{Listener, Server, ServerSettings, Sources};
 pub use transport::{Transport, parse_url};
 pub use url::Url;
-pub use wire::{HostInfo, MAX_BACKUP_SIZE, RolloutVerb, random_hex};
+pub use wire::{HostInfo, MAX_BACKUP_SIZE, RolloutVerb, WITHOUT_MACHINES, random_hex};

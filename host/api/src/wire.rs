@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::http::HeaderName;
+use reeve_model::control::StatusQuery;
 use reeve_model::ids::{GroupName, HostId, PolicyName};
 use reeve_model::ports::coordinator::Leader;
 use reeve_model::words;
@@ -26,6 +27,9 @@ pub const HEARTBEAT: Duration = Duration::from_secs(2);
 pub const MAX_REQUEST_SIZE: usize = reeve_model::input::MAX_FILE_SIZE;
 pub const MAX_BACKUP_SIZE: usize = 256 << 20;
 pub const MAX_REQUEST_ID_LENGTH: usize = 128;
+
+/// Asks for the status of all groups, which is short whatever their size.
+pub const WITHOUT_MACHINES: StatusQuery = StatusQuery { group: None, without_machines: true };
 
 /// What a host says of itself. It is never forwarded, so it is there without a leader.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
 use parking_lot::Mutex;
-use reeve_model::control::{Route, StatusQuery};
+use reeve_model::control::Route;
 use reeve_model::ids::HostId;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
@@ -13,7 +13,7 @@ use url::Url;
 
 use super::Host;
 use crate::transport::{Outgoing, Reply, parse_url};
-use crate::wire::FOR_HOST;
+use crate::wire::{FOR_HOST, WITHOUT_MACHINES};
 use crate::{ApiError, ErrorCode};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -134,8 +134,14 @@ async fn check(host: &Host, route: &Route) -> Option<Result<(), ApiError>> {
     match route {
         Route::Nowhere(_) => None,
         Route::Here(_) => {
-            let query = StatusQuery { group: None, without_machines: true };
-            let alone = host.control.status(&query).await.ok()?.hosts.iter().all(|peer| peer.id == *own.id);
+            let alone = host
+                .control
+                .status(&WITHOUT_MACHINES)
+                .await
+                .ok()?
+                .hosts
+                .iter()
+                .all(|peer| peer.id == *own.id);
             Some(if alone { Ok(()) } else { own.greet(host).await })
         }
         Route::There(leader) => {

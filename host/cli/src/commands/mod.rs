@@ -1,0 +1,73 @@
+//! The commands. Each module has its command's arguments, help and output.
+
+mod apply;
+mod backup;
+mod completions;
+mod demo_server;
+mod destroy;
+mod doctor;
+mod events;
+mod explain;
+mod leader;
+mod machine;
+mod plan;
+mod policy;
+mod restore;
+mod rollout;
+mod scale;
+mod serve;
+mod status;
+
+use anyhow::Result;
+
+use crate::authoring;
+use crate::connection::Connection;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Serve(Box<serve::Args>),
+    Apply(apply::Args),
+    Plan(plan::Args),
+    Scale(scale::Args),
+    Status(status::Args),
+    Events(events::Args),
+    Explain(explain::Args),
+    Destroy(destroy::Args),
+    Rollout(rollout::Args),
+    Machine(machine::Args),
+    Policy(policy::Args),
+    Replay(authoring::ReplayArgs),
+    Leader(leader::Args),
+    Backup(backup::Args),
+    Restore(restore::Args),
+    Doctor(doctor::Args),
+    Completions(completions::Args),
+    #[command(hide = true)]
+    DemoServer(demo_server::Args),
+}
+
+impl Command {
+    pub async fn run(self, connection: &Connection) -> Result<()> {
+        let client = || connection.client();
+        match self {
+            Self::Serve(args) => args.run(connection).await,
+            Self::Apply(args) => args.run(&client()?).await,
+            Self::Plan(args) => args.run(&client()?).await,
+            Self::Scale(args) => args.run(&client()?).await,
+            Self::Status(args) => args.run(&client()?).await,
+            Self::Events(args) => args.run(&client()?).await,
+            Self::Explain(args) => args.run(&client()?).await,
+            Self::Destroy(args) => args.run(&client()?).await,
+            Self::Rollout(args) => args.run(&client()?).await,
+            Self::Machine(args) => args.run(&client()?).await,
+            Self::Policy(args) => args.run(connection).await,
+            Self::Replay(args) => args.run(&client()?).await,
+            Self::Leader(args) => args.run(&client()?).await,
+            Self::Backup(args) => args.run(&client()?).await,
+            Self::Restore(args) => args.run(&client()?).await,
+            Self::Doctor(args) => args.run(connection).await,
+            Self::Completions(args) => args.run(),
+            Self::DemoServer(args) => args.run().await,
+        }
+    }
+}

@@ -1,0 +1,218 @@
+use std::io::IsTerminal;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use reeve_api::{ClientError, WITHOUT_MACHINES};
+use reeve_model::ids::PolicyName;
+use reeve_model::policy::PolicyInfo;
+use reeve_model::status::{PolicyState, PolicyStatus};
+use reeve_model::time::format_duration;
+use reeve_wasm::{Inspection, MAX_MODULE_SIZE, Sandbox, builtin_module};
+
+use crate::connection::Connection;
+use crate::output::{self, Format, Page, Text, Tone, list};
+use crate::{authoring, files};
+
+/// List, inspect and export policies, or write one
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  reeve policy list
+  reeve policy inspect ./backup.wasm
+  reeve policy export max-lifetime > max-lifetime.wasm
+  reeve policy new backup --lang python --kind update")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// List the leader's policies, in the order in which they are asked
+    List(Format),
+    /// Describe a loaded policy, or say what a file is and what it lacks to be one
+    Inspect {
+        /// A .wasm or .toml file, which needs no host, or a policy's name
+        #[arg(value_name = "FILE|NAME")]
+        subject: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    New(authoring::NewArgs),
+    Build(authoring::BuildArgs),
+    Test(authoring::TestArgs),
+    /// Write a loaded or built-in component to standard output
+    Export {
+        /// The policy's name; builtin:NAME is the built-in even where a file overrides it
+        name: String,
+    },
+    /// Stop waiting for a policy whose file the leader lacks
+    Forget {
+        /// The policy's name
+        name: PolicyName,
+    },
+}
+
+impl Args {
+    pub async fn run(self, connection: &Connection) -> Result<()> {
+        match self.action {
+            Action::List(format) => format.show(loaded(connection).await?.as_slice(), describe_all),
+            Action::Inspect { subject, format } => inspect(connection, &subject, format).await,
+            Action::New(args) => args.run(),
+            Action::Build(args) => args.run(),
+            Action::Test(args) => args.run(),
+            Action::Export { name } => export(connection, &name).await,
+            Action::Forget { name } => output::say(&connection.client()?.forget(&name).await?.message),
+        }
+    }
+}
+
+async fn loaded(connection: &Connection) -> Result<Vec<PolicyStatus>> {
+    Ok(connection.client()?.status(&WITHOUT_MACHINES).await?.policies)
+}
+
+fn no_host(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(ClientError::Unreachable { .. }))
+}
+
+async fn export(connection: &Connection, name: &str) -> Result<()> {
+    ensure!(!std::io::stdout().is_terminal(), "a component is not text: add `> {name}.wasm`");
+    if let Some(name) = name.strip_prefix("builtin:") {
+        return output::write(builtin_module(name).with_context(|| format!("no built-in is named {name}"))?);
+    }
+    let module = connection.client()?.policy_module(&name.into()).await.map_err(anyhow::Error::from);
+    match (module, builtin_module(name)) {
+        (Err(error), Some(builtin)) if no_host(&error) => output::write(builtin),
+        (module, _) => output::write(&module?),
+    }
+}
+
+async fn inspect(connection: &Connection, subject: &str, format: Format) -> Result<()> {
+    let path = Path::new(subject);
+    let unloaded = |info: &PolicyInfo| format.show(info, describe_info);
+    if subject.ends_with(".toml") {
+        return unloaded(Sandbox::new(None)?.load_file(path)?.info());
+    }
+    if path.is_file() || subject.ends_with(".wasm") || subject.contains('/') {
+        let inspection = Sandbox::new(None)?.inspect(subject, &files::read(path, MAX_MODULE_SIZE)?);
+        format.show(&inspection, describe_file)?;
+        ensure!(
+            inspection.problems.is_empty(),
+            "{subject} is not a policy: {}",
+            inspection.problems.join("; ")
+        );
+        return Ok(());
+    }
+    let policies = match loaded(connection).await {
+        Err(error) if no_host(&error) => {
+            let builtins = Sandbox::new(None)?.builtins();
+            return unloaded(
+                builtins.iter().find(|it| it.info().name.as_str() == subject).ok_or(error)?.info(),
+            );
+        }
+        policies => policies?,
+    };
+    let policy = policies.iter().find(|policy| policy.info.name.as_str() == subject);
+    let policy =
+        policy.with_context(|| format!("no file or policy is named {subject}: see `reeve policy list`"))?;
+    format.show(policy, |page, policy| {
+        if policy.state != PolicyState::Rejected {
+            describe_info(page, &policy.info);
+        }
+        describe_errors(page, std::slice::from_ref(policy));
+    })
+}
+
+fn describe_all(page: &mut Page, policies: &[PolicyStatus]) {
+    let rows = policies.iter().map(|PolicyStatus { info, state, .. }| {
+        let tone = match state {
+            PolicyState::Active => Tone::Good,
+            PolicyState::Shadow => Tone::Quiet,
+            PolicyState::Rejected => Tone::Bad,
+        };
+        let known = |text: String| Text::optional((*state != PolicyState::Rejected).then_some(text));
+        [
+            (&info.name).into(),
+            tone.of(state),
+            list(&info.kinds).into(),
+            known(info.priority.to_string()),
+            known(yes_or_no(info.serial).into()),
+            known(info.scope.to_string()),
+            (&info.version).into(),
+            (&info.module).into(),
+            Tone::Quiet.of(format!("{:.12}", info.digest)),
+        ]
+    });
+    page.table(
+        ["NAME", "STATE", "KINDS", "PRIORITY", "SERIAL", "GROUPS", "VERSION", "MODULE", "DIGEST"],
+        rows,
+    );
+    describe_errors(page, policies);
+}
+
+pub fn describe_errors(page: &mut Page, policies: &[PolicyStatus]) {
+    for PolicyStatus { info, state, error } in policies {
+        if let Some(error) = error {
+            page.gap();
+            let trouble = if *state == PolicyState::Rejected { "is rejected" } else { "has an error" };
+            page.line(Tone::Bad.of(format!("policy {} {trouble}", info.name)));
+            page.indented(|page| page.block(Tone::Plain, error));
+        }
+    }
+}
+
+fn describe_info(page: &mut Page, info: &PolicyInfo) {
+    page.row([Tone::Strong.of(&info.name), (&info.version).into(), (&info.description).into()]);
+    let settings = info.settings.iter().map(|(key, value)| format!("{key} = {value}"));
+    page.fields([
+        ("kinds", list(&info.kinds).into()),
+        ("mode", info.mode.into()),
+        ("priority", info.priority.into()),
+        ("serial", yes_or_no(info.serial).into()),
+        ("groups", info.scope.into()),
+        ("timeout", format_duration(info.timeout).into()),
+        ("on failure", info.on_failure.into()),
+        ("needs", list(&info.needs).into()),
+        ("may run", list(&info.allow.exec).into()),
+        ("may fetch", list(&info.allow.http).into()),
+        ("signals", list(&info.signals).into()),
+        ("settings", list(settings).into()),
+        ("module", (&info.module).into()),
+        ("files", list(&info.files).into()),
+        ("digest", (&info.digest).into()),
+    ]);
+}
+
+fn describe_file(page: &mut Page, inspection: &Inspection) {
+    let Inspection { file, size, digest, exports, imports, manifest, .. } = inspection;
+    if let Some(manifest) = manifest.clone() {
+        let info = PolicyInfo {
+            name: Path::new(file).file_stem().unwrap_or_default().to_string_lossy().as_ref().into(),
+            module: format!("{file}, {size} bytes"),
+            digest: digest.clone(),
+            version: manifest.version,
+            description: manifest.description,
+            kinds: manifest.kinds,
+            priority: manifest.priority,
+            serial: manifest.serial,
+            timeout: manifest.timeout,
+            on_failure: manifest.on_failure,
+            scope: manifest.scope,
+            needs: manifest.needs,
+            signals: manifest.signals,
+            ..Default::default()
+        };
+        describe_info(page, &info);
+    }
+    for (title, names) in [("Exports", exports), ("Imports", imports)] {
+        if !names.is_empty() {
+            page.gap();
+            page.line(Tone::Strong.of(title));
+            page.indented(|page| names.iter().for_each(|name| page.line(name)));
+        }
+    }
+}
+
+fn yes_or_no(value: bool) -> &'static str {
+    if value { "yes" } else { "no" }
+}

@@ -1,0 +1,99 @@
+use anyhow::Result;
+use reeve_api::{Client, RolloutVerb};
+use reeve_model::ids::{GroupName, PolicyName};
+use reeve_model::status::{RolloutEntry, RolloutOutcome};
+
+use crate::output::{self, Format, Page, Text, Tone, list, local_time};
+use crate::wait::Wait;
+
+/// Pause, resume, promote, undo or retry a group's rollout, or see its history
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  reeve rollout promote web --wait
+  reeve rollout undo web --wait
+  reeve rollout skip web backup")]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Start no more disruptions; repairs and launches go on
+    Pause {
+        /// The group's name
+        group: GroupName,
+    },
+    /// End a pause
+    Resume(Awaited),
+    /// Accept the canaries, and roll the other machines
+    Promote(Awaited),
+    /// Go back to the [machine] table before this one
+    Undo(Awaited),
+    /// Go on after a halt, with the same revision
+    Retry(Awaited),
+    /// Go on without a handler that holds a machine up; later machines go through it again
+    Skip {
+        #[command(flatten)]
+        awaited: Awaited,
+        /// The handler's name
+        policy: PolicyName,
+    },
+    /// List the group's revisions, and what came of each
+    History {
+        /// The group's name
+        group: GroupName,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+#[derive(clap::Args)]
+struct Awaited {
+    /// The group's name
+    group: GroupName,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+impl Args {
+    pub async fn run(self, client: &Client) -> Result<()> {
+        let (verb, Awaited { group, wait }) = match self.action {
+            Action::Resume(awaited) => (RolloutVerb::Resume, awaited),
+            Action::Promote(awaited) => (RolloutVerb::Promote, awaited),
+            Action::Undo(awaited) => (RolloutVerb::Undo, awaited),
+            Action::Retry(awaited) => (RolloutVerb::Retry, awaited),
+            Action::Pause { group } => {
+                return output::say(&client.rollout(&group, RolloutVerb::Pause).await?.message);
+            }
+            Action::Skip { awaited: Awaited { group, wait }, policy } => {
+                return wait.submit(client, client.skip(&group, policy)).await;
+            }
+            Action::History { group, format } => {
+                return format.show(client.history(&group).await?.as_slice(), describe);
+            }
+        };
+        wait.submit(client, client.rollout(&group, verb)).await
+    }
+}
+
+fn describe(page: &mut Page, history: &[RolloutEntry]) {
+    let rows = history.iter().map(|entry| {
+        let tone = match entry.outcome {
+            RolloutOutcome::Completed => Tone::Good,
+            RolloutOutcome::InProgress => Tone::Busy,
+            RolloutOutcome::Halted | RolloutOutcome::Undone => Tone::Bad,
+            RolloutOutcome::Superseded => Tone::Quiet,
+        };
+        [
+            entry.number.into(),
+            (&entry.revision).into(),
+            local_time(entry.applied_at).into(),
+            tone.of(entry.outcome),
+            list(&entry.changed).into(),
+            Text::optional(entry.cause.as_ref()),
+        ]
+    });
+    page.table(["#", "REVISION", "APPLIED", "OUTCOME", "CHANGED", "CAUSE"], rows);
+}

@@ -1,0 +1,197 @@
+//! `reeve serve`: starting a host, and stopping it so that nobody notices.
+
+mod bootstrap;
+mod dev;
+mod logging;
+mod options;
+mod ports;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::Path;
+
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use reeve_api::{Client, Listener, Server, ServerSettings, Sources, parse_url, random_hex};
+use reeve_controller::{Controller, Settings};
+use reeve_docker::{Engine, own_container};
+use reeve_model::Table;
+use reeve_model::ids::PolicyName;
+use reeve_model::ports::coordinator::HostRecord;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use self::bootstrap::Bootstrap;
+use self::dev::Demo;
+pub use self::options::{Args, DEFAULT_POLICY_DIR};
+use crate::connection::Connection;
+use crate::{output, token};
+
+const SELF_UPDATE_VARIABLE: &str = "INFRAKIT_GROUP_POLICY_LEADER_SELF_UPDATE";
+
+impl Args {
+    pub async fn run(self, connection: &Connection) -> Result<()> {
+        logging::start(self.log_format, self.log_level.clone());
+        let mut signals = Signals::new().context("cannot catch signals")?;
+
+        // All that can be wrong is found before the controller starts and may take the lease.
+        let default_settings = default_settings()?;
+        let bootstrap = self.bootstrap.as_deref().map(Bootstrap::read).transpose()?;
+        let listener = Listener::bind(&self.listen, self.tls()?).await.map_err(Error::msg)?;
+        let state_dir = connection.state_dir()?;
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&state_dir);
+        made.with_context(|| format!("cannot make the state directory {}", state_dir.display()))?;
+        let api = self.api_settings(connection, &listener, &state_dir)?;
+        let (bound, url) = (listener.url(), api.url.clone());
+        let own_url = if self.tls_cert.is_some() { &url } else { &bound };
+        let own_url = parse_url(&own_url.replace("//0.0.0.0:", "//127.0.0.1:")).map_err(Error::msg)?;
+        let own_client = Client::new(vec![own_url], Some(api.token.clone()), api.transport.clone());
+        let engine = Engine::from_env();
+        let ports = ports::assemble(&self, &state_dir, &engine)?;
+        let settings = Settings {
+            cluster: self.cluster.clone(),
+            host: HostRecord {
+                id: api.id.clone(),
+                url: url.clone(),
+                machine: self.own_machine(&engine).await,
+                version: env!("CARGO_PKG_VERSION").into(),
+                ..Default::default()
+            },
+            lease_ttl: self.lease_ttl,
+            exe: env::current_exe()
+                .context("cannot find this program's own file")?
+                .to_string_lossy()
+                .into_owned(),
+            default_settings,
+            ..Default::default()
+        };
+        self.warn_of_exposure(&listener);
+
+        let (policies, journal) = (ports.policies.clone(), ports.journal.clone());
+        let controller = Controller::start(ports, settings);
+        let server = Server::start(listener, Sources { control: controller.clone(), policies, journal }, api);
+        tracing::info!("listening on {bound}");
+        let bootstrap = bootstrap.map(|bootstrap| tokio::spawn(bootstrap.submit(controller.clone())));
+
+        let outcome = if self.dev {
+            self.run_demo(own_client, &bound, &state_dir, &mut signals).await
+        } else {
+            signals.next().await;
+            Ok(())
+        };
+
+        bootstrap.inspect(|task| task.abort());
+        let stop = async {
+            // The lease goes first, so that a slow request never delays the successor.
+            controller.shutdown().await;
+            server.stop().await;
+        };
+        tokio::select! {
+            () = stop => tracing::info!("stopped"),
+            () = signals.next() => tracing::warn!("stopped without waiting"),
+        }
+        outcome
+    }
+
+    async fn run_demo(
+        &self,
+        client: Client,
+        url: &str,
+        state_dir: &Path,
+        signals: &mut Signals,
+    ) -> Result<()> {
+        // Not interrupted, since a group that was made unnoticed would not be removed.
+        let demo =
+            Demo::start(client, state_dir, &self.cluster).await.context("cannot start the example group")?;
+        let announce = async {
+            if let Err(error) = demo.announce(url, state_dir).await {
+                output::error(&format!("{error:#}"));
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            () = announce => {}
+            () = signals.next() => {}
+        }
+        let removed = tokio::select! {
+            removed = demo.remove() => removed,
+            () = signals.next() => Err(anyhow!("interrupted")),
+        };
+        removed.context("the example group may still run, until `reeve serve --dev` is next stopped")
+    }
+
+    fn tls(&self) -> Result<Option<(&Path, &Path)>> {
+        ensure!(
+            self.tls_cert.is_some() == self.tls_key.is_some(),
+            "--tls-cert and --tls-key go together: give both"
+        );
+        Ok(self.tls_cert.as_deref().zip(self.tls_key.as_deref()))
+    }
+
+    fn api_settings(
+        &self,
+        connection: &Connection,
+        listener: &Listener,
+        state_dir: &Path,
+    ) -> Result<ServerSettings> {
+        let token = connection.given_token()?.map_or_else(|| token::generated(state_dir), Ok)?;
+        let read_token = token::token(self.read_token_file.as_deref(), token::READ_TOKEN_VARIABLE)?;
+        ensure!(
+            read_token.as_ref() != Some(&token),
+            "the read-only token is the full token: make them differ"
+        );
+        Ok(ServerSettings {
+            id: random_hex::<8>().into(),
+            url: self.advertise.clone().unwrap_or_else(|| listener.url()),
+            token,
+            read_token,
+            lease_ttl: self.lease_ttl,
+            transport: connection.transport()?,
+        })
+    }
+
+    async fn own_machine(&self, engine: &Engine) -> Option<String> {
+        let mut named = [self.own_machine.clone(), env::var("REEVE_MACHINE_ID").ok()].into_iter().flatten();
+        match named.find(|id| !id.is_empty()) {
+            Some(id) => Some(id),
+            None => own_container(engine).await.map(|id| id.to_string()),
+        }
+    }
+
+    fn warn_of_exposure(&self, listener: &Listener) {
+        let address = listener.address().ip();
+        if address.is_unspecified() && self.advertise.is_none() {
+            tracing::warn!("other hosts cannot reach this one at {}: give --advertise", listener.url());
+        }
+        if !address.is_loopback() && self.tls_cert.is_none() {
+            tracing::warn!("tokens cross the network in the clear: give --tls-cert and --tls-key");
+        }
+    }
+}
+
+fn default_settings() -> Result<BTreeMap<PolicyName, Table>> {
+    let mode = env::var_os(SELF_UPDATE_VARIABLE).unwrap_or_default().to_string_lossy().trim().to_lowercase();
+    match mode.as_str() {
+        "" => Ok(BTreeMap::new()),
+        "last" | "never" => {
+            Ok([("self-update".into(), Table::from_iter([("mode".into(), mode.into())]))].into())
+        }
+        _ => bail!("{SELF_UPDATE_VARIABLE} is {mode:?}: set it to last or never"),
+    }
+}
+
+/// SIGTERM and SIGINT. One that comes while nobody waits is kept.
+struct Signals(Signal, Signal);
+
+impl Signals {
+    fn new() -> std::io::Result<Self> {
+        Ok(Self(signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?))
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.0.recv() => {}
+            _ = self.1.recv() => {}
+        }
+    }
+}

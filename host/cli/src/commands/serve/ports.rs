@@ -1,0 +1,66 @@
+//! The real adapters, put together for the controller.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use reeve_docker::{DockerBackend, DockerSwarm, Engine, SwarmCoordinator};
+use reeve_etcd::{EtcdCoordinator, EtcdOptions};
+use reeve_local::{
+    FileCoordinator, FileJournal, HttpSignals, LocalEffects, LocalProber, ProcessBackend, SecretDir,
+    TokioRuntime,
+};
+use reeve_model::ports::Ports;
+use reeve_model::ports::backend::Backend;
+use reeve_model::ports::coordinator::Coordinator;
+use reeve_model::spec::BackendKind;
+use reeve_wasm::{PolicyDirectory, Sandbox};
+
+use super::options::{Args, CoordinatorChoice};
+use crate::token;
+
+pub fn assemble(args: &Args, state_dir: &Path, engine: &Engine) -> Result<Ports> {
+    if let Some(dir) = &args.secret_dir {
+        ensure!(dir.is_dir(), "--secret-dir {} is not a directory", dir.display());
+    }
+    let cache_dir = args.cache_dir.clone().unwrap_or_else(|| state_dir.join("cache"));
+    let policies = PolicyDirectory::open(Sandbox::new(Some(&cache_dir))?, &args.policy_dir, state_dir)
+        .with_context(|| format!("cannot use the policy directory {}", args.policy_dir.display()))?;
+    let backends: [(_, Arc<dyn Backend>); _] = [
+        (BackendKind::Process, Arc::new(ProcessBackend::new(state_dir))),
+        (BackendKind::Docker, Arc::new(DockerBackend::new(engine.clone()))),
+        #[cfg(feature = "ec2")]
+        (BackendKind::Ec2, Arc::new(reeve_ec2::Ec2Backend::new())),
+    ];
+    Ok(Ports {
+        runtime: Arc::new(TokioRuntime::new()),
+        coordinator: coordinator(args, state_dir, engine)?,
+        backends: BTreeMap::from(backends),
+        swarm: Arc::new(DockerSwarm::new(engine.clone())),
+        policies,
+        prober: Arc::new(LocalProber::new()),
+        effects: Arc::new(LocalEffects::new()),
+        secrets: Arc::new(SecretDir::new(args.secret_dir.clone())),
+        signals: Arc::new(HttpSignals::new()),
+        journal: Arc::new(FileJournal::new(state_dir)),
+    })
+}
+
+fn coordinator(args: &Args, state_dir: &Path, engine: &Engine) -> Result<Arc<dyn Coordinator>> {
+    Ok(match &args.coordinator {
+        CoordinatorChoice::File => Arc::new(FileCoordinator::open(state_dir, &args.cluster)?),
+        CoordinatorChoice::Swarm => Arc::new(SwarmCoordinator::new(engine.clone(), args.cluster.clone())),
+        CoordinatorChoice::Etcd(endpoints) => {
+            let options = EtcdOptions {
+                endpoints: endpoints.clone(),
+                ca: args.etcd_ca.clone(),
+                cert: args.etcd_cert.clone(),
+                key: args.etcd_key.clone(),
+                user: args.etcd_user.clone(),
+                password: token::secret(args.etcd_password_file.as_deref(), "REEVE_ETCD_PASSWORD")?,
+            };
+            Arc::new(EtcdCoordinator::new(options, &args.cluster)?)
+        }
+    })
+}

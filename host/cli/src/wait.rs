@@ -1,0 +1,240 @@
+//! `--wait`: following a group from an accepted command to its outcome.
+
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use reeve_api::{Client, ClientError, ErrorCode, WITHOUT_MACHINES};
+use reeve_model::control::{Accepted, StatusQuery};
+use reeve_model::ids::GroupName;
+use reeve_model::status::{Failure, GroupStatus, Phase};
+use reeve_model::time::{format_duration, parse_duration};
+
+use crate::output::{self, harmless, rough};
+
+const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
+/// In a log, a line that differs only in what is waited on comes at most this often.
+const DETAIL_INTERVAL: Duration = Duration::from_secs(1);
+
+type Answer = Result<Accepted, ClientError>;
+
+#[derive(clap::Args)]
+pub struct Wait {
+    /// Wait until the group is steady; fail as soon as it halts
+    #[arg(long)]
+    wait: bool,
+    /// Wait no longer than this, such as 10m; the work itself goes on
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Goal {
+    Steady,
+    Gone,
+}
+
+impl Wait {
+    /// Sends a command and prints its answer, and then waits if that was asked for.
+    pub async fn submit(&self, client: &Client, command: impl Future<Output = Answer>) -> Result<()> {
+        if self.wait || self.timeout.is_some() {
+            return until(Goal::Steady, client, command, self.timeout).await;
+        }
+        output::say(&command.await?.message)
+    }
+}
+
+/// Sends a command, and follows its group to the goal.
+pub async fn until(
+    goal: Goal,
+    client: &Client,
+    command: impl Future<Output = Answer>,
+    timeout: Option<Duration>,
+) -> Result<()> {
+    // This tells the client of the other hosts first, since the command may end the one that takes it.
+    client.status(&WITHOUT_MACHINES).await?;
+    let accepted = command.await?;
+    output::say(&accepted.message)?;
+    let Some(name) = &accepted.group else { bail!("the host did not say which group to wait for") };
+    let mut progress = Progress::new();
+    let following = follow(goal, client, name, accepted.generation.unwrap_or(0), &mut progress);
+    let outcome = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), following).await;
+    let (took, latest) = progress.finish();
+    match outcome {
+        Ok(outcome) if took.as_secs() < 60 => {
+            output::say(&format!("{} ({:.1}s)", outcome?, took.as_secs_f64()))
+        }
+        Ok(outcome) => output::say(&format!("{} ({})", outcome?, rough(took))),
+        Err(_) => {
+            let waiting_on =
+                latest.map_or(vec!["an answer from the leader".into()], |group| group.waiting_on);
+            let lines: String = waiting_on.iter().map(|line| format!("\n  {}", harmless(line))).collect();
+            bail!(
+                "timed out after {}; {name} is waiting on:{lines}",
+                format_duration(timeout.unwrap_or(took))
+            )
+        }
+    }
+}
+
+async fn follow(
+    goal: Goal,
+    client: &Client,
+    name: &GroupName,
+    generation: u64,
+    progress: &mut Progress,
+) -> Result<String> {
+    let mut watch = client.watch(&StatusQuery { group: Some(name.clone()), without_machines: true });
+    loop {
+        let group = match watch.next().await {
+            Err(error) if error.code() == Some(ErrorCode::NotFound) => None,
+            status => status?.groups.into_iter().find(|group| group.name == *name),
+        };
+        if let Some(outcome) = judge(goal, name, generation, group.as_ref()) {
+            return outcome;
+        }
+        if let Some(group) = group.filter(|group| group.generation >= generation) {
+            progress.show(group)?;
+        }
+    }
+}
+
+/// How the wait has ended, if it has.
+fn judge(
+    goal: Goal,
+    name: &GroupName,
+    generation: u64,
+    group: Option<&GroupStatus>,
+) -> Option<Result<String>> {
+    let group = match (goal, group) {
+        (Goal::Gone, None) => return Some(Ok(format!("{name} is gone"))),
+        (Goal::Steady, None) => return Some(Err(anyhow!("{name} has been destroyed"))),
+        (_, Some(group)) if group.generation < generation => return None,
+        (_, Some(group)) => group,
+    };
+    if let Some(failure) = &group.halted {
+        let next = format!(
+            "Put it right and run `reeve rollout retry {name}`, or go back with `reeve rollout undo {name}`."
+        );
+        return Some(Err(anyhow!("{name} has halted: {}\n{next}", describe(failure))));
+    }
+    match (goal, &group.undone) {
+        (Goal::Gone, _) => None,
+        (_, Some(failure)) => {
+            Some(Err(anyhow!("the rollout of {name} failed and is undone: {}", describe(failure))))
+        }
+        _ if group.destroying => Some(Err(anyhow!("{name} is being destroyed"))),
+        _ => (group.phase == Phase::Steady).then(|| {
+            Ok(format!("{name} is steady, with {} ready at revision {}", group.ready, group.revision))
+        }),
+    }
+}
+
+/// The cause, and the machine's last words.
+pub fn describe(failure: &Failure) -> String {
+    let mut text = failure.cause.clone();
+    if let Some(log) = failure.log.as_deref().filter(|log| !log.trim().is_empty()) {
+        text += &format!(
+            "\nThe log of {} ends:",
+            failure.machine.as_ref().map_or("the machine", |id| id.as_str())
+        );
+        text.extend(log.lines().map(|line| format!("\n  | {line}")));
+    }
+    text
+}
+
+/// A live line on a terminal, and a plain line for each change elsewhere.
+struct Progress {
+    started: Instant,
+    bar: Option<ProgressBar>,
+    latest: Option<GroupStatus>,
+    printed: Option<(String, String, Instant)>,
+}
+
+impl Progress {
+    fn new() -> Self {
+        let target = ProgressDrawTarget::stdout();
+        let bar = (std::io::stdout().is_terminal() && !target.is_hidden()).then(|| {
+            let style = ProgressStyle::with_template(
+                "{spinner} {bar:24.green/dim} {prefix} {elapsed:.dim}\n  {wide_msg:.dim}",
+            );
+            let style = style.expect("the template is fixed").progress_chars("━╸─");
+            let bar = ProgressBar::with_draw_target(Some(1), target).with_style(style);
+            bar.enable_steady_tick(SPINNER_INTERVAL);
+            bar
+        });
+        Self { started: Instant::now(), bar, latest: None, printed: None }
+    }
+
+    fn show(&mut self, group: GroupStatus) -> Result<()> {
+        let GroupStatus { name, phase, ready, target, updated, total, .. } = &group;
+        let counts = match group.destroying {
+            true => format!("{name} is being destroyed: {total} left"),
+            false => format!("{name} {phase}: {ready}/{target} ready, {updated}/{target} updated"),
+        };
+        let detail = match group.waiting_on.as_slice() {
+            [] => String::new(),
+            [only] => format!("waiting on: {only}"),
+            [first, rest @ ..] => format!("waiting on: {first} (and {} more)", rest.len()),
+        };
+        if let Some(bar) = &self.bar {
+            bar.set_length((*target).max(*total).into());
+            bar.set_position((*ready).min(*updated).into());
+            bar.set_prefix(harmless(&counts));
+            bar.set_message(harmless(&detail));
+        } else if self.printed.as_ref().is_none_or(|(last_counts, last_detail, at)| {
+            let stands_still = matches!(phase, Phase::Paused | Phase::Blocked);
+            counts != *last_counts
+                || (detail != *last_detail && (stands_still || at.elapsed() >= DETAIL_INTERVAL))
+        }) {
+            output::say(format!("{counts}; {detail}").trim_end_matches("; "))?;
+            self.printed = Some((counts, detail, Instant::now()));
+        }
+        self.latest = Some(group);
+        Ok(())
+    }
+
+    fn finish(self) -> (Duration, Option<GroupStatus>) {
+        self.bar.inspect(ProgressBar::finish_and_clear);
+        (self.started.elapsed(), self.latest)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::findings::tests::steady_group;
+
+    fn outcome(
+        goal: Goal,
+        generation: u64,
+        change: impl FnOnce(&mut GroupStatus),
+    ) -> Option<Result<String, String>> {
+        let mut group = steady_group();
+        change(&mut group);
+        judge(goal, &group.name, generation, Some(&group))
+            .map(|outcome| outcome.map_err(|error| error.to_string()))
+    }
+
+    #[test]
+    fn a_status_from_before_the_command_decides_nothing() {
+        assert_eq!(outcome(Goal::Steady, 2, |_| {}), None);
+        assert_eq!(outcome(Goal::Steady, 2, |group| group.halted = Some(Failure::default())), None);
+        assert!(matches!(outcome(Goal::Steady, 1, |_| {}), Some(Ok(_))));
+    }
+
+    #[test]
+    fn a_rollout_that_was_undone_fails_though_the_group_is_steady() {
+        let failure = Failure { cause: "503".into(), log: Some("out of luck".into()), ..Default::default() };
+        let error = outcome(Goal::Steady, 1, |group| group.undone = Some(failure)).unwrap().unwrap_err();
+        assert!(error.contains("503") && error.contains("| out of luck"), "{error}");
+    }
+
+    #[test]
+    fn only_absence_ends_the_wait_for_a_group_to_go() {
+        assert_eq!(outcome(Goal::Gone, 1, |group| group.destroying = true), None);
+        assert!(judge(Goal::Gone, &"web".into(), 1, None).unwrap().is_ok());
+        assert!(judge(Goal::Steady, &"web".into(), 1, None).unwrap().is_err());
+    }
+}
