@@ -11,7 +11,9 @@ use reeve_model::time::{Moment, format_duration};
 use tokio::sync::watch;
 
 use crate::host::Host;
-use crate::store::{CLUSTER_KEY, ClusterRecord, HAND_OVER_KEY, HandOver, Store, decode_record, encode};
+use crate::store::{
+    CLUSTER_KEY, ClusterRecord, GROUPS_PREFIX, HAND_OVER_KEY, HandOver, Store, decode_record, encode,
+};
 use crate::tasks::{Tasks, tick};
 use crate::term::Term;
 
@@ -100,9 +102,12 @@ async fn try_to_win(
     if matches!(host.route(), Route::There(_)) {
         host.set_route(Route::Nowhere("a leader is being elected".into()));
     }
-    let (cluster, hand_over) =
-        futures::try_join!(coordinator.get(CLUSTER_KEY), coordinator.get(HAND_OVER_KEY))?;
     // A host that cannot read the store must not keep out one that can.
+    let (cluster, hand_over, _) = futures::try_join!(
+        coordinator.get(CLUSTER_KEY),
+        coordinator.get(HAND_OVER_KEY),
+        coordinator.list(GROUPS_PREFIX)
+    )?;
     cluster.as_ref().map(decode_record::<ClusterRecord>).transpose()?;
     let hand_over = hand_over.and_then(|record| decode_record::<HandOver>(&record).ok());
     if let Some(HandOver { epoch, successor }) = hand_over.filter(|it| it.successor != me.id) {

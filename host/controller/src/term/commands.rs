@@ -194,9 +194,13 @@ impl Term {
         }
         self.read_hosts().await;
         let hosts = self.world.lock().hosts.clone();
-        let successor = hosts.iter().find(|host| host.id != self.leader.host && host.problem.is_none());
+        let named = self.named_policies.lock().clone();
+        let able = hosts.iter().filter(|host| host.id != self.leader.host && host.problem.is_none());
+        // One that lacks a policy would hold all voluntary disruptions.
         let successor =
-            successor.ok_or_else(|| ControlError::Refused("there is no other host to take over".into()))?;
+            able.min_by_key(|host| named.iter().filter(|name| !host.policies.contains_key(*name)).count());
+        let none = "there is no other host that can take over: `reeve status` lists the hosts";
+        let successor = successor.ok_or_else(|| ControlError::Refused(none.into()))?;
         let message = format!("the leader steps down in favour of {}", successor.url);
         let record = self.edit_cluster(|cluster| {
             cluster.requests.remember(request);
