@@ -89,7 +89,7 @@ impl Run<'_> {
     async fn spawn(&self) -> Result<Running, String> {
         let words = self.command.iter().map(|word| self.values.render(word));
         let words = words.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
-        let mut command = Command::from(child::detached(&words[0], &words[1..]));
+        let mut command = Command::from(child::detached(&words[0], &words[1..], None));
         command.envs(&self.env).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         for (variable, name) in
             [("REEVE_MACHINE_ID", "machine"), ("REEVE_GROUP", "group"), ("REEVE_MEMBER", "member")]

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 use std::{env, mem, ptr};
@@ -40,14 +40,14 @@ pub fn search_path() -> std::ffi::OsString {
 /// A command that runs in a session of its own, with `PATH` and `HOME` as its only variables, and
 /// with none of the host's descriptors or signal settings.
 #[allow(unsafe_code)]
-pub fn detached(program: &str, arguments: &[String]) -> Command {
+pub fn detached(program: &str, arguments: &[String], claim: Option<Claim>) -> Command {
     let mut command = Command::new(program);
     command.args(arguments).env_clear().env("PATH", search_path());
     command.env("HOME", env::home_dir().unwrap_or_else(|| "/".into()));
     let file_limit = *FIRST_FILE_LIMIT;
     let last_signal = libc::SIGRTMAX();
-    // SAFETY: the closure runs between fork and exec, where it only makes system calls, on memory
-    // of its own stack. It neither allocates nor locks.
+    // SAFETY: the closure runs between fork and exec, where it only makes system calls and formats
+    // numbers on its stack. It neither allocates nor locks.
     unsafe {
         command.pre_exec(move || {
             setsid()?;
@@ -61,36 +61,41 @@ pub fn detached(program: &str, arguments: &[String]) -> Command {
                     libc::fcntl(descriptor as libc::c_int, libc::F_SETFD, libc::FD_CLOEXEC);
                 }
             }
+            claim.as_ref().map_or(Ok(()), Claim::make)?;
+            // Last, because until exec the child has all the host's descriptors, and could open no more.
             Ok(setrlimit(Resource::Nofile, file_limit)?)
         });
     }
     command
 }
 
-/// Lets the command run only if the child itself renames `token` to `prefix` plus its identity.
+/// Lets a command run only if the child itself renames `token` to `prefix` plus its identity.
 ///
 /// One rename both picks the only child that may run and records which it is. So the host can die
 /// at any instant without leaving a process that nobody knows of.
-#[allow(unsafe_code)]
-pub fn claim_before_exec(command: &mut Command, token: &Path, prefix: &Path) -> io::Result<()> {
-    let token = CString::new(token.as_os_str().as_bytes())?;
-    let prefix = prefix.as_os_str().as_bytes().to_vec();
-    let claim = move || {
+pub struct Claim {
+    token: CString,
+    prefix: PathBuf,
+}
+
+impl Claim {
+    pub fn new(token: &Path, prefix: PathBuf) -> io::Result<Self> {
+        Ok(Self { token: CString::new(token.as_os_str().as_bytes())?, prefix })
+    }
+
+    /// Neither allocates nor locks, because it runs between fork and exec.
+    fn make(&self) -> io::Result<()> {
         let mut name = [0; libc::PATH_MAX as usize];
         let mut rest = &mut name[..];
-        rest.write_all(&prefix)?;
+        rest.write_all(self.prefix.as_os_str().as_bytes())?;
         write!(rest, "{}\0", Identity::own()?)?;
         let name = CStr::from_bytes_until_nul(&name).map_err(|_| Errno::NAMETOOLONG)?;
         let lost_if_gone = |error| if error == Errno::NOENT { CLAIM_LOST } else { error };
-        Ok(rustix::fs::rename(token.as_c_str(), name).map_err(lost_if_gone)?)
-    };
-    // SAFETY: `claim` runs between fork and exec, where it only formats numbers on its stack and
-    // makes system calls. It neither allocates nor locks.
-    unsafe { command.pre_exec(claim) };
-    Ok(())
+        Ok(rustix::fs::rename(self.token.as_c_str(), name).map_err(lost_if_gone)?)
+    }
 }
 
-/// Whether spawning failed only because the token of [`claim_before_exec`] was gone.
+/// Whether spawning failed only because the token of its [`Claim`] was gone.
 pub fn lost_claim(error: &io::Error) -> bool {
     Errno::from_io_error(error) == Some(CLAIM_LOST)
 }

@@ -83,7 +83,7 @@ impl Identity {
         Some(Self { pid, started: started.parse().ok()? })
     }
 
-    fn stat(self) -> io::Result<Option<Stat>> {
+    pub fn stat(self) -> io::Result<Option<Stat>> {
         Ok(Stat::of(self.pid)?.filter(|stat| stat.identity == self))
     }
 
@@ -174,6 +174,14 @@ impl Process {
         };
         (result == 0 && info.mask & wanted != 0).then_some(info.exit_code)
     }
+}
+
+/// A test that is far cheaper than reading a [`Stat`]. rustix's call cannot take kernel threads,
+/// whose group is 0.
+#[allow(unsafe_code)]
+pub fn is_in_group(pid: Pid, group: Pid) -> bool {
+    // SAFETY: the call takes and returns plain integers.
+    unsafe { libc::getpgid(pid.as_raw_pid()) == group.as_raw_pid() }
 }
 
 fn unless_gone(result: Result<(), Errno>) -> io::Result<()> {

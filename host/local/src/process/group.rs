@@ -11,13 +11,21 @@ use futures::future::join_all;
 use reeve_model::ids::MachineId;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, test_kill_process_group};
+use tokio::sync::Semaphore;
 
 use crate::os::clock;
 use crate::os::files::{self, unblock};
-use crate::os::identity::{Identity, Stat};
+use crate::os::identity::{Identity, Stat, is_in_group};
 
 /// How soon SIGKILL is sent again, for processes that were forked as it was being sent.
 const KILL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The pause between checks on whether a leader's parent has reaped it, and how many there are.
+const REAP_PAUSE: Duration = Duration::from_millis(2);
+const REAP_CHECKS: usize = 25;
+
+/// Limits how many groups are looked at at once. A mass stop must leave threads for the lease.
+static LOOKS: Semaphore = Semaphore::const_new(4);
 
 #[derive(Clone)]
 pub struct ProcessGroup {
@@ -47,6 +55,8 @@ impl ProcessGroup {
     /// Waits until the group is empty, and kills what is in it at `deadline`, a time since boot.
     pub async fn end_by(&self, deadline: Duration) -> io::Result<()> {
         loop {
+            self.await_reaping().await?;
+            let turn = LOOKS.acquire().await;
             let (group, grace) = (self.clone(), deadline.checked_sub(clock::since_boot()));
             let running = unblock(move || {
                 if grace.is_none() {
@@ -55,12 +65,24 @@ impl ProcessGroup {
                 group.running()
             });
             let running = running.await?;
+            drop(turn);
             if running.is_empty() {
                 return Ok(());
             }
             let all_ended = join_all(running.into_iter().map(Identity::ended));
             let _ = tokio::time::timeout(grace.unwrap_or(KILL_INTERVAL), all_ended).await;
         }
+    }
+
+    /// A zombie counts as a member of its group, and so would cost a look through all processes.
+    async fn await_reaping(&self) -> io::Result<()> {
+        for _ in 0..REAP_CHECKS {
+            if !self.leader.stat()?.is_some_and(|stat| stat.ended) {
+                break;
+            }
+            tokio::time::sleep(REAP_PAUSE).await;
+        }
+        Ok(())
     }
 
     /// The running members of a group whose leader has ended. Only if there are any does this look
@@ -77,6 +99,9 @@ impl ProcessGroup {
         let mut members = Vec::new();
         for name in files::names_in(Path::new("/proc"))? {
             let Some(pid) = name.parse().ok().and_then(Pid::from_raw) else { continue };
+            if !is_in_group(pid, number) {
+                continue;
+            }
             // Other users' processes may be hidden, and are not the machine's.
             let stat = match Stat::of(pid) {
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => None,

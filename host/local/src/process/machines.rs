@@ -104,14 +104,12 @@ impl Machines {
             Ok(spec) => spec,
             Err(invalid) => return Ok(Err(invalid)),
         };
-        let mut command = match spec.command(facts, &launch.values) {
+        let mut command = match spec.command(facts, &launch.values, self.records.claim(id)?) {
             Ok(command) => command,
             Err(error) => return Ok(Err(BackendError::Refused(error.to_string()))),
         };
         let log = self.logs.open(id)?;
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-        let (token, prefix) = self.records.claim_paths(id)?;
-        child::claim_before_exec(&mut command, &token, &prefix)?;
         match command.spawn() {
             Ok(child) => self.watch_child(&facts.marks, child)?,
             Err(error) if child::lost_claim(&error) => {

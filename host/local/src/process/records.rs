@@ -18,6 +18,7 @@ use reeve_model::ports::backend::Marks;
 use reeve_model::time::{Timestamp, millis};
 use serde::{Deserialize, Serialize};
 
+use crate::os::child::Claim;
 use crate::os::identity::Identity;
 use crate::os::{self, clock, files};
 
@@ -143,10 +144,10 @@ impl Records {
         files::rename(&dir.join(from.token(boot)), &dir.join(to.token(boot)))
     }
 
-    /// The token that a child must claim, and the start of the name that it gives it.
-    pub fn claim_paths(&self, id: &MachineId) -> io::Result<(PathBuf, PathBuf)> {
+    /// The step from `Created` to `Started`, which the child takes itself.
+    pub fn claim(&self, id: &MachineId) -> io::Result<Claim> {
         let (dir, boot) = (self.dir_of(id), clock::boot_id()?);
-        Ok((dir.join(Stage::Created.token(boot)), dir.join(started_prefix(boot))))
+        Claim::new(&dir.join(Stage::Created.token(boot)), dir.join(started_prefix(boot)))
     }
 
     /// Notes how the machine ended. The first note stays, and a machine can do without one.

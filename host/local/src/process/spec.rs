@@ -11,7 +11,7 @@ use rustix::fs::Access;
 use serde::Deserialize;
 
 use super::records::Facts;
-use crate::os::child;
+use crate::os::child::{self, Claim};
 
 /// Every process's `{{reeve.ip}}`.
 pub const ADDRESS: &str = "127.0.0.1";
@@ -97,12 +97,12 @@ impl ProcessSpec {
         problem.map_or(Ok(()), |why| Err(invalid("command", format!("cannot run {program:?}: {why}"))))
     }
 
-    pub fn command(&self, facts: &Facts, values: &Values) -> Result<Command, PlaceholderError> {
+    pub fn command(&self, facts: &Facts, values: &Values, claim: Claim) -> Result<Command, PlaceholderError> {
         let mut values = values.clone();
         values.set("ip", ADDRESS);
         values.set("port", facts.port);
         let words = self.command.iter().map(|word| values.render(word)).collect::<Result<Vec<_>, _>>()?;
-        let mut command = child::detached(&words[0], &words[1..]);
+        let mut command = child::detached(&words[0], &words[1..], Some(claim));
         command.env("PORT", facts.port.to_string()).envs(facts.marks.environment());
         for (name, value) in &self.env {
             command.env(name, values.render(value)?);

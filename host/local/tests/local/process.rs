@@ -13,7 +13,7 @@ use reeve_contracts::{Abilities, BackendFixture, Clock};
 use reeve_local::ProcessBackend;
 use reeve_model::Table;
 use reeve_model::ports::backend::{Backend, BackendError, Handle, Instance, InstanceState, Launch, Marks};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -63,12 +63,9 @@ impl Computer {
 impl Drop for Computer {
     fn drop(&mut self) {
         let backend = ProcessBackend::new(self.dir.path()).with_stop_grace(Duration::ZERO);
-        let clean_up = async || {
-            let listed = backend.list(&"default".into()).await.unwrap();
-            join_all(listed.iter().map(|it| remove(&backend, it.marks.as_ref().unwrap().machine.as_str())))
-                .await;
-        };
-        std::thread::scope(|scope| drop(scope.spawn(|| reeve_contracts::block_on(clean_up())).join()));
+        std::thread::scope(|scope| {
+            drop(scope.spawn(|| reeve_contracts::block_on(remove_all(&backend))).join())
+        });
     }
 }
 
@@ -132,6 +129,14 @@ async fn remove(backend: &ProcessBackend, id: &str) {
         backend.inspect(&handle(id)).await.unwrap().is_none().then_some(())
     })
     .await;
+}
+
+async fn remove_all(backend: &ProcessBackend) {
+    let list = async || backend.list(&"default".into()).await.unwrap();
+    for instance in list().await {
+        backend.terminate(&handle(instance.marks.unwrap().machine.as_str())).await.unwrap();
+    }
+    eventually("all machines to go", async || list().await.is_empty().then_some(())).await;
 }
 
 fn this_boot() -> String {
@@ -351,6 +356,23 @@ async fn a_stop_that_one_host_began_is_finished_by_the_next() {
 }
 
 #[tokio::test]
+async fn the_host_raises_its_limit_on_open_files_but_not_its_machines() {
+    if let Some(state_dir) = other_host::role() {
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: Some(100), maximum }).unwrap();
+        let backend = ProcessBackend::new(state_dir);
+        let _past_the_old_limit: Vec<_> = (0..200).map(|_| fs::File::open("/dev/null").unwrap()).collect();
+        run(&backend, &launch("web-1", json!({"command": shell("ulimit -n")}))).await.unwrap();
+        assert_eq!(getrlimit(Resource::Nofile).current, maximum);
+        return other_host::ready();
+    }
+    let computer = Computer::new();
+    let test = "process::the_host_raises_its_limit_on_open_files_but_not_its_machines";
+    drop(OtherHost::start(test, computer.dir.path()));
+    assert_eq!(computer.output("web-1").await, "100");
+}
+
+#[tokio::test]
 async fn a_log_that_outgrows_its_limit_keeps_its_end() {
     let computer = Computer::new();
     computer.run("web-1", "exec sleep 300").await;
@@ -369,7 +391,7 @@ async fn a_thousand_machines_get_a_port_each_and_leave_little_behind() {
     let listed = computer.backend.list(&"default".into()).await.unwrap();
     assert!(listed.iter().all(|instance| instance.state == InstanceState::Running));
     assert_eq!(listed.iter().map(|instance| instance.port).collect::<BTreeSet<_>>().len(), ids.len());
-    join_all(ids.iter().map(|id| remove(&computer.backend, id))).await;
+    remove_all(&computer.backend).await;
     assert!(!listed.iter().any(|instance| is_alive(pid(instance))));
     let left = || ["ports", "processes/.scratch", "logs", "logs/ended"].map(|dir| count(&computer.path(dir)));
     eventually("the remains to go", async || matches!(left(), [0, 0, 1, 1..=100]).then_some(())).await;
