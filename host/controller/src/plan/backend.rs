@@ -61,16 +61,18 @@ impl Pass<'_> {
         let may_change = self.group.memory.listed && !self.is_observed();
         let may_terminate = may_change && self.is_ready_to_terminate(slot);
         let machine = self.machine(slot);
-        let handle = self.handle(machine);
+        let (handle, abandoned) = (self.handle(machine), self.is_abandoned(machine));
         Some(match machine.stage {
             // Also if it is retired: only the backend's answer tells whether there is one to end.
-            Stage::Launching if may_change => Work::Create(self.launch_of(machine)),
+            Stage::Launching if may_change && !abandoned => Work::Create(self.launch_of(machine)),
             _ if wants_log => Work::ReadLog(handle, self.table_of(machine)),
             Stage::Created if may_change && machine.is_live() => Work::Start(handle, self.launch_of(machine)),
             _ if may_terminate => Work::Terminate(handle),
-            Stage::Launching => return None,
+            Stage::Launching if !abandoned => return None,
             _ if machine.seen.suspect => Work::Inspect(handle),
-            _ if machine.unmarked && machine.is_live() => Work::Mark(handle, self.marks(machine)),
+            _ if machine.unmarked && may_change && machine.is_live() => {
+                Work::Mark(handle, self.marks(machine))
+            }
             _ => return None,
         })
     }
@@ -85,6 +87,9 @@ impl Pass<'_> {
             Report::Inspected(Ok(found)) => {
                 self.seen(slot).backend.succeeded();
                 match found {
+                    Some(instance) if self.machine(slot).stage == Stage::Launching => {
+                        self.take_launched(slot, Ok(instance))
+                    }
                     Some(instance) => self.sight(slot, *instance),
                     None => drop(self.seen(slot).ended.get_or_insert(now)),
                 }
@@ -126,6 +131,8 @@ impl Pass<'_> {
         let instance = match result {
             Ok(instance) => *instance,
             Err(BackendError::Unknown(error)) => {
+                // What this call may have made is too new for its absence to prove anything.
+                self.seen(slot).known_since = now;
                 return self.seen(slot).backend.failed(format!("its launch is in doubt: {error}"), now);
             }
             Err(error) => {

@@ -84,8 +84,12 @@ impl<'a> Pass<'a> {
         let up = |node: &&Node| node.state == NodeState::Ready;
         let by_address = || {
             let sighting = machine.seen.sighting.as_ref().filter(|it| it.state == InstanceState::Running)?;
-            let unowned =
-                |node: &Node| !node.engine_labels.contains_key(Marks::MACHINE) && !claimed.contains(&node.id);
+            // An adopted machine's engine may still have the id under which it was launched.
+            let adopted = machine.served && machine.node.is_none();
+            let is_free = |label: &String| adopted && self.group.machines.slot_of(label).is_none();
+            let unowned = |node: &Node| {
+                node.engine_labels.get(Marks::MACHINE).is_none_or(is_free) && !claimed.contains(&node.id)
+            };
             let mut nodes = reading
                 .view
                 .nodes

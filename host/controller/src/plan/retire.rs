@@ -102,19 +102,27 @@ impl Pass<'_> {
         machine.seen.own && machine.seen.ended.is_none() && !last_act()
     }
 
+    /// Whether the group is being destroyed, and has waited long enough for a Swarm that cannot be read.
+    fn has_given_up_on_swarm(&self) -> bool {
+        let unreadable = self.group.memory.swarm_unreadable;
+        self.group.head.destroying
+            && unreadable.is_some_and(|since| self.now.moment.since(since) >= SWARM_PATIENCE)
+    }
+
+    /// Whether a launch that is in doubt is ended without being repeated, for which there would be
+    /// no join token. The backend then looks for the machine by its mark.
+    pub(super) fn is_abandoned(&self, machine: &Entry) -> bool {
+        machine.retired.as_ref().is_some_and(|it| it.terminated || self.has_given_up_on_swarm())
+    }
+
     /// Whether the machine's way out does not lead through a Swarm.
     fn skips_swarm(&self, machine: &Entry) -> bool {
         let head = &self.group.head;
-        let unreadable = self
-            .group
-            .memory
-            .swarm_unreadable
-            .is_some_and(|since| self.now.moment.since(since) >= SWARM_PATIENCE);
         let harmless = !head.spec.is_managers() || machine.seen.own || machine.seen.ended.is_some();
         head.spec.swarm.is_none()
             || machine.stage != Stage::Started
             || machine.retired.as_ref().is_some_and(|retirement| retirement.ends_swarm)
-            || (head.destroying && unreadable && harmless)
+            || (self.has_given_up_on_swarm() && harmless)
     }
 
     /// Takes the next step out of the Swarm, and says whether no node is left.
