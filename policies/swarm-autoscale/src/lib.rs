@@ -45,7 +45,7 @@ impl Autoscale for SwarmAutoscale {
         let stored: Memory = fleet.state();
         let memory = stored.clone().observe(fleet, swarm);
         let catalog = Catalog::new(fleet, swarm, settings, &memory);
-        let mut rooms = room::survey(fleet, settings, &catalog, &memory, &proposal);
+        let mut rooms = room::survey(fleet, settings, &catalog, &proposal);
 
         let mut plan = Plan::new(fleet, settings, memory, proposal);
         pack::pending_tasks(&mut plan, &catalog, &mut rooms, swarm);

@@ -3,23 +3,18 @@
 
 use std::collections::BTreeMap;
 
-use reeve_sdk::{
-    Availability, Duration, Fleet, Labels, Machine, Node, Platform, Resources, State, Swarm, Timestamp,
-};
+use reeve_sdk::{Availability, Fleet, Labels, Machine, Node, Platform, Resources, State, Swarm, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog;
 use crate::profile::Profile;
 
-/// The most machines in each table of times. An entry takes 27 bytes.
+/// The most parked machines that are timed. An entry takes 27 bytes.
 const MAX_TIMES: usize = 128;
 /// The most cases. One takes up to 120 bytes.
 const MAX_CASES: usize = 24;
 /// The most bytes for all that is learned of machine types.
 const MAX_LEARNED_BYTES: usize = 5 * 1024;
-/// How long the host may take to open or close a node. After that, a node that is closed and
-/// should not be is taken for the operator's doing.
-pub const SWITCH_TIME: Duration = Duration::from_secs(30);
 /// The engine label by which the host knows its node. No two nodes share its value.
 const MACHINE_LABEL: &str = "reeve.machine";
 
@@ -38,8 +33,6 @@ pub struct Memory {
     pub types: BTreeMap<String, Learned>,
     /// Since when machines have been parked and without work.
     parked: BTreeMap<Digest, Timestamp>,
-    /// When machines were told to park or to open.
-    switched: BTreeMap<Digest, Timestamp>,
     /// By the pending task that began each. A case ends when that task stops waiting.
     cases: BTreeMap<Digest, Case>,
 }
@@ -83,28 +76,14 @@ impl Memory {
         // A time in the future shows a clock set back. Its wait starts afresh.
         let cases =
             self.cases.values_mut().flat_map(|case| [&mut case.offered_at, &mut case.trial_opened_at]);
-        for time in cases.flatten().chain(self.parked.values_mut()).chain(self.switched.values_mut()) {
+        for time in cases.flatten().chain(self.parked.values_mut()) {
             *time = now.min(*time);
         }
-        self.switched.retain(|_, at| now.since(*at) < SWITCH_TIME);
         self
     }
 
     pub fn parked_at(&self, machine: Machine) -> Option<Timestamp> {
         self.parked.get(&digest(machine.id())).copied()
-    }
-
-    pub fn note_switch(&mut self, machine: Machine, now: Timestamp) {
-        if self.switched.len() < MAX_TIMES {
-            self.switched.entry(digest(machine.id())).or_insert(now);
-        }
-    }
-
-    /// Whether the host may be in the middle of opening or closing this machine's node.
-    pub fn is_switching(&self, machine: Machine, now: Timestamp) -> bool {
-        self.switched.len() >= MAX_TIMES
-            || self.switched.contains_key(&digest(machine.id()))
-            || self.parked_at(machine).is_some_and(|at| now.since(at) < SWITCH_TIME)
     }
 
     pub fn case(&self, key: Digest) -> Option<&Case> {

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use reeve_sdk::{Duration, Swarm, Task, Unplaceable};
 
 use crate::catalog::Catalog;
-use crate::memory::{Case, Digest, SWITCH_TIME, digest};
+use crate::memory::{Case, Digest, digest};
 use crate::plan::Plan;
 use crate::profile::Fit;
 use crate::room::{Room, Stage};
@@ -161,11 +161,8 @@ fn pack(plan: &mut Plan, room: &mut Room, task: &Task) {
     room.profile.take(task);
     plan.scaling.claimed.push(task.id.clone());
     let first = !std::mem::replace(&mut room.packed, true);
-    match (room.stage, room.machine) {
-        (Stage::Parked, Some(machine)) if first => plan.activate(machine),
-        // If the node stays closed, the task needs another.
-        (Stage::Switching, _) => drop(plan.reached(plan.fleet.now() + SWITCH_TIME)),
-        _ => {}
+    if let (Stage::Parked, Some(machine), true) = (room.stage, room.machine, first) {
+        plan.activate(machine);
     }
 }
 

@@ -43,12 +43,10 @@ impl<'a> Plan<'a> {
     }
 
     pub fn activate(&mut self, machine: Machine) {
-        self.memory.note_switch(machine, self.fleet.now());
         add(&mut self.scaling.activate, machine);
     }
 
     pub fn park(&mut self, machine: Machine) {
-        self.memory.note_switch(machine, self.fleet.now());
         add(&mut self.scaling.park, machine);
     }
 

@@ -3,16 +3,13 @@
 use reeve_sdk::{Availability, Fleet, Machine, Node, Scaling, State};
 
 use crate::catalog::Catalog;
-use crate::memory::Memory;
 use crate::profile::Profile;
-use crate::settings::{Park, Settings};
+use crate::settings::{Label, Park, Settings};
 
 /// How far a machine is from running a task. Tasks go to the nearest.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
     Open,
-    /// The host is opening or closing its node.
-    Switching,
     Parked,
     Starting,
 }
@@ -31,7 +28,6 @@ pub fn survey<'a>(
     fleet: &'a Fleet,
     settings: &Settings,
     catalog: &Catalog,
-    memory: &Memory,
     proposal: &Scaling,
 ) -> Vec<Room<'a>> {
     let staying = fleet.machines().filter(|machine| {
@@ -39,10 +35,9 @@ pub fn survey<'a>(
             && !machine.is_unhealthy()
             && !proposal.terminate.iter().any(|id| id == machine.id())
     });
-    let staged: Vec<_> =
-        staying.map(|it| (it, stage(it, settings.park, memory.is_switching(it, fleet.now())))).collect();
+    let staged: Vec<_> = staying.map(|it| (it, stage(it, settings))).collect();
     let mut rooms = Vec::new();
-    for stage in [Stage::Open, Stage::Switching, Stage::Parked, Stage::Starting] {
+    for stage in [Stage::Open, Stage::Parked, Stage::Starting] {
         for &(machine, _) in staged.iter().filter(|(_, its)| *its == Some(stage)) {
             let profile = profile(machine, stage, catalog);
             rooms.push(Room { machine: Some(machine), stage, profile, packed: false });
@@ -52,13 +47,16 @@ pub fn survey<'a>(
 }
 
 /// `None` for a machine that is not ready, or whose node the operator has closed.
-fn stage(machine: Machine, park: Park, switching: bool) -> Option<Stage> {
-    let open = machine.node().map(|node| node.availability == Availability::Active);
-    match (machine.state(), open) {
+fn stage(machine: Machine, settings: &Settings) -> Option<Stage> {
+    // The host shows a node with its own pending write in place, so one that it is opening is open.
+    let open = |node: &Node| node.availability == Availability::Active;
+    // The host closes a node only before it has the parked label, or instead of giving it that.
+    let Label { key, parked, .. } = &settings.label;
+    let closed_by_host = |node: &Node| settings.park == Park::Drain || node.labels.get(key) != Some(parked);
+    match (machine.state(), machine.node()) {
         (State::Starting, _) => Some(Stage::Starting),
-        (State::Ready, Some(true)) => Some(Stage::Open),
-        (State::Ready, Some(false)) if switching => Some(Stage::Switching),
-        (State::Parked, Some(open)) if open || switching || park == Park::Drain => Some(Stage::Parked),
+        (State::Ready, Some(node)) if open(node) => Some(Stage::Open),
+        (State::Parked, Some(node)) if open(node) || closed_by_host(node) => Some(Stage::Parked),
         _ => None,
     }
 }

@@ -27,7 +27,11 @@ fn termination_counts_from_parking_and_not_from_idleness() {
 fn some_machines_are_never_parked_or_terminated() {
     let unknown = || Node { idle_since: None, ..node(vec![]) };
     let restarting_without_reservations = || Node { idle_since: Some(NOW), ..node(vec![task("t", 0)]) };
-    let drained_by_the_operator = || Node { availability: Availability::Drain, ..node(vec![]) };
+    let drained_by_the_operator = || Node {
+        availability: Availability::Drain,
+        labels: labels([("reeve.ready", "false")]),
+        ..node(vec![])
+    };
     for state in [State::Ready, State::Parked] {
         let idle = || open("a", vec![]).state(state.clone());
         let closed = |machine| {

@@ -122,13 +122,19 @@ fn scale_out_goes_on_during_a_drain_that_never_ends() {
 }
 
 #[test]
-fn a_node_that_the_host_is_switching_counts_but_one_that_the_operator_closed_does_not() {
-    let paused = || machine("a").node(Node { availability: Availability::Pause, ..node(vec![]) });
-    let parking = decide(group(vec![]).machine(open("a", vec![])).later("30s"), json!({}));
-    let launches = |group: Builder<FleetParts>| scale(group.machine(paused()), json!({})).launch.len();
-    assert_eq!(launches(group(tasks(1, 1)).after(&parking).later("31s")), 0);
-    assert_eq!(launches(group(tasks(1, 1)).after(&parking).later("2m")), 1);
-    assert_eq!(launches(group(tasks(1, 1))), 1);
+fn a_node_that_the_host_is_parking_counts_but_one_that_the_operator_closed_does_not() {
+    for (state, label, launches) in
+        [(State::Parked, "true", 0), (State::Parked, "false", 1), (State::Ready, "true", 1)]
+    {
+        let labels = labels([("reeve.ready", label)]);
+        let paused = machine("a").state(state).node(Node {
+            availability: Availability::Pause,
+            labels,
+            ..node(vec![])
+        });
+        let scaling = scale(group(tasks(1, 1)).machine(paused), json!({}));
+        assert_eq!((scaling.launch.len(), scaling.activate.len()), (launches, 1 - launches));
+    }
 }
 
 #[test]
