@@ -132,10 +132,16 @@ impl Guard {
         if self.one_at_a_time && others.leaving > 0 {
             return Err(Refusal::OneAtATime);
         }
-        if disruption.free || is_out_of_service(machine) {
+        if is_out_of_service(machine) {
             return Ok(());
         }
-        self.check_rest(&others, self.budget.unavailable.max(disruption.allowance))
+        // If the ceiling is what keeps the missing machines from being launched, waiting cannot help.
+        let settled = census.proving == 0 && census.leaving == 0 && others.ailing == 0;
+        let in_the_way = settled && census.staying < self.budget.target && self.budget.launches(census) == 0;
+        match self.check_rest(&others, self.budget.unavailable.max(disruption.allowance)) {
+            Err(Refusal::Floor { .. }) if in_the_way => Ok(()),
+            verdict => verdict,
+        }
     }
 
     fn check_rest(&self, others: &Census, allowance: u32) -> Result<(), Refusal> {

@@ -16,8 +16,9 @@ use crate::state::{Entry, KnownRevision, Method, Retirement, Slot, Stage};
 
 /// How many rollouts the history keeps.
 const HISTORY: usize = 10;
-/// A verified machine of a new revision that dies within this time counts against the rollout.
-const PROBATION: Duration = Duration::from_secs(60);
+/// A verified machine that stops being ready this soon after it got a new revision counts against
+/// the rollout. It includes the time to start, which on EC2 is minutes.
+const PROBATION: Duration = Duration::from_secs(600);
 /// How much of a machine's log is stored with a failure.
 const MAX_LOG: usize = 4 * 1024;
 /// How many changed fields the history names for one rollout.
@@ -42,6 +43,8 @@ impl Pass<'_> {
         let is_new = machine.revision == head.revision && head.fallback().is_some();
         let age = self.now.wall.since(machine.launched_at);
         let died_young = mishap == Mishap::Lost && age < YOUNG && machine.launched_at <= self.now.wall;
+        let failed_at = if mishap == Mishap::Lost { self.now.moment } else { machine.seen.readiness_since };
+        let on_probation = failed_at.since(machine.seen.proving_since) < PROBATION;
         let predecessor = self.predecessor(slot);
         let by_choice = predecessor.is_some_and(|it| self.disruption(it).reason.is_voluntary());
         let already_halted = is_new && head.halt.is_some();
@@ -51,7 +54,7 @@ impl Pass<'_> {
         if (!verified || died_young) && !already_halted {
             failures = self.count_failure(slot, failure.clone(), mishap == Mishap::Unhealthy);
         }
-        if verified && is_new && age < PROBATION {
+        if verified && is_new && on_probation {
             self.group.head.casualties += 1;
         }
         let halts = match mishap {
@@ -71,7 +74,8 @@ impl Pass<'_> {
     /// left to be repaired or removed through the handlers.
     pub(super) fn give_up_on(&mut self, slot: Slot) {
         let machine = self.machine(slot);
-        if machine.served || machine.disruption.is_some() || self.guard.check_protection(machine).is_err() {
+        let in_use = machine.served || self.may_have_work(machine);
+        if in_use || machine.disruption.is_some() || self.guard.check_protection(machine).is_err() {
             return self.unlink(slot);
         }
         self.event(EventKind::Retired, Some(slot), "it has never been ready, and is no longer needed");
@@ -161,7 +165,6 @@ impl Pass<'_> {
         });
         head.history.drain(..head.history.len().saturating_sub(HISTORY));
         (head.revision, head.promoted) = (revision, false);
-        self.hold_to_health();
 
         for slot in self.group.machines.select(|machine| machine.disruption.is_some()) {
             let Some(disruption) = self.group.machines[slot].disruption.clone() else { continue };
@@ -208,15 +211,19 @@ impl Pass<'_> {
             .collect()
     }
 
-    /// The revision that `undo` goes back to: the last that proved itself, else the one before.
+    /// The revision that `undo` goes back to: the last that proved itself, else the last that has not failed.
     pub(super) fn undo_revision(&self) -> Option<Revision> {
         let head = &self.group.head;
-        let earlier = || head.history.iter().rev().filter(|entry| entry.revision != head.revision);
-        let completed = earlier().find(|entry| entry.outcome == RolloutOutcome::Completed);
-        let fallback = head.fallback().or(completed.or(earlier().next()).map(|entry| &entry.revision));
+        let last = |outcome| {
+            head.history.iter().rev().find(|it| it.revision != head.revision && it.outcome == outcome)
+        };
+        let earlier = last(RolloutOutcome::Completed).or(last(RolloutOutcome::Superseded));
+        let fallback = head.fallback().or(earlier.map(|entry| &entry.revision));
         fallback.filter(|revision| self.group.templates.contains_key(*revision)).cloned()
     }
 
+    /// The revision keeps the health check that it last had. The file's may be what failed, or may
+    /// look for something that only the undone revision offers, and would condemn every machine.
     pub(super) fn undo(&mut self, revision: Revision) {
         let message = format!("going back from revision {} to {revision}", self.group.head.revision);
         self.event(EventKind::Undone, None, message);
@@ -327,6 +334,10 @@ impl Pass<'_> {
         match () {
             () if self.world.hold.is_some() => self.world.hold.as_deref().map(|hold| (hold, true)),
             () if machine.is_forced() => None,
+            // With no rollout under way, `undo` would leave a revision that has done nothing wrong.
+            () if halted && head.fallback().is_none() => {
+                Some(("disruptions are halted: `reeve rollout retry` ends that", true))
+            }
             () if halted => Some(("the rollout is halted: `reeve rollout retry` or `undo` ends that", true)),
             () if head.paused => Some(("the group is paused: `reeve rollout resume` ends that", false)),
             () => None,
