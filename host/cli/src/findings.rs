@@ -1,6 +1,7 @@
 //! What in a status needs an operator, and what to do about it. `status --check` fails on the
 //! problems among these, and `doctor` shows them all.
 
+use reeve_model::spec::Mode;
 use reeve_model::status::{GroupStatus, Phase, PolicyState, Status};
 use reeve_model::words;
 use serde::Serialize;
@@ -87,7 +88,10 @@ fn in_group(group: &GroupStatus, found: &mut Vec<Finding>) {
         problem(format!("its last rollout was undone: {}", failure.cause), "apply a revision that works");
     }
     if group.phase == Phase::Paused {
-        let fix = format!("`reeve rollout resume {name}` ends a pause, and `promote` a canary");
+        let fix = match group.mode {
+            Mode::Observe => "apply it with mode = \"manage\" to let Reeve act".into(),
+            Mode::Manage => format!("`reeve rollout resume {name}` ends a pause, and `promote` a canary"),
+        };
         found.push(Finding::warning(&subject, format!("paused: {waiting_on}"), fix));
     }
     found.extend(group.warnings.iter().map(|warning| Finding::warning(&subject, warning, &explain)));

@@ -8,6 +8,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use reeve_api::{Client, ClientError, ErrorCode, WITHOUT_MACHINES};
 use reeve_model::control::{Accepted, StatusQuery};
 use reeve_model::ids::GroupName;
+use reeve_model::spec::Mode;
 use reeve_model::status::{Failure, GroupStatus, Phase};
 use reeve_model::time::{format_duration, parse_duration};
 
@@ -125,10 +126,20 @@ fn judge(
             Some(Err(anyhow!("the rollout of {name} failed and is undone: {}", describe(failure))))
         }
         _ if group.destroying => Some(Err(anyhow!("{name} is being destroyed"))),
+        _ if needs_managing(group) => Some(Err(anyhow!(
+            "{name} is only observed, so it will not become steady: `reeve explain {name}` shows what \
+             mode = \"manage\" would do"
+        ))),
         _ => (group.phase == Phase::Steady).then(|| {
             Ok(format!("{name} is steady, with {} ready at revision {}", group.ready, group.revision))
         }),
     }
+}
+
+/// An observed group can still turn ready by itself, but not change its size or revision.
+fn needs_managing(group: &GroupStatus) -> bool {
+    let differs = group.total != group.target || group.updated != group.total;
+    group.mode == Mode::Observe && group.phase == Phase::Paused && differs
 }
 
 /// The cause, and the machine's last words.
@@ -170,7 +181,7 @@ impl Progress {
     fn show(&mut self, group: GroupStatus) -> Result<()> {
         let GroupStatus { name, phase, ready, target, updated, total, .. } = &group;
         let counts = match group.destroying {
-            true => format!("{name} is being destroyed: {total} left"),
+            true => format!("{name}: {total} left"),
             false => format!("{name} {phase}: {ready}/{target} ready, {updated}/{target} updated"),
         };
         let detail = match group.waiting_on.as_slice() {
@@ -229,6 +240,17 @@ mod tests {
         let failure = Failure { cause: "503".into(), log: Some("out of luck".into()), ..Default::default() };
         let error = outcome(Goal::Steady, 1, |group| group.undone = Some(failure)).unwrap().unwrap_err();
         assert!(error.contains("503") && error.contains("| out of luck"), "{error}");
+    }
+
+    #[test]
+    fn an_observed_group_is_waited_for_only_while_it_can_become_steady_unaided() {
+        let observed = |target| {
+            outcome(Goal::Steady, 1, |group| {
+                (group.mode, group.phase, group.target) = (Mode::Observe, Phase::Paused, target);
+            })
+        };
+        assert_eq!(observed(3), None);
+        assert!(observed(4).unwrap().unwrap_err().contains("only observed"));
     }
 
     #[test]
