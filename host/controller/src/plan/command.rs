@@ -105,9 +105,9 @@ impl Pass<'_> {
             GroupCommand::Undo => match self.undo_revision() {
                 Some(revision) => {
                     self.undo(revision.clone());
-                    format!("group {name} goes back to revision {revision}")
+                    format!("group {name} goes back to revision {revision}{}", self.once_free())
                 }
-                None => refused(format!("group {name} has no earlier revision to go back to"))?,
+                None => refused(format!("group {name} has no earlier revision that has not failed"))?,
             },
             GroupCommand::Retry => {
                 self.clear_halt();
@@ -134,20 +134,33 @@ impl Pass<'_> {
         self.set_target(self.guard.clamp(&self.group.head.spec, wanted));
         self.group.templates.entry(revision.clone()).or_insert_with(|| Arc::new(template));
         let target = self.group.head.target;
-        if revision != self.group.head.revision {
+        let rolls = revision != self.group.head.revision;
+        if rolls {
             self.roll_to(revision.clone());
+        }
+        self.hold_to_health();
+        if rolls {
             let what = if exists { "rolls to" } else { "is created at" };
-            return Ok(format!("group {name} {what} revision {revision}, with a target of {target}"));
+            let once = self.once_free();
+            return Ok(format!("group {name} {what} revision {revision}, with a target of {target}{once}"));
         }
         // What was changed may be what made it fail. A change of size alone cannot be.
         let spec = &self.group.head.spec;
         if (GroupSpec { size: spec.size, ..before.clone() }) != *spec {
-            self.hold_to_health();
             self.clear_halt();
         } else if before == *spec && target == target_before {
             return Ok(format!("group {name} is unchanged, at revision {revision}"));
         }
         Ok(format!("group {name} stays at revision {revision}, with a target of {target}"))
+    }
+
+    /// The end of a promise that a pause or a halt puts off.
+    fn once_free(&self) -> &'static str {
+        match (&self.group.head.halt, self.group.head.paused) {
+            (Some(_), _) => ", once the halted rollout is retried or undone",
+            (None, true) => ", once the paused group is resumed",
+            (None, false) => "",
+        }
     }
 
     /// Refuses the changes that a group's machines could not follow.
@@ -226,7 +239,8 @@ impl Pass<'_> {
             self.clear_halt();
         } else if skipped.is_empty() {
             return refused(format!(
-                "no disruption of group {} is waiting on a handler {policy}",
+                "no disruption of group {} has begun and waits on a handler {policy}: to do without it, \
+                 set `enabled = false` under [policies.{policy}]",
                 self.group.head.spec.name
             ));
         }
@@ -277,7 +291,7 @@ impl Pass<'_> {
             MachineCommand::Replace { force } => {
                 let requested = if force { Requested::ForcedReplacement } else { Requested::Replacement };
                 self.edit(slot, |machine| machine.requested = Some(requested));
-                Ok(format!("{id} will be replaced"))
+                Ok(format!("{id} will be replaced{}", if force { "" } else { self.once_free() }))
             }
             MachineCommand::Protect => {
                 self.edit(slot, |machine| (machine.protected, machine.requested) = (true, None));

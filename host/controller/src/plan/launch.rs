@@ -6,13 +6,17 @@ use std::time::Duration;
 
 use reeve_model::event::EventKind;
 use reeve_model::ids::{MemberName, Revision, TypeName};
+use reeve_model::policy::Reason;
 use reeve_model::ports::backend::{BackendError, Offer, Placement};
 use reeve_model::status::Failure;
 use reeve_model::time::{Timer, format_duration};
 
 use super::rollout::Mishap;
 use super::{Action, Pass, count_machines};
-use crate::state::{Backoff, Calls, Duty, Machine, Retirement, Shortage, Slot, Stage, Variant, doubled};
+use crate::guard::Census;
+use crate::state::{
+    Backoff, Calls, Duty, Entry, Machine, Retirement, Shortage, Slot, Stage, Variant, doubled,
+};
 
 /// A machine that dies this soon after its start counts as a failed launch.
 pub const YOUNG: Duration = Duration::from_secs(2);
@@ -55,7 +59,7 @@ impl Pass<'_> {
             return vec![None; self.guard.launches(&self.census) as usize];
         }
         // A lost member's remains go first, as they may hold its port, unless that keeps failing.
-        let holds_name = |machine: &&crate::state::Entry| match &machine.retired {
+        let holds_name = |machine: &&Entry| match &machine.retired {
             Some(retirement) if machine.seen.ended.is_some() => {
                 !retirement.terminated && machine.seen.backend.trouble.is_none()
             }
@@ -174,10 +178,25 @@ impl Pass<'_> {
         failures
     }
 
-    /// Forgets failures once a later launch has lasted, or nothing is left to launch.
+    /// Forgets failures once nothing is left to launch. A refused successor leaves its group whole,
+    /// so this waits for the end of the pass, which knows whether a machine is still due.
+    pub(super) fn drop_needless_backoffs(&mut self) {
+        let Census { proving, ailing, disrupted, staying, .. } = self.census;
+        let whole = proving + ailing + disrupted == 0 && staying >= self.group.head.target;
+        if self.group.head.backoffs.is_empty() || !whole || !self.group.memory.listed {
+            return;
+        }
+        let wants_successor = |machine: &Entry| {
+            let reason = machine.seen.due.or(machine.seen.overdue.then_some(Reason::Expired));
+            reason.is_some_and(|reason| reason != Reason::ScaleIn && self.hold_on(machine, reason).is_none())
+        };
+        if !self.group.machines.values().any(wants_successor) {
+            self.group.head.backoffs.clear();
+        }
+    }
+
+    /// Forgets failures once a later launch has lasted.
     fn end_backoffs(&mut self) {
-        let settled = self.census.proving == 0 && self.census.ailing == 0 && self.census.disrupted == 0;
-        let complete = settled && self.census.staying >= self.group.head.target;
         for (member, backoff) in self.group.head.backoffs.clone() {
             let proof = (self.group.machines.range(backoff.since, self.group.head.next_slot))
                 .filter(|(_, it)| {
@@ -185,7 +204,7 @@ impl Pass<'_> {
                 })
                 .map(|(_, machine)| machine.seen.proving_since + YOUNG)
                 .min();
-            if proof.map_or(complete, |lasted| self.has_come(lasted)) {
+            if proof.is_some_and(|lasted| self.has_come(lasted)) {
                 self.group.head.backoffs.remove(&member);
             }
         }

@@ -9,7 +9,7 @@ use reeve_model::status::{Plan, PlanAction, PlanStep};
 
 use super::decide::Proposal;
 use super::{Pass, count_machines};
-use crate::state::{Disruption, Method, Slot};
+use crate::state::{Disruption, Entry, Method, Slot};
 
 /// How many machines' handlers are asked for `reeve plan`.
 const PLANNED_STEPS: usize = 1000;
@@ -54,6 +54,11 @@ impl Pass<'_> {
         notes.extend(
             self.is_observed().then(|| "the group is only observed, so none of this is done".to_owned()),
         );
+        let spared = |it: &&Entry| it.is_live() && self.is_outdated(it) && !self.needs_update(it);
+        let spared = self.group.machines.values().filter(spared).count() as u32;
+        notes.extend((spared > 0).then(|| {
+            format!("update_mode is \"on-replace\", which leaves {} outdated", count_machines(spared))
+        }));
         notes.extend(self.world.hold.clone());
         let launches = self.count_missing();
         let steps = self.steps(PLANNED_STEPS);

@@ -33,6 +33,7 @@ struct Unfinished {
 
 impl Pass<'_> {
     pub(super) fn publish(&mut self) -> Published {
+        self.drop_needless_backoffs();
         let unfinished = self.survey();
         let converged = !unfinished.updating && !unfinished.scaling;
         if converged && self.group.head.halt.is_none() {
@@ -42,6 +43,9 @@ impl Pass<'_> {
         self.share_labels();
         let failure = self.standing_failure(converged);
         let policy_errors = self.report_on_policies();
+        // What holds one machine up says more than the queue behind it, so it comes first.
+        let of_a_machine = format!("{}-", self.group.head.spec.name);
+        self.notes.waiting.lines.sort_by_key(|line| !line.starts_with(&of_a_machine));
         let phase = self.phase(&unfinished, failure.as_ref());
 
         let mut waiting_on = self.notes.waiting.finish();
