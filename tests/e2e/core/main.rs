@@ -1,0 +1,23 @@
+//! Keeping, rolling and rotating groups of processes, with the built binary and real components.
+//!
+//! Tests judge by what the machines show: the process table, their replies, and the ledger in which
+//! machines and handlers write what happens to them.
+
+mod bad_input;
+mod chain;
+mod crashes;
+mod daemon;
+mod directory;
+mod effects;
+mod group_file;
+mod groups;
+mod in_place;
+mod ledger;
+mod lifetime;
+mod machines;
+mod previews;
+mod rollouts;
+mod sandbox;
+mod scene;
+mod service;
+mod webhook;

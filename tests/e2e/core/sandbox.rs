@@ -1,0 +1,67 @@
+//! Policies that misbehave fail alone.
+
+use std::fs;
+
+use reeve_support::{guest, wait_until};
+
+use crate::group_file::web;
+use crate::scene::{Scene, assert_says};
+
+#[test]
+fn each_misbehaving_guest_fails_alone_with_its_reason_in_status() {
+    let scene = Scene::new();
+    scene.install("misbehave", &fs::read(guest("misbehave")).unwrap(), "timeout = '200ms'");
+    let bystander = scene.settle(web(1)).remove(0);
+    let faults = [
+        ("loop", "fault = 'loop'".to_owned(), "timeout"),
+        ("sleep", "fault = 'sleep'".into(), "sleep"),
+        ("hoard", "fault = 'hoard'".into(), "memory"),
+        ("trap", "fault = 'trap'".into(), "the gauge is broken"),
+        ("flood", "fault = 'flood'".into(), "log"),
+        ("thief", format!("rotate = ['{}']", bystander.id), "not a machine of group thief"),
+    ];
+    for (name, setting, reason) in &faults {
+        scene.apply(web(1).name(name).with(&format!("policies.misbehave.{setting}")));
+        let status = || scene.succeed(&format!("status {name}"));
+        wait_until(reason, || status().lines().any(|it| it.contains("misbehave") && it.contains(reason)));
+    }
+    scene.await_deeds("up", 1 + faults.len());
+    assert!(scene.running().contains(&bystander));
+
+    // Other groups roll, and no policy can keep a lost machine from being replaced.
+    scene.settle(web(1).release("2"));
+    scene.running().iter().filter(|it| it.env["RELEASE"] == "1").for_each(|it| it.kill());
+    scene.await_deeds("up", 2 + 2 * faults.len());
+    assert_eq!(scene.ledger().of("stop"), [bystander.id]);
+}
+
+#[test]
+fn a_failing_handler_holds_the_rollout_unless_its_failures_are_to_be_ignored() {
+    let scene = Scene::new();
+    let settings = "[settings]\nfault = 'trap'\nonly = 'assess'";
+    scene.install("misbehave", &fs::read(guest("misbehave")).unwrap(), settings);
+    let before = scene.settle(web(1));
+    assert_says(&scene.block(web(1).release("2")), &["misbehave", "the gauge is broken"]);
+    assert_eq!(scene.running(), before);
+
+    scene.sidecar("misbehave", &format!("on_failure = 'ignore'\n{settings}"));
+    scene.steady();
+    assert_eq!(scene.releases(), ["2"]);
+    assert_says(&scene.succeed("events"), &["going on without it"]);
+}
+
+#[test]
+fn a_repair_that_a_failing_handler_holds_up_restores_capacity_and_can_be_skipped() {
+    let scene = Scene::new();
+    scene.install(
+        "misbehave",
+        &fs::read(guest("misbehave")).unwrap(),
+        "settings = { fault = 'trap', only = 'handle' }",
+    );
+    let sick = scene.settle(web(1).with("health.unhealthy_after = '200ms'")).remove(0);
+    scene.sicken(&sick);
+    scene.await_words("the gauge is broken");
+    assert_eq!(scene.ledger().count("up"), 2, "its successor serves meanwhile");
+    scene.succeed("rollout skip web misbehave");
+    assert!(!scene.steady().contains(&sick));
+}
