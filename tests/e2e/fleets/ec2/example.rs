@@ -1,0 +1,77 @@
+//! `examples/aws`, as far as an emulator goes: from the seed to the launch of all other instances.
+
+use std::collections::BTreeSet;
+
+use reeve_support::docker::Network;
+use reeve_support::moto::{self, Moto, Proxy};
+use reeve_support::swarm::node_id;
+use reeve_support::{require, wait_until};
+use serde_json::Value;
+
+use crate::engines::turn;
+use crate::operator::Reeve;
+
+const MANAGERS: &str = include_str!("../../../../examples/aws/managers.toml");
+const WORKERS: &str = include_str!("../../../../examples/aws/workers.toml");
+const POLICY: &str = include_str!("../../../../examples/aws/iam-policy.json");
+
+const SEED_ADDRESS: &str = "10.77.0.10";
+
+#[test]
+fn the_seed_is_adopted_and_the_rest_launched_with_the_calls_that_the_policy_allows() {
+    let (true, Some(_turn)) = (require(moto::NEEDS), turn()) else { return };
+    let seed = Network::start().start_machine("seed", &["--init", "--unlabelled", "--address", SEED_ADDRESS]);
+    // The managers' health check goes to the instances' addresses, so it must stay in here.
+    let _inside = seed.enter();
+    let moto = Moto::start();
+    let proxy = Proxy::start(&moto);
+    let subnets = moto.create_subnets("10.77.0.0/24", &["10.77.0.0/26", "10.77.0.64/26", "10.77.0.128/26"]);
+    let security_group = moto
+        .call("CreateSecurityGroup", &[("GroupName", "reeve"), ("GroupDescription", "Swarm")])
+        .text("groupId");
+    moto.create_instance_profile("reeve-manager");
+    let placed = [("SubnetId", &*subnets[0]), ("PrivateIpAddress", SEED_ADDRESS)];
+    moto.create_instance_with(&placed, &[("Name", "seed"), ("reeve.cluster", "default")]);
+    let image = moto.images().swap_remove(0);
+    let values = [
+        ("YOUR_IMAGE", &image),
+        ("YOUR_SECURITY_GROUP", &security_group),
+        ("YOUR_SUBNET_A", &subnets[0]),
+        ("YOUR_SUBNET_B", &subnets[1]),
+        ("YOUR_SUBNET_C", &subnets[2]),
+    ];
+    let filled =
+        |file: &str| values.iter().fold(file.to_owned(), |file, (name, value)| file.replace(name, value));
+
+    let mut environment = moto::environment(proxy.url()).to_vec();
+    environment.push(("DOCKER_HOST", seed.host()));
+    environment.push(("REEVE_COORDINATOR", "swarm".into()));
+    environment.push(("REEVE_LISTEN", format!("{SEED_ADDRESS}:7370")));
+    let reeve = Reeve::start(&environment);
+    reeve.apply(&filled(MANAGERS));
+    reeve.run(&["machine", "adopt", "managers", "seed"]);
+    reeve.until_it_says("managers", "would launch 2 machines");
+    reeve.until("managers", "to find the seed ready", |group| group.ready == 1);
+    assert_eq!(reeve.only("managers", "node"), node_id(&seed));
+
+    reeve.apply(&filled(MANAGERS).replace("mode = \"observe\"", "mode = \"manage\""));
+    reeve.apply(&filled(WORKERS));
+    let token = seed.docker(&["swarm", "join-token", "--quiet", "worker"]);
+    for name in ["managers", "workers"] {
+        wait_until("three instances", || moto.living("reeve.group", name).len() == 3);
+        let instances = moto.living("reeve.group", name);
+        assert_eq!(instances.iter().map(|it| &it.subnet).collect::<BTreeSet<_>>().len(), 3);
+        for launched in instances.iter().filter(|it| it.private_ip != SEED_ADDRESS) {
+            let user_data = moto.user_data(&launched.id);
+            assert!(user_data.contains(&format!("--token {token} {SEED_ADDRESS}:2377\n")), "{user_data}");
+            assert!(user_data.contains(&format!("\"reeve.machine={}\"", launched.tags["reeve.machine"])));
+        }
+    }
+    reeve.destroy("workers");
+    assert_eq!(moto.living("reeve.group", "workers"), []);
+
+    let policy = serde_json::from_str::<Value>(POLICY).unwrap().to_string();
+    for action in proxy.actions() {
+        assert!(policy.contains(&format!("\"ec2:{action}\"")), "the policy lacks {action}");
+    }
+}

@@ -1,0 +1,21 @@
+//! Real fleets: the `reeve` binary with Docker engines, a Swarm, and an EC2 emulator behind a proxy.
+//! Each test is judged by what those show.
+
+mod containers;
+mod draining;
+#[cfg(feature = "ec2")]
+mod ec2;
+mod engines;
+mod managers;
+mod membership;
+mod operator;
+mod take_over;
+
+#[cfg(not(feature = "ec2"))]
+#[test]
+fn a_build_without_ec2_says_so() {
+    let reeve = operator::Reeve::start(&[]);
+    let complaint = reeve.refuses_file(include_str!("../../../examples/aws/workers.toml"));
+    assert!(complaint.contains("--features ec2"), "{complaint}");
+    assert_eq!(reeve.status().groups, []);
+}
