@@ -47,7 +47,8 @@ impl<'a> Pass<'a> {
         }
         let mut claimed: BTreeSet<NodeId> =
             self.group.machines.values().filter_map(|it| Some(it.node.as_ref()?.id.clone())).collect();
-        for slot in self.group.machines.select(|machine| machine.stage == Stage::Started) {
+        // One that is recorded as only created may have started, if the reply was lost.
+        for slot in self.group.machines.select(|machine| machine.stage != Stage::Launching) {
             let found = reading.and_then(|reading| self.find_node(reading, self.machine(slot), &claimed));
             if let Some(node) =
                 found.filter(|node| self.machine(slot).node.as_ref().is_none_or(|it| it.id != node.id))
@@ -110,8 +111,11 @@ impl<'a> Pass<'a> {
     fn take_node(&mut self, slot: Slot, node: &Node) {
         let machine = self.machine(slot);
         let mut record = NodeRecord { id: node.id.clone(), ..NodeRecord::default() };
+        // A machine that was taken back while it booted has joined drained, like any new one.
+        let just_joined = machine.seen.node.as_ref().is_some_and(|seen| seen.absent.holds())
+            && node.engine_labels.get(Marks::MACHINE).is_some_and(|label| label == machine.id.as_str());
         // The node of an adopted machine is as its operator wants it. So is any that has work.
-        if (machine.served && machine.node.is_none()) || node.work().next().is_some() {
+        if (machine.served && machine.node.is_none() && !just_joined) || node.work().next().is_some() {
             record.prepared = true;
             record.duty = if self.has_parked_label(node) { Duty::Parked } else { Duty::Active };
         } else {

@@ -120,7 +120,7 @@ impl Pass<'_> {
         let head = &self.group.head;
         let harmless = !head.spec.is_managers() || machine.seen.own || machine.seen.ended.is_some();
         head.spec.swarm.is_none()
-            || machine.stage != Stage::Started
+            || machine.stage == Stage::Launching
             || machine.retired.as_ref().is_some_and(|retirement| retirement.ends_swarm)
             || (self.has_given_up_on_swarm() && harmless)
     }
