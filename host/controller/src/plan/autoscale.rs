@@ -1,9 +1,11 @@
 //! Asking the autoscale policies, and carrying out what the guard lets through.
 
+use std::collections::BTreeMap;
+
 use reeve_model::event::EventKind;
 use reeve_model::ids::MachineId;
 use reeve_model::policy::{Kind, Parking, Scaling};
-use reeve_model::ports::swarm::Service;
+use reeve_model::ports::swarm::{Node, Service};
 use reeve_model::spec::SwarmSpec;
 
 use super::Pass;
@@ -52,8 +54,8 @@ impl Pass<'_> {
             if key.is_empty() || [key, active, parked].iter().any(|word| word.len() > MAX_WORD));
         if too_long {
             self.object(None, "the parking label is empty or too long".into());
-        } else if scaling.parking.is_some() {
-            self.group.head.parking = scaling.parking.clone();
+        } else if let Some(parking) = &scaling.parking {
+            self.set_parking(parking);
         }
         for slot in self.slots(&scaling.activate) {
             self.activate(slot);
@@ -88,6 +90,11 @@ impl Pass<'_> {
         for slot in self.slots(&scaling.terminate).into_iter().take(before.saturating_sub(target) as usize) {
             let machine = self.machine(slot);
             let why = match () {
+                // It is left to the next pass, which comes at once.
+                () if !self.group.machines.has_room() => {
+                    target += 1;
+                    continue;
+                }
                 () if !machine.is_undisturbed() || machine.requested.is_some() => {
                     "it is on its way out already"
                 }
@@ -123,18 +130,24 @@ impl Pass<'_> {
     }
 
     fn report_on_tasks(&mut self, scaling: &Scaling) {
+        if scaling.parking.is_some() && self.group.head.spec.swarm.is_none() {
+            self.warn("a policy scales it for a Swarm, but its file has no [swarm] table".into());
+        }
         let (Some(reading), Some(swarm)) = (self.reading(), self.group.head.spec.swarm.clone()) else {
             return;
         };
+        let reasons: BTreeMap<_, _> = scaling.unplaceable.iter().map(|it| (&it.task, &it.reason)).collect();
         for task in &reading.view.pending {
-            if let Some(found) = scaling.unplaceable.iter().find(|it| it.task == task.id) {
-                self.warn(format!("a task of service {} is unplaceable: {}", task.service, found.reason));
+            if let Some(reason) = reasons.get(&task.id) {
+                self.warn(format!("a task of service {} is unplaceable: {reason}", task.service));
             }
         }
         let Some(Parking::Label { key, active, parked }) = self.group.head.parking.clone() else { return };
         let mut parked_node = swarm;
         parked_node.labels.insert(key.clone(), parked);
-        for service in reading.view.services.iter().filter(|it| !it.global && may_run_on(it, &parked_node)) {
+        let ours: Vec<_> = self.group.machines.values().filter_map(|it| self.node_of(it)).collect();
+        let exposed = |service: &&Service| !service.global && may_run_on(service, &parked_node, &ours);
+        for service in reading.view.services.iter().filter(exposed) {
             let name = &service.name;
             self.warn(format!(
                 "service {name} could land on a parked node: add the constraint node.labels.{key}=={active}"
@@ -144,16 +157,22 @@ impl Pass<'_> {
 }
 
 /// Whether nothing in a service's constraints rules out a node with this role and these labels.
-fn may_run_on(service: &Service, node: &SwarmSpec) -> bool {
+/// A service that is pinned by name to one node must be pinned to one of `ours`.
+fn may_run_on(service: &Service, node: &SwarmSpec, ours: &[&Node]) -> bool {
     service.constraints.iter().all(|constraint| {
         let Some((field, value)) = constraint.split_once("==").or(constraint.split_once("!=")) else {
             return true;
         };
-        let actual = match field.trim().strip_prefix("node.labels.") {
-            Some(key) => node.labels.get(key).map_or("", String::as_str),
-            None if field.trim() == "node.role" => node.role.as_str(),
-            None => return true,
-        };
-        actual.eq_ignore_ascii_case(value.trim()) == constraint.contains("==")
+        let (field, equal) = (field.trim(), constraint.contains("=="));
+        let meets = |actual: &str| actual.eq_ignore_ascii_case(value.trim()) == equal;
+        // Case matters only in a label's own name.
+        match field.to_ascii_lowercase().as_str() {
+            "node.role" => meets(node.role.as_str()),
+            "node.id" if equal => ours.iter().any(|it| meets(it.id.as_str())),
+            "node.hostname" if equal => ours.iter().any(|it| meets(&it.hostname)),
+            lower => lower.strip_prefix("node.labels.").is_none_or(|key| {
+                meets(node.labels.get(&field[field.len() - key.len()..]).map_or("", String::as_str))
+            }),
+        }
     })
 }

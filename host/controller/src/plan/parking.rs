@@ -11,9 +11,26 @@ use reeve_model::ports::swarm::{Availability, Node, NodeState};
 
 use super::Pass;
 use super::node::SETTLE;
-use crate::state::{Duty, Slot, Streak};
+use crate::state::{Duty, NodeRecord, Slot, Streak};
 
 impl Pass<'_> {
+    /// Records how the group parks. Nodes that were parked by a drain are parked by label instead,
+    /// or they would pass for an operator's. The other way, a node counts as open and is parked anew.
+    pub(super) fn set_parking(&mut self, parking: &Parking) {
+        let before = self.group.head.parking.replace(parking.clone());
+        if before != Some(Parking::Drain) || *parking == Parking::Drain {
+            return;
+        }
+        let parked = |node: &NodeRecord| node.duty == Duty::Parked;
+        for slot in
+            self.group.machines.select(|it| it.is_undisturbed() && it.node.as_deref().is_some_and(parked))
+        {
+            self.edit_node(slot, |record| {
+                (record.set_duty, record.set_availability) = (true, Some(Availability::Active))
+            });
+        }
+    }
+
     /// Begins to park a machine, or says why the guard will not.
     pub(super) fn park(&mut self, slot: Slot) -> Result<(), &'static str> {
         let machine = self.machine(slot);
@@ -22,6 +39,7 @@ impl Pass<'_> {
         };
         match record.duty {
             Duty::Parking | Duty::Parked => return Ok(()),
+            _ if !self.group.machines.has_room() => return Ok(()),
             _ if self.group.head.parking.is_none() => return Err("the proposal does not say how to park"),
             _ if machine.seen.own => return Err("the leader runs on it"),
             _ if self.guard.check_protection(machine).is_err() => return Err("it is protected"),
@@ -42,6 +60,10 @@ impl Pass<'_> {
     }
 
     pub(super) fn activate(&mut self, slot: Slot) {
+        // The next pass comes at once, and is asked for the same.
+        if !self.group.machines.has_room() {
+            return;
+        }
         let machine = self.machine(slot);
         let Some(record) =
             machine.node.as_ref().filter(|it| it.duty != Duty::Active && machine.is_undisturbed())
@@ -76,12 +98,18 @@ impl Pass<'_> {
         };
         let open = node.spec.availability == Availability::Active && labelled_active;
         match record.duty {
+            // An operator has opened it since it settled, so a task may be on its way again.
+            Duty::Parked if label_pending && open => self.activate(slot),
             _ if record.set_availability.is_some() || record.set_duty => {}
             // An operator has had a hand in it, and has the last word.
             Duty::Parking if node.spec.availability != Availability::Pause => {
                 self.edit_node(slot, |it| it.duty = Duty::Active)
             }
             Duty::Parked if open => self.edit_node(slot, |record| record.duty = Duty::Active),
+            Duty::Active if self.has_parked_label(node) && !labelled_active && machine.is_undisturbed() => {
+                self.edit_node(slot, |record| record.duty = Duty::Parked);
+                self.wake_in(Duration::ZERO);
+            }
             Duty::Parking if self.has_settled(slot) && self.is_idle(self.machine(slot)) => {
                 let by_drain = self.group.head.parking == Some(Parking::Drain);
                 self.edit_node(slot, |record| {

@@ -71,7 +71,7 @@ impl SwarmFeed {
             claims.claimed =
                 claimed.unwrap_or(claims.claimed).intersection(&claims.offered).cloned().collect();
             // A task that has gone to a later group is no longer offered here, and stays passed over.
-            let elsewhere = claims.passed_over.iter().filter(|task| inner.is_pending(task));
+            let elsewhere = inner.pending().filter(|task| claims.passed_over.contains(*task));
             let passed_over: BTreeSet<_> = claims
                 .offered
                 .iter()
@@ -118,8 +118,7 @@ impl SwarmFeed {
                     claims.passed_over.contains(task) || !undecided
                 })
         };
-        let pending = inner.latest.iter().flatten().flat_map(|reading| &reading.view.pending);
-        let offered: BTreeSet<_> = pending.map(|task| task.id.clone()).filter(is_offered).collect();
+        let offered: BTreeSet<_> = inner.pending().filter(|task| is_offered(task)).cloned().collect();
         if let Some(claims) = inner.groups.get_mut(name).and_then(|group| group.tasks.as_mut()) {
             claims.offered = offered.clone();
         }
@@ -128,8 +127,9 @@ impl SwarmFeed {
 }
 
 impl Inner {
-    fn is_pending(&self, task: &str) -> bool {
-        self.latest.iter().flatten().any(|reading| reading.view.pending.iter().any(|it| it.id == task))
+    /// The ids of the pending tasks in the latest reading.
+    fn pending(&self) -> impl Iterator<Item = &String> {
+        self.latest.iter().flatten().flat_map(|reading| &reading.view.pending).map(|task| &task.id)
     }
 
     fn wake(&self, chosen: impl Fn(&Subscriber) -> bool) {
