@@ -90,9 +90,13 @@ impl Autoscale for TargetTracking {
     }
 
     fn decide(fleet: &Fleet, settings: &Settings, proposal: Scaling) -> Answer<Scaling> {
+        // Unlike a signal without a value, this will not come right by itself, so status must show it.
+        let Some(signal) = fleet.signal(&settings.signal) else {
+            return Answer::pending(format!("the group file has no [signals.{}] table", settings.signal));
+        };
         let stored: History = fleet.state();
         let history = stored.next(fleet, settings.measure);
-        let (size, message, wait) = match resize(fleet, settings, &history) {
+        let (size, message, wait) = match resize(fleet, settings, signal, &history) {
             Ok((size, message)) => (size, message, None),
             Err(Hold(message, wait)) => (fleet.group().target, message, wait),
         };
@@ -108,9 +112,14 @@ impl Autoscale for TargetTracking {
 }
 
 /// The group's new size, and the reason for it.
-fn resize(fleet: &Fleet, settings: &Settings, history: &History) -> Result<(u32, String), Hold> {
+fn resize(
+    fleet: &Fleet,
+    settings: &Settings,
+    signal: &Signal,
+    history: &History,
+) -> Result<(u32, String), Hold> {
     let (now, group) = (fleet.now(), fleet.group());
-    let (signal, value) = reading(fleet, settings)?;
+    let value = reading(signal, settings)?;
     let facts = format!("{} is {value}", signal.name);
     let hold = |why: &str, wait| Err(Hold(format!("{facts}; {why}"), wait));
 
@@ -147,18 +156,15 @@ fn resize(fleet: &Fleet, settings: &Settings, history: &History) -> Result<(u32,
     }
 }
 
-/// The signal and its value, if that can be trusted.
-fn reading<'a>(fleet: &'a Fleet, settings: &Settings) -> Result<(&'a Signal, f64), Hold> {
-    let name = &settings.signal;
-    let Some(signal) = fleet.signal(name) else {
-        return Err(Hold(format!("the group file defines no signal \"{name}\""), None));
-    };
+/// The signal's value, if that can be trusted.
+fn reading(signal: &Signal, settings: &Settings) -> Result<f64, Hold> {
+    let name = &signal.name;
     let max_age = settings.max_signal_age.unwrap_or(DEFAULT_MAX_SIGNAL_AGE);
     let problem = match signal.value {
         None => "has no value".into(),
         Some(value) if !value.is_finite() || value < 0.0 => format!("is {value}, which is no load"),
         Some(_) if signal.age > max_age => format!("is older than {max_age}"),
-        Some(value) => return Ok((signal, value)),
+        Some(value) => return Ok(value),
     };
     let cause = signal.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
     Err(Hold(format!("the size is held, as {name} {problem}{cause}"), None))

@@ -57,7 +57,6 @@ fn an_average_over_fewer_machines_is_not_applied_to_more() {
 #[test]
 fn a_stale_or_missing_signal_never_shrinks_the_group() {
     for group in [
-        group(4),
         group(4).signal("load", None, "0s"),
         group(4).signal("load", 0.0, "3m"),
         group(4).signal("load", f64::NAN, "0s"),
@@ -69,6 +68,13 @@ fn a_stale_or_missing_signal_never_shrinks_the_group() {
         assert!(alone.verdict == Verdict::Keep && alone.message.contains("load"), "{alone:?}");
         assert_eq!(size(&decide(testing::scaling(&fleet).with_target(1))), Some(4));
     }
+}
+
+#[test]
+fn a_signal_that_the_group_does_not_define_holds_the_decision() {
+    let fleet = group(4).build();
+    let answer = TargetTracking::decide(&fleet, &settings("total"), testing::scaling(&fleet));
+    assert_eq!(answer, Answer::pending("the group file has no [signals.load] table"));
 }
 
 #[test]
