@@ -1,6 +1,6 @@
 //! The leader's log of recent events, and those who follow it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use futures::StreamExt;
 use futures::channel::mpsc;
@@ -17,7 +17,17 @@ const KEPT: usize = 4096;
 /// An event that has no number yet.
 pub fn draft(kind: EventKind, at: Timestamp, mut message: String) -> Event {
     message.truncate(message.floor_char_boundary(2 * MAX_POLICY_MESSAGE));
-    Event { epoch: Epoch(0), sequence: 0, at, kind, group: None, machine: None, message, answers: Vec::new() }
+    Event {
+        epoch: Epoch(0),
+        sequence: 0,
+        at,
+        kind,
+        group: None,
+        machine: None,
+        reason: None,
+        message,
+        answers: Vec::new(),
+    }
 }
 
 pub struct EventLog {
@@ -28,8 +38,47 @@ pub struct EventLog {
 #[derive(Default)]
 struct Inner {
     numbered: u64,
+    /// The batches that have yet to be announced, by their first number. `None` until it is stored.
+    waiting: BTreeMap<u64, Option<Vec<Event>>>,
     recent: VecDeque<Event>,
     followers: Vec<mpsc::Sender<Event>>,
+}
+
+/// Numbered events that are being stored. Groups commit side by side, and a client skips what is
+/// older than the last event that it saw, so later batches wait until this is published or dropped.
+pub struct Batch<'a> {
+    pub events: Vec<Event>,
+    log: &'a EventLog,
+    is_stored: bool,
+}
+
+impl Batch<'_> {
+    pub fn publish(mut self) {
+        self.is_stored = true;
+    }
+}
+
+impl Drop for Batch<'_> {
+    fn drop(&mut self) {
+        let Some(first) = self.events.first().map(|event| event.sequence) else { return };
+        let stored = if self.is_stored { std::mem::take(&mut self.events) } else { Vec::new() };
+        let mut inner = self.log.inner.lock();
+        inner.waiting.insert(first, Some(stored));
+        while let Some(next) = inner.waiting.first_entry().filter(|batch| batch.get().is_some()) {
+            next.remove().into_iter().flatten().for_each(|event| inner.announce(event));
+        }
+    }
+}
+
+impl Inner {
+    fn announce(&mut self, event: Event) {
+        log(&event);
+        self.followers.retain_mut(|follower| follower.try_send(event.clone()).is_ok());
+        if self.recent.len() == KEPT {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(event);
+    }
 }
 
 impl EventLog {
@@ -37,12 +86,14 @@ impl EventLog {
         Self { epoch, inner: Mutex::default() }
     }
 
-    pub fn number(&self, events: &mut [Event]) {
+    pub fn number(&self, mut events: Vec<Event>) -> Batch<'_> {
         let mut inner = self.inner.lock();
-        for event in events {
+        for event in &mut events {
             inner.numbered += 1;
             (event.epoch, event.sequence) = (self.epoch, inner.numbered);
         }
+        inner.waiting.extend(events.first().map(|first| (first.sequence, None)));
+        Batch { events, log: self, is_stored: false }
     }
 
     /// Takes in events that an earlier leader stored.
@@ -56,19 +107,6 @@ impl EventLog {
         all.sort_by_key(Event::id);
         all.dedup_by_key(|event| event.id());
         recent.extend(all.drain(all.len().saturating_sub(KEPT)..));
-    }
-
-    /// Announces events that have been stored.
-    pub fn publish(&self, events: Vec<Event>) {
-        let mut inner = self.inner.lock();
-        for event in events {
-            log(&event);
-            inner.followers.retain_mut(|follower| follower.try_send(event.clone()).is_ok());
-            if inner.recent.len() == KEPT {
-                inner.recent.pop_front();
-            }
-            inner.recent.push_back(event);
-        }
     }
 
     pub fn select(&self, keep: impl Fn(&Event) -> bool) -> Vec<Event> {
@@ -95,4 +133,23 @@ fn log(event: &Event) {
     // A policy's or a probe's words must not be able to start a line of their own.
     let message = event.message.replace(char::is_control, " ");
     tracing::info!(target: "reeve", kind = event.kind.as_str(), group, machine, "{message}");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn events_are_announced_in_order_and_a_failed_commit_holds_none_back() {
+        let log = EventLog::new(Epoch(1));
+        let batch = |()| log.number(vec![draft(EventKind::Operator, Timestamp::default(), String::new())]);
+        let announced = || log.select(|_| true).iter().map(|event| event.sequence).collect::<Vec<_>>();
+        let [first, failed, third] = [(); 3].map(batch);
+        third.publish();
+        assert!(announced().is_empty());
+        first.publish();
+        assert_eq!(announced(), [1]);
+        drop(failed);
+        assert_eq!(announced(), [1, 3]);
+    }
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{Digest, Epoch, GroupName, MachineId, PolicyName};
+use crate::policy::Reason;
 use crate::time::Timestamp;
 use crate::{is_default, words};
 
@@ -17,6 +18,9 @@ pub struct Event {
     pub group: Option<GroupName>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub machine: Option<MachineId>,
+    /// Set on the events that begin and finish a disruption.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: Option<Reason>,
     pub message: String,
     /// The policies that had a say, in order.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -10,6 +10,7 @@ mod policies;
 mod referee;
 pub mod seeded;
 mod simulation;
+pub mod study;
 mod trace;
 pub mod world;
 

@@ -356,6 +356,7 @@ pub fn event(epoch: u64, sequence: u64) -> Event {
         group: Some("web".into()),
         machine: None,
         message: "two\nlines".into(),
+        reason: None,
         answers: Vec::new(),
     }
 }

@@ -9,6 +9,7 @@ mod scaffold;
 mod test;
 
 pub use build::BuildArgs;
+pub use project::shared_tools;
 pub use replay::ReplayArgs;
 pub use scaffold::NewArgs;
-pub use test::TestArgs;
+pub use test::{TestArgs, sandbox};

@@ -16,6 +16,7 @@ mod restore;
 mod rollout;
 mod scale;
 mod serve;
+mod simulate;
 mod status;
 
 use anyhow::Result;
@@ -37,6 +38,7 @@ pub enum Command {
     Machine(machine::Args),
     Policy(policy::Args),
     Replay(authoring::ReplayArgs),
+    Simulate(simulate::Args),
     Leader(leader::Args),
     Backup(backup::Args),
     Restore(restore::Args),
@@ -62,6 +64,7 @@ impl Command {
             Self::Machine(args) => args.run(&client()?).await,
             Self::Policy(args) => args.run(connection).await,
             Self::Replay(args) => args.run(&client()?).await,
+            Self::Simulate(args) => args.run().await,
             Self::Leader(args) => args.run(&client()?).await,
             Self::Backup(args) => args.run(&client()?).await,
             Self::Restore(args) => args.run(&client()?).await,

@@ -110,6 +110,26 @@ impl Pass<'_> {
         }
     }
 
+    /// Moves on the machines whose successors have proved themselves. The room that a successor
+    /// makes is its predecessor's, and a machine behind it in the queue must not take it first.
+    pub(super) fn end_surges(&mut self) {
+        for slot in self.disrupted() {
+            let machine = self.machine(slot);
+            let surged = |it: &Disruption| it.step == Step::Surge && self.has_proved_successor(it);
+            if machine.disruption.as_deref().is_some_and(surged)
+                && !machine.seen.own
+                && self.group.machines.has_room()
+            {
+                self.advance(slot, None);
+            }
+        }
+    }
+
+    fn has_proved_successor(&self, disruption: &Disruption) -> bool {
+        let successor = disruption.successor.as_ref().and_then(|id| self.group.machines.find(id));
+        successor.is_some_and(|it| it.verified && it.seen.is_ready())
+    }
+
     pub(super) fn advance_disruptions(&mut self, ordering: Option<&Ordering>) {
         for slot in self.disrupted() {
             // Retiring one machine can call off the disruption of another.
@@ -158,8 +178,8 @@ impl Pass<'_> {
 
     /// Whether the successor has proved itself, and the rest of the group can spare the machine.
     fn has_surged(&mut self, slot: Slot, urgent: bool) -> bool {
-        let id = self.disruption(slot).successor.clone().unwrap_or_default();
-        if !self.group.machines.find(&id).is_some_and(|it| it.verified && it.seen.is_ready()) {
+        if !self.has_proved_successor(self.disruption(slot)) {
+            let id = self.disruption(slot).successor.clone().unwrap_or_default();
             self.wait_on(slot, format_args!("its successor {id} has yet to prove itself"));
             return false;
         }
@@ -221,7 +241,8 @@ impl Pass<'_> {
             return self.refuse(Some(slot), format!("not terminated yet: {refusal}"));
         }
         if self.passes(slot, Checkpoint::Terminate) {
-            self.event(EventKind::Retired, Some(slot), format!("its handlers are done ({reason})"));
+            self.event(EventKind::Retired, Some(slot), format!("its handlers are done ({reason})")).reason =
+                Some(reason);
             self.retire(
                 slot,
                 Retirement { replaced_for: replaced.then_some(reason), ..Retirement::default() },
@@ -237,7 +258,8 @@ impl Pass<'_> {
             return self.cancel(slot, "a handler did not apply its fields, so the machine is dirty");
         }
         let revision = disruption.to.clone();
-        self.event(EventKind::Updated, Some(slot), format!("updated in place to revision {revision}"));
+        self.event(EventKind::Updated, Some(slot), format!("updated in place to revision {revision}"))
+            .reason = Some(Reason::Update);
         self.end_disruption(slot);
         self.uncordon(slot);
         self.edit(slot, |machine| {

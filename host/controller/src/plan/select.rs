@@ -62,6 +62,7 @@ impl Pass<'_> {
 
     /// Returns what the self-update policies decided, if they were asked and did decide.
     pub(super) fn begin_voluntary(&mut self) -> Option<Ordering> {
+        self.end_surges();
         let (ordering, queue) = self.queue()?;
         let missing = self.group.head.target.saturating_sub(self.census.staying);
         let canaries_left =
@@ -74,7 +75,9 @@ impl Pass<'_> {
         self.notes.blocked |= walk.protected && !busy;
         if walk.queued > 0 {
             let turn = if walk.queued == 1 { "waits its turn" } else { "wait their turn" };
-            let why = walk.refusal.map(|refusal| format!(": {refusal}")).unwrap_or_default();
+            // Behind a disruption that is under way, waiting needs no explanation.
+            let refusal = walk.refusal.filter(|_| self.census.disrupted == 0);
+            let why = refusal.map(|refusal| format!(": {refusal}")).unwrap_or_default();
             self.wait(format!("{} {turn}{why}", count_machines(walk.queued)));
         }
         Some(ordering)
@@ -363,7 +366,8 @@ impl Pass<'_> {
             let message = format!("policy {} would have answered: {}", answer.policy, answer.answer);
             self.event(EventKind::Shadow, Some(slot), message).answers = vec![answer.clone()];
         }
-        self.event(EventKind::Disruption, Some(slot), verdict).answers = answers;
+        let event = self.event(EventKind::Disruption, Some(slot), verdict);
+        (event.reason, event.answers) = (Some(disruption.reason), answers);
         self.group.memory.said.remove("deferral");
         self.edit(slot, |machine| machine.disruption = Some(Box::new(disruption)));
         true

@@ -33,7 +33,7 @@ pub(super) struct Scheduler {
     made: u64,
     round_due: bool,
     evictions: u64,
-    waited: Duration,
+    waits: Vec<Duration>,
 }
 
 impl Scheduler {
@@ -64,9 +64,13 @@ impl Cluster {
         self.scheduler.evictions
     }
 
-    /// How long all assigned tasks were pending, added up.
-    pub fn waited(&self) -> Duration {
-        self.scheduler.waited
+    pub fn pending_count(&self) -> usize {
+        self.scheduler.pending.len()
+    }
+
+    /// How long each assigned task was pending.
+    pub fn waits(&self) -> &[Duration] {
+        &self.scheduler.waits
     }
 
     /// The node's replicated tasks, but for those that are stopping anyway.
@@ -254,7 +258,7 @@ impl World {
         if let Some(member) = self.swarm.nodes.get_mut(node)
             && let Some(task) = scheduler.pending.remove(task)
         {
-            scheduler.waited += (BEGINNING + self.now).since(task.created_at);
+            scheduler.waits.push((BEGINNING + self.now).since(task.created_at));
             scheduler
                 .wanted
                 .entry(task.service.clone())

@@ -1,0 +1,171 @@
+//! A user's groups and policies against a described load: what `reeve simulate` runs.
+
+mod load;
+mod report;
+mod scenario;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
+use reeve_model::control::{Command, Control, ControlError, GroupCommand, StatusQuery};
+use reeve_model::event::Event;
+use reeve_model::placeholders::{names_in_json, secret_name};
+use reeve_model::policy::Policy;
+use reeve_model::spec::SignalSource;
+use reeve_model::time::format_duration;
+use report::Meter;
+pub use report::{GroupReport, Report, Sample, TaskReport};
+use scenario::Happening;
+pub use scenario::Scenario;
+use serde_json::json;
+
+use crate::world::Flaw;
+use crate::{Options, Simulation, Violation};
+
+/// How many stretches a timeline has.
+const STRETCHES: u32 = 336;
+/// The one host never fails, and renewing its lease is most of what idle time costs.
+const LEASE_TTL: Duration = Duration::from_secs(3600);
+/// A real host reads more often, so task waits are longer here by up to this much.
+const SWARM_POLL: Duration = Duration::from_secs(2);
+/// How often a backend is listed while nothing starts or stops.
+const LIST_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StudyError {
+    #[error("{what} is refused at {}: {error}", format_duration(Duration::from_secs(at.as_secs())))]
+    Refused { what: String, at: Duration, error: ControlError },
+    #[error("the simulation cannot go on")]
+    Stuck(#[from] Violation),
+}
+
+/// Runs a scenario. The same scenario, seed and policies give the same report.
+pub fn run(scenario: &Scenario, policies: &[Arc<dyn Policy>]) -> Result<Report, StudyError> {
+    let mut study = Study::begin(scenario, policies)?;
+    for group in &scenario.groups {
+        study.apply(&group.file, false)?;
+    }
+    let mut happenings: Vec<_> = scenario.events.iter().collect();
+    happenings.sort_by_key(|happening| happening.at.0);
+    let mut happenings = happenings.into_iter().peekable();
+    for stretch in 1..=STRETCHES {
+        let end = scenario.duration() * stretch / STRETCHES;
+        while let Some(happening) = happenings.next_if(|happening| happening.at.0 < end) {
+            study.run_to(happening.at.0)?;
+            study.stage(happening)?;
+        }
+        study.run_to(end)?;
+        let query = StatusQuery { group: None, without_machines: true };
+        let status = study.simulation.ask(|controller| {
+            let query = query.clone();
+            async move { controller.status(&query).await }
+        })?;
+        let status = study.accepted("reading the status", status)?;
+        study.meter.sample(&study.simulation.world(), &status, end);
+    }
+    let world = study.simulation.world();
+    Ok(study.meter.finish(&world, scenario.seed, scenario.duration(), !scenario.services.is_empty()))
+}
+
+struct Study<'a> {
+    scenario: &'a Scenario,
+    simulation: Simulation,
+    meter: Meter,
+    events: BoxStream<'static, Event>,
+}
+
+impl<'a> Study<'a> {
+    fn begin(scenario: &'a Scenario, policies: &[Arc<dyn Policy>]) -> Result<Self, StudyError> {
+        let mut simulation = Simulation::new(Options {
+            seed: scenario.seed,
+            policies: policies.to_vec(),
+            lease_ttl: LEASE_TTL,
+            swarm_poll: SWARM_POLL,
+            referee: false,
+            without: None,
+        });
+        {
+            let mut world = simulation.world();
+            load::furnish(&mut world, scenario);
+            (world.cloud.instance_poll_interval, world.cloud.container_poll_interval) =
+                (LIST_INTERVAL, LIST_INTERVAL);
+            let settings: Vec<_> = policies.iter().map(|policy| &policy.info().settings).collect();
+            let texts = json!([scenario.files, settings]);
+            let secrets = names_in_json(&texts).into_iter().filter_map(secret_name);
+            world.surroundings.secrets.extend(secrets.map(|name| (name.to_owned(), "simulated".to_owned())));
+            world.start_host(None);
+        }
+        let events = simulation.ask(|controller| async move { controller.events().await })?;
+        let specs = scenario.groups.iter().map(|group| &scenario.files[&group.file].spec);
+        let meter = Meter::new(specs.map(|spec| (spec.name.clone(), spec.clamp(spec.size))));
+        let mut study = Self { scenario, simulation, meter, events: futures::stream::pending().boxed() };
+        study.events = study.accepted("following events", events)?.1;
+        Ok(study)
+    }
+
+    fn run_to(&mut self, time: Duration) -> Result<(), Violation> {
+        let Self { simulation, meter, events, .. } = self;
+        let span = time.saturating_sub(simulation.world().now());
+        let watched = simulation.run_until(span, |world| {
+            meter.watch(world);
+            while let Some(Some(event)) = events.next().now_or_never() {
+                meter.hear(&event);
+            }
+            false
+        });
+        watched.map(drop)
+    }
+
+    fn stage(&mut self, happening: &Happening) -> Result<(), StudyError> {
+        if let Some(path) = &happening.apply {
+            self.apply(path, happening.broken)?;
+        }
+        let commands = [
+            ("undo", &happening.undo, GroupCommand::Undo),
+            ("promote", &happening.promote, GroupCommand::Promote),
+        ];
+        for (verb, group, command) in commands {
+            if let Some(group) = group {
+                let answer = self.simulation.submit(Command::Group(group.clone(), command))?;
+                self.accepted(&format!("{verb} of {group}"), answer)?;
+            }
+        }
+        let mut world = self.simulation.world();
+        for (group, count) in &happening.kill {
+            for _ in 0..world.machines_of(group.as_str()).count().min(*count as usize) {
+                let pick = world.random.f64();
+                load::kill_one(&mut world, group, pick);
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, path: &str, broken: bool) -> Result<(), StudyError> {
+        let mut file = self.scenario.files[path].clone();
+        for (name, signal) in &mut file.spec.signals {
+            signal.source =
+                SignalSource::Json { url: load::signal_url(&file.spec.name, name), pointer: String::new() };
+        }
+        if broken {
+            // The world knows a flawed release by this variable.
+            let env = json!({ "env": { "RELEASE": format!("broken by {path}") } });
+            env.as_object()
+                .iter()
+                .for_each(|env| reeve_model::template::overlay(&mut file.template.machine, env));
+            let flaw = if file.spec.health.check.is_some() { Flaw::NeverHealthy } else { Flaw::Exits };
+            self.simulation.world().cloud.flaws.insert(format!("broken by {path}"), flaw);
+        }
+        let answer = self.simulation.apply(&file)?;
+        self.accepted(path, answer).map(drop)
+    }
+
+    fn accepted<T>(&self, what: &str, answer: Result<T, ControlError>) -> Result<T, StudyError> {
+        answer.map_err(|error| StudyError::Refused {
+            what: what.to_owned(),
+            at: self.simulation.world().now(),
+            error,
+        })
+    }
+}

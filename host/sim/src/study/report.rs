@@ -1,0 +1,185 @@
+//! What a study measures. All but the disruptions and targets is read off the fake world.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use reeve_model::event::{Event, EventKind};
+use reeve_model::ids::GroupName;
+use reeve_model::policy::Reason;
+use reeve_model::status::{Phase, Status};
+use serde::Serialize;
+
+use crate::executor::BEGINNING;
+use crate::world::World;
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Report {
+    pub seed: u64,
+    pub duration_seconds: f64,
+    pub groups: Vec<GroupReport>,
+    /// `None` if the scenario has no services.
+    pub tasks: Option<TaskReport>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct GroupReport {
+    pub name: GroupName,
+    pub machine_hours: f64,
+    /// The fewest healthy machines, from when the group first had its size. `None` if it never did.
+    pub lowest_capacity: Option<u32>,
+    pub most_machines: u32,
+    pub oldest_age_seconds: f64,
+    /// Those that ran to their end, by reason.
+    pub disruptions: BTreeMap<Reason, u32>,
+    pub lost: u32,
+    pub halts: u32,
+    pub final_phase: Option<Phase>,
+    /// What its status says at the end.
+    pub notes: Vec<String>,
+    pub timeline: Vec<Sample>,
+}
+
+/// One stretch of the timeline, up to `seconds`.
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct Sample {
+    pub seconds: f64,
+    pub target: u32,
+    /// The most in the stretch.
+    pub machines: u32,
+    /// The fewest in the stretch.
+    pub healthy: u32,
+    pub oldest_age_seconds: f64,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct TaskReport {
+    pub started: usize,
+    pub mean_wait_seconds: f64,
+    pub p95_wait_seconds: f64,
+    pub longest_wait_seconds: f64,
+    pub pending_at_end: usize,
+    pub evicted: u64,
+    /// The most that were pending in each stretch of the timeline.
+    pub pending: Vec<usize>,
+}
+
+/// Follows the world as it changes.
+pub(super) struct Meter {
+    groups: BTreeMap<GroupName, Gauge>,
+    changes: u64,
+    read_at: Duration,
+    most_pending: usize,
+    pending: Vec<usize>,
+}
+
+#[derive(Default)]
+struct Gauge {
+    report: GroupReport,
+    first_size: u32,
+    machines: u32,
+    healthy: u32,
+    /// When the oldest machine was launched.
+    oldest: Option<Duration>,
+    stretch: Sample,
+}
+
+impl Meter {
+    pub fn new(sizes: impl Iterator<Item = (GroupName, u32)>) -> Self {
+        let gauge = |(name, first_size): (GroupName, u32)| {
+            (
+                name.clone(),
+                Gauge {
+                    report: GroupReport { name, ..GroupReport::default() },
+                    first_size,
+                    ..Gauge::default()
+                },
+            )
+        };
+        Self {
+            groups: sizes.map(gauge).collect(),
+            changes: 0,
+            read_at: Duration::ZERO,
+            most_pending: 0,
+            pending: Vec::new(),
+        }
+    }
+
+    /// Called at every step, so it counts the machines only if one has changed.
+    pub fn watch(&mut self, world: &World) {
+        self.most_pending = self.most_pending.max(world.swarm.pending_count());
+        if std::mem::replace(&mut self.changes, world.cloud.changes) != world.cloud.changes {
+            self.read(world);
+        }
+    }
+
+    fn read(&mut self, world: &World) {
+        let now = world.now();
+        let hours = (now - std::mem::replace(&mut self.read_at, now)).as_secs_f64() / 3600.0;
+        for (name, gauge) in &mut self.groups {
+            let (report, stretch) = (&mut gauge.report, &mut gauge.stretch);
+            report.machine_hours += hours * f64::from(gauge.machines);
+            let age = gauge.oldest.map_or(0.0, |launched| (now - launched).as_secs_f64());
+            stretch.oldest_age_seconds = stretch.oldest_age_seconds.max(age);
+            (gauge.machines, gauge.healthy, gauge.oldest) = (0, 0, None);
+            for machine in world.machines().filter(|it| it.group() == Some(name) && !it.has_ended()) {
+                let launched = machine.instance.launched_at.since(BEGINNING);
+                gauge.machines += 1;
+                gauge.healthy += u32::from(machine.healthy && machine.is_running());
+                gauge.oldest = Some(gauge.oldest.map_or(launched, |oldest| oldest.min(launched)));
+            }
+            stretch.machines = stretch.machines.max(gauge.machines);
+            stretch.healthy = stretch.healthy.min(gauge.healthy);
+            if report.lowest_capacity.is_some() || gauge.healthy >= gauge.first_size {
+                report.lowest_capacity = Some(report.lowest_capacity.unwrap_or(u32::MAX).min(gauge.healthy));
+            }
+        }
+    }
+
+    pub fn hear(&mut self, event: &Event) {
+        let Some(Gauge { report, .. }) = event.group.as_ref().and_then(|name| self.groups.get_mut(name))
+        else {
+            return;
+        };
+        match (event.kind, event.reason) {
+            (EventKind::Retired | EventKind::Updated, Some(reason)) => {
+                *report.disruptions.entry(reason).or_default() += 1
+            }
+            (EventKind::Lost, _) => report.lost += 1,
+            (EventKind::Halted, _) => report.halts += 1,
+            _ => {}
+        }
+    }
+
+    /// Ends a stretch of the timeline.
+    pub fn sample(&mut self, world: &World, status: &Status, at: Duration) {
+        self.read(world);
+        self.pending.push(std::mem::replace(&mut self.most_pending, world.swarm.pending_count()));
+        for group in &status.groups {
+            let Some(gauge) = self.groups.get_mut(&group.name) else { continue };
+            let next = Sample { machines: gauge.machines, healthy: gauge.healthy, ..Sample::default() };
+            let ended = std::mem::replace(&mut gauge.stretch, next);
+            let report = &mut gauge.report;
+            report.most_machines = report.most_machines.max(ended.machines);
+            report.oldest_age_seconds = report.oldest_age_seconds.max(ended.oldest_age_seconds);
+            report.timeline.push(Sample { seconds: at.as_secs_f64(), target: group.target, ..ended });
+            report.final_phase = Some(group.phase);
+            report.notes = group.waiting_on.iter().chain(&group.warnings).cloned().collect();
+        }
+    }
+
+    pub fn finish(self, world: &World, seed: u64, duration: Duration, has_services: bool) -> Report {
+        let mut waits: Vec<_> = world.swarm.waits().iter().map(Duration::as_secs_f64).collect();
+        waits.sort_by(f64::total_cmp);
+        let tasks = has_services.then(|| TaskReport {
+            started: waits.len(),
+            mean_wait_seconds: waits.iter().fold(0.0, |sum, wait| sum + wait) / waits.len().max(1) as f64,
+            p95_wait_seconds: waits.get(waits.len() * 95 / 100).copied().unwrap_or_default(),
+            longest_wait_seconds: waits.last().copied().unwrap_or_default(),
+            pending_at_end: world.swarm.pending_count(),
+            evicted: world.swarm.evictions(),
+            pending: self.pending,
+        });
+        let groups = self.groups.into_values().map(|gauge| gauge.report).collect();
+        Report { seed, duration_seconds: duration.as_secs_f64(), groups, tasks }
+    }
+}
