@@ -15,8 +15,8 @@ use reeve_model::spec::GroupSpec;
 use reeve_model::time::Moment;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::plan::{Observation, Order, Pass, Plan, Published};
-use crate::state::{Group, Head};
+use crate::plan::{Observation, Order, Pass, Plan, Published, Report};
+use crate::state::{Group, Head, Readiness};
 use crate::store::GroupStore;
 use crate::term::Term;
 
@@ -53,6 +53,17 @@ pub struct Actor {
 struct Arrivals {
     observations: Vec<Observation>,
     orders: Vec<(Option<String>, Box<Order>, Reply)>,
+}
+
+impl Arrivals {
+    /// Whether a machine has turned ready beside the leader's own. The pass that follows may hand
+    /// over, and the host on that machine is the best successor, or the only one.
+    fn may_bring_a_host(&self, group: &Group) -> bool {
+        let is_ready = |observation: &Observation| {
+            matches!(observation, Observation::Machine(_, Report::Probe { result: Readiness::Ready, .. }))
+        };
+        self.observations.iter().any(is_ready) && group.machines.values().any(|machine| machine.seen.own)
+    }
 }
 
 impl Actor {
@@ -104,20 +115,23 @@ impl Actor {
         // What was seen for an earlier load of the group is about calls that are over.
         arrivals.observations.clear();
         loop {
+            if arrivals.may_bring_a_host(&group) {
+                term.read_hosts().await;
+            }
             let (replies, plan, published);
             (group, replies, plan, published) = self.pass(group, std::mem::take(&mut arrivals)).await?;
-            let Plan { actions, mut events, decisions, finished, .. } = plan;
+            let Plan { actions, events, decisions, finished, .. } = plan;
             let Some(published) = published else {
                 answer(replies);
                 return Ok(());
             };
-            term.events.number(&mut events);
-            store.commit(&mut group, &events).await?;
+            let batch = term.events.number(events);
+            store.commit(&mut group, &batch.events).await?;
 
             executor.start(actions);
             executor.follow(&group.head.spec, plan.wants_listing, plan.wants_reading, plan.claimed_tasks);
             decisions.into_iter().for_each(|decision| term.ports.journal.record(decision));
-            term.events.publish(events);
+            batch.publish();
             term.report_group(&self.name, Ok(published));
             answer(replies);
             if finished {

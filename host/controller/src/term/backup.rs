@@ -92,9 +92,9 @@ impl Term {
         cluster.store = backup.cluster.store;
         cluster.policies.extend(backup.cluster.policies);
         cluster.released.extend(backup.cluster.released);
-        let mut event = [draft(EventKind::Operator, self.tasks.now().wall, message.clone())];
-        self.events.number(&mut event);
-        cluster.events.extend(event);
+        // It is the next term that announces it.
+        let event = draft(EventKind::Operator, self.tasks.now().wall, message.clone());
+        cluster.events.extend(self.events.number(vec![event]).events.clone());
 
         let (reply, written) = oneshot::channel();
         let _ = self.restores.0.send((Restore { cluster, request, groups }, reply));

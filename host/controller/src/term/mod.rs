@@ -37,6 +37,8 @@ use crate::tasks::{Task, Tasks};
 
 /// How many events that belong to no living group are stored.
 const CLUSTER_EVENTS: usize = 64;
+/// How often the list of hosts is read.
+const HOSTS_INTERVAL: Duration = Duration::from_secs(1);
 
 type Restoring = (Restore, oneshot::Sender<Result<(), StoreError>>);
 
@@ -233,9 +235,8 @@ impl Term {
     ) -> Result<(), StoreError> {
         let mut stored = self.cluster.lock().await;
         let mut record = stored.0.clone();
-        let mut events = change(&mut record);
-        self.events.number(&mut events);
-        record.events.extend(events.iter().cloned());
+        let batch = self.events.number(change(&mut record));
+        record.events.extend(batch.events.iter().cloned());
         record.events.drain(..record.events.len().saturating_sub(CLUSTER_EVENTS));
         if record != stored.0 {
             // Overwritten, because a caller that gave up on an earlier edit may have left it
@@ -245,7 +246,7 @@ impl Term {
         }
         self.world.lock().released = Arc::new(stored.0.released.clone());
         self.named_policies.lock().clone_from(&stored.0.policies);
-        self.events.publish(events);
+        batch.publish();
         Ok(())
     }
 
@@ -263,13 +264,13 @@ impl Term {
         // The wish of the leader before has been met, or has lapsed.
         let _ = self.store.remove(HAND_OVER_KEY, None).await;
         loop {
-            self.tasks.sleep(self.host.settings.lease_ttl / 5).await;
+            self.tasks.sleep(HOSTS_INTERVAL).await;
             self.read_hosts().await;
         }
     }
 
     /// If the hosts cannot be read, the last list stands.
-    async fn read_hosts(&self) {
+    pub async fn read_hosts(&self) {
         let listed =
             self.tasks.within(self.host.settings.lease_ttl / 2, self.ports.coordinator.hosts()).await;
         let mut hosts = listed.and_then(Result::ok).unwrap_or_else(|| Vec::clone(&self.world.lock().hosts));
