@@ -10,6 +10,7 @@ use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -87,7 +88,9 @@ pub struct Leases {
     terms: PathBuf,
     /// The holder file of the last lease won here, locked. The kernel lifts the lock when this host
     /// dies, which proves to the others that it will do nothing more. They never wait for it.
-    sign_of_life: Mutex<Option<(Epoch, File)>>,
+    sign_of_life: Mutex<Option<(Token, File)>>,
+    /// The highest epoch seen here, so that epochs keep rising if the cluster's directory is wiped.
+    highest_epoch: AtomicU64,
 }
 
 impl Leases {
@@ -97,6 +100,7 @@ impl Leases {
             token_dir: cluster_dir.join("lease"),
             terms: cluster_dir.join("terms"),
             sign_of_life: Mutex::default(),
+            highest_epoch: AtomicU64::new(0),
         }
     }
 
@@ -157,7 +161,12 @@ impl Leases {
     }
 
     fn held_by(&self, epoch: Epoch) -> io::Result<Option<(Token, Holder)>> {
-        Ok(self.held()?.filter(|(token, _)| token.epoch == epoch))
+        // After a wipe, a host that has only just started can win an epoch that was won here before.
+        let is_namesake = |token: &Token| {
+            let sign_of_life = self.sign_of_life.lock();
+            sign_of_life.iter().any(|(won, _)| won.epoch == epoch && won.term_name() != token.term_name())
+        };
+        Ok(self.held()?.filter(|(token, _)| token.epoch == epoch && !is_namesake(token)))
     }
 
     /// Reads the lease, and ends it if it is over, so that no late renewal brings it back.
@@ -191,6 +200,7 @@ impl Leases {
             if let [name] = &names[..]
                 && let Some(token) = Token::parse(name)
             {
+                self.highest_epoch.fetch_max(token.epoch.0, Ordering::Relaxed);
                 return Ok(Some(token));
             }
         }
@@ -214,7 +224,7 @@ impl Leases {
 
     /// Tries to follow `old` with a lease for `host`.
     fn succeed(&self, old: &Token, host: &HostRecord, ttl: Duration) -> io::Result<Option<Epoch>> {
-        let epoch = Epoch(old.epoch.0 + 1);
+        let epoch = Epoch(old.epoch.0.max(self.highest_epoch.load(Ordering::Relaxed)) + 1);
         let term = Term { nonce: os::random(), boot: clock::boot_id()?.into(), until: deadline(ttl) };
         let token = Token { epoch, term: Some(term) };
         let name = token.term_name().unwrap_or_default();
@@ -236,8 +246,9 @@ impl Leases {
         files::sync_dir(&self.token_dir)?;
 
         let mut sign_of_life = self.sign_of_life.lock();
-        if sign_of_life.as_ref().is_none_or(|(earlier, _)| *earlier < epoch) {
-            *sign_of_life = Some((epoch, holder));
+        if sign_of_life.as_ref().is_none_or(|(earlier, _)| earlier.epoch < epoch) {
+            self.highest_epoch.fetch_max(epoch.0, Ordering::Relaxed);
+            *sign_of_life = Some((token, holder));
         }
         Ok(Some(epoch))
     }

@@ -49,7 +49,8 @@ impl Store {
         let path = self.path(key)?;
         let Some(bytes) = files::read(&path)? else { return Ok(None) };
         let damaged = |why: &str| {
-            files::damaged(&path, format!("{why}. It is left as it is: put back a copy, or restore a backup"))
+            let remedy = "put back a copy, or stop the hosts, move its folder away and restore a backup";
+            files::damaged(&path, format!("{why}. It is left as it is: {remedy}"))
         };
         let text = String::from_utf8(bytes).map_err(|_| damaged("it is not text"))?;
         let parts =
