@@ -183,7 +183,7 @@ impl World {
         Ok(())
     }
 
-    fn is_closed(&self, machine: &Machine) -> bool {
+    pub(crate) fn is_closed(&self, machine: &Machine) -> bool {
         let node = machine.node.as_ref().and_then(|node| self.swarm.node(node));
         node.is_some_and(|node| node.spec.availability != Availability::Active && !machine.closed_by_operator)
     }

@@ -60,8 +60,8 @@ impl Policy for Witnessed {
     }
 
     fn call(&self, call: &Call) -> Called {
-        if let Question::Assess { disruption, .. } = &call.question {
-            self.world.lock().overhear(disruption);
+        if let Question::Assess { disruption, checkpoint } = &call.question {
+            self.world.lock().overhear(disruption, *checkpoint);
         }
         self.policy.call(call)
     }

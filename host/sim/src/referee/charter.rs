@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reeve_model::control::{Accepted, Command, GroupCommand, MachineCommand};
 use reeve_model::ids::{BackendId, GroupName, MachineId, Revision};
-use reeve_model::policy::DisruptionSnapshot;
+use reeve_model::policy::{Checkpoint, DisruptionSnapshot};
 use reeve_model::ports::swarm::{Availability, Voter};
 use reeve_model::spec::{GroupFile, GroupSpec, Role};
 use reeve_model::template::Template;
@@ -14,7 +14,7 @@ use crate::world::{Machine, World};
 
 /// How long a controller may go on believing that a failed machine serves. It covers a poll, a
 /// slow reply and a freeze, one after another.
-const OLD_NEWS: Duration = Duration::from_secs(90);
+pub(super) const OLD_NEWS: Duration = Duration::from_secs(90);
 
 pub(crate) struct Charter {
     pub spec: GroupSpec,
@@ -175,11 +175,16 @@ impl World {
         }
     }
 
-    pub(crate) fn overhear(&mut self, disruption: &DisruptionSnapshot) {
+    pub(crate) fn overhear(&mut self, disruption: &DisruptionSnapshot, checkpoint: Checkpoint) {
         let now = self.now();
         let Some(id) = &disruption.machine.backend_id else { return };
+        self.charter_of(id).into_iter().for_each(|charter| charter.updated_in_place |= disruption.in_place);
         let Some(Machine { dossier, .. }) = self.machine_mut(id) else { return };
         dossier.assessed_at.get_or_insert(now);
+        if checkpoint == Checkpoint::Start {
+            let is_new = dossier.served_at.is_none_or(|at| at + OLD_NEWS >= now);
+            dossier.thought_starting = is_new && !disruption.machine.ready;
+        }
         if dossier.reason.replace(disruption.reason) != Some(disruption.reason) {
             self.note(format_args!("handlers are asked about {id}, for the reason {}", disruption.reason));
         }
@@ -217,15 +222,17 @@ impl World {
 
     /// Takes note of a change to a machine or its node.
     pub(crate) fn review(&mut self, id: &BackendId) {
+        self.cloud.changes += 1;
         let Some(machine) = self.machine(id).filter(|_| self.referee.judging) else { return };
         let (Some(group), serving) = (machine.group().cloned(), self.is_serving(machine)) else { return };
+        let now = self.now();
         let Some(Machine { dossier, .. }) = self.machine_mut(id) else { return };
         let failed = std::mem::replace(&mut dossier.serving, serving) && !serving;
-        dossier.has_served |= serving;
+        dossier.served_at = dossier.served_at.or(serving.then_some(now));
         dossier.has_failed |= failed;
         dossier.withdrawn &= !serving;
         let sick = failed && self.machine(id).is_some_and(Machine::is_running);
-        let (now, strength) = (self.now(), self.serving(&group));
+        let strength = self.serving(&group);
         let Some(charter) = self.referee.charters.get_mut(&group) else { return };
         charter.has_cause |= sick;
         if failed {

@@ -4,6 +4,7 @@ use reeve_controller::Rule;
 use reeve_model::ids::{BackendId, MachineId};
 use reeve_model::policy::Reason;
 
+use super::charter::OLD_NEWS;
 use super::{Charter, Invariant};
 use crate::executor::Host;
 use crate::world::{Call, Machine, World};
@@ -94,15 +95,21 @@ impl World {
         require(!collected, Rule::Ownership, "it was collected for being unknown")?;
         if dossier.serving {
             require(charter.has_cause, Rule::UnknownReads, "it serves, and nothing in its group is due")?;
-            self.check_budget(machine, charter)?;
         }
-        Ok(())
+        if dossier.serving && !dossier.thought_starting {
+            self.check_budget(machine, charter)
+        } else {
+            Ok(())
+        }
     }
 
     fn check_node(&self, machine: &Machine, charter: &Charter, deed: Deed) -> Result<(), Breach> {
         let Some(node) = machine.node.as_ref().and_then(|node| self.swarm.node(node)) else { return Ok(()) };
         let has_work = self.swarm.running_work(node).next().is_some();
-        let shrinks = matches!(machine.dossier.reason, None | Some(Reason::ScaleIn)) && !charter.destroying;
+        // A machine goes without handlers when it is parked by a drain, or was never seen ready.
+        let known_to_serve = machine.dossier.served_at.is_some_and(|at| at + OLD_NEWS < self.now());
+        let shrinks = machine.dossier.reason.map_or(known_to_serve, |reason| reason == Reason::ScaleIn)
+            && !charter.destroying;
         match deed {
             Deed::Evict => require(false, Rule::Protection, "a change of labels stops running tasks"),
             Deed::Terminate if node.voter.is_some() && !charter.destroying => {

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use reeve_controller::Rule;
 use reeve_model::ids::BackendId;
+use reeve_model::policy::Reason;
 use reeve_model::ports::backend::{InstanceState, Marks};
 
+use super::Dossier;
 use crate::world::{Machine, World};
 
 /// A group may be refused this often in [`REFUSAL_WINDOW`] for each machine that it could have.
@@ -56,10 +58,17 @@ impl World {
             return self.breach(Rule::OneAtATime, format_args!("{id} and {twin} run as one member"));
         }
 
-        // A machine that has failed or is on its way out is replaced outside the budget.
-        let counted = |peer: &&Machine| peer.is_live() && !peer.dossier.condemned && !peer.dossier.has_failed;
+        // A machine that has failed, or that goes and is not replaced, takes none of the surge.
+        let counted = |peer: &&Machine| {
+            let Dossier { condemned, has_failed, reason, .. } = peer.dossier;
+            peer.is_live()
+                && !condemned
+                && !has_failed
+                && !matches!(reason, Some(Reason::ScaleIn | Reason::Unhealthy))
+        };
         let count = peers().filter(counted).count();
-        let slow_start = peers().any(|peer| peer.dossier.assessed_at.is_some() && !peer.dossier.has_served);
+        let slow_start =
+            peers().any(|peer| peer.dossier.assessed_at.is_some() && peer.dossier.served_at.is_none());
         let (ceiling, rule) = match charter.has_cause || slow_start {
             _ if charter.is_autoscaled() => (charter.highest + charter.surge(), Rule::Bounds),
             true => (charter.highest + charter.surge(), Rule::Budget),

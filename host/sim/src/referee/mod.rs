@@ -73,7 +73,10 @@ pub(crate) struct Dossier {
     protected: bool,
     /// It is healthy, in the Swarm if it should be, and not withdrawn.
     serving: bool,
-    has_served: bool,
+    /// When it first did.
+    served_at: Option<Duration>,
+    /// Its disruption began before the controller could know that it served, so it costs nothing.
+    thought_starting: bool,
     /// It has stopped serving by no act of the controller's.
     has_failed: bool,
     /// The controller has drained, demoted or terminated it.

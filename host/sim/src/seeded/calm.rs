@@ -12,9 +12,9 @@ use crate::{Simulation, Violation};
 /// Long enough for the last freeze, late call and change of load to be over.
 const LULL: Duration = Duration::from_secs(30);
 /// How long convergence may take. Backoffs must run out in this time.
-const PATIENCE: Duration = Duration::from_secs(3600);
+const PATIENCE: Duration = Duration::from_secs(1200);
 /// How long an autoscaler may go on shrinking a group that looks steady.
-const SHRINKING: Duration = Duration::from_secs(120);
+const SHRINKING: Duration = Duration::from_secs(60);
 
 impl Scenario {
     pub(super) fn converge(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
@@ -69,10 +69,9 @@ impl Scenario {
         }
         if flawed {
             tell(simulation, if undo { GroupCommand::Undo } else { self.release("mended") })
-        } else if group.halted.is_some() {
-            tell(simulation, GroupCommand::Retry)
-        } else if group.phase == Phase::Paused {
-            tell(simulation, GroupCommand::Resume)?;
+        } else if group.halted.is_some() || group.phase == Phase::Paused {
+            let command = if group.halted.is_some() { GroupCommand::Retry } else { GroupCommand::Resume };
+            tell(simulation, command)?;
             tell(simulation, GroupCommand::Promote)
         } else {
             Ok(())

@@ -12,7 +12,9 @@ use std::time::Duration;
 
 use reeve_controller::Rule;
 use reeve_model::policy::Policy;
+use reeve_model::ports::coordinator::Record;
 
+use crate::world::{Span, millis};
 use crate::{Invariant, Options, Simulation, Trace, Violation};
 use reckless::Reckless;
 pub use scenario::SIDECARS;
@@ -20,8 +22,10 @@ use scenario::{Scenario, Shape, one_in};
 
 /// How long the groups may take to come up, with no faults.
 const WARM_UP: Duration = Duration::from_secs(50);
+/// The time from then until the faults begin. The controller may not yet know that they are up.
+const SETTLING: Span = millis(0, 20_000);
 /// Slower than a host's default, which makes a seed cheaper and the controller's news older.
-const SWARM_POLL: Duration = Duration::from_secs(1);
+const SWARM_POLL: Duration = Duration::from_secs(2);
 
 /// What came of one seed.
 pub struct Run {
@@ -30,6 +34,8 @@ pub struct Run {
     pub scenario: String,
     pub violation: Option<Violation>,
     pub trace: Trace,
+    /// The store, as the run left it.
+    pub records: Vec<Record>,
     /// The virtual time that it took.
     pub length: Duration,
 }
@@ -49,7 +55,15 @@ pub fn run(seed: u64, policies: &[Arc<dyn Policy>], without: Option<Rule>) -> Ru
         Ok(outcome) => outcome.err(),
         Err(_) => Some(world.violate(Invariant::NoPanic, format_args!("its message is printed above"))),
     };
-    Run { seed, scenario: summary, violation, trace: std::mem::take(&mut world.trace), length: world.now() }
+    let records = std::mem::take(&mut world.store.records).into_values().collect();
+    Run {
+        seed,
+        records,
+        scenario: summary,
+        violation,
+        trace: std::mem::take(&mut world.trace),
+        length: world.now(),
+    }
 }
 
 impl Scenario {
@@ -77,6 +91,8 @@ impl Scenario {
             let is_up = simulation.run_until(WARM_UP, |world| {
                 world.machines_of(scenario::GROUP).filter(|it| world.is_serving(it)).count() >= size
             })?;
+            let pause = simulation.world().draw(SETTLING);
+            simulation.run_for(pause)?;
             let mut world = simulation.world();
             if is_up && self.shape == Shape::Managers {
                 world.dismiss_foreign_managers();

@@ -7,7 +7,7 @@ use reeve_model::ids::{BackendId, MachineId};
 use reeve_model::ports::backend::Placement;
 
 use super::scenario::{GROUP, SERVICE, SIGNAL_URL, Scenario, Shape, one_in, pick};
-use crate::world::{Call, Flaw, Mishap, Span, World, millis};
+use crate::world::{Call, Flaw, Machine, Mishap, Span, World, millis};
 use crate::{Simulation, Violation};
 
 /// The most things that the operator and fate do in one run.
@@ -119,7 +119,8 @@ impl Scenario {
 
     /// Whether a forgotten copy of this machine would be one more of its group, and no twin.
     fn takes_back(&self, world: &World, machine: &BackendId) -> bool {
-        let unchanged = |it: &crate::world::Machine| it.release() == Some("0");
+        let unchanged =
+            |it: &Machine| it.release() == Some("0") && world.is_serving(it) && !world.is_closed(it);
         !matches!(self.shape, Shape::Members | Shape::Managers)
             && world.machine(machine).is_some_and(unchanged)
     }

@@ -47,6 +47,8 @@ pub struct Cloud {
     pub next_addresses: VecDeque<String>,
     /// How many machines there have ever been.
     pub made: u32,
+    /// Rises whenever a machine changes.
+    pub changes: u64,
     pub(super) machines: BTreeMap<BackendId, Machine>,
     pub(super) by_mark: BTreeMap<MachineId, BackendId>,
     pub(super) listeners: Listeners<BackendEvent>,
@@ -68,6 +70,7 @@ impl Default for Cloud {
             container_poll_interval: Duration::from_secs(30),
             next_addresses: VecDeque::new(),
             made: 0,
+            changes: 0,
             machines: BTreeMap::new(),
             by_mark: BTreeMap::new(),
             listeners: Listeners::default(),

@@ -81,6 +81,10 @@ impl Machine {
         self.marks().map(|marks| &marks.group)
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.instance.state == InstanceState::Ended
+    }
+
     pub fn is_running(&self) -> bool {
         self.instance.state == InstanceState::Running
     }
@@ -125,13 +129,19 @@ impl World {
     /// It is what a restored backup leaves behind.
     pub fn add_forgotten(&mut self, model: &BackendId) -> Option<BackendId> {
         let model = self.machine(model)?;
+        let node_spec =
+            model.node.as_ref().and_then(|node| self.swarm.node(node)).map(|node| node.spec.clone());
         let mut instance = model.instance.clone();
         let marks = instance.marks.as_mut()?;
         marks.machine = format!("{}-f{:07}", marks.group, self.cloud.made).into();
         let id = self.add_machine(model.kind, instance, model.table.clone(), true);
         self.note(format_args!("fault: {id} has this store's marks, and is not in the store"));
         self.excuse_forgotten(&id);
-        self.boot(id.clone());
+        if let (Some(spec), Some(join)) = (node_spec, self.conduct(&id).join) {
+            let node = self.join(&id, join)?;
+            self.write_node(&node, spec);
+        }
+        self.set_health(&id, true);
         Some(id)
     }
 

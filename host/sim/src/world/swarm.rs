@@ -42,6 +42,8 @@ pub(super) struct Member {
     pub node: Node,
     pub machine: BackendId,
     ours: bool,
+    /// It has an engine label, or a host has written to it. An address proves nothing once the machine is gone.
+    recognisable: bool,
     pub alive: bool,
 }
 
@@ -70,9 +72,12 @@ impl Cluster {
         self.nodes.values().map(|member| &member.node)
     }
 
-    /// The nodes of the simulated cluster's machines, gone ones included.
+    /// The nodes that the simulated cluster can know to be its own, with their machines, gone or not.
     pub fn our_nodes(&self) -> impl Iterator<Item = (&Node, &BackendId)> {
-        self.nodes.values().filter(|member| member.ours).map(|member| (&member.node, &member.machine))
+        self.nodes
+            .values()
+            .filter(|member| member.ours && member.recognisable)
+            .map(|member| (&member.node, &member.machine))
     }
 
     pub fn has_quorum(&self) -> bool {
@@ -117,7 +122,13 @@ impl World {
             capacity: capacity.unwrap_or(&self.swarm.default_capacity).clone(),
             ..Node::default()
         };
-        let member = Member { node, machine: id.clone(), ours: machine.ours, alive: true };
+        let member = Member {
+            node,
+            machine: id.clone(),
+            ours: machine.ours,
+            recognisable: join == Join::EngineLabel,
+            alive: true,
+        };
         self.swarm.nodes.insert(node_id.clone(), member);
         self.note(format_args!("{id} joins as {node_id}"));
         self.review(id);
@@ -189,7 +200,7 @@ impl World {
         }
     }
 
-    fn write_node(&mut self, id: &NodeId, spec: NodeSpec) {
+    pub(super) fn write_node(&mut self, id: &NodeId, spec: NodeSpec) {
         self.note(format_args!("{id} becomes {} {} {:?}", spec.role, spec.availability, spec.labels));
         let Some(member) = self.swarm.change(id) else { return };
         let machine = member.machine.clone();
@@ -229,8 +240,10 @@ impl World {
     }
 
     fn update_node(&mut self, id: &NodeId, version: u64, spec: NodeSpec) -> Result<(), SwarmError> {
-        let member = self.swarm.nodes.get(id).filter(|member| member.node.version == version);
-        let machine = member.ok_or(SwarmError::Conflict)?.machine.clone();
+        let member = self.swarm.nodes.get_mut(id).filter(|member| member.node.version == version);
+        let member = member.ok_or(SwarmError::Conflict)?;
+        member.recognisable = true;
+        let machine = member.machine.clone();
         let deeds = self.deeds(id, &spec);
         if deeds.contains(&Deed::Demote) && !self.swarm.has_quorum_without(Some(id)) {
             return Err(SwarmError::Refused("demoting this manager would lose quorum".into()));

@@ -89,7 +89,7 @@ fn a_group_with_no_capacity_backs_off_with_a_reason_while_others_go_on() {
     let attempts = stage.world().calls[&Call::Create] - 2;
     assert!((2..30).contains(&attempts), "{attempts} attempts in ten minutes");
     let status = stage.web();
-    assert!(status.waiting_on.concat().contains("InsufficientInstanceCapacity"), "{status:#?}");
+    assert!(status.warnings.concat().contains("InsufficientInstanceCapacity"), "{status:#?}");
     stage.world().cloud.sold_out.clear();
     stage.finish();
 }

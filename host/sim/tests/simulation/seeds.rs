@@ -60,6 +60,9 @@ fn every_seed_keeps_the_invariants_and_converges() {
         let hours = simulated.into_inner() / 3600;
         return println!("{count} seeds, {hours} simulated hours, in {:.1?}", began.elapsed());
     };
+    if count == 1 {
+        run.records.iter().for_each(|record| println!("{} = {}", record.key, record.value));
+    }
     let lines = if count == 1 { usize::MAX } else { TAIL };
     println!("{}\nseed {} is {}\n", run.trace.tail(lines), run.seed, run.scenario);
     for Run { seed, violation, .. } in &failed {

@@ -2,6 +2,7 @@
 //! invariants do not, and ends with [`Stage::finish`].
 
 use std::ops::{Deref, DerefMut};
+use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -21,7 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(1800);
 pub const TAIL: usize = 120;
 
 pub static POLICIES: LazyLock<Vec<Arc<dyn Policy>>> = LazyLock::new(|| {
-    let (sandbox, folder) = (Sandbox::new(None).unwrap(), tempfile::tempdir().unwrap());
+    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies");
+    let (sandbox, folder) = (Sandbox::new(Some(&cache)).unwrap(), tempfile::tempdir().unwrap());
     let copies = SIDECARS.map(|(name, sidecar)| {
         let path = folder.path().join(format!("{name}.toml"));
         std::fs::write(&path, sidecar).unwrap();

@@ -52,13 +52,13 @@ fn a_machine_that_never_joins_is_replaced_at_its_timeout_ever_more_slowly() {
     let mut stage = Stage::new();
     stage.world().cloud.flaws.insert("1".into(), Flaw::NeverJoins);
     stage.apply(&web("ec2", &format!("size = 1; health.start_timeout = '30s'; {WORKERS}")));
-    let launched = [(); 6].map(|()| {
+    let launched = [(); 10].map(|()| {
         let made = stage.world().cloud.made;
         stage.until(|world| world.cloud.made > made);
         stage.world().now()
     });
-    let (first, last) = (launched[1] - launched[0], launched[5] - launched[4]);
-    assert!(first >= seconds(30) && last > first + seconds(5), "{launched:?}");
+    let (first, last) = (launched[1] - launched[0], launched[9] - launched[8]);
+    assert!(first >= seconds(30) && last > first + seconds(20), "{launched:?}");
     let status = stage.web();
     assert!(status.halted.as_ref().is_some_and(|failure| failure.cause.contains("join")), "{status:#?}");
     stage.world().cloud.flaws.clear();
