@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use tempfile::NamedTempFile;
 
 use super::tools::{command, fetch, run};
 use super::{kinds_in, write_world};
@@ -23,8 +24,7 @@ pub fn build(project: &Project, output: &Path) -> Result<()> {
 
     let toolchain = project.folder.join("sdk/js/toolchain");
     let tools = fetch(project.tools().join("js"), &toolchain.join("package-lock.json"), |tools| {
-        // Node looks for packages from where a script stands, so the script goes along.
-        for file in ["package.json", "package-lock.json", "componentize.js"] {
+        for file in ["package.json", "package-lock.json"] {
             write(&tools.join(file), read(&toolchain.join(file))?)?;
         }
         let mut npm = command(project, "npm");
@@ -33,7 +33,12 @@ pub fn build(project: &Project, output: &Path) -> Result<()> {
         run(&mut npm, INSTALL).map(drop)
     })?;
 
+    // Node looks for packages from where a script stands. Other policies may share the tools, with
+    // other versions of the script, so each build has a copy of its own.
+    let script = NamedTempFile::with_suffix_in(".js", &tools)
+        .with_context(|| format!("cannot write to {}", tools.display()))?;
+    write(script.path(), read(&toolchain.join("componentize.js"))?)?;
     let mut componentize = command(project, "node");
-    componentize.arg(tools.join("componentize.js")).arg(project.folder.join("sdk/js/component/entry.js"));
+    componentize.arg(script.path()).arg(project.folder.join("sdk/js/component/entry.js"));
     run(componentize.arg(world).arg(output), INSTALL).map(drop)
 }

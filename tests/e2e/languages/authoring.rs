@@ -1,0 +1,138 @@
+//! `reeve policy new`, `build` and `test`, as an author meets them.
+
+use std::fs;
+
+use tempfile::TempDir;
+
+use crate::folder::{self, C, Folder, KINDS, Language, assert_says, fail, fixtures, reeve, succeed};
+
+fn every_scaffold_passes(language: &Language) {
+    if !language.is_installed() {
+        return;
+    }
+    for kind in KINDS {
+        let component = match kind {
+            "autoscale" => language.floor().to_vec(),
+            _ => Folder::new(language, kind, kind).build_and_test(),
+        };
+        let sandbox = reeve_wasm::Sandbox::new(Some(&folder::compiled())).unwrap();
+        assert_eq!(sandbox.inspect(kind, &component).kinds, [kind.parse().unwrap()]);
+    }
+}
+
+#[test]
+fn every_rust_scaffold_passes_its_test() {
+    every_scaffold_passes(&folder::RUST);
+}
+
+#[test]
+fn every_python_scaffold_passes_its_test() {
+    every_scaffold_passes(&folder::PYTHON);
+}
+
+#[test]
+fn every_js_scaffold_passes_its_test() {
+    every_scaffold_passes(&folder::JS);
+}
+
+#[test]
+fn every_c_scaffold_passes_its_test() {
+    every_scaffold_passes(&C);
+}
+
+#[test]
+fn a_trap_shows_the_policys_own_message_and_stack() {
+    for language in folder::LANGUAGES.into_iter().filter(|language| language.is_installed()) {
+        let here = TempDir::new().unwrap();
+        let case = "[[case]]\nname = 'it'\nkind = 'lifetime'\nsettings.trap = true\nexpect.rotate = []";
+        fs::write(here.path().join("cases.toml"), case).unwrap();
+        fs::write(here.path().join("survey.wasm"), language.survey()).unwrap();
+        let said = fail(reeve(here.path()).args(["policy", "test", "--module", "survey.wasm", "cases.toml"]));
+        let error = said.lines().find(|line| line.contains("+ error = \"trap: "));
+        assert_says(error.unwrap_or(&said), &["trap: ", "the survey exploded"]);
+        let caller = if language.name == "js" { "surveyFleet" } else { "survey_fleet" };
+        assert_says(&said, &[caller]);
+    }
+}
+
+#[test]
+fn a_changed_policy_is_built_again_and_its_failure_is_a_diff() {
+    if !C.is_installed() {
+        return;
+    }
+    let folder = Folder::new(&C, "changed", "lifetime");
+    succeed(&mut folder.policy("test"));
+    folder.edit("policy.c", "machine->age > oldest->age", "machine->age < oldest->age");
+    let said = fail(folder.policy("test").current_dir(folder.path.join("tests")));
+    assert_says(
+        &said,
+        &["FAIL  of two overdue", "- rotate = [\"oldest\"]", "+ rotate = [\"old\"]", "1 failed"],
+    );
+}
+
+#[test]
+fn a_failed_build_says_why_and_keeps_the_last_component() {
+    if !C.is_installed() {
+        return;
+    }
+    let folder = Folder::new(&C, "broken", "lifetime");
+    let good = folder.build_and_test();
+    assert_says(
+        &fail(folder.policy("build").env("PATH", "")),
+        &["clang is not installed", "apt install clang"],
+    );
+    folder.edit("policy.c", "reeve_lifetime", "reeve_lifetim");
+    assert_says(&fail(&mut folder.policy("build")), &["the policy decides nothing"]);
+    folder.edit("policy.c", "overdue++;", "overdue++");
+    assert_says(&fail(&mut folder.policy("test")), &["policy.c:", "expected ';'"]);
+    assert_eq!(fs::read(folder.path.join("broken.wasm")).unwrap(), good);
+}
+
+#[test]
+fn a_lost_sdk_can_be_restored() {
+    if !C.is_installed() {
+        return;
+    }
+    let folder = Folder::new(&C, "restored", "update");
+    fs::remove_dir_all(folder.path.join("sdk")).unwrap();
+    assert_says(&fail(&mut folder.policy("build")), &["--update-sdk"]);
+    succeed(folder.policy("build").arg("--update-sdk"));
+}
+
+#[test]
+fn new_overwrites_nothing_and_build_needs_a_policy() {
+    let here = TempDir::new().unwrap();
+    let new = |name: &str| {
+        fail(reeve(here.path()).args(["policy", "new", name, "--lang", "c", "--kind", "update"]))
+    };
+    fs::create_dir(here.path().join("mine")).unwrap();
+    fs::write(here.path().join("mine/policy.c"), "my work").unwrap();
+    assert_says(&new("mine"), &["exists already"]);
+    assert_eq!(fs::read_to_string(here.path().join("mine/policy.c")).unwrap(), "my work");
+    assert_says(&new("my policy"), &["not a valid name"]);
+    assert_says(&fail(reeve(here.path()).args(["policy", "build"])), &["reeve policy new"]);
+}
+
+#[test]
+fn a_mistake_in_a_case_is_named_with_its_line() {
+    let here = TempDir::new().unwrap();
+    let module = fixtures().join("compatibility/update.wasm");
+    for (case, complaint) in [
+        (
+            "machine = { age = 25 }\nexpect.answer = 'done'",
+            "cases.toml:3:13: case[0].machine.age: the duration 25",
+        ),
+        ("reasn = 'manual'\nexpect.answer = 'done'", "cases.toml:3:1: case[0].reasn: unknown key"),
+        ("expect.answr = 'done'", "did you mean `answer`?"),
+        ("reason = 'manual'", "say what to expect"),
+        ("kind = 'lifetime'\nexpect.answer = 'keep'", "the policy implements update, not lifetime"),
+        (
+            "turn = [{ expect.answer = 'pending' }, { results = [{}], expect.answer = 'done' }]",
+            "case[0].turn[1].results: the last turn asked for the effects [http, label, label, cordon, drain]",
+        ),
+    ] {
+        fs::write(here.path().join("cases.toml"), format!("[[case]]\nname = 'it'\n{case}")).unwrap();
+        let said = fail(reeve(here.path()).args(["policy", "test", "cases.toml", "--module"]).arg(&module));
+        assert_says(&said, &[complaint]);
+    }
+}
