@@ -1,0 +1,127 @@
+//! Where the leader is, and passing the lead on.
+
+use std::time::{Duration, SystemTime};
+
+use reeve_support::host::Host;
+use reeve_support::wait_until;
+use rustix::process::Signal;
+
+use crate::stage::{Cluster, Coordinator, Kind, Operator, Peer, SHORT_LEASE};
+
+/// Longer than any test waits, so that only a hand-over can change the leader.
+const ENDLESS_LEASE: (&str, &str) = ("REEVE_LEASE_TTL", "10m");
+const DEFAULT_LEASE: (&str, &str) = ("REEVE_LEASE_TTL", "5s");
+
+/// Checks that the coordinator and every host name this leader, and gives its epoch.
+#[track_caller]
+fn assert_leads(cluster: &Cluster, leader: &Host, hosts: &[&Host]) -> u64 {
+    for host in hosts {
+        assert_eq!(host.client().leader().url, leader.url());
+        assert!(host.client().ok(&["leader"]).contains(leader.url()));
+    }
+    assert_eq!(cluster.coordinator.published_url().as_deref(), Some(leader.url()));
+    leader.client().leader().epoch.0
+}
+
+on_each_coordinator!(a_step_down_and_sigterm_pass_the_lead_on_at_once);
+fn a_step_down_and_sigterm_pass_the_lead_on_at_once(mut cluster: Cluster) {
+    cluster.set(ENDLESS_LEASE);
+    let [first, second] = cluster.hosts();
+    first.client().roll_out(&cluster.web(1, "1"));
+    let machines = cluster.ledger.until_running(&["1"]);
+    let epoch = assert_leads(&cluster, &first, &[&first, &second]);
+
+    assert!(second.client().ok(&["leader", "step-down"]).contains(second.url()));
+    let next_epoch = assert_leads(&cluster, &second, &[&first, &second]);
+    second.stop();
+    let last_epoch = assert_leads(&cluster, &first, &[&first]);
+    assert!(epoch < next_epoch && next_epoch < last_epoch);
+
+    first.client().run(&["leader", "step-down"]).failure(1, "no other host");
+    first.stop();
+    assert_eq!(cluster.coordinator.published_url(), None);
+    assert_eq!(cluster.ledger.running(), machines);
+}
+
+#[test]
+fn a_step_down_prefers_a_host_that_has_the_policies() {
+    let cluster = Cluster::on_file();
+    let [leader, equipped] = cluster.hosts();
+    let _bare = [(); 3].map(|()| cluster.bare_host());
+    leader.client().wait_status("all hosts to be listed", |it| (it.hosts.len() == 5).then_some(()));
+    for (from, to) in [(&leader, &equipped), (&equipped, &leader)] {
+        from.client().ok(&["leader", "step-down"]);
+        assert_leads(&cluster, to, &[from]);
+    }
+}
+
+on_each_coordinator!(a_step_down_to_a_dead_host_ends_with_a_living_leader);
+fn a_step_down_to_a_dead_host_ends_with_a_living_leader(mut cluster: Cluster) {
+    cluster.set(SHORT_LEASE);
+    let [leader, mut dead] = cluster.hosts();
+    dead.kill();
+    // It is refused if the dead host is no longer listed.
+    leader.run(&["leader", "step-down"]);
+    assert_leads(&cluster, &leader, &[&leader]);
+}
+
+#[test]
+fn etcd_drops_the_url_of_a_dead_leader_with_no_host_left() {
+    let Some(mut cluster) = Cluster::on(Kind::Etcd) else { return };
+    cluster.set(SHORT_LEASE);
+    let [mut leader] = cluster.hosts();
+    assert_leads(&cluster, &leader, &[]);
+    leader.kill();
+    wait_until("the URL to go", || cluster.coordinator.published_url().is_none());
+}
+
+on_each_coordinator!(
+    #[ignore = "a measurement"]
+    time_to_the_successors_first_action
+);
+/// The action is the call of a handler that the leader before had left running.
+fn time_to_the_successors_first_action(mut cluster: Cluster) {
+    const RUNS: usize = 5;
+    cluster.set(DEFAULT_LEASE);
+    let mut hosts = Vec::from(cluster.hosts::<3>());
+    hosts[0].client().roll_out(&cluster.web(3, "1"));
+    cluster.ledger.hold_handler_after(0);
+    hosts[0].client().ok(&["apply", &cluster.web(3, "2")]);
+    cluster.ledger.handling(0);
+
+    for (cause, signal) in
+        [("step-down", None), ("SIGTERM", Some(Signal::TERM)), ("kill -9", Some(Signal::KILL))]
+    {
+        let mut times = [(); RUNS].map(|()| {
+            let handlings = cluster.ledger.handlings();
+            let place = hosts.iter().position(|host| host.pid() == handlings.last().unwrap().by).unwrap();
+            // Anywhere between two renewals.
+            std::thread::sleep(Duration::from_millis(fastrand::u64(..1000)));
+            let start = SystemTime::now();
+            match signal {
+                Some(signal) => hosts[place].signal(signal),
+                None => drop(hosts[place].client().ok(&["leader", "step-down"])),
+            }
+            let time = cluster.ledger.handling(handlings.len()).at.duration_since(start).unwrap();
+            if signal.is_some() {
+                hosts[place] = cluster.host();
+                hosts[place]
+                    .client()
+                    .wait_status("the dead host to be dropped", |it| (it.hosts.len() == 3).then_some(()));
+            }
+            time
+        });
+        times.sort();
+        let name = match cluster.coordinator {
+            Coordinator::File(_) => "file",
+            Coordinator::Etcd(_) => "etcd",
+            Coordinator::Swarm(_) => "swarm",
+        };
+        println!(
+            "{name}, {cause}: median {:.2?}, from {:.2?} to {:.2?}",
+            times[RUNS / 2],
+            times[0],
+            times[RUNS - 1]
+        );
+    }
+}

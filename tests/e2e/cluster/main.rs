@@ -1,0 +1,34 @@
+//! Several hosts as one cluster, with real `reeve` processes and real coordinators.
+//!
+//! The verdict comes from the processes that run, from the ledger that machines and handlers write,
+//! and from the coordinator's own tools.
+
+/// Makes a test for each coordinator out of a function that takes a [`stage::Cluster`].
+macro_rules! on_each_coordinator {
+    ($(#[$attribute:meta])* $body:ident) => {
+        mod $body {
+            on_each_coordinator!($(#[$attribute])* $body, file, File);
+            on_each_coordinator!($(#[$attribute])* $body, etcd, Etcd);
+            on_each_coordinator!($(#[$attribute])* $body, swarm, Swarm);
+        }
+    };
+    ($(#[$attribute:meta])* $body:ident, $name:ident, $kind:ident) => {
+        #[test]
+        $(#[$attribute])*
+        fn $name() {
+            if let Some(cluster) = crate::stage::Cluster::on(crate::stage::Kind::$kind) {
+                super::$body(cluster);
+            }
+        }
+    };
+}
+
+mod access;
+mod backup;
+mod clients;
+mod etcd;
+mod failover;
+mod faults;
+mod hand_over;
+mod self_update;
+mod stage;
