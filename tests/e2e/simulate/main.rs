@@ -144,12 +144,12 @@ fn the_example_follows_its_load() {
     let example = |name: &str| {
         fs::read_to_string(reeve_support::workspace_dir().join("examples/simulation").join(name)).unwrap()
     };
-    // Its first half day, with its events brought forward.
-    let scenario =
-        example("week.toml").replace("\"7d\"", "\"12h\"").replace("2d10h", "1h").replace("5d12h", "11h");
+    // Its first hour, with the morning's load and the deaths brought forward, and no rollout.
+    let scenario = example("week.toml").replace("\"7d\"", "\"1h\"").replace("\"7h\"", "\"20m\"");
+    let scenario = scenario.replace("2d10h", "59m59s").replace("5d12h", "40m");
     let (web, next) = (example("web.toml"), example("web-next.toml"));
     let folder = folder(&[("web.toml", &web), ("web-next.toml", &next), ("scenario.toml", &scenario)]);
     let web = &runs(&folder, &[])[0]["groups"][0];
-    assert_eq!(web["timeline"].as_array().unwrap().last().unwrap()["target"], 240);
-    assert_between(&web["disruptions"]["update"], 155.0, 160.0);
+    assert_eq!(web["timeline"].as_array().unwrap().last().unwrap()["target"], 200);
+    assert_between(&web["lost"], 20.0, 22.0);
 }
