@@ -153,7 +153,8 @@ impl World {
         }
         let spec = &charter.spec;
         let target = if charter.is_autoscaled() { spec.clamp(group.target) } else { charter.target };
-        let machines: Vec<_> = self.machines_of(spec.name.as_str()).collect();
+        let machines: Vec<_> =
+            self.machines_of(spec.name.as_str()).filter(|it| !it.may_lie_unrecorded()).collect();
         if machines.len() != target as usize {
             return Err(format!(
                 "it says it is steady, with {} machines for a target of {target}",

@@ -15,11 +15,12 @@ use std::time::Duration;
 use reeve_controller::Rule;
 use reeve_model::ids::{GroupName, MachineId};
 use reeve_model::policy::Reason;
+use reeve_model::ports::backend::InstanceState;
 
 pub(crate) use charter::Charter;
 pub(crate) use deeds::Deed;
 
-use crate::world::World;
+use crate::world::{Machine, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Invariant {
@@ -84,9 +85,16 @@ pub(crate) struct Dossier {
     /// A host has tried to terminate it.
     condemned: bool,
     /// A late copy of a call made it, after its launch was over.
-    late: bool,
+    pub late: bool,
     /// It has this store's marks, and the store did not know it.
-    forgotten: bool,
+    pub forgotten: bool,
+}
+
+impl Machine {
+    /// Whether it may have ended before any record named it. The guard then forbids collecting it.
+    pub(crate) fn may_lie_unrecorded(&self) -> bool {
+        (self.dossier.forgotten || self.dossier.late) && self.instance.state == InstanceState::Ended
+    }
 }
 
 impl World {

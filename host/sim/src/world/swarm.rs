@@ -42,7 +42,8 @@ pub(super) struct Member {
     pub node: Node,
     pub machine: BackendId,
     ours: bool,
-    /// It has an engine label, or a host has written to it. An address proves nothing once the machine is gone.
+    /// It has the engine label of a recorded machine, or a host has written to it. An address proves
+    /// nothing once the machine is gone.
     recognisable: bool,
     pub alive: bool,
 }
@@ -126,7 +127,7 @@ impl World {
             node,
             machine: id.clone(),
             ours: machine.ours,
-            recognisable: join == Join::EngineLabel,
+            recognisable: join == Join::EngineLabel && !machine.dossier.forgotten && !machine.dossier.late,
             alive: true,
         };
         self.swarm.nodes.insert(node_id.clone(), member);

@@ -1,9 +1,12 @@
 //! `swarm-autoscale` against a scheduler whose timing the script controls.
 
+use std::time::Duration;
+
+use reeve_model::control::{Command, MachineCommand};
 use reeve_model::ids::NodeId;
 use reeve_model::policy::{Resources, Task};
 use reeve_model::ports::swarm::Availability;
-use reeve_sim::world::{Call, Mishap, World, millis};
+use reeve_sim::world::{Call, Mishap, World};
 
 use crate::stage::{Stage, live, web, with_release};
 
@@ -85,7 +88,7 @@ fn a_task_assigned_just_before_or_after_a_node_is_closed_calls_off_its_parking()
         stage.until(|world| world.calls[&Call::UpdateNode] > updates);
         if is_after {
             stage.until(|world| availability(world, &node) == Some(Availability::Pause));
-            stage.run_for(std::time::Duration::from_millis(150)).unwrap();
+            stage.run_for(Duration::from_millis(150)).unwrap();
         }
         stage.world().assign_now("jobs", &node);
         assert_undisturbed(&mut stage, &node);
@@ -177,11 +180,11 @@ fn a_new_leader_finishes_with_the_node_that_was_closed_and_leaves_the_operators_
         Stage::with(&web("ec2", "size = 3; swarm.role = 'worker'; disruption.max_unavailable = 1"));
     let machines = stage.live();
     let [ours, theirs] = [0, 1].map(|index| stage.node_of(&machines[index]));
-    stage.world().latency = millis(20, 20);
+
     stage.world().drain_by_hand(&machines[1]);
     let id = stage.world().machine(&machines[0]).unwrap().marks().unwrap().machine.clone();
-    let replace = reeve_model::control::MachineCommand::Replace { force: false };
-    stage.submit(reeve_model::control::Command::Machine(id, replace)).unwrap().unwrap();
+    let replace = MachineCommand::Replace { force: false };
+    stage.submit(Command::Machine(id, replace)).unwrap().unwrap();
     stage.until(|world| availability(world, &ours) != Some(Availability::Active));
     stage.crash_leader();
     stage.finish();

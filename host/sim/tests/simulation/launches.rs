@@ -1,6 +1,6 @@
 //! Launches whose outcome is in doubt, and launches that fail.
 
-use reeve_model::control::ControlError;
+use reeve_model::control::{ControlError, GroupCommand};
 use reeve_model::ports::backend::Placement;
 use reeve_sim::world::{Call, Mishap, millis};
 use serde_json::json;
@@ -106,4 +106,33 @@ fn failed_partial_and_empty_listings_remove_and_double_nothing() {
         stage.finish();
         assert_eq!(stage.made(), 4);
     }
+}
+
+#[test]
+fn a_launch_that_is_called_off_counts_until_it_is_settled() {
+    let mut stage = Stage::new();
+    stage.world().cloud.read_lag = millis(0, 0);
+    stage.world().faults.next(2, &[Call::Create], Mishap::SlowRequest(seconds(10)));
+    stage.apply(&web("ec2", "size = 2; disruption = { max_surge = 0, max_unavailable = 1 }"));
+    stage.until(|world| world.faults.is_empty());
+    stage.tell(GroupCommand::Scale(0));
+    stage.pass(1);
+    stage.tell(GroupCommand::Scale(2));
+    // The referee fails the test if a third machine runs.
+    stage.pass(30);
+    stage.finish();
+}
+
+#[test]
+fn a_new_leader_forgets_a_machine_that_was_terminated_before_it_started() {
+    let mut stage = Stage::new();
+    stage.world().faults.sometimes(&[Call::Start, Call::Inspect], Mishap::LostRequest, 1.0);
+    stage.apply(&web("docker", "size = 1"));
+    stage.pass(5);
+    stage.tell(GroupCommand::Scale(0));
+    stage.until(|world| world.machines_of("web").count() == 0);
+    stage.pass(1);
+    stage.crash_leader();
+    stage.world().faults.clear();
+    stage.finish();
 }

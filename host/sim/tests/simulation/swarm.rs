@@ -1,8 +1,9 @@
 //! Machines as Swarm nodes: telling them apart, and replacing managers.
 
 use reeve_model::control::{Command, GroupCommand, MachineCommand};
-use reeve_model::ports::swarm::Voter;
-use reeve_sim::world::{Call, Conduct, Flaw, Join, Mishap, World, millis};
+use reeve_model::policy::Task;
+use reeve_model::ports::swarm::{Availability, Voter};
+use reeve_sim::world::{Call, Conduct, Flaw, Join, Mishap, Program, World, millis};
 
 use crate::stage::{Stage, live, seconds, web, with_release};
 
@@ -142,4 +143,55 @@ fn a_manager_that_is_joining_when_its_update_is_undone_counts_as_a_voter() {
     until_all_run(&mut stage, "1");
     stage.finish();
     assert_eq!(live(&stage.world()), old);
+}
+
+#[test]
+fn a_machine_whose_start_was_never_answered_takes_its_node_with_it() {
+    let mut stage = Stage::new();
+    stage.world().faults.sometimes(&[Call::Start], Mishap::LostReply, 1.0);
+    stage.apply(&web("docker", &format!("size = 1; {WORKERS}")));
+    stage.until(|world| world.swarm.our_nodes().count() == 1);
+    stage.tell(GroupCommand::Scale(0));
+    stage.pass(30);
+    stage.world().faults.clear();
+    stage.finish();
+    assert_eq!(stage.world().swarm.our_nodes().count(), 0);
+}
+
+#[test]
+fn a_node_that_joins_after_its_scale_in_began_is_not_opened_for_work() {
+    let mut stage = Stage::new();
+    let mut world = stage.world();
+    world.cloud.conduct.insert("web".into(), Conduct { boot: millis(10_000, 10_000), ..Conduct::default() });
+    world.surroundings.programs.insert("backup".into(), Program { pending: 10, ..Program::default() });
+    world.deploy(Task { service: "jobs".into(), ..Task::default() });
+    world.scale_service("jobs", 1);
+    drop(world);
+    stage.apply(&web("docker", &format!("size = 1; policies.backup = {{}}; {WORKERS}")));
+    stage.pass(3);
+    stage.tell(GroupCommand::Scale(0));
+    stage.finish();
+    assert_eq!((stage.made(), stage.world().swarm.evictions()), (1, 0));
+}
+
+#[test]
+fn a_new_leader_does_not_carry_out_a_stored_drain_of_its_own_node() {
+    let file =
+        web("docker", &format!("size = 1; disruption = {{ max_surge = 0, max_unavailable = 1 }}; {WORKERS}"));
+    let mut stage = Stage::with(&file);
+    let machine = stage.live().remove(0);
+    let node = stage.node_of(&machine);
+    stage.apply(&with_release(&file, "2"));
+    stage.until(|world| world.swarm.node(&node).unwrap().spec.availability == Availability::Pause);
+    stage.world().faults.sometimes(&[Call::UpdateNode], Mishap::LostRequest, 1.0);
+    stage.pass(10);
+    let outside = stage.world().live_hosts();
+    outside.into_iter().for_each(|host| stage.world().shut_down(host));
+    stage.pass(1);
+    stage.world().faults.clear();
+    stage.world().start_host(Some(machine));
+    stage.pass(30);
+    assert_ne!(stage.world().swarm.node(&node).unwrap().spec.availability, Availability::Drain);
+    stage.world().start_host(None);
+    stage.finish();
 }
