@@ -13,7 +13,7 @@ use reeve_model::spec::Role;
 
 use super::{Pass, Reading, Work};
 use crate::guard::Rule;
-use crate::state::{Duty, Entry, NodeRecord, NodeSeen, Readiness, Slot, Stage, Streak};
+use crate::state::{Duty, Entry, NodeRecord, NodeSeen, Readiness, Slot, Stage, Step, Streak};
 
 /// Swarm's scheduler batches its assignments for up to a second. After that long, no task is still
 /// on its way to a node that has been closed.
@@ -129,6 +129,13 @@ impl<'a> Pass<'a> {
             record.set_availability =
                 Some(if parks == Some(&Parking::Drain) { Availability::Drain } else { Availability::Active });
             record.set_duty = true;
+            // One that is on its way out takes no work, unless its disruption is called off.
+            let is_out = machine.disruption.as_ref().is_some_and(|it| it.step != Step::Surge);
+            if is_out && record.set_availability == Some(Availability::Active) {
+                record.cordoned = true;
+                record.set_availability =
+                    (node.spec.availability == Availability::Active).then_some(Availability::Pause);
+            }
         }
         if machine.is_live() {
             self.event(EventKind::Node, Some(slot), format!("joined the Swarm as node {}", node.id));
@@ -227,6 +234,14 @@ impl<'a> Pass<'a> {
             let machine = self.machine(slot);
             let (Some(record), Some(node)) = (&machine.node, self.node_of(machine)) else { continue };
             let mut spec = self.wanted_spec(machine, record, node);
+            if machine.seen.own
+                && spec.availability == Availability::Drain
+                && node.spec.availability != Availability::Drain
+            {
+                // An earlier leader meant this. A parking is called off; a disruption is handed over.
+                self.activate(slot);
+                continue;
+            }
             if spec == node.spec {
                 self.confirm_node(slot);
             }

@@ -272,8 +272,8 @@ impl Pass<'_> {
                 Some(slot),
                 format!("it has not started, and is no longer wanted ({reason})"),
             );
-            let replaced_for = (reason != Reason::ScaleIn).then_some(reason);
-            return self.retire(slot, Retirement { replaced_for, ..Retirement::default() });
+            // Whatever the reason, it keeps its room: its launch may still land.
+            return self.retire(slot, Retirement { replaced_for: Some(reason), ..Retirement::default() });
         }
         let surge =
             reason != Reason::ScaleIn && !is_out_of_service(machine) && self.guard.may_surge(&self.census);
