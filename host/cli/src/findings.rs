@@ -2,7 +2,7 @@
 //! problems among these, and `doctor` shows them all.
 
 use reeve_model::spec::Mode;
-use reeve_model::status::{GroupStatus, Phase, PolicyState, Status};
+use reeve_model::status::{Failure, GroupStatus, Phase, PolicyState, Status};
 use reeve_model::words;
 use serde::Serialize;
 
@@ -69,15 +69,27 @@ pub fn in_status(status: &Status) -> Vec<Finding> {
     found
 }
 
+/// What the operator can do about a halt.
+pub fn ways_on(group: &GroupStatus, failure: &Failure) -> String {
+    let name = &group.name;
+    let mut ways = vec![format!("put it right and run `reeve rollout retry {name}`")];
+    let in_chain =
+        |policy: &&_| group.disruptions.iter().flat_map(|it| &it.handlers).any(|it| it.policy == **policy);
+    ways.extend(
+        failure.policy.iter().filter(in_chain).map(|it| format!("run `reeve rollout skip {name} {it}`")),
+    );
+    // Without machines of an earlier revision, undo is refused, or leaves a revision that works.
+    ways.extend((group.updated < group.ready).then(|| format!("go back with `reeve rollout undo {name}`")));
+    ways.join(", or ")
+}
+
 fn in_group(group: &GroupStatus, found: &mut Vec<Finding>) {
     let GroupStatus { name, ready, target, .. } = group;
     let (subject, waiting_on) = (format!("group {name}"), group.waiting_on.join("; "));
     let explain = format!("`reeve explain {name}` shows what led to it");
     let mut problem = |message: String, fix: &str| found.push(Finding::problem(&subject, message, fix));
     if let Some(failure) = &group.halted {
-        let fix =
-            format!("put it right and run `reeve rollout retry {name}`, or `reeve rollout undo {name}`");
-        problem(format!("halted: {}", failure.cause), &fix);
+        problem(format!("halted: {}", failure.cause), &ways_on(group, failure));
     } else if group.phase == Phase::Blocked {
         problem(format!("blocked: {waiting_on}"), &explain);
     } else if ready < target && group.phase != Phase::Updating {

@@ -12,6 +12,7 @@ use reeve_model::spec::Mode;
 use reeve_model::status::{Failure, GroupStatus, Phase};
 use reeve_model::time::{format_duration, parse_duration};
 
+use crate::findings::ways_on;
 use crate::output::{self, harmless, rough};
 
 const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
@@ -115,9 +116,7 @@ fn judge(
         (_, Some(group)) => group,
     };
     if let Some(failure) = &group.halted {
-        let next = format!(
-            "Put it right and run `reeve rollout retry {name}`, or go back with `reeve rollout undo {name}`."
-        );
+        let next = format!("To go on, {}.", ways_on(group, failure));
         return Some(Err(anyhow!("{name} has halted: {}\n{next}", describe(failure))));
     }
     match (goal, &group.undone) {
