@@ -1,8 +1,8 @@
 //! What tests share: starting hosts and real services on loopback, and waiting on conditions.
 
-mod guests;
 pub mod docker;
 pub mod etcd;
+mod guests;
 pub mod host;
 mod host_client;
 mod host_machines;
