@@ -194,7 +194,6 @@ impl World {
         self.machine_mut(id).into_iter().for_each(|machine| machine.dossier.forgotten = true);
         if let Some(charter) = self.charter_of(id) {
             charter.has_cause = true;
-            charter.highest += 1;
         }
     }
 

@@ -47,7 +47,9 @@ impl World {
         };
         let Some(Marks { group, member, .. }) = machine.marks().cloned() else { return };
         let Some(charter) = self.referee.charters.get(&group) else { return };
-        let peers = || self.machines_of(group.as_str()).filter(|peer| !peer.dossier.late);
+        // The controller cannot count these until a listing shows them.
+        let peers =
+            || self.machines_of(group.as_str()).filter(|peer| !peer.dossier.late && !peer.dossier.forgotten);
 
         let is_twin = |peer: &&Machine| {
             let runs = !matches!(peer.instance.state, InstanceState::Created | InstanceState::Ended);

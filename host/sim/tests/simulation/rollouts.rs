@@ -75,6 +75,26 @@ fn a_claimed_field_is_changed_in_place_and_any_other_replaces() {
 }
 
 #[test]
+fn dirty_machines_are_replaced_even_when_they_outnumber_the_budget() {
+    let file = |budget| {
+        web(
+            "docker",
+            &format!(
+                "size = 3; policies.reload = {{}}; disruption = {{ max_surge = 0, max_unavailable = {budget} }}"
+            ),
+        )
+    };
+    let mut stage = Stage::with(&file(2));
+    stage.world().faults.next(2, &[Call::Effect], Mishap::Refusal);
+    stage.apply(&with_release(&file(2), "2"));
+    stage.until_status(|group| group.halted.is_some());
+    stage.pass(10);
+    stage.apply(&file(1));
+    stage.finish();
+    assert_eq!(stage.made(), 5);
+}
+
+#[test]
 fn an_effect_that_a_new_leader_repeats_keeps_its_key() {
     let file = web("docker", "size = 1; policies.backup = {}");
     let mut stage = Stage::with(&file);
