@@ -81,7 +81,7 @@ impl Census {
             launching: (machine.stage != Stage::Started).into(),
             ready: seen.is_ready().into(),
             in_service: in_service.into(),
-            available: (in_service && !out && !machine.dirty).into(),
+            available: (in_service && !out).into(),
             disrupted: disruption.is_some().into(),
             out: out.into(),
             proving: (machine.is_staying() && !machine.verified && !seen.unhealthy).into(),
