@@ -124,12 +124,29 @@ fn tasks_wait_for_a_boot_and_idle_nodes_go() {
 }
 
 #[test]
+fn a_failing_policy_and_a_refused_command_are_reported() {
+    let scenario = format!("{}events = [{{ at = '1m', promote = 'web' }}]", DAY.replace("24h", "5m"));
+    let folder = folder(&[
+        ("web.toml", WEB),
+        ("scenario.toml", &scenario),
+        ("bad/bad.toml", "settings.fault = 'trap'"),
+    ]);
+    fs::copy(reeve_support::guest("misbehave"), folder.path().join("bad/bad.wasm")).unwrap();
+    let web = &runs(&folder, &["--policy-dir", "bad"])[0]["groups"][0];
+    assert_eq!(web["policy_failures"], 1);
+    let notes = web["notes"].to_string();
+    assert!(notes.contains("policy bad failed") && notes.contains("no canary to promote"), "{notes}");
+}
+
+#[test]
 fn a_mistake_is_refused_with_its_place() {
     let unknown_group = format!("{DAY}events = [{{ at = '1h', undo = 'db' }}]");
     for (scenario, words) in [
         (DAY.replace("boot", "boots").as_str(), ["scenario.toml:3", "boot"]),
         (&DAY.replace("\"24h\"", "24"), ["scenario.toml:2", "no unit"]),
         (&DAY.replace("web.toml", "absent.toml"), ["scenario.toml:3", "absent.toml"]),
+        (&format!("{DAY}types.larg.cpus = 2"), ["scenario.toml:4", "no group's file has this type"]),
+        (&format!("{DAY}types.default.cpus = -1"), ["scenario.toml:4", "0 or more"]),
         (&unknown_group, ["scenario.toml:4", "no group db"]),
         (&format!("{DAY}policy_dir = 'absent.d'"), ["absent.d", "does not exist"]),
     ] {

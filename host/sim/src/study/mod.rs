@@ -129,7 +129,10 @@ impl<'a> Study<'a> {
         for (verb, group, command) in commands {
             if let Some(group) = group {
                 let answer = self.simulation.submit(Command::Group(group.clone(), command))?;
-                self.accepted(&format!("{verb} of {group}"), answer)?;
+                // Under other policies it may be accepted, so this is a result and no mistake.
+                if let Err(refusal) = self.accepted(verb, answer) {
+                    self.meter.note(group, refusal.to_string());
+                }
             }
         }
         let mut world = self.simulation.world();

@@ -33,8 +33,13 @@ pub struct GroupReport {
     pub disruptions: BTreeMap<Reason, u32>,
     pub lost: u32,
     pub halts: u32,
+    /// How often a policy began to fail.
+    pub policy_failures: u32,
+    pub guard_refusals: u32,
+    pub shadow_differences: u32,
     pub final_phase: Option<Phase>,
-    /// What its status says at the end.
+    /// The first failure of a policy, the scenario's commands that were refused, and what the
+    /// group's status says at the end.
     pub notes: Vec<String>,
     pub timeline: Vec<Sample>,
 }
@@ -81,6 +86,7 @@ struct Gauge {
     /// When the oldest machine was launched.
     oldest: Option<Duration>,
     stretch: Sample,
+    last_words: Vec<String>,
 }
 
 impl Meter {
@@ -146,8 +152,22 @@ impl Meter {
             }
             (EventKind::Lost, _) => report.lost += 1,
             (EventKind::Halted, _) => report.halts += 1,
+            (EventKind::Refused, _) => report.guard_refusals += 1,
+            (EventKind::Shadow, _) => report.shadow_differences += 1,
+            (EventKind::Policy, _) => {
+                report.notes.extend((report.policy_failures == 0).then(|| event.message.clone()));
+                report.policy_failures += 1;
+            }
             _ => {}
         }
+    }
+
+    pub fn note(&mut self, group: &GroupName, note: String) {
+        self.groups
+            .get_mut(group)
+            .into_iter()
+            .zip([note])
+            .for_each(|(gauge, note)| gauge.report.notes.push(note));
     }
 
     /// Ends a stretch of the timeline.
@@ -163,7 +183,7 @@ impl Meter {
             report.oldest_age_seconds = report.oldest_age_seconds.max(ended.oldest_age_seconds);
             report.timeline.push(Sample { seconds: at.as_secs_f64(), target: group.target, ..ended });
             report.final_phase = Some(group.phase);
-            report.notes = group.waiting_on.iter().chain(&group.warnings).cloned().collect();
+            gauge.last_words = group.waiting_on.iter().chain(&group.warnings).cloned().collect();
         }
     }
 
@@ -179,7 +199,11 @@ impl Meter {
             evicted: world.swarm.evictions(),
             pending: self.pending,
         });
-        let groups = self.groups.into_values().map(|gauge| gauge.report).collect();
+        let report = |Gauge { mut report, last_words, .. }| {
+            report.notes.extend(last_words);
+            report
+        };
+        let groups = self.groups.into_values().map(report).collect();
         Report { seed, duration_seconds: duration.as_secs_f64(), groups, tasks }
     }
 }

@@ -7,6 +7,7 @@ use reeve_model::Labels;
 use reeve_model::ids::{GroupName, TypeName};
 use reeve_model::input::{self, InputError};
 use reeve_model::policy::Resources;
+use reeve_model::ports::backend::Offer;
 use reeve_model::spec::{GroupFile, MAX_GROUP_SIZE};
 use reeve_model::time::{DurationText, parse_duration};
 use serde::Deserialize;
@@ -226,6 +227,20 @@ impl Scenario {
             )?;
             period(group.failure_every, format!("groups[{n}].failure_every"))?;
         }
+        let offered = |name: &TypeName| {
+            let tables = self
+                .files
+                .values()
+                .flat_map(|it| it.template.overrides.values().chain([&it.template.machine]));
+            let mut types = tables.filter_map(|table| table.get("types")?.as_array()).flatten();
+            name.as_str() == Offer::DEFAULT_TYPE || types.any(|it| it == name.as_str())
+        };
+        let cpus =
+            |it: &Capacity, key| require(it.cpus.is_finite() && it.cpus >= 0.0, key, "it must be 0 or more");
+        for (name, capacity) in &self.types {
+            require(offered(name), format!("types.{name}"), "no group's file has this type")?;
+            cpus(capacity, format!("types.{name}.cpus"))?;
+        }
         for (n, signal) in self.signals.iter().enumerate() {
             known(&signal.group, format!("signals[{n}].group"))?;
             let defined = self
@@ -236,6 +251,13 @@ impl Scenario {
             covers(signal.repeat, signal.values.0.keys().next_back(), format!("signals[{n}].repeat"))?;
         }
         for (n, service) in self.services.iter().enumerate() {
+            service.reserves.iter().try_for_each(|it| cpus(it, format!("services[{n}].reserves.cpus")))?;
+            let compares = service.constraints.iter().all(|it| it.contains("==") || it.contains("!="));
+            require(
+                compares,
+                format!("services[{n}].constraints"),
+                "a constraint is KEY==VALUE or KEY!=VALUE",
+            )?;
             let sane = service.replicas.0.values().all(|count| *count <= MAX_GROUP_SIZE);
             require(
                 sane,

@@ -34,6 +34,7 @@ pub fn page(scenario: &str, runs: &[Run]) -> String {
         let size = series(false, |it| it.healthy.into()).chain(series(true, |it| it.target.into()));
         body += &format!("<h2>{}</h2>", escape(group[0].name.as_str()));
         body += &table(runs, figures::of_group(&group));
+        body.extend(figures::notes(runs, &group).map(|note| format!("<p>{}</p>", escape(&note))));
         body += &chart("Healthy machines, and the target (dashed)", span, size);
         body += &chart(
             "Age of the oldest machine, in hours",

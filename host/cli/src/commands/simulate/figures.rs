@@ -32,6 +32,9 @@ pub fn of_group(groups: &[&GroupReport]) -> Vec<Row> {
     rows.extend([
         row("machines lost", &|it| it.lost.to_string()),
         row("halts", &|it| it.halts.to_string()),
+        row("policy failures", &|it| it.policy_failures.to_string()),
+        row("guard refusals", &|it| it.guard_refusals.to_string()),
+        row("shadow differences", &|it| it.shadow_differences.to_string()),
         row("at the end", &|it| it.final_phase.map(|phase| phase.to_string()).unwrap_or_default()),
     ]);
     rows
@@ -56,6 +59,13 @@ pub fn groups(runs: &[Run]) -> impl Iterator<Item = Vec<&GroupReport>> {
     (0..runs[0].report.groups.len()).map(|index| runs.iter().map(|run| &run.report.groups[index]).collect())
 }
 
+/// What each run has to say about a group.
+pub fn notes(runs: &[Run], group: &[&GroupReport]) -> impl Iterator<Item = String> {
+    runs.iter()
+        .zip(group)
+        .flat_map(|(run, it)| it.notes.iter().map(|note| format!("{}: {note}", run.policies)))
+}
+
 pub fn tasks(runs: &[Run]) -> Option<Vec<&TaskReport>> {
     runs.iter().map(|run| run.report.tasks.as_ref()).collect()
 }
@@ -75,12 +85,7 @@ pub fn describe(page: &mut Page, runs: &[Run]) {
     };
     for group in groups(runs) {
         table(page, group[0].name.as_str(), of_group(&group));
-        for (run, report) in runs.iter().zip(group) {
-            report
-                .notes
-                .iter()
-                .for_each(|note| page.line(Tone::Busy.of(format!("  {}: {note}", run.policies))));
-        }
+        notes(runs, &group).for_each(|note| page.line(Tone::Busy.of(format!("  {note}"))));
     }
     tasks(runs).iter().for_each(|tasks| table(page, "tasks", of_tasks(tasks)));
 }
