@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_model::control::{ControlError, StatusQuery};
-use reeve_model::event::Event;
+use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::GroupName;
 use reeve_model::status::{Explanation, GroupStatus, MachineStatus, Status};
 use reeve_model::time::format_duration;
@@ -190,6 +190,7 @@ impl Term {
                 events,
             });
         };
+        let events = [self.cause_of_launch(&published.status.name, &machine, &events), events].concat();
         let status = &published.status;
         let age =
             format_duration(Duration::from_secs(self.tasks.now().wall.since(machine.launched_at).as_secs()));
@@ -217,6 +218,22 @@ impl Term {
             .cloned()
             .collect();
         Ok(Explanation { group: status.name.clone(), machine: Some(id), summary, decisions, events })
+    }
+
+    /// What left the group a machine short, with the policies' answers if they did. A successor's
+    /// `own` events say why it was launched.
+    fn cause_of_launch(&self, group: &GroupName, machine: &MachineStatus, own: &[Event]) -> Vec<Event> {
+        if own.first().is_none_or(|first| first.kind != EventKind::Launched) {
+            return Vec::new();
+        }
+        let mut before =
+            self.events.select(|it| it.group.as_ref() == Some(group) && it.at <= machine.launched_at);
+        let makes_room = |it: &&Event| {
+            matches!(it.kind, EventKind::Applied | EventKind::Scaled | EventKind::Lost) || it.reason.is_some()
+        };
+        let Some(cause) = before.iter().rfind(makes_room).cloned() else { return Vec::new() };
+        before.retain(|it| *it == cause || (it.kind == EventKind::Decision && it.at == cause.at));
+        before
     }
 
     fn explaining(&self, keep: impl Fn(&Event) -> bool) -> Vec<Event> {
