@@ -1,7 +1,8 @@
 //! The HTTP API: the server that every host runs, and the typed client that talks to it.
 //!
-//! This crate owns the routes, the tokens, TLS, `/metrics`, and the forwarding by which any host
-//! takes any request. It knows the controller only as [`reeve_model::control::Control`].
+//! This crate owns the routes, the tokens, TLS, `/metrics`, the dashboard, and the forwarding by
+//! which any host takes any request. It knows the controller only as
+//! [`reeve_model::control::Control`].
 
 mod client;
 mod error;
@@ -13,7 +14,7 @@ mod wire;
 pub use client::{Client, ClientError, EventFollower, StatusWatch};
 pub use error::{ApiError, ErrorCode};
 pub use raw_file::RawFile;
-pub use server::{Listener, Server, ServerSettings, Sources};
+pub use server::{Listener, Server, ServerSettings, Sources, dashboard_link};
 pub use transport::{Transport, parse_url};
 pub use url::Url;
 pub use wire::{HostInfo, MAX_BACKUP_SIZE, RolloutVerb, WITHOUT_MACHINES, random_hex};

@@ -6,6 +6,9 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use axum::{Extension, Json};
+use serde::Serialize;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -13,7 +16,8 @@ use super::Host;
 use crate::wire::FOR_HOST;
 use crate::{ApiError, ErrorCode};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Access {
     Read,
     Full,
@@ -22,7 +26,7 @@ pub enum Access {
 /// Lets a request in if it is meant for this host and its token gives the access needed.
 pub async fn admit(
     State((host, needed)): State<(Arc<Host>, Access)>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
     // Before the token, so that a URL that leads to a stranger is not blamed on the token.
@@ -43,7 +47,13 @@ pub async fn admit(
         let message = "the read-only token does not allow this: use the full token";
         return Err(ApiError::new(ErrorCode::Forbidden, message));
     }
+    request.extensions_mut().insert(access);
     Ok(next.run(request).await)
+}
+
+/// Tells a caller that was admitted what its token allows.
+pub async fn access(Extension(access): Extension<Access>) -> Json<Value> {
+    Json(json!({ "access": access }))
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {

@@ -2,12 +2,15 @@
 
 mod auth;
 mod commands;
+mod dashboard;
 mod forward;
+mod machines;
 mod metrics;
 mod peers;
 mod queries;
 mod routes;
 mod shared_status;
+mod sizes;
 mod streams;
 
 use std::net::SocketAddr;
@@ -26,6 +29,7 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
+pub use self::dashboard::dashboard_link;
 use crate::transport::{Transport, install_crypto};
 
 /// How long a new connection may stay silent.
@@ -94,6 +98,7 @@ struct Host {
     status: shared_status::SharedStatus,
     peers: peers::Peers,
     events: metrics::EventCounts,
+    sizes: sizes::Sizes,
     /// Only wakes those who wait for another route; they ask `control` what it is.
     route: watch::Sender<Route>,
     stopping: watch::Sender<bool>,
@@ -138,6 +143,7 @@ impl Server {
             status: shared_status::SharedStatus::new(control.clone()),
             peers: peers::Peers::default(),
             events: metrics::EventCounts::new(),
+            sizes: sizes::Sizes::default(),
             route: watch::Sender::new(control.route()),
             stopping: watch::Sender::new(false),
             control,
@@ -149,6 +155,7 @@ impl Server {
         background.spawn(host.clone().track_route());
         background.spawn(peers::keep_checking(host.clone()));
         background.spawn(metrics::count_events(host.clone()));
+        background.spawn(sizes::keep_sampling(host.clone()));
 
         let handle = axum_server::Handle::new();
         let service = routes::router(&host).into_make_service();

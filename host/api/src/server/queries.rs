@@ -56,12 +56,12 @@ pub async fn status(
 ) -> Result<Response, ApiError> {
     let query = StatusQuery { group: asked.group, without_machines: asked.machines == Some(false) };
     if asked.watch != Some(true) {
-        let line = host.status.read(&query).await?.line.clone();
+        let line = host.status.line(&query).await?;
         return Ok(([(header::CONTENT_TYPE, JSON)], line).into_response());
     }
     // Subscribed before the first reading, so that no change falls between the two.
     let (route, changes) = (host.control.route(), host.control.changes());
-    let first = host.status.read(&query).await?.line.clone();
+    let first = host.status.line(&query).await?;
     let state = (host.status.clone(), query, changes, first.clone());
     let later = stream::unfold(state, async |(status, query, mut changes, last)| {
         loop {
@@ -69,7 +69,7 @@ pub async fn status(
             // Ages and signals move without a tick.
             timeout(HEARTBEAT, changes.next()).await.unwrap_or(Some(()))?;
             // The stream just ends on an error: the reader asks again, and is told of it then.
-            let line = status.read(&query).await.ok()?.line.clone();
+            let line = status.line(&query).await.ok()?;
             if line != last {
                 return Some((line.clone(), (status, query, changes, line)));
             }

@@ -12,19 +12,25 @@ use reeve_model::control::MachineCommand;
 
 use super::auth::{Access, admit};
 use super::forward::to_leader;
-use super::{Host, commands, metrics, queries};
+use super::{Host, auth, commands, dashboard, machines, metrics, queries, sizes};
 use crate::wire::{JSON, MAX_BACKUP_SIZE, MAX_REQUEST_SIZE};
 use crate::{ApiError, ErrorCode};
 
+const DESCRIPTION: &str = include_str!("../../openapi.json");
+
 pub fn router(host: &Arc<Host>) -> Router {
-    let about_this_host =
-        Router::new().route("/metrics", get(metrics::scrape)).route("/v1/host", get(queries::host));
+    let about_this_host = Router::new()
+        .route("/metrics", get(metrics::scrape))
+        .route("/v1/host", get(queries::host))
+        .route("/v1/access", get(auth::access));
     let reading = Router::new()
         .route("/v1/status", get(queries::status))
         .route("/v1/events", get(queries::events))
         .route("/v1/leader", get(queries::leader))
         .route("/v1/explain/{subject}", get(queries::explain))
-        .route("/v1/groups/{group}/history", get(queries::history));
+        .route("/v1/groups/{group}/history", get(queries::history))
+        .route("/v1/groups/{group}/machines", get(machines::page))
+        .route("/v1/groups/{group}/sizes", get(sizes::of_group));
     // Plans, backups and decisions show what specs hold, and modules are the operator's code.
     let operating = Router::new()
         .route("/v1/plan", post(commands::plan))
@@ -51,6 +57,9 @@ pub fn router(host: &Arc<Host>) -> Router {
     let guarded =
         |routes: Router<_>, access| routes.route_layer(from_fn_with_state((host.clone(), access), admit));
     Router::new()
+        .route("/", get(dashboard::page))
+        .route("/dashboard/{file}", get(dashboard::file))
+        .route("/openapi.json", get(async || ([(header::CONTENT_TYPE, JSON)], DESCRIPTION)))
         .route("/healthz", get(async || "ok\n"))
         .merge(guarded(about_this_host, Access::Read))
         .merge(guarded(led(reading, MAX_REQUEST_SIZE), Access::Read))

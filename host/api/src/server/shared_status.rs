@@ -24,12 +24,18 @@ const MAX_REST: Duration = Duration::from_secs(1);
 
 pub struct Reading {
     pub status: Status,
-    /// The status as one line of JSON.
-    pub line: Bytes,
+    /// The status as one line of JSON. Making it is most of the work, so it is empty unless asked for.
+    line: Bytes,
 }
 
 type Outcome = Result<Arc<Reading>, ApiError>;
-type Key = (Option<GroupName>, bool);
+type Key = (Option<GroupName>, bool, Form);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Form {
+    Value,
+    Line,
+}
 
 #[derive(Clone)]
 pub struct SharedStatus(Arc<Inner>);
@@ -50,38 +56,50 @@ impl SharedStatus {
     }
 
     pub async fn read(&self, query: &StatusQuery) -> Outcome {
+        self.join(query, Form::Value).await
+    }
+
+    /// The status as one line of JSON.
+    pub async fn line(&self, query: &StatusQuery) -> Result<Bytes, ApiError> {
+        Ok(self.join(query, Form::Line).await?.line.clone())
+    }
+
+    async fn join(&self, query: &StatusQuery, form: Form) -> Outcome {
         let begin = || {
             // A task of its own, so that a reader who hangs up fails no other.
-            let task = tokio::spawn(self.0.clone().take_turn(query.clone()));
+            let task = tokio::spawn(self.0.clone().take_turn(query.clone(), form));
             task.map(|joined| joined.map_err(ApiError::internal)?).boxed().shared()
         };
-        let reading = self.0.not_begun.lock().entry(key(query)).or_insert_with(begin).clone();
+        let reading = self.0.not_begun.lock().entry(key(query, form)).or_insert_with(begin).clone();
         reading.await
     }
 }
 
 impl Inner {
-    async fn take_turn(self: Arc<Self>, query: StatusQuery) -> Outcome {
+    async fn take_turn(self: Arc<Self>, query: StatusQuery, form: Form) -> Outcome {
         if query.without_machines {
             let _turn = self.short_turn.lock().await;
-            return self.gather(&query).await;
+            return self.gather(&query, form).await;
         }
         let mut rested = self.long_turn.lock().await;
         sleep_until(*rested).await;
         let begun = Instant::now();
-        let outcome = self.gather(&query).await;
+        let outcome = self.gather(&query, form).await;
         *rested = Instant::now() + (begun.elapsed() * REST_FACTOR).min(MAX_REST);
         outcome
     }
 
-    async fn gather(&self, query: &StatusQuery) -> Outcome {
-        self.not_begun.lock().remove(&key(query));
+    async fn gather(&self, query: &StatusQuery, form: Form) -> Outcome {
+        self.not_begun.lock().remove(&key(query, form));
         let status = self.control.status(query).await?;
+        if form == Form::Value {
+            return Ok(Arc::new(Reading { status, line: Bytes::new() }));
+        }
         let serialise = move || Ok(Arc::new(Reading { line: super::streams::line(&status)?, status }));
         tokio::task::spawn_blocking(serialise).await.map_err(ApiError::internal)?
     }
 }
 
-fn key(query: &StatusQuery) -> Key {
-    (query.group.clone(), query.without_machines)
+fn key(query: &StatusQuery, form: Form) -> Key {
+    (query.group.clone(), query.without_machines, form)
 }

@@ -11,11 +11,14 @@ use crate::fake::*;
 const READING: &[&str] = &[
     "GET /metrics",
     "GET /v1/host",
+    "GET /v1/access",
     "GET /v1/status",
     "GET /v1/events",
     "GET /v1/leader",
     "GET /v1/explain/web",
     "GET /v1/groups/web/history",
+    "GET /v1/groups/web/machines",
+    "GET /v1/groups/web/sizes",
 ];
 
 const OPERATING: &[&str] = &[
@@ -40,9 +43,12 @@ const OPERATING: &[&str] = &[
 ];
 
 #[tokio::test]
-async fn only_the_health_check_is_open_and_the_read_token_only_reads() {
+async fn only_what_holds_no_data_is_open_and_the_read_token_only_reads() {
     let host = TestHost::leading("a").await;
-    assert_eq!(host.raw("GET /healthz").send().await.unwrap().status(), 200);
+    host.fake.change(|state| state.groups = vec![group(1)]);
+    for route in ["GET /healthz", "GET /openapi.json", "GET /", "GET /dashboard/app.js"] {
+        assert_eq!(host.raw(route).send().await.unwrap().status(), 200, "{route}");
+    }
     for route in READING.iter().chain(OPERATING) {
         assert_eq!(refusal(host.raw(route)).await.1, "unauthorized", "{route}");
         assert_eq!(refusal(host.raw(route).bearer_auth("full-toke")).await.0, 401, "{route}");

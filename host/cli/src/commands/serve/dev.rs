@@ -60,7 +60,7 @@ impl Demo {
     }
 
     /// Waits for the web servers, and says where they are and what to try.
-    pub async fn announce(&self, url: &str, state_dir: &Path) -> Result<()> {
+    pub async fn announce(&self, url: &str, dashboard: &str, state_dir: &Path) -> Result<()> {
         let mut watch =
             self.client.watch(&StatusQuery { group: Some(self.name.clone()), without_machines: false });
         let group = loop {
@@ -83,6 +83,11 @@ impl Demo {
             ])
         });
         page.indented(|page| page.columns(servers));
+        page.gap();
+        page.line(
+            Tone::Strong.of("Watch it in the dashboard. The link holds the token, so keep it to yourself:"),
+        );
+        page.indented(|page| page.line(Tone::Good.of(dashboard)));
         page.gap();
         page.line(Tone::Strong.of("Try, in another terminal:"));
         let pid = group.machines.iter().find_map(|machine| machine.backend_id.as_ref());

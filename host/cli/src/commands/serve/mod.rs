@@ -13,7 +13,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use reeve_api::{Client, Listener, Server, ServerSettings, Sources, parse_url, random_hex};
+use reeve_api::{Client, Listener, Server, ServerSettings, Sources, dashboard_link, parse_url, random_hex};
 use reeve_controller::{Controller, Settings};
 use reeve_docker::{Engine, own_container};
 use reeve_model::Table;
@@ -45,6 +45,7 @@ impl Args {
         let (bound, url) = (listener.url(), api.url.clone());
         let own_url = if self.tls_cert.is_some() { &url } else { &bound };
         let own_url = parse_url(&own_url.replace("//0.0.0.0:", "//127.0.0.1:")).map_err(Error::msg)?;
+        let dashboard = dashboard_link(own_url.as_str(), &api.token);
         let own_client = Client::new(vec![own_url], Some(api.token.clone()), api.transport.clone());
         let engine = Engine::from_env();
         let ports = ports::assemble(&self, &state_dir, &engine)?;
@@ -74,7 +75,7 @@ impl Args {
         let bootstrap = bootstrap.map(|bootstrap| tokio::spawn(bootstrap.submit(controller.clone())));
 
         let outcome = if self.dev {
-            self.run_demo(own_client, &bound, &state_dir, &mut signals).await
+            self.run_demo(own_client, &bound, &dashboard, &state_dir, &mut signals).await
         } else {
             signals.next().await;
             Ok(())
@@ -97,6 +98,7 @@ impl Args {
         &self,
         client: Client,
         url: &str,
+        dashboard: &str,
         state_dir: &Path,
         signals: &mut Signals,
     ) -> Result<()> {
@@ -104,7 +106,7 @@ impl Args {
         let demo =
             Demo::start(client, state_dir, &self.cluster).await.context("cannot start the example group")?;
         let announce = async {
-            if let Err(error) = demo.announce(url, state_dir).await {
+            if let Err(error) = demo.announce(url, dashboard, state_dir).await {
                 output::error(&format!("{error:#}"));
             }
             std::future::pending().await

@@ -1,0 +1,135 @@
+// The parts of the API's answers that the dashboard reads.
+
+export type Access = "read" | "full";
+export type Phase = "steady" | "scaling" | "updating" | "paused" | "blocked";
+export type Verb = "pause" | "resume" | "promote" | "undo";
+
+export interface Status {
+  cluster: string;
+  leader: { host: string; url: string; epoch: number };
+  hosts: Host[];
+  groups: Group[];
+  policies: Policy[];
+  warnings: string[];
+}
+
+export interface Host {
+  id: string;
+  url: string;
+  machine: string | null;
+  version: string;
+  policies: Record<string, string>;
+  problem: string | null;
+}
+
+export interface Group {
+  name: string;
+  backend: string;
+  mode: string;
+  target: number;
+  min: number;
+  max: number | null;
+  revision: string;
+  phase: Phase;
+  destroying: boolean;
+  total: number;
+  ready: number;
+  updated: number;
+  waiting_on: string[];
+  warnings: string[];
+  halted: Failure | null;
+  undone: Failure | null;
+  signals: { name: string; value: number | null }[];
+  disruptions: Disruption[];
+}
+
+export interface Failure {
+  cause: string;
+  machine: string | null;
+  log: string | null;
+}
+
+export interface Disruption {
+  machine: string;
+  reason: string;
+  started_at: string;
+  in_place: boolean;
+  successor: string | null;
+  handlers: { policy: string; serial: boolean; state: string; message: string }[];
+}
+
+export interface Machine {
+  id: string;
+  member: string | null;
+  revision: string;
+  state: string;
+  launched_at: string;
+  age_seconds: number;
+  ip: string | null;
+  port: number | null;
+  machine_type: string | null;
+  labels: Record<string, string>;
+  protected: boolean;
+  dirty: boolean;
+  overdue: boolean;
+  detail: string | null;
+}
+
+export interface MachinePage {
+  matching: number;
+  machines: Machine[];
+  states: Record<string, number>;
+  revisions: Record<string, number>;
+}
+
+export interface Size {
+  at: string;
+  target: number;
+  total: number;
+  ready: number;
+}
+
+export interface Rollout {
+  number: number;
+  revision: string;
+  applied_at: string;
+  changed: string[];
+  outcome: string;
+  cause: string | null;
+}
+
+export interface Policy {
+  name: string;
+  module: string;
+  description: string;
+  kinds: string[];
+  priority: number;
+  serial: boolean;
+  scope: string;
+  state: "active" | "shadow" | "rejected";
+  error: string | null;
+}
+
+export interface Answer {
+  policy: string;
+  answer: string;
+  message?: string;
+  shadow?: boolean;
+}
+
+export interface FleetEvent {
+  epoch: number;
+  sequence: number;
+  at: string;
+  kind: string;
+  group?: string;
+  machine?: string;
+  message: string;
+  answers?: Answer[];
+}
+
+export interface Explanation {
+  summary: string[];
+  decisions: { kind: string; at: string; machine: string | null; answers: Answer[]; verdict: string }[];
+  events: FleetEvent[];
+}

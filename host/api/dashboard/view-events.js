@@ -1,0 +1,52 @@
+// Events, newest first.
+
+import { groupAddress } from "./address.js";
+import { h } from "./dom.js";
+import { eventId } from "./feed.js";
+import { count } from "./format.js";
+import { state, update } from "./state.js";
+import { empty, heading, mark, panel, prose, searchBox, time, whyButton } from "./view-parts.js";
+
+/** @import { FleetEvent } from "./types.js" */
+
+const SHOWN = 200;
+
+export function eventsPage() {
+  const words = state.eventSearch.toLowerCase().split(/\s+/);
+  const events = state.events.filter(({ kind, group, machine, message }) => {
+    const text = [kind, group, machine, message].join(" ").toLowerCase();
+    return words.every((word) => text.includes(word));
+  });
+  return [
+    heading("Events", "What happened in the cluster, newest first."),
+    panel(
+      "Recent events",
+      searchBox("Filter events", state.eventSearch, (eventSearch) => update({ eventSearch })),
+      eventList(events, SHOWN, true),
+      events.length > SHOWN && h("footer.soft", {}, `The newest ${SHOWN} of ${count(events.length)}. Filter to find older ones.`),
+    ),
+  ];
+}
+
+/**
+ * @param {FleetEvent[]} events Oldest first.
+ * @param {number} limit
+ * @param {boolean} withGroups
+ */
+export function eventList(events, limit, withGroups) {
+  const item = (/** @type {FleetEvent} */ event) =>
+    h(
+      "li",
+      { key: eventId(event) },
+      time(event.at),
+      mark(event.kind),
+      h(
+        "p",
+        {},
+        withGroups && event.group && h("a.origin", { href: groupAddress(event.group) }, event.group),
+        prose(event.message),
+      ),
+      event.machine && whyButton(event.machine),
+    );
+  return events.length ? h("ol.events", {}, events.slice(-limit).reverse().map(item)) : empty("No events.");
+}

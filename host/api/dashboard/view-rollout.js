@@ -1,0 +1,77 @@
+// How far a group is, what it waits on, each disruption's chain of handlers, and past rollouts.
+
+import { h } from "./dom.js";
+import { count } from "./format.js";
+import { state } from "./state.js";
+import { code, empty, mark, meter, panel, prose, time, toneOf, whyButton } from "./view-parts.js";
+
+/** @import { Disruption, Group, Rollout } from "./types.js" */
+
+const SHOWN_DISRUPTIONS = 5;
+const SHOWN_WAITS = 4;
+
+/** @param {Group} group */
+export function rolloutPanel(group) {
+  const { disruptions, target, waiting_on: waits } = group;
+  const more = disruptions.length - SHOWN_DISRUPTIONS;
+  return panel(
+    "Rollout",
+    null,
+    h("div.figures", {}, figure("Ready", group.ready, target, "good"), figure("Updated", group.updated, target, "busy")),
+    waits.length > 0 &&
+      h(
+        "div.block",
+        {},
+        h("h3", {}, "Waiting on"),
+        h("ul.waits", {}, waits.slice(0, SHOWN_WAITS).map((wait) => h("li", {}, prose(wait)))),
+        waits.length > SHOWN_WAITS && h("p.soft", {}, "There is more, which “Why?” shows."),
+      ),
+    disruptions.slice(0, SHOWN_DISRUPTIONS).map(disruption),
+    more > 0 && h("footer.soft", {}, `and ${count(more)} more under way`),
+    group.phase === "steady" && h("p.block.soft", {}, "Nothing is under way."),
+  );
+}
+
+/**
+ * @param {string} label
+ * @param {number} part
+ * @param {number} whole
+ * @param {string} tone
+ */
+function figure(label, part, whole, tone) {
+  const numbers = h("p", {}, h("strong", {}, count(part)), h("span.soft", {}, ` of ${count(whole)}`));
+  return h("div", { role: "group", "aria-label": label }, h("h3", {}, label), numbers, meter(part, whole, tone));
+}
+
+/** @param {Disruption} disrupted */
+function disruption({ machine, reason, started_at, in_place, successor, handlers }) {
+  const fate = successor ? [" gives way to ", code(successor)] : in_place ? " is updated in place" : " is on its way out";
+  const links = handlers.map((handler) =>
+    h(
+      "li",
+      { key: handler.policy, class: `${toneOf(handler.state)} ${handler.state}` },
+      h("span.strong", {}, handler.policy, handler.serial && h("span.tag", {}, "serial")),
+      h("span.tinted", {}, handler.state),
+      h("span.soft", {}, prose(handler.message)),
+    ),
+  );
+  return h(
+    "div.block",
+    { key: machine },
+    h("div.spread", {}, h("p", {}, code(machine), fate, h("span.soft", {}, ` · ${reason} · `, time(started_at))), whyButton(machine)),
+    links.length > 0 && h("ol.chain", { "aria-label": `Handlers of ${machine}` }, links),
+  );
+}
+
+export function historyPanel() {
+  const item = (/** @type {Rollout} */ rollout) =>
+    h(
+      "li.block",
+      { key: rollout.number },
+      h("div.spread", {}, h("p", {}, h("span.soft", {}, `#${rollout.number} `), code(rollout.revision)), mark(rollout.outcome)),
+      h("p.soft", {}, time(rollout.applied_at), rollout.changed.length > 0 && ` · changes ${rollout.changed.join(", ")}`),
+      rollout.cause && h("p.bad.tinted", {}, prose(rollout.cause)),
+    );
+  const history = state.details?.history ?? [];
+  return panel("History", null, history.length ? h("ol", {}, history.map(item).reverse()) : empty("No rollouts."));
+}

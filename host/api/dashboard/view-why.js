@@ -1,0 +1,56 @@
+// Why a machine or a group is as it is.
+
+import { h } from "./dom.js";
+import { eventId } from "./feed.js";
+import { state, update } from "./state.js";
+import { button, callout, code, empty, mark, prose, time } from "./view-parts.js";
+
+/** @import { Answer, Explanation } from "./types.js" */
+
+export function whyDialog() {
+  const { why } = state;
+  const close = () => update({ why: null });
+  // The content fills the dialog, so a click on the dialog itself is one on its backdrop.
+  const onclick = (/** @type {MouseEvent} */ event) => event.target === event.currentTarget && close();
+  const content =
+    why &&
+    h(
+      "div",
+      {},
+      h("header.spread", {}, h("h2", { id: "why-title" }, "Why? ", code(why.subject)), button("Close", close)),
+      why.error && callout("bad", why.error),
+      why.explanation ? explanation(why.explanation) : !why.error && empty("Asking the leader…"),
+    );
+  return h("dialog.drawer", { modal: Boolean(why), "aria-labelledby": "why-title", oncancel: close, onclick }, content);
+}
+
+/** @param {Explanation} explained */
+function explanation({ summary, decisions, events }) {
+  return [
+    h("ul.block.waits", {}, summary.map((line) => h("li", {}, prose(line)))),
+    ...decisions.map((decision) =>
+      h(
+        "section.block",
+        {},
+        h("h3", {}, `Latest ${decision.kind} decision · `, decision.machine && `${decision.machine} · `, time(decision.at)),
+        answers(decision.answers),
+        h("p", {}, h("span.soft", {}, "Verdict: "), prose(decision.verdict)),
+      ),
+    ),
+    events.length > 0 && h("section.block", { key: "events" }, h("h3", {}, "What led here")),
+    h(
+      "ol.events",
+      {},
+      events.map((event) =>
+        h("li", { key: eventId(event) }, time(event.at), mark(event.kind), h("div", {}, prose(event.message), answers(event.answers ?? []))),
+      ),
+    ),
+  ];
+}
+
+/** @param {Answer[]} given */
+function answers(given) {
+  const item = (/** @type {Answer} */ { policy, answer, message, shadow }) =>
+    h("li", {}, h("span.strong", {}, policy), shadow && h("span.tag", {}, "shadow"), ` ${answer}`, message && h("span.soft", {}, `: ${message}`));
+  return given.length > 0 && h("ol.answers", {}, given.map(item));
+}

@@ -1,0 +1,82 @@
+//! The dashboard's files, which are embedded. They hold no data, so they need no token.
+
+use axum::extract::Path;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::{ApiError, ErrorCode};
+
+/// Only this host's own files and API, and no way to turn a string into markup or code.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+macro_rules! embed {
+    ($($name:literal,)*) => {
+        &[$(($name, include_str!(concat!("../../dashboard/", $name))),)*]
+    };
+}
+
+const PAGE: &str = include_str!("../../dashboard/index.html");
+const FILES: &[(&str, &str)] = embed![
+    "address.js",
+    "api.js",
+    "app.js",
+    "details.js",
+    "dom.js",
+    "feed.js",
+    "format.js",
+    "icon.svg",
+    "layout.css",
+    "parts.css",
+    "session.js",
+    "state.js",
+    "theme.css",
+    "view-actions.js",
+    "view-chart.js",
+    "view-events.js",
+    "view-frame.js",
+    "view-group.js",
+    "view-machines.js",
+    "view-overview.js",
+    "view-parts.js",
+    "view-policies.js",
+    "view-rollout.js",
+    "view-sign-in.js",
+    "view-why.js",
+];
+
+/// A link that opens the dashboard signed in. Browsers never send the fragment to a server.
+pub fn dashboard_link(url: &str, token: &str) -> String {
+    format!("{}/#token={}", url.trim_end_matches('/'), utf8_percent_encode(token, NON_ALPHANUMERIC))
+}
+
+pub async fn page() -> Response {
+    serve("text/html; charset=utf-8", PAGE)
+}
+
+pub async fn file(Path(name): Path<String>) -> Result<Response, ApiError> {
+    let (_, text) = FILES
+        .iter()
+        .find(|(known, _)| *known == name)
+        .ok_or_else(|| ApiError::new(ErrorCode::NotFound, format!("the dashboard has no file {name}")))?;
+    let media = match name.rsplit('.').next() {
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    Ok(serve(media, text))
+}
+
+fn serve(media: &'static str, text: &'static str) -> Response {
+    let headers = [
+        (header::CONTENT_TYPE, media),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        // So that an upgraded host's page never runs with the scripts of the version before.
+        (header::CACHE_CONTROL, "no-cache"),
+    ];
+    (headers, text).into_response()
+}

@@ -1,0 +1,102 @@
+//! One page of a group's machines, for readers to whom all of them would be too much.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use reeve_model::control::StatusQuery;
+use reeve_model::ids::{GroupName, Revision};
+use reeve_model::status::{MachineState, MachineStatus};
+use serde::{Deserialize, Serialize};
+
+use super::Host;
+use crate::{ApiError, ErrorCode};
+
+const DEFAULT_LIMIT: usize = 100;
+const MAX_LIMIT: usize = 1000;
+/// In characters. Each word is looked for in every machine.
+const MAX_SEARCH_LENGTH: usize = 200;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Parameters {
+    state: Option<MachineState>,
+    revision: Option<Revision>,
+    #[serde(default)]
+    search: String,
+    #[serde(default)]
+    offset: usize,
+    limit: Option<usize>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Page {
+    /// How many machines pass the filters, on all pages.
+    matching: usize,
+    machines: Vec<MachineStatus>,
+    /// This and `revisions` count the whole group.
+    states: BTreeMap<MachineState, usize>,
+    revisions: BTreeMap<Revision, usize>,
+}
+
+pub async fn page(
+    State(host): State<Arc<Host>>,
+    Path(group): Path<GroupName>,
+    Query(asked): Query<Parameters>,
+) -> Result<Json<Page>, ApiError> {
+    let limit = asked.limit.unwrap_or(DEFAULT_LIMIT);
+    if !(1..=MAX_LIMIT).contains(&limit) {
+        return Err(ApiError::new(ErrorCode::BadRequest, format!("limit must be from 1 to {MAX_LIMIT}")));
+    }
+    if asked.search.chars().count() > MAX_SEARCH_LENGTH {
+        let message = format!("search may have at most {MAX_SEARCH_LENGTH} characters");
+        return Err(ApiError::new(ErrorCode::BadRequest, message));
+    }
+    let query = StatusQuery { group: Some(group.clone()), without_machines: false };
+    let reading = host.status.read(&query).await?;
+    let select = move || {
+        let found = reading.status.groups.iter().find(|it| it.name == group);
+        Json(select(found.map_or(&[], |group| &group.machines), &asked, limit))
+    };
+    tokio::task::spawn_blocking(select).await.map_err(ApiError::internal)
+}
+
+fn select(machines: &[MachineStatus], asked: &Parameters, limit: usize) -> Page {
+    let mut page = Page::default();
+    for machine in machines {
+        *page.states.entry(machine.state).or_default() += 1;
+        *page.revisions.entry(machine.revision.clone()).or_default() += 1;
+    }
+    let search = asked.search.to_lowercase();
+    let words: Vec<_> = search.split_whitespace().collect();
+    let mut matching: Vec<_> = machines
+        .iter()
+        .filter(|it| asked.state.is_none_or(|state| it.state == state))
+        .filter(|it| asked.revision.as_ref().is_none_or(|revision| it.revision == *revision))
+        .filter(|it| words.is_empty() || has_words(it, &words))
+        .collect();
+    // By nothing that changes, so that a machine keeps its place.
+    matching.sort_by_key(|it| (&it.member, it.launched_at, &it.id));
+    page.matching = matching.len();
+    page.machines = matching.into_iter().skip(asked.offset).take(limit).cloned().collect();
+    page
+}
+
+fn has_words(machine: &MachineStatus, words: &[&str]) -> bool {
+    let address =
+        machine.ip.as_ref().map(|ip| machine.port.map_or(ip.clone(), |port| format!("{ip}:{port}")));
+    let names = [
+        Some(machine.id.as_str()),
+        Some(machine.revision.as_str()),
+        machine.backend_id.as_ref().map(|it| it.as_str()),
+        machine.member.as_ref().map(|it| it.as_str()),
+        machine.machine_type.as_ref().map(|it| it.as_str()),
+        machine.node.as_ref().map(|it| it.as_str()),
+        address.as_deref(),
+    ];
+    let names = names.into_iter().flatten().flat_map(|name| [name, " "]);
+    let labels = machine.labels.iter().flat_map(|(key, value)| [key.as_str(), "=", value, " "]);
+    let text = names.chain(labels).collect::<String>().to_lowercase();
+    words.iter().all(|word| text.contains(word))
+}

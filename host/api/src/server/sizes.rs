@@ -1,0 +1,146 @@
+//! Each group's size over time. It is only for looking at, so it lives in the leader's memory, and
+//! an idle cluster still writes nothing.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use axum::Json;
+use axum::extract::{Path, State};
+use futures::StreamExt;
+use parking_lot::Mutex;
+use reeve_model::control::{ControlError, StatusQuery};
+use reeve_model::ids::GroupName;
+use reeve_model::status::GroupStatus;
+use reeve_model::time::Timestamp;
+use serde::Serialize;
+
+use super::Host;
+use crate::{ApiError, WITHOUT_MACHINES};
+
+/// The least time between two samples.
+const SAMPLE_PAUSE: Duration = Duration::from_millis(250);
+const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+/// For each group.
+const MAX_SAMPLES: usize = 720;
+
+/// It holds until the next.
+#[derive(Clone, Copy, Serialize)]
+pub struct Sample {
+    at: Timestamp,
+    target: u32,
+    total: u32,
+    ready: u32,
+    updated: u32,
+}
+
+impl Sample {
+    fn of(&GroupStatus { target, total, ready, updated, .. }: &GroupStatus) -> Self {
+        let at = Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self { at, target, total, ready, updated }
+    }
+
+    fn counts(&self) -> [u32; 4] {
+        [self.target, self.total, self.ready, self.updated]
+    }
+}
+
+#[derive(Default)]
+pub struct Sizes(Mutex<HashMap<GroupName, Vec<Sample>>>);
+
+impl Sizes {
+    /// Forgets every group but these.
+    fn record(&self, groups: &[GroupStatus]) {
+        let mut all = self.0.lock();
+        let mut before = std::mem::take(&mut *all);
+        for group in groups {
+            let mut samples = before.remove(&group.name).unwrap_or_default();
+            add(&mut samples, Sample::of(group));
+            all.insert(group.name.clone(), samples);
+        }
+    }
+}
+
+fn add(samples: &mut Vec<Sample>, sample: Sample) {
+    // The clock may have been set back.
+    samples.truncate(samples.partition_point(|it| it.at <= sample.at));
+    if samples.last().is_some_and(|last| last.counts() == sample.counts()) {
+        return;
+    }
+    // The last of those that are too old still says how the kept time began.
+    let too_old = samples.partition_point(|it| it.at < sample.at.minus(KEPT_FOR));
+    samples.drain(..too_old.saturating_sub(1));
+    samples.push(sample);
+    if samples.len() > MAX_SAMPLES {
+        // A burst of changes loses detail, and does not push the quiet hours before it out.
+        let held_for = |index: &usize| samples[index + 1].at.since(samples[*index].at);
+        if let Some(briefest) = (1..MAX_SAMPLES / 2).min_by_key(held_for) {
+            samples.remove(briefest);
+        }
+    }
+}
+
+pub async fn keep_sampling(host: Arc<Host>) {
+    let mut changes = host.control.changes();
+    loop {
+        match host.control.status(&WITHOUT_MACHINES).await {
+            Ok(status) => host.sizes.record(&status.groups),
+            // It will not know what happens while another host leads.
+            Err(ControlError::NotLeader) => host.sizes.record(&[]),
+            Err(_) => {}
+        }
+        tokio::time::sleep(SAMPLE_PAUSE).await;
+        if changes.next().await.is_none() {
+            return;
+        }
+    }
+}
+
+/// Oldest first, and last the present.
+pub async fn of_group(
+    State(host): State<Arc<Host>>,
+    Path(group): Path<GroupName>,
+) -> Result<Json<Vec<Sample>>, ApiError> {
+    let mut samples = host.sizes.0.lock().get(&group).cloned().unwrap_or_default();
+    let status =
+        host.control.status(&StatusQuery { group: Some(group.clone()), without_machines: true }).await?;
+    samples.extend(status.groups.iter().find(|it| it.name == group).map(Sample::of));
+    Ok(Json(samples))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// From pairs of a time in seconds and a size.
+    fn kept(sizes: impl IntoIterator<Item = (u64, u32)>) -> Vec<(u64, u32)> {
+        let mut samples = Vec::new();
+        for (seconds, total) in sizes {
+            add(
+                &mut samples,
+                Sample { at: Timestamp(seconds * 1000), target: 0, total, ready: 0, updated: 0 },
+            );
+        }
+        samples.iter().map(|it| (it.at.0 / 1000, it.total)).collect()
+    }
+
+    #[test]
+    fn only_changes_are_kept_and_for_a_day() {
+        assert_eq!(kept([(0, 1), (5, 1), (9, 2)]), [(0, 1), (9, 2)]);
+        assert_eq!(kept([(0, 1), (9, 2), (100_000, 3)]), [(9, 2), (100_000, 3)]);
+    }
+
+    #[test]
+    fn a_burst_stays_within_the_bound_and_spares_the_hours_before_it() {
+        let hours = [(0, 7), (3600, 8), (7200, 9)];
+        let burst: Vec<_> = (0..5000).map(|second| (10_800 + u64::from(second), second)).collect();
+        let kept = kept(hours.into_iter().chain(burst.clone()));
+        assert_eq!(kept.len(), MAX_SAMPLES);
+        assert!(kept.starts_with(&hours) && kept.ends_with(&burst[4700..]));
+    }
+
+    #[test]
+    fn samples_stay_in_order_when_the_clock_is_set_back() {
+        assert_eq!(kept([(10, 1), (50, 2), (20, 3)]), [(10, 1), (20, 3)]);
+    }
+}

@@ -1,0 +1,81 @@
+//! Pause, resume, promote and undo.
+
+use reeve_support::host::TOKEN;
+
+use crate::browser::*;
+use crate::scene::*;
+
+#[test]
+fn a_rollout_is_paused_resumed_promoted_and_undone_by_keyboard_alone() {
+    let Some(mut browser) = Browser::start() else { return };
+    let stage = stage();
+    let (host, first) = host_with_web(&stage, 2);
+    browser.sign_in(host.url(), TOKEN);
+    browser.tab_and_enter("web");
+    browser.sees(PHASE, &["steady"]);
+
+    browser.tab_and_enter("Pause");
+    await_pause(&host, "resume");
+    host.apply(&web(2, 2, "disruption.canary = 1"));
+    browser.sees("[aria-label=Updated]", &["0 of 2"]);
+    assert_eq!(releases(&stage), ["1", "1"]);
+    assert_eq!(browser.focused(), "Pause", "an update took the focus");
+
+    browser.lists("button.primary", &["Resume"]);
+    browser.tab_and_enter("Resume");
+    await_pause(&host, "canary");
+    assert_eq!(releases(&stage), ["1", "2"]);
+
+    browser.lists("button.primary", &["Promote"]);
+    browser.tab_and_enter("Promote");
+    host.wait_steady("web");
+    assert_eq!(releases(&stage), ["2", "2"]);
+
+    browser.sees(OUTCOME, &["is promoted"]);
+    browser.tab_and_enter("Undo");
+    assert_eq!(browser.focused(), "Cancel");
+    browser.press("Escape");
+    assert_eq!(browser.focused(), "Undo");
+    assert_ne!(host.status().groups[0].revision, first.revision);
+    browser.press("Enter");
+    browser.tab_and_enter("Undo rollout");
+    browser.sees(OUTCOME, &["goes back", first.revision.as_str()]);
+    host.wait_steady("web");
+    assert_eq!(releases(&stage), ["1", "1"]);
+
+    browser.sees(PHASE, &["steady"]);
+    browser.press("/");
+    let machine = stage.machines().remove(1).id;
+    browser.type_in(&machine);
+    browser.lists(MACHINE_IDS, &[&machine]);
+    browser.tab_and_enter("Why?");
+    browser.sees("dialog[open]", &[&machine, "launched"]);
+    browser.press("Escape");
+    assert_eq!(browser.focused(), format!("Why? {machine}"));
+}
+
+#[test]
+fn a_refusal_and_a_halt_are_shown_with_their_causes_and_undo_ends_the_halt() {
+    let Some(mut browser) = Browser::start() else { return };
+    let stage = stage();
+    handler(&stage, "backup", "", &format!("echo '{MARKUP}' >&2; test -e mended"));
+    let (host, _) = host_with_web(&stage, 1);
+    browser.sign_in(host.url(), TOKEN);
+    browser.visit("web");
+    let undo = |browser: &mut Browser| ["Undo", "Undo rollout"].map(|name| browser.click(&button(name)));
+    undo(&mut browser);
+    browser.sees(OUTCOME, &["Cannot undo", "no earlier revision"]);
+
+    host.apply(&web(1, 2, ""));
+    browser.sees(".page > .callout", &["Halted", "backup", MARKUP]);
+    browser.sees(".chain", &["backup failed", MARKUP]);
+    browser.sees(&panel("History"), &["halted", MARKUP]);
+    browser.lists(".injected", &[]);
+    browser.inspect("halted");
+
+    stage.write("mended", "");
+    undo(&mut browser);
+    host.wait_steady("web");
+    assert_eq!(releases(&stage), ["1"]);
+    browser.lists(".page > .callout", &[]);
+}

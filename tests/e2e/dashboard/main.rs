@@ -1,0 +1,15 @@
+//! The dashboard in headless Chromium, served by the built binary.
+//!
+//! What a button did is judged by the CLI and the process table. Screenshots are left in
+//! `tmp/dashboard` under the target directory.
+
+mod access;
+mod actions;
+mod browser;
+#[expect(dead_code, reason = "the API's own tests use the rest")]
+#[path = "../../../host/api/tests/api/fake.rs"]
+mod fake;
+mod large;
+mod live;
+mod scene;
+mod views;
