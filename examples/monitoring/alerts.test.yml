@@ -1,0 +1,88 @@
+# promtool test rules alerts.test.yml
+rule_files:
+  - alerts.yml
+
+evaluation_interval: 1m
+
+tests:
+  - name: a change of leader is no alert, but a cluster without one is, also when no host answers
+    interval: 1m
+    input_series:
+      - { series: 'up{job="reeve", instance="a"}', values: 1x9 0x20 }
+      - { series: 'up{job="reeve", instance="b"}', values: 1x19 0x10 }
+      - { series: 'reeve_leader{job="reeve", instance="a"}', values: 1x4 0x4 stale }
+      - { series: 'reeve_leader{job="reeve", instance="b"}', values: 0x5 1x5 0x7 stale }
+      - { series: 'up{job="reeve-staging", instance="c"}', values: 1x30 }
+      - { series: 'reeve_leader{job="reeve-staging", instance="c"}', values: 1x30 }
+      - { series: 'up{job="node", instance="a"}', values: 1x30 }
+    alert_rule_test:
+      - { eval_time: 5m, alertname: ReeveHasNoLeader }
+      - { eval_time: 11m, alertname: ReeveHasNoLeader }
+      - eval_time: 14m
+        alertname: ReeveHasNoLeader
+        exp_alerts: &no-leader
+          - exp_labels: { job: reeve, severity: critical }
+            exp_annotations:
+              summary: "No host of reeve leads, so lost machines are not replaced."
+              action: "Run `reeve doctor` on a host."
+      - { eval_time: 29m, alertname: ReeveHasNoLeader, exp_alerts: *no-leader }
+
+  - name: a halt fires through a change of leader, until it ends
+    interval: 1m
+    input_series:
+      - { series: 'reeve_group_halted{job="reeve", instance="a", group="web"}', values: 0 1x3 stale }
+      - { series: 'reeve_group_halted{job="reeve", instance="b", group="web"}', values: _x5 1x2 0 }
+      - { series: 'reeve_group_halted{job="reeve", instance="a", group="db"}', values: 0x4 stale }
+    alert_rule_test:
+      - { eval_time: 2m, alertname: ReeveRolloutHalted }
+      - eval_time: 5m
+        alertname: ReeveRolloutHalted
+        exp_alerts:
+          - exp_labels: { job: reeve, group: web, severity: warning }
+            exp_annotations:
+              summary: "The group web has halted."
+              action: "`reeve status web` gives the cause."
+      - { eval_time: 8m, alertname: ReeveRolloutHalted }
+
+  - name: an undone rollout fires at once
+    interval: 1m
+    input_series:
+      - { series: 'reeve_group_undone{job="reeve", instance="a", group="web"}', values: 0 1 }
+    alert_rule_test:
+      - { eval_time: 0m, alertname: ReeveRolloutUndone }
+      - eval_time: 1m
+        alertname: ReeveRolloutUndone
+        exp_alerts:
+          - exp_labels: { job: reeve, group: web, severity: warning }
+            exp_annotations:
+              summary: "A rollout of web failed, and was undone."
+              action: "`reeve rollout history web` gives the cause."
+
+  - name: a policy fires only if it keeps failing
+    interval: 1m
+    input_series:
+      - { series: 'reeve_policy_failing{job="reeve", instance="a", policy="backup"}', values: 1x6 }
+      - { series: 'reeve_policy_failing{job="reeve", instance="a", policy="drain"}', values: 1 1 0 1x3 }
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: ReevePolicyFailing
+        exp_alerts:
+          - exp_labels: { job: reeve, policy: backup, severity: warning }
+            exp_annotations:
+              summary: "The policy backup does not load, or fails when it is called."
+              action: "`reeve policy list` gives the error."
+
+  - name: overdue machines fire only if their rotation does not end
+    interval: 1m
+    input_series:
+      - { series: 'reeve_group_overdue{job="reeve", instance="a", group="web"}', values: 3x60 2x60 1x60 0x240 }
+      - { series: 'reeve_group_overdue{job="reeve", instance="a", group="db"}', values: 2x420 }
+    alert_rule_test:
+      - { eval_time: 2h, alertname: ReeveMachineOverdue }
+      - eval_time: 7h
+        alertname: ReeveMachineOverdue
+        exp_alerts:
+          - exp_labels: { job: reeve, group: db, severity: warning }
+            exp_annotations:
+              summary: "The group db has machines that have outlived their time."
+              action: "`reeve explain db` says what holds their rotation up."

@@ -1,0 +1,49 @@
+# Only the leader reports on groups and policies. These rules drop `instance` from its series, so
+# that an alert stays the same one when another host takes over.
+groups:
+  - name: reeve
+    rules:
+      - alert: ReeveHasNoLeader
+        expr: max by (job) (up{job=~"reeve.*"}) unless on (job) reeve_leader == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "No host of {{ $labels.job }} leads, so lost machines are not replaced."
+          action: "Run `reeve doctor` on a host."
+
+      - alert: ReeveRolloutHalted
+        expr: max by (job, group) (reeve_group_halted) == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The group {{ $labels.group }} has halted."
+          action: "`reeve status {{ $labels.group }}` gives the cause."
+
+      - alert: ReeveRolloutUndone
+        expr: max by (job, group) (reeve_group_undone) == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: "A rollout of {{ $labels.group }} failed, and was undone."
+          action: "`reeve rollout history {{ $labels.group }}` gives the cause."
+
+      - alert: ReevePolicyFailing
+        expr: max by (job, policy) (reeve_policy_failing) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The policy {{ $labels.policy }} does not load, or fails when it is called."
+          action: "`reeve policy list` gives the error."
+
+      - alert: ReeveMachineOverdue
+        # Machines are overdue while they wait for their turn, so allow for a whole rotation.
+        expr: max by (job, group) (reeve_group_overdue) > 0
+        for: 6h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The group {{ $labels.group }} has machines that have outlived their time."
+          action: "`reeve explain {{ $labels.group }}` says what holds their rotation up."
