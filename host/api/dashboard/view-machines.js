@@ -71,7 +71,7 @@ function machineRow(machine, group) {
     revision === group.revision ? code(revision) : h("span.soft", {}, code(revision), " outdated"),
     h("time", { datetime: machine.launched_at, title: `launched ${machine.launched_at}` }, age(machine.age_seconds)),
     ip && code(port === null ? ip : `${ip}:${port}`),
-    h("div.spread", {}, h("div.notes", {}, notes), whyButton(id)),
+    h("div.notes", {}, notes, whyButton(id)),
   ]);
 }
 

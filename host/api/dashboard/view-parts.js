@@ -38,12 +38,14 @@ export function panel(title, tools, ...body) {
 }
 
 /**
+ * Each cell carries its column's title, for a narrow window, which has no room for columns.
  * @param {string[]} titles
- * @param {Child[]} rows
+ * @param {ReturnType<typeof row>[]} rows
  */
 export function table(titles, rows) {
   const head = h("tr", {}, titles.map((title) => h("th", { scope: "col" }, title)));
-  return h("div.scrolls", {}, h("table", {}, h("thead", {}, head), h("tbody", {}, rows)));
+  const body = rows.map(({ key, cells }) => h("tr", { key }, cells.map((cell, index) => h("td", { "data-title": titles[index] }, cell))));
+  return h("div.scrolls", {}, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
 /**
@@ -51,7 +53,7 @@ export function table(titles, rows) {
  * @param {(Child | Child[])[]} cells
  */
 export function row(key, cells) {
-  return h("tr", { key }, cells.map((cell) => h("td", {}, cell)));
+  return { key, cells };
 }
 
 /**
@@ -126,5 +128,5 @@ export function heading(title, subtitle) {
  * @param {string} text
  */
 export function prose(text) {
-  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? code(part) : part));
+  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code.quoted", {}, part) : part));
 }
