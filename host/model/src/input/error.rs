@@ -119,7 +119,8 @@ impl serde::de::Error for Mistake {
     }
 
     fn unknown_field(key: &str, known: &'static [&'static str]) -> Self {
-        Self::new(format!("unknown key `{key}`; {}", advice(key, known)))
+        let meant_for_people: Vec<_> = known.iter().copied().filter(|key| !key.starts_with('$')).collect();
+        Self::new(format!("unknown key `{key}`; {}", advice(key, &meant_for_people)))
     }
 
     fn missing_field(key: &'static str) -> Self {

@@ -34,10 +34,13 @@ pub fn parse<T: DeserializeOwned>(file_name: &str, bytes: &[u8]) -> Result<T, In
 
 /// Gives a place to a refusal that came after the file was read: that of `dotted_key`, or of as
 /// much of it as the file has.
+///
+/// A policy refuses its settings in text alone, which names the culprit before a colon. Where
+/// `message` names a key of that table in this way, the place is that key's.
 pub fn locate(file_name: &str, bytes: &[u8], dotted_key: &str, message: impl Into<String>) -> InputError {
     let mistake = Mistake::at(dotted_key, message);
     match Document::read(file_name, bytes) {
-        Ok(document) => document.explain(mistake),
+        Ok(document) => document.explain_closely(mistake),
         Err(_) => InputError::new(file_name, None, mistake),
     }
 }

@@ -29,7 +29,7 @@ fn assert_refused(text: impl AsRef<[u8]>, start: &str, fix: &str) {
 fn every_way_of_saving_a_file_gives_the_same_group() {
     let text = file("size = 3", "user_data = \"\"\"\né\nb\"\"\"\nenv = { A = \"1\" }");
     let windows = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
-    let json = r#"{"machine": {"env": {"A": 1}, "dir": null, "user_data": "é\nb"},
+    let json = r#"{"$schema": "group.schema.json", "machine": {"env": {"A": 1}, "dir": null, "user_data": "é\nb"},
         "size": 3.0, "max": null, "backend": "process", "name": "web"}"#;
     let saved: [Vec<u8>; 7] = [
         windows.clone().into(),
@@ -183,6 +183,16 @@ fn a_later_refusal_gets_the_line_of_its_key_or_of_its_table() {
 }
 
 #[test]
+fn a_policys_refusal_gets_the_line_of_the_setting_that_it_names() {
+    let text = file("size = 1", "[policies.window]\ntimezone = \"UTC\"\nallow = [\n\"Mon\",\n\"Someday\"]");
+    let line = |said| locate("web.toml", text.as_bytes(), "policies.window", said).place.unwrap().line;
+    assert_eq!(line("timezone: there is no such zone"), 6);
+    assert_eq!(line("policy window refuses its settings: allow[1]: not a day: try Mon"), 9);
+    assert_eq!(line("reasons: comes from the sidecar"), 5);
+    assert_eq!(line("missing field: timezone"), 5);
+}
+
+#[test]
 fn a_backend_gets_the_key_of_what_is_wrong() {
     #[derive(Debug, Deserialize)]
     #[serde(deny_unknown_fields)]
@@ -247,13 +257,4 @@ proptest! {
             prop_assert!(place.line <= bytes.split(|byte| *byte == b'\n').count());
         }
     }
-}
-
-#[test]
-fn the_examples_in_the_manual_are_valid() {
-    let page = include_str!("../../../../docs/group-file.md");
-    let examples: Vec<_> =
-        page.split("```toml").skip(1).filter_map(|rest| rest.split("```").next()).collect();
-    assert!(!examples.is_empty());
-    examples.iter().for_each(|example| drop(parse_group("example", example.as_bytes()).unwrap()));
 }

@@ -18,6 +18,9 @@ pub const MAX_NESTING: usize = 32;
 /// The longest path of tables that is read as part of a dotted key.
 const MAX_PREFIX: usize = 256;
 
+/// How many of a message's first parts may be a key: the host may put one before the policy's own.
+const MAX_HEADINGS: usize = 2;
+
 pub(super) struct Document<'a> {
     file_name: &'a str,
     text: String,
@@ -60,6 +63,22 @@ impl<'a> Document<'a> {
     pub fn explain(&self, mistake: Mistake) -> InputError {
         let found = mistake.key.as_deref().and_then(|key| self.root.nearest(key));
         InputError::new(self.file_name, found.map(|(_, node)| Place::of(&self.text, node.offset)), mistake)
+    }
+
+    /// As `explain`, but at a key below the mistake's if its message names one before a colon.
+    pub fn explain_closely(&self, mistake: Mistake) -> InputError {
+        let table = mistake.key.as_deref().and_then(|key| self.root.nearest(key));
+        let table = table.filter(|(left_over, _)| *left_over == 0);
+        let named = table.and_then(|(_, table)| {
+            let (headings, _) = mistake.message.rsplit_once(": ")?;
+            headings.split(": ").take(MAX_HEADINGS).find_map(|heading| table.nearest(heading))
+        });
+        match named {
+            Some((_, node)) => {
+                InputError::new(self.file_name, Some(Place::of(&self.text, node.offset)), mistake)
+            }
+            None => self.explain(mistake),
+        }
     }
 }
 

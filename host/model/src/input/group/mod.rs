@@ -32,6 +32,9 @@ fn read(root: &mut Node) -> Result<GroupFile, Mistake> {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Written {
+    /// For editors, which find a JSON file's schema by it.
+    #[serde(rename = "$schema")]
+    _schema: Option<String>,
     name: String,
     backend: BackendKind,
     size: Option<u32>,
