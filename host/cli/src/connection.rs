@@ -1,7 +1,7 @@
 //! The options that every command has: where the host is, and how to prove who is asking.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use reeve_api::{Client, ClientError, ErrorCode, Transport, Url, parse_url};
@@ -37,6 +37,10 @@ impl Connection {
         let dir = dir.context("there is no home directory to keep state in: give --state-dir")?;
         std::path::absolute(&dir)
             .with_context(|| format!("cannot use {} as the state directory", dir.display()))
+    }
+
+    pub fn token_file(&self) -> Option<&Path> {
+        self.token_file.as_deref()
     }
 
     /// The token that the user has named, if any.

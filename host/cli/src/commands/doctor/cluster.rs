@@ -1,0 +1,108 @@
+//! What a host can tell: of itself, the coordinator, its peers, and the leader's status.
+
+use std::net::IpAddr;
+
+use futures::future::join_all;
+use reeve_api::{Client, ClientError, ErrorCode, WITHOUT_MACHINES, parse_url};
+use reeve_model::ports::coordinator::HostRecord;
+use reeve_model::status::{PolicyState, Status};
+
+use super::backends;
+use crate::commands::status::differing_policies;
+use crate::connection::advice;
+use crate::findings::{self, Finding};
+
+/// Each step needs the one before, so the first that fails is the last.
+pub async fn check(client: &Client, found: &mut Vec<Finding>) {
+    let failed = |subject, error: ClientError| {
+        Finding::problem(subject, &error, advice(&error).unwrap_or("the host's log says more"))
+    };
+    let host = match client.host().await {
+        Ok(host) => host,
+        Err(error) if error.code() == Some(ErrorCode::Unauthorized) => {
+            return found.push(failed("token", error));
+        }
+        Err(error) => return found.push(failed("host", error)),
+    };
+    found.push(Finding::ok("host", format!("{} answers, with version {}", host.url, host.version)));
+    found.push(Finding::ok("token", "the host accepts it"));
+    let mut status = match client.status(&WITHOUT_MACHINES).await {
+        Ok(status) => status,
+        Err(error) if host.leaderless.is_some() => {
+            let fix = "check that the coordinator runs, and the host's --coordinator; machines keep running";
+            return found.push(Finding::problem("coordinator", error, fix));
+        }
+        Err(error) => return found.push(failed("leader", error)),
+    };
+    found.push(Finding::ok(
+        "coordinator",
+        format!("{} leads, in epoch {}", status.leader.url, status.leader.epoch),
+    ));
+    let peers = status.hosts.iter().filter(|peer| peer.id != host.id);
+    found.extend(join_all(peers.map(|peer| reach(client, peer))).await);
+    found.extend(differences(&status));
+    found.extend(status.hosts.iter().filter_map(in_the_clear));
+    let in_force = status.policies.iter().filter(|policy| policy.state != PolicyState::Rejected).count();
+    found.push(Finding::ok("policies", format!("{in_force} of {} are loaded", status.policies.len())));
+    found.extend(backends::check(&status.groups));
+    status.groups.iter_mut().for_each(|group| group.warnings.retain(|line| !backends::covers(line)));
+    let trouble = findings::in_status(&status);
+    for group in &status.groups {
+        let fine =
+            Finding::ok(format!("group {}", group.name), format!("{}, on {}", group.phase, group.backend));
+        found.extend(Some(fine).filter(|fine| trouble.iter().all(|other| other.subject != fine.subject)));
+    }
+    found.extend(trouble);
+}
+
+async fn reach(client: &Client, peer: &HostRecord) -> Finding {
+    let subject = format!("host {}", peer.url);
+    match client.peer(peer).await {
+        Ok(_) => Finding::ok(subject, "it answers, and accepts the token"),
+        Err(error) if error.code() == Some(ErrorCode::Unauthorized) => {
+            Finding::problem(subject, error, "give every host the same REEVE_TOKEN and REEVE_READ_TOKEN")
+        }
+        // Hosts may well reach each other by addresses that this computer cannot.
+        Err(error) => Finding::warning(subject, error, "check its --advertise and the firewall"),
+    }
+}
+
+fn in_the_clear(host: &HostRecord) -> Option<Finding> {
+    let url = parse_url(&host.url).ok().filter(|url| url.scheme() == "http")?;
+    let name = url.host_str()?.trim_matches(['[', ']']);
+    let is_local = name == "localhost" || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+    let (message, fix) = ("tokens cross the network in the clear", "give it --tls-cert and --tls-key");
+    (!is_local).then(|| Finding::warning(format!("host {}", host.url), message, fix))
+}
+
+/// What would change if another host came to lead.
+fn differences(status: &Status) -> Vec<Finding> {
+    let mut found = Vec::new();
+    let Some(leader) = status.hosts.iter().find(|host| host.id == status.leader.host) else { return found };
+    for host in &status.hosts {
+        let (subject, policies) = (format!("host {}", host.url), differing_policies(host, leader));
+        if host.version != leader.version {
+            let message = format!("it runs version {}, and the leader {}", host.version, leader.version);
+            found.push(Finding::warning(&subject, message, "finish the upgrade"));
+        }
+        if !policies.is_empty() {
+            let message = format!("its policies differ from the leader's: {policies}");
+            found.push(Finding::warning(&subject, message, "give every host the same policy directory"));
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_plain_http_beyond_this_computer_is_in_the_clear() {
+        let warns = |url: &str| in_the_clear(&HostRecord { url: url.into(), ..Default::default() }).is_some();
+        assert!(warns("http://192.0.2.1:7370") && warns("http://reeve.example.com"));
+        for url in ["https://192.0.2.1:7370", "http://127.0.0.1:1", "http://[::1]:1", "http://localhost"] {
+            assert!(!warns(url), "{url}");
+        }
+    }
+}
