@@ -1,7 +1,7 @@
 //! A policy's folder, as `reeve policy new` lays it out.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow};
@@ -14,6 +14,8 @@ pub const MARKER: &str = "reeve-policy.toml";
 /// Lets several policies share one copy of the build tools.
 const TOOLS_VARIABLE: &str = "REEVE_TOOLS_DIR";
 const CASES_FOLDER: &str = "tests";
+/// In the scratch folder: the files as they were after the last build.
+const BUILD_RECORD: &str = "built-from";
 
 words! {
     /// A language with an SDK. Its word names its folders under `sdk/`.
@@ -67,12 +69,29 @@ impl Project {
         self.folder.join(CASES_FOLDER)
     }
 
-    /// Whether the component is missing, or older than something that may have gone into it.
+    /// Whether the component, or anything that may have gone into it, has changed, come or gone
+    /// since it was built.
     pub fn is_stale(&self) -> bool {
+        let recorded = fs::read_to_string(self.scratch().join(BUILD_RECORD)).ok();
+        recorded.is_none() || recorded != self.inventory().ok()
+    }
+
+    /// Call this after a build, which may itself write a lock file among the sources.
+    pub fn record_build(&self) -> Result<()> {
+        let inventory = self.inventory().with_context(|| format!("cannot list {}", self.folder.display()))?;
+        write(&self.scratch().join(BUILD_RECORD), inventory)
+    }
+
+    fn inventory(&self) -> io::Result<String> {
         let sidecar = self.component().with_extension("toml");
-        let skipped = [self.cases(), self.folder.join("target"), self.tools(), sidecar];
-        let built = fs::metadata(self.component()).and_then(|file| file.modified());
-        built.and_then(|built| has_newer(&self.folder, built, &skipped)).unwrap_or(true)
+        let mut lines = Vec::new();
+        take_stock(
+            &self.folder,
+            &[self.cases(), self.folder.join("target"), self.tools(), sidecar],
+            &mut lines,
+        )?;
+        lines.sort();
+        Ok(lines.join("\n"))
     }
 }
 
@@ -80,22 +99,27 @@ pub fn shared_tools() -> Option<PathBuf> {
     env::var_os(TOOLS_VARIABLE).and_then(|folder| std::path::absolute(folder).ok())
 }
 
-fn has_newer(folder: &Path, than: SystemTime, skipped: &[PathBuf]) -> io::Result<bool> {
+/// Adds a line for each source below `folder`, with its size and time.
+fn take_stock(folder: &Path, skipped: &[PathBuf], lines: &mut Vec<String>) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
-        let (entry_path, is_folder) =
-            entry.and_then(|entry| Ok((entry.path(), entry.file_type()?.is_dir())))?;
-        let name = entry_path.file_name().unwrap_or_default().to_string_lossy();
-        let is_source = !name.starts_with('.') && name != "__pycache__" && !name.ends_with(".md");
-        let newer = match is_folder {
-            _ if !is_source || skipped.contains(&entry_path) => false,
-            true => has_newer(&entry_path, than, skipped)?,
-            false => fs::metadata(&entry_path)?.modified()? > than,
-        };
-        if newer {
-            return Ok(true);
+        let entry = entry?;
+        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+        if is_leftover(&name) || name == "__pycache__" || name.ends_with(".md") || skipped.contains(&path) {
+            continue;
+        }
+        if entry.file_type()?.is_dir() {
+            take_stock(&path, skipped, lines)?;
+        } else {
+            let file = fs::metadata(&path).or_else(|_| entry.metadata())?;
+            lines.push(format!("{} {} {}.{}", path.display(), file.len(), file.mtime(), file.mtime_nsec()));
         }
     }
-    Ok(false)
+    Ok(())
+}
+
+/// Hidden files, and what editors leave beside the real ones.
+fn is_leftover(name: &str) -> bool {
+    name.starts_with(['.', '#', '~']) || name.ends_with('~')
 }
 
 pub fn read(path: &Path) -> Result<Vec<u8>> {
@@ -118,12 +142,13 @@ pub fn remove(folder: &Path) -> Result<()> {
     }
 }
 
-/// The files directly in `folder` that have this extension, by name.
+/// The files directly in `folder` that have this extension and are no leftovers, by name.
 pub fn files_in(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     let listed: io::Result<Vec<_>> =
         fs::read_dir(folder).and_then(|all| all.map(|it| Ok(it?.path())).collect());
     let mut files = listed.with_context(|| format!("cannot list {}", folder.display()))?;
     files.retain(|file| file.extension().is_some_and(|found| found == extension));
+    files.retain(|file| !is_leftover(&file.file_name().unwrap_or_default().to_string_lossy()));
     files.sort();
     Ok(files)
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use reeve_api::{Client, ErrorCode};
 use reeve_model::Table;
+use reeve_model::control::StatusQuery;
 use reeve_model::ids::{Digest, GroupName, MachineId, PolicyName};
 use reeve_model::policy::{Called, Decision, FailureKind, Policy, Question};
 use reeve_model::time::Timestamp;
@@ -27,6 +28,10 @@ const MAX_SHOWN: usize = 20;
 
 /// Make recorded decisions again, and show any that come out differently
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  reeve replay --group web
+  reeve replay --policy floor --candidate higher.wasm")]
 pub struct ReplayArgs {
     /// Only this group's decisions
     #[arg(long)]
@@ -95,6 +100,9 @@ impl ReplayArgs {
         let asked = if policy.is_some() { u32::MAX } else { self.limit };
         let group = self.group.as_deref().map(GroupName::from);
         let mut decisions = client.decisions(group.as_ref(), asked as usize).await?;
+        if decisions.is_empty() {
+            self.check_names(client, group).await?;
+        }
         if let Some(policy) = policy {
             let recorded: BTreeSet<_> = decisions.iter().map(|decision| decision.policy.as_str()).collect();
             if !recorded.is_empty() && !recorded.contains(policy) {
@@ -104,6 +112,18 @@ impl ReplayArgs {
             decisions.retain(|decision| decision.policy.as_str() == policy);
         }
         Ok(decisions.split_off(decisions.len().saturating_sub(self.limit as usize)))
+    }
+
+    /// Tells a mistyped name from one that has no decisions yet. Those that have some need not exist
+    /// any more.
+    async fn check_names(&self, client: &Client, group: Option<GroupName>) -> Result<()> {
+        let policies = client.status(&StatusQuery { group, without_machines: true }).await?.policies;
+        match &self.policy {
+            Some(name) if policies.iter().all(|policy| policy.info.name.as_str() != name) => {
+                bail!("there is no policy {name}: see `reeve policy list`")
+            }
+            _ => Ok(()),
+        }
     }
 }
 

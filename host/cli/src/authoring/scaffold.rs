@@ -25,6 +25,10 @@ const NAME_PLACEHOLDER: &str = "POLICY_NAME";
 
 /// Make a folder with a working policy and a passing test
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  reeve policy new backup --lang python --kind update
+  reeve policy new floor --lang rust --kind autoscale")]
 pub struct NewArgs {
     /// The policy's name, and the folder to make
     name: PathBuf,

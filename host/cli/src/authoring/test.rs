@@ -3,16 +3,22 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use reeve_model::input::MAX_FILE_SIZE;
 use reeve_model::policy::Called;
 use reeve_wasm::Sandbox;
 
 use super::build::build;
 use super::cases::{CaseFile, Failure, Played};
-use super::project::{self, Language, Project, files_in, shared_tools};
+use super::project::{Language, Project, files_in, shared_tools};
+use crate::files;
 use crate::output::{self, Page, Tone};
 
 /// Run the policy in this folder on its cases, after building it if it has changed
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  reeve policy test
+  reeve policy test --module backup.wasm cases.toml")]
 pub struct TestArgs {
     /// Files of cases, or folders of them [default: tests/]
     cases: Vec<PathBuf>,
@@ -71,14 +77,17 @@ pub fn sandbox(tools: Option<PathBuf>) -> Result<Sandbox> {
 fn read_cases(paths: &[PathBuf]) -> Result<Vec<CaseFile>> {
     let mut files = Vec::new();
     for path in paths {
-        let found = if path.is_dir() { files_in(path, "toml")? } else { vec![path.clone()] };
+        let found = match path.is_dir() {
+            true => [files_in(path, "toml")?, files_in(path, "json")?].concat(),
+            false => vec![path.clone()],
+        };
         ensure!(!found.is_empty(), "there are no cases in {}: add a .toml file of them", path.display());
         files.extend(found);
     }
     let here = std::env::current_dir().context("cannot find the current folder")?;
     let read = |file: &Path| -> Result<CaseFile> {
         let name = file.strip_prefix(&here).unwrap_or(file).display().to_string();
-        Ok(CaseFile::read(&name, project::read(file)?)?)
+        Ok(CaseFile::read(&name, files::read(file, MAX_FILE_SIZE)?)?)
     };
     files.iter().map(|file| read(file)).collect()
 }

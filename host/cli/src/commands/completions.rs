@@ -1,5 +1,5 @@
 use anyhow::Result;
-use clap::CommandFactory;
+use clap::{Command, CommandFactory};
 use clap_complete::Shell;
 
 use crate::{Cli, output};
@@ -18,7 +18,13 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "reeve", &mut script);
+        clap_complete::generate(self.shell, &mut visible(&Cli::command()), "reeve", &mut script);
         output::write(&script)
     }
+}
+
+/// The generators would offer hidden commands too.
+fn visible(all: &Command) -> Command {
+    let commands = all.get_subcommands().filter(|command| !command.is_hide_set());
+    Command::new("reeve").version(env!("CARGO_PKG_VERSION")).args(all.get_arguments()).subcommands(commands)
 }

@@ -1,5 +1,6 @@
 use anyhow::Result;
 use reeve_api::{Client, WITHOUT_MACHINES};
+use reeve_model::control::StatusQuery;
 use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::GroupName;
 
@@ -10,7 +11,7 @@ use crate::output::{self, Format, Page, Text, Tone, local_time};
 #[command(after_help = "\
 Examples:
   reeve events web
-  reeve events --follow --json   one JSON object a line")]
+  reeve events --follow --json   # one JSON object a line")]
 pub struct Args {
     /// Only this group's events
     group: Option<GroupName>,
@@ -24,7 +25,12 @@ pub struct Args {
 impl Args {
     pub async fn run(self, client: &Client) -> Result<()> {
         if !self.follow {
-            return self.format.show(client.events(self.group.as_ref()).await?.as_slice(), |page, events| {
+            let events = client.events(self.group.as_ref()).await?;
+            // A group that is gone may still have events. A mistyped one is refused here.
+            if events.is_empty() && self.group.is_some() {
+                client.status(&StatusQuery { group: self.group, without_machines: true }).await?;
+            }
+            return self.format.show(events.as_slice(), |page, events| {
                 events.iter().for_each(|event| describe(page, event));
             });
         }

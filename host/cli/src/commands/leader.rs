@@ -16,6 +16,7 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Hand the lease to another host
+    #[command(after_help = "Example:\n  reeve leader step-down")]
     StepDown,
 }
 

@@ -20,6 +20,10 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Replace a machine, through the update handlers and within the budget
+    #[command(after_help = "\
+Examples:
+  reeve machine replace web-k3f9x2ab --wait
+  reeve machine replace --force web-k3f9x2ab")]
     Replace {
         #[command(flatten)]
         machine: Machine,
@@ -30,12 +34,19 @@ enum Action {
         wait: Wait,
     },
     /// Keep a machine from being disrupted
+    #[command(after_help = "Example:\n  reeve machine protect web-k3f9x2ab")]
     Protect(Machine),
     /// End a machine's protection
+    #[command(after_help = "Example:\n  reeve machine unprotect web-k3f9x2ab")]
     Unprotect(Machine),
     /// Take a machine out of its group, and leave it running
+    #[command(after_help = "Example:\n  reeve machine release web-k3f9x2ab")]
     Release(Machine),
     /// Take running machines into a group, without restarting them
+    #[command(after_help = "\
+Examples:
+  reeve machine adopt workers i-0a1b2c3d4e5f60718
+  reeve machine adopt web web-1 web-2")]
     Adopt {
         /// The group's name
         group: GroupName,

@@ -3,11 +3,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use reeve_api::{ClientError, WITHOUT_MACHINES};
+use reeve_model::Table;
 use reeve_model::ids::PolicyName;
 use reeve_model::policy::PolicyInfo;
 use reeve_model::status::{PolicyState, PolicyStatus};
 use reeve_model::time::format_duration;
 use reeve_wasm::{Inspection, MAX_MODULE_SIZE, Sandbox, builtin_module};
+use serde_json::json;
 
 use crate::connection::Connection;
 use crate::output::{self, Format, Page, Text, Tone, list};
@@ -29,10 +31,18 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// List the leader's policies, in the order in which they are asked
+    #[command(after_help = "\
+Examples:
+  reeve policy list
+  reeve policy list --json")]
     List(Format),
     /// Describe a loaded policy, or say what a file is and what it lacks to be one
+    #[command(after_help = "\
+Examples:
+  reeve policy inspect max-lifetime
+  reeve policy inspect policies.d/backup.wasm")]
     Inspect {
-        /// A .wasm or .toml file, which needs no host, or a policy's name
+        /// A .wasm or .toml file, read with its partner and without a host, or a policy's name
         #[arg(value_name = "FILE|NAME")]
         subject: String,
         #[command(flatten)]
@@ -42,11 +52,13 @@ enum Action {
     Build(authoring::BuildArgs),
     Test(authoring::TestArgs),
     /// Write a loaded or built-in component to standard output
+    #[command(after_help = "Example:\n  reeve policy export max-lifetime > max-lifetime.wasm")]
     Export {
         /// The policy's name; builtin:NAME is the built-in even where a file overrides it
         name: String,
     },
     /// Stop waiting for a policy whose file the leader lacks
+    #[command(after_help = "Example:\n  reeve policy forget backup")]
     Forget {
         /// The policy's name
         name: PolicyName,
@@ -94,14 +106,7 @@ async fn inspect(connection: &Connection, subject: &str, format: Format) -> Resu
         return unloaded(Sandbox::new(None)?.load_file(path)?.info());
     }
     if path.is_file() || subject.ends_with(".wasm") || subject.contains('/') {
-        let inspection = Sandbox::new(None)?.inspect(subject, &files::read(path, MAX_MODULE_SIZE)?);
-        format.show(&inspection, describe_file)?;
-        ensure!(
-            inspection.problems.is_empty(),
-            "{subject} is not a policy: {}",
-            inspection.problems.join("; ")
-        );
-        return Ok(());
+        return inspect_component(subject, format);
     }
     let policies = match loaded(connection).await {
         Err(error) if no_host(&error) => {
@@ -121,6 +126,26 @@ async fn inspect(connection: &Connection, subject: &str, format: Format) -> Resu
         }
         describe_errors(page, std::slice::from_ref(policy));
     })
+}
+
+/// What a host would make of a component and the sidecar beside it.
+fn inspect_component(file: &str, format: Format) -> Result<()> {
+    let (path, sandbox) = (Path::new(file), Sandbox::new(None)?);
+    let bytes = files::read(path, MAX_MODULE_SIZE)?;
+    let loaded = match path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("wasm")) {
+        true => sandbox.load_file(path),
+        false => sandbox.load(&path.file_stem().unwrap_or_default().to_string_lossy(), &bytes, None),
+    };
+    let mut inspection = sandbox.inspect(file, &bytes);
+    if inspection.problems.is_empty() {
+        inspection.problems.extend(loaded.as_ref().err().map(ToString::to_string));
+    }
+    let info = loaded.as_ref().ok().map(|policy| policy.info());
+    let mut fields: Table = serde_json::from_value(json!(inspection))?;
+    fields.extend(serde_json::from_value::<Option<Table>>(json!(info))?.unwrap_or_default());
+    format.show(&fields, |page, _| describe_file(page, info, &inspection))?;
+    ensure!(inspection.problems.is_empty(), "{file} is not a policy: {}", inspection.problems.join("; "));
+    Ok(())
 }
 
 fn describe_all(page: &mut Page, policies: &[PolicyStatus]) {
@@ -183,26 +208,10 @@ fn describe_info(page: &mut Page, info: &PolicyInfo) {
     ]);
 }
 
-fn describe_file(page: &mut Page, inspection: &Inspection) {
-    let Inspection { file, size, digest, exports, imports, manifest, .. } = inspection;
-    if let Some(manifest) = manifest.clone() {
-        let info = PolicyInfo {
-            name: Path::new(file).file_stem().unwrap_or_default().to_string_lossy().as_ref().into(),
-            module: format!("{file}, {size} bytes"),
-            digest: digest.clone(),
-            version: manifest.version,
-            description: manifest.description,
-            kinds: manifest.kinds,
-            priority: manifest.priority,
-            serial: manifest.serial,
-            timeout: manifest.timeout,
-            on_failure: manifest.on_failure,
-            scope: manifest.scope,
-            needs: manifest.needs,
-            signals: manifest.signals,
-            ..Default::default()
-        };
-        describe_info(page, &info);
+fn describe_file(page: &mut Page, info: Option<&PolicyInfo>, inspection: &Inspection) {
+    let Inspection { size, exports, imports, .. } = inspection;
+    if let Some(info) = info {
+        describe_info(page, &PolicyInfo { module: format!("{}, {size} bytes", info.module), ..info.clone() });
     }
     for (title, names) in [("Exports", exports), ("Imports", imports)] {
         if !names.is_empty() {

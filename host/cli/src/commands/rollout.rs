@@ -21,19 +21,25 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Start no more disruptions; repairs and launches go on
+    #[command(after_help = "Example:\n  reeve rollout pause web")]
     Pause {
         /// The group's name
         group: GroupName,
     },
     /// End a pause
+    #[command(after_help = "Example:\n  reeve rollout resume web --wait")]
     Resume(Awaited),
     /// Accept the canaries, and roll the other machines
+    #[command(after_help = "Example:\n  reeve rollout promote web --wait")]
     Promote(Awaited),
     /// Go back to the [machine] table before this one
+    #[command(after_help = "Example:\n  reeve rollout undo web --wait")]
     Undo(Awaited),
     /// Go on after a halt, with the same revision
+    #[command(after_help = "Example:\n  reeve rollout retry web --wait")]
     Retry(Awaited),
     /// Go on without a handler that holds a machine up; later machines go through it again
+    #[command(after_help = "Example:\n  reeve rollout skip web backup --wait")]
     Skip {
         #[command(flatten)]
         awaited: Awaited,
@@ -41,6 +47,7 @@ enum Action {
         policy: PolicyName,
     },
     /// List the group's revisions, and what came of each
+    #[command(after_help = "Example:\n  reeve rollout history web")]
     History {
         /// The group's name
         group: GroupName,

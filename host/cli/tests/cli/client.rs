@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use reeve_model::event::{Event, EventKind};
 use reeve_support::wait_until;
@@ -19,7 +20,40 @@ fn bad_usage_exits_2_and_a_missing_host_exits_1_with_advice() {
     client.run(&["apply", "absent.toml"]).failure(1, "cannot read absent.toml");
     client.clone().without_env("REEVE_TOKEN").run(&["status"]).failure(1, "reeve serve");
     client.run(&["events", "--follow"]).failure(1, "reeve serve");
-    assert!(client.run(&["completions", "bash"]).success().contains("step-down"));
+}
+
+#[test]
+fn bash_completes_commands_flags_and_their_values() {
+    let stage = stage();
+    let client = stage.client();
+    let script = stage.write("reeve.bash", client.run(&["completions", "bash"]).success());
+    let press_tab = r#"source "$0"; COMP_WORDS=(reeve "$@"); COMP_CWORD=$#
+        _reeve reeve "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo -n "${COMPREPLY[*]}""#;
+    for (typed, offered) in [
+        ("doc", "doctor"),
+        ("de", "destroy"),
+        ("rollout p", "pause promote"),
+        ("leader st", "step-down"),
+        ("apply --w", "--wait"),
+        ("policy new --lang p", "python"),
+    ] {
+        let bash = Command::new("bash").args(["-c", press_tab]).arg(&script).args(typed.split(' ')).output();
+        assert_eq!(String::from_utf8_lossy(&bash.unwrap().stdout), offered, "{typed}");
+    }
+    for shell in ["zsh", "fish", "elvish", "powershell"] {
+        assert!(client.run(&["completions", shell]).success().contains("step-down"), "{shell}");
+    }
+}
+
+#[test]
+fn a_mistyped_name_is_refused_where_a_quiet_one_is_not() {
+    let stage = stage();
+    let host = stage.start();
+    host.apply(&web("web", 0, 1));
+    host.run(&["replay", "--group", "web"]).success();
+    host.run(&["replay", "--group", "nope"]).failure(1, "no group nope");
+    host.run(&["replay", "--policy", "nope"]).failure(1, "nope");
+    host.run(&["events", "nope"]).failure(1, "no group nope");
 }
 
 #[test]
@@ -33,6 +67,19 @@ fn policies_are_exported_and_inspected_without_a_host() {
     stage.write("cut.wasm", &exported[..1000]);
     client.run(&["policy", "inspect", "cut.wasm"]).failure(1, "cut.wasm is not a policy");
     client.run(&["policy", "export", "mine"]).failure(1, "no host answers");
+}
+
+#[test]
+fn a_component_is_inspected_with_its_sidecar() {
+    let stage = stage();
+    let client = stage.client();
+    stage.write("mine.wasm", reeve_wasm::builtin_module("self-update").unwrap());
+    stage.write("mine.toml", "priority = 731\nsettings.mode = 'never'");
+    let inspected: Value = client.run(&["policy", "inspect", "mine.wasm", "--json"]).json();
+    assert!(inspected["priority"] == 731 && inspected["settings"]["mode"] == "never", "{inspected}");
+    assert!(client.run(&["policy", "inspect", "mine.wasm"]).success().contains("731"));
+    stage.write("mine.toml", "[settings]\n\nmode = 'first'");
+    client.run(&["policy", "inspect", "mine.wasm"]).failure(1, "mine.toml:3:1");
 }
 
 #[test]
@@ -129,21 +176,4 @@ fn a_backup_is_private_even_over_a_file_that_was_not_and_restores_elsewhere() {
     let other = elsewhere.start();
     other.run(&["restore", file.to_str().unwrap()]).success();
     other.client().wait_group("web", "to be restored", |group| group.target == 0);
-}
-
-#[test]
-fn the_doctor_gives_each_problem_its_fix() {
-    let stage = stage();
-    stage.client().run(&["doctor"]).failure(1, "found 1 problem");
-    let host = stage.start();
-    host.run(&["doctor"]).success();
-    assert!(
-        host.client().env("REEVE_TOKEN", "wrong").run(&["doctor"]).stdout.contains("fix: Set REEVE_TOKEN")
-    );
-
-    fs::set_permissions(stage.state_dir(), fs::Permissions::from_mode(0o777)).unwrap();
-    stage.write("policies.d/broken.wasm", "not a component");
-    wait_until("both problems", || host.run(&["doctor"]).stderr.contains("found 2 problems"));
-    let report = host.run(&["doctor"]).stdout;
-    assert!(report.contains("fix: chmod go-w") && report.contains("reeve policy forget broken"), "{report}");
 }

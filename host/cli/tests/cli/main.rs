@@ -1,7 +1,9 @@
 //! The built binary as its user meets it: flags, exit codes, messages and files.
 
+mod authoring;
 mod client;
 mod dev;
+mod doctor;
 mod serve;
 
 use reeve_support::host::Stage;

@@ -21,6 +21,10 @@ const WIT_VERSION: &str = "1.0.0";
 
 /// Build the policy in this folder into NAME.wasm
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  reeve policy build
+  reeve policy build --update-sdk")]
 pub struct BuildArgs {
     /// First replace the folder's sdk/ and wit/ with those of this version of Reeve
     #[arg(long)]
@@ -55,6 +59,7 @@ pub fn build(project: &Project) -> Result<()> {
     // In one step, so that a failed build leaves the last good component whole.
     let component = project.component();
     fs::rename(&output, &component).with_context(|| format!("cannot write {}", component.display()))?;
+    project.record_build()?;
     eprintln!("Built {}.wasm ({})", project.name, HumanBytes(fs::metadata(&component)?.len()));
     Ok(())
 }
