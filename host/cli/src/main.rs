@@ -8,6 +8,8 @@ mod files;
 mod findings;
 mod output;
 mod token;
+#[cfg(test)]
+mod usage;
 mod wait;
 
 use std::path::PathBuf;
@@ -30,9 +32,9 @@ const BAD_USAGE: u8 = 2;
     max_term_width = 110,
     after_help = "\
 Examples:
-  reeve serve --dev             run a host with an example group
-  reeve apply web.toml --wait   create or update a group
-  reeve status                  see how everything is doing"
+  reeve serve --dev             # run a host with an example group
+  reeve apply web.toml --wait   # create or update a group
+  reeve status                  # see how everything is doing"
 )]
 struct Cli {
     #[command(subcommand)]
