@@ -7,6 +7,8 @@ import { button, code, prose } from "./view-parts.js";
 
 /** @import { Group, Verb } from "./types.js" */
 
+/** A failure stays until it is dismissed. */
+const SUCCESS_SHOWN_FOR = 15_000;
 /** @type {[Verb, string][]} */
 const LABELS = [["pause", "Pause"], ["resume", "Resume"], ["promote", "Promote"], ["undo", "Undo"]];
 
@@ -84,7 +86,9 @@ async function command(verb, { name }) {
   update({ commanding: true, confirming: false, outcome: null });
   try {
     const { message } = await post(`groups/${encodeURIComponent(name)}/rollout/${verb}`);
-    update({ commanding: false, outcome: { text: message, failed: false } });
+    const said = { text: message, failed: false };
+    update({ commanding: false, outcome: said });
+    setTimeout(() => state.outcome === said && update({ outcome: null }), SUCCESS_SHOWN_FOR);
   } catch (error) {
     const certain = error instanceof Refusal && ["refused", "not_found", "forbidden", "unauthorized"].includes(error.code);
     const verdict = certain ? `Cannot ${verb}` : `The ${verb} may or may not have been stored`;

@@ -44,6 +44,7 @@ export function eventList(events, limit, withGroups) {
         "p",
         {},
         withGroups && event.group && h("a.origin", { href: groupAddress(event.group) }, event.group),
+        event.machine && h("code.machine", {}, event.machine),
         prose(event.message),
       ),
       event.machine && whyButton(event.machine),

@@ -30,9 +30,9 @@ export function groupPage() {
     failure("Undone", group.undone),
     ...group.warnings.map((warning) => callout("held", ...prose(warning))),
     state.detailsError && state.link.kind === "live" && callout("bad", `Cannot read the machines: ${state.detailsError}`),
-    h("div.pair", { key: "now" }, rolloutPanel(group), chartPanel()),
+    h("div.pair", {}, rolloutPanel(group), chartPanel()),
     machinesPanel(group),
-    h("div.pair", { key: "past" }, panel("Events", null, eventList(events, SHOWN_EVENTS, false)), historyPanel()),
+    h("div.pair.uneven", {}, panel("Events", null, eventList(events, SHOWN_EVENTS, false)), historyPanel()),
     undoDialog(group),
   ];
 }

@@ -15,10 +15,11 @@ const SHOWN_EVENTS = 12;
 /** @param {Status} status */
 export function overviewPage(status) {
   const { groups, hosts, leader, policies, warnings } = status;
+  const unmentioned = policies.filter(({ error }) => error && !warnings.some((warning) => warning.includes(error)));
   return [
     heading("Overview", `Cluster ${status.cluster} · led by ${leader.url} · epoch ${leader.epoch}`),
     ...warnings.map((warning) => callout("held", ...prose(warning))),
-    ...policies.map(({ name, error }) => error && callout("bad", h("a", { href: "#/policies" }, `Policy ${name}`), ": ", ...prose(error))),
+    ...unmentioned.map(({ name, error }) => error && callout("bad", h("a", { href: "#/policies" }, `Policy ${name}`), ": ", ...prose(error))),
     panel(
       "Groups",
       null,

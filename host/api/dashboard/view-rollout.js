@@ -12,7 +12,9 @@ const SHOWN_WAITS = 4;
 
 /** @param {Group} group */
 export function rolloutPanel(group) {
-  const { disruptions, target, waiting_on: waits } = group;
+  const { disruptions, target, halted } = group;
+  // The cause of a halt has a box of its own.
+  const waits = group.waiting_on.filter((wait) => !halted || !wait.endsWith(halted.cause));
   const more = disruptions.length - SHOWN_DISRUPTIONS;
   return panel(
     "Rollout",
@@ -39,7 +41,7 @@ export function rolloutPanel(group) {
  * @param {string} tone
  */
 function figure(label, part, whole, tone) {
-  const numbers = h("p", {}, h("strong", {}, count(part)), h("span.soft", {}, ` of ${count(whole)}`));
+  const numbers = h("p", {}, h("strong", {}, count(part)), h("span.soft", {}, ` of ${count(whole)} wanted`));
   return h("div", { role: "group", "aria-label": label }, h("h3", {}, label), numbers, meter(part, whole, tone));
 }
 

@@ -5,7 +5,7 @@ import { eventId } from "./feed.js";
 import { state, update } from "./state.js";
 import { button, callout, code, empty, mark, prose, time } from "./view-parts.js";
 
-/** @import { Answer, Explanation } from "./types.js" */
+/** @import { Answer, Explanation, FleetEvent } from "./types.js" */
 
 export function whyDialog() {
   const { why } = state;
@@ -38,14 +38,17 @@ function explanation({ summary, decisions, events }) {
       ),
     ),
     events.length > 0 && h("section.block", { key: "events" }, h("h3", {}, "What led here")),
-    h(
-      "ol.events",
-      {},
-      events.map((event) =>
-        h("li", { key: eventId(event) }, time(event.at), mark(event.kind), h("div", {}, prose(event.message), answers(event.answers ?? []))),
-      ),
-    ),
+    h("ol.events", {}, events.map(step)),
   ];
+}
+
+/** @param {FleetEvent} event */
+function step(event) {
+  const { at, kind, machine, message } = event;
+  const other = machine && machine !== state.why?.subject && h("code.machine", {}, machine);
+  // A handler's event is its answer.
+  const given = kind !== "handler" && answers(event.answers ?? []);
+  return h("li", { key: eventId(event) }, time(at), mark(kind), h("div", {}, other, prose(message), given));
 }
 
 /** @param {Answer[]} given */

@@ -28,10 +28,10 @@ fn a_rollout_is_paused_resumed_promoted_and_undone_by_keyboard_alone() {
 
     browser.lists("button.primary", &["Promote"]);
     browser.tab_and_enter("Promote");
+    browser.sees(OUTCOME, &["is promoted"]);
     host.wait_steady("web");
     assert_eq!(releases(&stage), ["2", "2"]);
 
-    browser.sees(OUTCOME, &["is promoted"]);
     browser.tab_and_enter("Undo");
     assert_eq!(browser.focused(), "Cancel");
     browser.press("Escape");

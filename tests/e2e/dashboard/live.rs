@@ -7,7 +7,7 @@ use crate::browser::*;
 use crate::scene::*;
 
 #[test]
-fn the_page_follows_changes_and_carries_on_after_its_host_restarts() {
+fn the_page_follows_changes_and_carries_on_after_its_host_freezes_and_is_restarted() {
     let Some(mut browser) = Browser::start() else { return };
     let stage = stage();
     let (mut host, _) = host_with_web(&stage, 1);
@@ -20,7 +20,8 @@ fn the_page_follows_changes_and_carries_on_after_its_host_restarts() {
     let kept = stage.machines().remove(0).id;
     browser.lists(MACHINE_IDS, &[&kept]);
 
-    host.kill();
+    // A frozen host closes no connection, so only its silence tells.
+    host.freeze();
     browser.sees("[role=alert]", &["Connection lost", "last known state"]);
     browser.lists(MACHINE_IDS, &[&kept]);
     browser.sees("button[aria-disabled]", &["Pause"]);

@@ -68,7 +68,7 @@ fn policies_show_in_order_with_their_errors_and_events_can_be_filtered() {
     let (host, _) = host_with_web(&stage, 2);
     browser.sign_in(host.url(), TOKEN);
     stage.write("policies.d/broken.toml", format!("'{MARKUP}' = 1"));
-    browser.sees(".page > .callout", &["Policy broken", MARKUP]);
+    browser.sees(".page > .callout", &["broken.toml", MARKUP]);
     browser.inspect("overview");
 
     browser.visit("Policies");
@@ -90,4 +90,5 @@ fn policies_show_in_order_with_their_errors_and_events_can_be_filtered() {
     browser.press("/");
     browser.type_in(&format!("LAUNCHED {}", stage.machines()[0].id));
     browser.lists(".events .mark", &["launched"]);
+    browser.lists(".events .machine", &[&stage.machines()[0].id]);
 }
