@@ -137,6 +137,16 @@ pub(super) fn advice(word: &str, known: &[&str]) -> String {
     }
 }
 
+/// Adds the likeliest key to serde's own list of those it expected, as policies in Rust give it.
+pub(super) fn with_suggestion(message: String) -> String {
+    let (_, list) = message.split_once("unknown field ").unwrap_or_default();
+    let mut quoted = list.split('`').skip(1).step_by(2);
+    match quoted.next().and_then(|word| closest(word, quoted)) {
+        Some(meant) => format!("{message}; did you mean `{meant}`?"),
+        None => message,
+    }
+}
+
 /// The known word for which `word` is likeliest to be a slip, if any is close.
 pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |text: &str| text.to_lowercase().replace(['-', '_'], "");

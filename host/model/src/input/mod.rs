@@ -38,7 +38,7 @@ pub fn parse<T: DeserializeOwned>(file_name: &str, bytes: &[u8]) -> Result<T, In
 /// A policy refuses its settings in text alone, which names the culprit before a colon. Where
 /// `message` names a key of that table in this way, the place is that key's.
 pub fn locate(file_name: &str, bytes: &[u8], dotted_key: &str, message: impl Into<String>) -> InputError {
-    let mistake = Mistake::at(dotted_key, message);
+    let mistake = Mistake::at(dotted_key, error::with_suggestion(message.into()));
     match Document::read(file_name, bytes) {
         Ok(document) => document.explain_closely(mistake),
         Err(_) => InputError::new(file_name, None, mistake),

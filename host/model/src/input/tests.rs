@@ -66,6 +66,29 @@ fn numbers_and_booleans_become_the_text_they_were_spelled_as() {
 }
 
 #[test]
+fn a_number_or_switch_makes_one_revision_however_it_is_spelled() {
+    let revision = |line: &str| group("size = 1", line).template.revision();
+    for (plain, other) in [
+        ("cpus = 2", "cpus = 2.0"),
+        ("cpus = 2", "cpus = \"2\""),
+        ("cpus = 1.5", "cpus = \"1.50\""),
+        ("spot = true", "spot = \"true\""),
+    ] {
+        assert_eq!(revision(plain), revision(other), "{other}");
+    }
+    assert_ne!(revision("cpus = 2"), revision("cpus = 2.5"));
+    assert_eq!(group("size = 1", "cpus = \"inf\"").template.machine["cpus"], "inf");
+}
+
+#[test]
+fn what_was_pasted_along_with_a_file_is_named() {
+    let text = file("size = 1", "");
+    assert_refused(format!("```toml\n{text}```"), ":1:", "remove the ``` lines");
+    assert_refused("{}\n```", ":2:1", "remove the ``` lines");
+    assert_refused(format!("// web\n{text}"), ":1:", "a comment starts with #");
+}
+
+#[test]
 fn budgets_default_to_what_lets_machines_be_replaced() {
     let budget = |top, rest| {
         let disruption = group(top, rest).spec.disruption;

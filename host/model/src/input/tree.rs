@@ -21,6 +21,8 @@ const MAX_PREFIX: usize = 256;
 /// How many of a message's first parts may be a key: the host may put one before the policy's own.
 const MAX_HEADINGS: usize = 2;
 
+const FENCE_HINT: &str = "; remove the ``` lines that came with it from a page";
+
 pub(super) struct Document<'a> {
     file_name: &'a str,
     text: String,
@@ -205,6 +207,8 @@ fn toml_root(text: &str) -> Result<Node, Malformed> {
 fn syntax_hint(line: &str) -> &'static str {
     let value = line.split_once('=').map(|(_, value)| value.trim_start());
     match value {
+        _ if line.trim_start().starts_with("```") => FENCE_HINT,
+        _ if line.trim_start().starts_with(['/', ';']) => "; a comment starts with #, and JSON has none",
         _ if line.contains(['“', '”', '‘', '’']) => "; use straight quotes",
         _ if line.contains('\u{A0}') => "; replace the no-break space with a plain one",
         None if line.contains(':') => "; write `key = value`",
@@ -265,6 +269,7 @@ fn malformed_json(part: &str, start: usize, error: &serde_json::Error) -> Malfor
     let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
     let offset = part.floor_char_boundary(lines_before + error.column().saturating_sub(1));
     let hint = match part.split_at(offset) {
+        (_, rest) if rest.starts_with("```") => FENCE_HINT,
         (_, rest) if rest.starts_with(['/', '#']) => "; JSON has no comments",
         (before, rest) if rest.starts_with(['}', ']']) && before.trim_end().ends_with(',') => {
             "; remove the comma before this"

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde_json::Value;
+
 use super::under;
 use crate::Table;
 use crate::ids::MemberName;
@@ -80,12 +82,31 @@ pub(super) fn template(
 fn checked(mut table: Table) -> Result<Table, Mistake> {
     // JSON's way to leave a key out.
     table.retain(|_, value| !value.is_null());
+    for (key, value) in &mut table {
+        if let Some(plain) = plain_form(key, value) {
+            *value = plain;
+        }
+    }
     for key in ["labels", "tags"] {
         if let Some(labels) = table.get(key).and_then(|value| value.as_object()) {
             check_labels(labels.keys()).map_err(under(key))?;
         }
     }
     Ok(table)
+}
+
+/// For the keys that are not text, so that `2`, `2.0` and `"2"` make one revision. What cannot be
+/// read is left for the backend to refuse.
+fn plain_form(key: &str, value: &Value) -> Option<Value> {
+    match key {
+        "cpus" => {
+            let cpus = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+            // A whole float is shown without its fraction, and so is read back as an integer.
+            cpus.to_string().parse().ok().map(Value::Number)
+        }
+        "spot" => value.as_str()?.parse().ok().map(Value::Bool),
+        _ => None,
+    }
 }
 
 pub(super) fn check_labels<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<(), Mistake> {
