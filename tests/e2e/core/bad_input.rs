@@ -22,6 +22,13 @@ fn a_wrong_group_file_is_refused_and_nothing_is_stored() {
         (format!("{good}policies.max-lifetime.max_agee = '1h'"), ":5:", "max_age"),
         (format!("{good}policies.max-lifetme.max_age = '1h'"), ":5:", "max-lifetime"),
         (format!("{good}policies.window.allow = ['Someday']"), ":5:", "Someday"),
+        (format!("{good}[policies.window]\ntimezone = 'UTC'\nallow = ['Sun',\n'Noday']"), ":8:", "Noday"),
+        (
+            format!("{good}[policies.max-lifetime]\nmax_age = '1h'\nconcurency = 1"),
+            ":7:",
+            "did you mean `concurrency`?",
+        ),
+        (format!("{good}[policies.max-lifetime]\n\nmax_age = 30"), ":7:", "no unit"),
         (format!("{good}machine.image = 'nginx'"), ":5:", "use one of command"),
         (format!("{good}machine.env.REEVE_GROUP = 'other'"), ":5:", "set by Reeve"),
         (format!("{good}machine.env.KEY = '{{{{reeve.secret.absent}}}}'"), ":", "secret.absent"),

@@ -1,5 +1,6 @@
 //! Looking without touching: `plan`, `explain`, shadow policies and observed groups.
 
+use reeve_support::host::MachineProcess;
 use serde_json::{Value, json};
 
 use crate::group_file::{GroupFile, web};
@@ -67,6 +68,32 @@ fn explain_says_what_a_machine_waits_on_and_why_it_went() {
     scene.switch_off("backup-pending");
     let new = scene.steady().remove(0);
     assert_says(&scene.succeed(&format!("explain {}", old.id)), &["is gone", &new.id, "backup done"]);
+}
+
+#[test]
+fn explain_says_why_a_machine_was_launched() {
+    let scene = Scene::new();
+    let newcomer =
+        |known: &[MachineProcess]| scene.steady().into_iter().find(|it| !known.contains(it)).unwrap();
+    // The events up to its launch, each with the machine that it is about.
+    let causes = |machine: &MachineProcess| -> Vec<Value> {
+        let explanation = scene.json(&format!("explain {}", machine.id));
+        let events = explanation["events"].as_array().unwrap().iter();
+        events
+            .take_while(|it| it["kind"] != "launched")
+            .map(|it| json!([it["kind"], it["machine"]]))
+            .collect()
+    };
+    let first = scene.settle(web(1)).remove(0);
+    scene.succeed("scale web 2 --wait");
+    let second = newcomer(std::slice::from_ref(&first));
+    first.kill();
+    scene.await_deeds("up", 3);
+    let third = newcomer(&[first.clone(), second.clone()]);
+
+    assert_eq!(causes(&second), [json!(["scaled", null])]);
+    assert_eq!(causes(&third), [json!(["lost", first.id])]);
+    assert_says(&scene.succeed(&format!("explain {}", second.id)), &["goes from 1 to 2"]);
 }
 
 #[test]

@@ -1,0 +1,82 @@
+//! Files as people's editors and shells save them give the same result as clean ones.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+
+use reeve_support::wait_until;
+use serde_json::{Value, json};
+
+use crate::scene::{Scene, assert_says};
+
+/// The same file in each encoding, and as JSON.
+fn as_saved(text: &str) -> Vec<Vec<u8>> {
+    let json = serde_json::to_string_pretty(&text.parse::<toml::Table>().unwrap()).unwrap();
+    let encode = |text: &str| {
+        let windows = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
+        let utf16 = |order: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(order).collect();
+        [text.into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), windows.into_bytes()]
+    };
+    [encode(text), encode(&json)].concat()
+}
+
+#[test]
+fn a_group_file_saved_or_spelled_another_way_changes_nothing() {
+    let scene = Scene::new();
+    let file = |release, start, unhealthy| {
+        format!(
+            "name = 'web'\nbackend = 'process'\nsize = 1\n[machine]\ncommand = ['sleep', '600']\n\
+             env = {{ RELEASE = {release}, CITY = 'Zürich' }}\n[disruption]\nmax_surge = '25%'\n\
+             [health]\nstart_timeout = '{start}'\nunhealthy_after = '{unhealthy}'\ntimeout = '90s'\n"
+        )
+    };
+    scene.stage.write("web.toml", file("'1'", "5400s", "168h"));
+    scene.succeed("apply web.toml --wait");
+    let machines = scene.running();
+    assert_eq!(machines[0].env["CITY"], "Zürich");
+    for bytes in as_saved(&file("1", "1h30m", "7d")) {
+        scene.stage.write("web.toml", bytes);
+        assert_says(&scene.succeed("apply web.toml --wait"), &["is unchanged"]);
+    }
+    assert_eq!(scene.running(), machines);
+    scene.stage.write("web.toml", file("1", "1h31m", "7d"));
+    assert!(!scene.succeed("apply web.toml").contains("is unchanged"));
+}
+
+#[test]
+fn a_sidecar_saved_another_way_makes_the_same_policy() {
+    let scene = Scene::new();
+    let text = "module = 'builtin:run-command'\npriority = 7\ntimeout = '2s'\n[allow]\nexec = ['/opt/büro']\n\
+                [settings]\ncommand = ['/opt/büro']\nretry_after = '1h30m'\n";
+    for (number, bytes) in as_saved(text).into_iter().enumerate() {
+        scene.stage.write(scene.policy_file(&format!("copy-{number}.toml")), bytes);
+    }
+    let gist = |name: &str| {
+        wait_until(name, || !scene.policy(name).is_null());
+        let policy = scene.policy(name);
+        Value::from(["state", "priority", "timeout", "allow", "settings"].map(|key| policy[key].clone()))
+    };
+    let clean = gist("copy-0");
+    assert_eq!((&clean[0], &clean[4]["command"]), (&json!("active"), &json!(["/opt/büro"])));
+    (1..as_saved(text).len()).for_each(|number| assert_eq!(gist(&format!("copy-{number}")), clean));
+}
+
+#[test]
+fn leftovers_in_the_policy_directory_are_ignored_and_links_are_followed() {
+    let scene = Scene::new();
+    let before = scene.json("policy list").as_array().unwrap().len();
+    let leftovers = ".DS_Store ._a.wasm .a.toml.swp a.toml.swp a.toml~ #a.toml# a.toml.bak a.wasm.part \
+                     a.wasm.crdownload a.wasm:Zone.Identifier a.toml.dpkg-old";
+    leftovers.split(' ').for_each(|name| fs::write(scene.policy_file(name), "junk").unwrap());
+    symlink("me@here.1234", scene.policy_file(".#a.toml")).unwrap();
+
+    // As configuration tools mount files: links through a link to a folder, which is then swapped.
+    symlink("..data/nights.toml", scene.policy_file("nights.toml")).unwrap();
+    for priority in [1, 2] {
+        let text = format!("module = 'builtin:window'\nscope = 'named'\npriority = {priority}");
+        let file = scene.stage.write(format!("version-{priority}/nights.toml"), text);
+        symlink(file.parent().unwrap(), scene.policy_file("..next")).unwrap();
+        fs::rename(scene.policy_file("..next"), scene.policy_file("..data")).unwrap();
+        wait_until("the link's target to load", || scene.policy("nights")["priority"] == priority);
+    }
+    assert_eq!(scene.json("policy list").as_array().unwrap().len(), before + 1);
+}
