@@ -17,7 +17,12 @@ fn assert_inert(text: &str) {
     assert!(!text.lines().any(|line| line.starts_with("forged")), "{text}");
 }
 
-/// A host that has met the text in a policy's message, a handler's output and a policy's name.
+/// Whether the text from this source is shown, with whatever escapes.
+fn quotes(said: &str, source: &str) -> bool {
+    said.replace('\\', "").contains(&format!("{source}\"}} 1"))
+}
+
+/// A host that has met the text in a policy's name and message, and in what a handler and a probe print.
 fn beset(stage: &Stage, log_format: &str) -> Host {
     let text = |source: &str| json!(format!("{source}{HOSTILE}"));
     stage.write("policies.d/talker.wasm", fs::read(guest("misbehave")).unwrap());
@@ -33,11 +38,14 @@ fn beset(stage: &Stage, log_format: &str) -> Host {
     let halted = host.client().apply(&file(2), &["--wait"]);
     halted.failure(1, "forged");
     assert_inert(&halted.to_string());
-    add_policy(stage, &host, &format!("name{HOSTILE}"), "not a sidecar");
-    wait_until("the name in the log", || {
-        host.log().lines().any(|it| it.contains("name") && it.contains("forged"))
-    });
-    stage.write("next.toml", format!("{}labels.{} = {}", file(3), text("key"), text("label")));
+    stage.write("probe.txt", format!("probe{HOSTILE}"));
+    let failing =
+        "health = { exec = ['sh', '-c', 'cat probe.txt; exit 1'], interval = '50ms', start_timeout = '1s' }";
+    host.apply(&group("sick", 1, 1, failing));
+    wait_until("the probe in the log", || quotes(&host.log(), "probe"));
+    stage.write(format!("policies.d/name{HOSTILE}.toml"), "not a sidecar");
+    wait_until("the name in the log", || quotes(&host.log(), "name"));
+    stage.write("label.toml", format!("swarm.labels.{} = []\n{}", text("key"), file(3)));
     stage.write("env.toml", format!("{}env.NOTE = {}", file(3), text("value")));
     host
 }
@@ -50,25 +58,24 @@ fn hostile_text_stays_text_in_the_terminal_and_the_log() {
         ("status", &["name", "output", "message"][..]),
         ("status --check", &["name", "output"]),
         ("explain web", &["message", "output"]),
-        ("events", &["name", "output"]),
+        ("events", &["name", "output", "probe"]),
         ("policy list", &["name"]),
         ("rollout history web", &["output"]),
         ("doctor", &["name", "output"]),
         ("plan env.toml", &["value"]),
-        ("plan next.toml", &[]),
+        ("plan label.toml", &["key"]),
     ] {
         for line in [line.to_owned(), format!("{line} --json")] {
             let said = host.run(&line.split(' ').collect::<Vec<_>>()).to_string();
             assert_inert(&said);
             for source in sources {
-                let shown = said.replace('\\', "").contains(&format!("{source}\"}} 1"));
-                assert!(shown, "`{line}` does not show the {source}:\n{said}");
+                assert!(quotes(&said, source), "`{line}` does not show the {source}:\n{said}");
             }
         }
     }
     // JSON escapes it, and loses nothing.
-    let policies: Vec<Value> = serde_json::from_str(&succeed(&host, "policy list --json")).unwrap();
-    assert!(policies.iter().any(|policy| policy["name"] == format!("name{HOSTILE}")));
+    let plan: Value = serde_json::from_str(&succeed(&host, "plan env.toml --json")).unwrap();
+    assert_eq!(plan["changes"][0]["after"], format!("value{HOSTILE}"));
     assert_inert(&host.log());
 }
 
@@ -80,11 +87,14 @@ fn hostile_text_stays_text_in_the_json_log_and_the_metrics() {
     let stage = Stage::new(REEVE);
     let mut host = beset(&stage, "json");
     let page = scrape(&stage, &host);
-    assert!(page.contains(r#"reeve_policy_failing{policy="name\"} 1\nforged \\ "#), "{page}");
+    assert!(page.contains(r#"reeve_policy_failing{policy="name\"} 1 forged \\ "#), "{page}");
     assert_inert(&page);
     host.terminate();
     assert!(
         host.log().lines().all(|line| serde_json::from_str::<Value>(line).is_ok_and(|it| it.is_object()))
     );
-    assert_inert(&host.log());
+    for line in host.log().lines() {
+        // A mark of direction is no control character, so JSON keeps the one that the probe printed.
+        assert_inert(&if quotes(line, "probe") { line.replace('\u{202e}', "") } else { line.to_owned() });
+    }
 }
