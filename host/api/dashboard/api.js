@@ -7,6 +7,8 @@ import { state } from "./state.js";
 const ANSWER_PATIENCE = 25_000;
 /** Three missed heartbeats. */
 const SILENCE_PATIENCE = 6_500;
+/** The least time between two batches of a stream, so that a busy cluster leaves the page time for its user. */
+const BATCH_PAUSE = 250;
 
 /** The host answered, and said no. */
 export class Refusal extends Error {
@@ -50,7 +52,7 @@ export async function post(path) {
 }
 
 /**
- * Hands over a stream's lines, as many at once as have come, until it ends. It fails on silence.
+ * Hands over a stream's lines in batches, until it ends. It fails on silence.
  * @param {string} path
  * @param {AbortSignal} signal
  * @param {(lines: string[]) => void} receive
@@ -58,6 +60,19 @@ export async function post(path) {
 export async function stream(path, signal, receive) {
   const silence = new AbortController();
   let timer = setTimeout(() => silence.abort(), ANSWER_PATIENCE);
+  /** @type {string[]} */
+  let batch = [];
+  let resting = false;
+  const handOver = () => {
+    if (resting || !batch.length || signal.aborted || silence.signal.aborted) return;
+    const lines = batch;
+    [batch, resting] = [[], true];
+    void pause(BATCH_PAUSE).then(() => {
+      resting = false;
+      handOver();
+    });
+    receive(lines);
+  };
   try {
     const { body } = await request(path, { signal: AbortSignal.any([signal, silence.signal]) });
     const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
@@ -69,7 +84,8 @@ export async function stream(path, signal, receive) {
       if (done || signal.aborted) return;
       const lines = (unfinished + value).split("\n");
       unfinished = lines.pop() ?? "";
-      if (lines.some(Boolean)) receive(lines.filter(Boolean));
+      batch = batch.concat(lines.filter(Boolean));
+      handOver();
     }
   } finally {
     clearTimeout(timer);
