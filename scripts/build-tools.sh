@@ -19,3 +19,10 @@ if ! "${PROTOC:-protoc}" ${PROTOC_INCLUDE:+"-I$PROTOC_INCLUDE"} -o /dev/null goo
     }
     export PROTOC=${paths%%$'\n'*} PROTOC_INCLUDE=${paths##*$'\n'}
 fi
+
+# OPA is the baseline of one benchmark, and Debian has no package of it.
+fetch_opa() {
+    command -v opa >/dev/null || [[ -x $tools/opa/bin/opa ]] ||
+        micromamba create --yes --quiet --prefix "$tools/opa" --channel conda-forge opa=1.17 ||
+        echo "One benchmark needs opa: put it on the PATH, or install micromamba so that it can be fetched." >&2
+}

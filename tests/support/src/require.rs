@@ -10,7 +10,7 @@ pub fn workspace_dir() -> PathBuf {
     here.ancestors().nth(2).expect("this crate is two folders deep").to_owned()
 }
 
-/// Where `scripts/test` puts the tools that it fetches. Python's are in `venv/bin`.
+/// Where `scripts/test` puts the tools that it fetches. Python's are in `venv/bin`, and OPA in `opa/bin`.
 pub fn tools_dir() -> PathBuf {
     let target = env::var_os("CARGO_TARGET_DIR").map_or_else(|| "target".into(), PathBuf::from);
     workspace_dir().join(target).join("tools")
@@ -19,7 +19,8 @@ pub fn tools_dir() -> PathBuf {
 /// A program among the fetched tools, on `PATH`, or where Debian keeps daemons.
 pub fn tool(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let folders = [tools_dir().join("venv/bin")].into_iter().chain(env::split_paths(&path));
+    let folders =
+        ["venv/bin", "opa/bin"].map(|it| tools_dir().join(it)).into_iter().chain(env::split_paths(&path));
     folders.chain(["/usr/sbin".into()]).map(|folder| folder.join(program)).find(|file| file.is_file())
 }
 

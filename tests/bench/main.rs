@@ -1,0 +1,93 @@
+//! The benchmarks, each beside its baseline. `docs/performance.md` gives their methods and figures.
+//!
+//! `scripts/bench` measures, and fails if a target is missed. `cargo test` runs each benchmark at a
+//! toy size, to show that it still runs, and judges no figure.
+
+mod container;
+mod decision;
+mod failover;
+mod footprint;
+mod machine;
+mod readers;
+mod real_fleet;
+mod report;
+mod rolling;
+mod scaling;
+mod simulated;
+mod usage;
+
+use std::process::ExitCode;
+
+use reeve_support::host::Stage;
+use reeve_support::require;
+
+use crate::report::Report;
+
+struct Benchmark {
+    name: &'static str,
+    needs: &'static [&'static [&'static str]],
+    run: fn(&mut Report),
+}
+
+const BENCHMARKS: &[Benchmark] = &[
+    Benchmark { name: "decision", needs: &[&["opa"]], run: decision::run },
+    Benchmark { name: "container", needs: &[reeve_support::docker::NEEDS], run: container::run },
+    Benchmark { name: "rolling", needs: &[], run: rolling::run },
+    Benchmark { name: "failover-file", needs: &[], run: failover::on_file },
+    Benchmark { name: "failover-etcd", needs: &[reeve_support::etcd::Etcd::NEEDS], run: failover::on_etcd },
+    Benchmark { name: "failover-swarm", needs: &[reeve_support::docker::NEEDS], run: failover::on_swarm },
+    Benchmark { name: "pass", needs: &[], run: scaling::full_pass },
+    Benchmark { name: "replacement", needs: &[], run: scaling::one_replacement },
+    Benchmark { name: "readers", needs: &[], run: readers::run },
+    Benchmark { name: "memory", needs: &[], run: footprint::at_rest },
+    Benchmark { name: "soak", needs: &[], run: footprint::soak },
+    Benchmark { name: "real-fleet", needs: &[reeve_support::etcd::Etcd::NEEDS], run: real_fleet::run },
+];
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match arguments.first().map(String::as_str) {
+        Some(machine::COMMAND) => machine::run(&arguments[1]),
+        Some(simulated::COMMAND) => return simulated::serve(arguments[1].as_ref()),
+        _ => {}
+    }
+    let measuring = arguments.iter().any(|argument| argument == "--bench");
+    let names: Vec<_> = arguments.iter().filter(|argument| !argument.starts_with('-')).collect();
+    // `cargo test NAME` passes the name of any test.
+    if let Some(name) = names.iter().find(|name| measuring && !BENCHMARKS.iter().any(|it| it.is_named(name)))
+    {
+        let known: Vec<_> = BENCHMARKS.iter().map(|it| it.name).collect();
+        eprintln!("there is no benchmark {name}; there are: {}", known.join(", "));
+        return ExitCode::FAILURE;
+    }
+    let mut report = Report::new(measuring);
+    for benchmark in
+        BENCHMARKS.iter().filter(|it| names.is_empty() || names.iter().any(|name| it.is_named(name)))
+    {
+        let thread = std::thread::Builder::new().name(format!("the benchmark {}", benchmark.name));
+        let run = || match require(&benchmark.needs.concat()) {
+            true => (benchmark.run)(&mut report),
+            false => report.skipped(benchmark.name),
+        };
+        // On a thread of its own, whose name says which one was skipped or has failed.
+        if std::thread::scope(|scope| thread.spawn_scoped(scope, run).expect("a thread").join()).is_err() {
+            return ExitCode::FAILURE;
+        }
+    }
+    report.finish()
+}
+
+impl Benchmark {
+    fn is_named(&self, start: &str) -> bool {
+        self.name.starts_with(start)
+    }
+}
+
+fn stage() -> Stage {
+    Stage::new(env!("CARGO_BIN_EXE_reeve"))
+}
+
+/// This program, which also plays machines and the simulated host.
+fn own_path() -> String {
+    std::env::current_exe().expect("this program's path").display().to_string()
+}

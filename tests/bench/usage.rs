@@ -1,0 +1,48 @@
+//! What a process and a folder use, as the operating system shows it.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+pub struct Process(pub u32);
+
+impl Process {
+    pub fn resident(&self) -> u64 {
+        self.memory("VmRSS:")
+    }
+
+    pub fn peak_resident(&self) -> u64 {
+        self.memory("VmHWM:")
+    }
+
+    fn memory(&self, field: &str) -> u64 {
+        let status = self.read("status");
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() * 1024
+    }
+
+    /// User and system time, of all its threads.
+    pub fn processor_time(&self) -> Duration {
+        let stat = self.read("stat");
+        let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
+        let ticks: u64 = fields.skip(11).take(2).map(|field| field.parse::<u64>().unwrap()).sum();
+        Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
+    }
+
+    pub fn descriptors(&self) -> u64 {
+        fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().count() as u64
+    }
+
+    fn read(&self, file: &str) -> String {
+        fs::read_to_string(format!("/proc/{}/{file}", self.0)).unwrap()
+    }
+}
+
+/// The bytes in all files under a folder. Those that go while it is read are left out.
+pub fn folder_size(folder: &Path) -> u64 {
+    let size = |entry: fs::DirEntry| {
+        let metadata = entry.metadata().ok()?;
+        Some(if metadata.is_dir() { folder_size(&entry.path()) } else { metadata.len() })
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(size).sum()
+}
