@@ -79,7 +79,12 @@ pub fn soak(report: &mut Report) {
 fn reload(host: &SimulatedHost, version: usize) {
     let digest = || {
         let status: Status = host.client.run(&["status", "--json", "--no-machines"]).json();
-        status.policies.into_iter().map(|it| it.info).find(|it| it.name.as_str() == "order").map(|it| it.digest)
+        status
+            .policies
+            .into_iter()
+            .map(|it| it.info)
+            .find(|it| it.name.as_str() == "order")
+            .map(|it| it.digest)
     };
     let before = digest();
     let custom_section = [&[0, 9, 8], format!("{version:08}").as_bytes()].concat();

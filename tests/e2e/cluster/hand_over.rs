@@ -1,16 +1,12 @@
 //! Where the leader is, and passing the lead on.
 
-use std::time::{Duration, SystemTime};
-
 use reeve_support::host::Host;
 use reeve_support::wait_until;
-use rustix::process::Signal;
 
-use crate::stage::{Cluster, Coordinator, Kind, Operator, Peer, SHORT_LEASE};
+use crate::stage::{Cluster, Kind, Operator, Peer, SHORT_LEASE};
 
 /// Longer than any test waits, so that only a hand-over can change the leader.
 const ENDLESS_LEASE: (&str, &str) = ("REEVE_LEASE_TTL", "10m");
-const DEFAULT_LEASE: (&str, &str) = ("REEVE_LEASE_TTL", "5s");
 
 /// Checks that the coordinator and every host name this leader, and gives its epoch.
 #[track_caller]
@@ -73,55 +69,4 @@ fn etcd_drops_the_url_of_a_dead_leader_with_no_host_left() {
     assert_leads(&cluster, &leader, &[]);
     leader.kill();
     wait_until("the URL to go", || cluster.coordinator.published_url().is_none());
-}
-
-on_each_coordinator!(
-    #[ignore = "a measurement"]
-    time_to_the_successors_first_action
-);
-/// The action is the call of a handler that the leader before had left running.
-fn time_to_the_successors_first_action(mut cluster: Cluster) {
-    const RUNS: usize = 5;
-    cluster.set(DEFAULT_LEASE);
-    let mut hosts = Vec::from(cluster.hosts::<3>());
-    hosts[0].client().roll_out(&cluster.web(3, "1"));
-    cluster.ledger.hold_handler_after(0);
-    hosts[0].client().ok(&["apply", &cluster.web(3, "2")]);
-    cluster.ledger.handling(0);
-
-    for (cause, signal) in
-        [("step-down", None), ("SIGTERM", Some(Signal::TERM)), ("kill -9", Some(Signal::KILL))]
-    {
-        let mut times = [(); RUNS].map(|()| {
-            let handlings = cluster.ledger.handlings();
-            let place = hosts.iter().position(|host| host.pid() == handlings.last().unwrap().by).unwrap();
-            // Anywhere between two renewals.
-            std::thread::sleep(Duration::from_millis(fastrand::u64(..1000)));
-            let start = SystemTime::now();
-            match signal {
-                Some(signal) => hosts[place].signal(signal),
-                None => drop(hosts[place].client().ok(&["leader", "step-down"])),
-            }
-            let time = cluster.ledger.handling(handlings.len()).at.duration_since(start).unwrap();
-            if signal.is_some() {
-                hosts[place] = cluster.host();
-                hosts[place]
-                    .client()
-                    .wait_status("the dead host to be dropped", |it| (it.hosts.len() == 3).then_some(()));
-            }
-            time
-        });
-        times.sort();
-        let name = match cluster.coordinator {
-            Coordinator::File(_) => "file",
-            Coordinator::Etcd(_) => "etcd",
-            Coordinator::Swarm(_) => "swarm",
-        };
-        println!(
-            "{name}, {cause}: median {:.2?}, from {:.2?} to {:.2?}",
-            times[RUNS / 2],
-            times[0],
-            times[RUNS - 1]
-        );
-    }
 }

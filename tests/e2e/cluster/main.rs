@@ -5,16 +5,15 @@
 
 /// Makes a test for each coordinator out of a function that takes a [`stage::Cluster`].
 macro_rules! on_each_coordinator {
-    ($(#[$attribute:meta])* $body:ident) => {
+    ($body:ident) => {
         mod $body {
-            on_each_coordinator!($(#[$attribute])* $body, file, File);
-            on_each_coordinator!($(#[$attribute])* $body, etcd, Etcd);
-            on_each_coordinator!($(#[$attribute])* $body, swarm, Swarm);
+            on_each_coordinator!($body, file, File);
+            on_each_coordinator!($body, etcd, Etcd);
+            on_each_coordinator!($body, swarm, Swarm);
         }
     };
-    ($(#[$attribute:meta])* $body:ident, $name:ident, $kind:ident) => {
+    ($body:ident, $name:ident, $kind:ident) => {
         #[test]
-        $(#[$attribute])*
         fn $name() {
             if let Some(cluster) = crate::stage::Cluster::on(crate::stage::Kind::$kind) {
                 super::$body(cluster);

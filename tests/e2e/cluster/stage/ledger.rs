@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use reeve_support::host::{MachineProcess, Stage};
 use reeve_support::wait_for;
@@ -12,12 +11,12 @@ use reeve_support::wait_for;
 const SCRIPT: &str = r#"
 cd "$(dirname "$0")"
 if [ "$1" = handle ]; then
-    echo "handle $2 $PPID $(date +%s%N)" >> ledger
+    echo "handle $2 $PPID" >> ledger
     while [ -e hold ] && [ "$(grep ^handle ledger | cut -d' ' -f2 | sort -u | wc -l)" -gt "$(cat hold)" ]; do
         sleep 0.2
     done 2> /dev/null
 else
-    echo "start $REEVE_MACHINE_ID $PPID $(date +%s%N)" >> ledger
+    echo "start $REEVE_MACHINE_ID $PPID" >> ledger
     shift
     exec "$@"
 fi
@@ -32,7 +31,6 @@ pub struct Entry {
     pub machine: String,
     /// The pid of the host that acted.
     pub by: u32,
-    pub at: SystemTime,
 }
 
 /// A machine's process.
@@ -89,11 +87,10 @@ impl Ledger {
 
     fn entries(&self, verb: &str) -> Vec<Entry> {
         let entry = |line: &str| {
-            let [machine, by, at] = line.strip_prefix(verb)?.split(' ').collect::<Vec<_>>()[..] else {
+            let [machine, by] = line.strip_prefix(verb)?.split(' ').collect::<Vec<_>>()[..] else {
                 return None;
             };
-            let at = SystemTime::UNIX_EPOCH + Duration::from_nanos(at.parse().ok()?);
-            Some(Entry { machine: machine.into(), by: by.parse().ok()?, at })
+            Some(Entry { machine: machine.into(), by: by.parse().ok()? })
         };
         fs::read_to_string(self.stage.path("ledger")).unwrap().lines().filter_map(entry).collect()
     }
