@@ -37,7 +37,7 @@ pub trait SelfUpdate {
     settings_items!();
 
     /// Called while a machine is due, or the leader's is being disrupted. The first policy sees the
-    /// due machines oldest first.
+    /// host's order: removals, machines asked for by name, dirty ones, then the oldest.
     fn decide(fleet: &Fleet, settings: &Self::Settings, proposal: Ordering) -> Answer<Ordering>;
 }
 

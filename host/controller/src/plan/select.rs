@@ -111,7 +111,7 @@ impl Pass<'_> {
         Some((ordering, queue))
     }
 
-    /// The machines that are due: those asked for by name, then the oldest first.
+    /// The machines that are due: removals, those asked for by name, dirty ones, then the oldest.
     fn mark_due(&mut self) -> Vec<Slot> {
         let expired = self.expired();
         let surplus = self.surplus();

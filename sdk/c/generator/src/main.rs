@@ -27,7 +27,8 @@ fn main() -> Result<()> {
     let mut options = wit_bindgen_c::Opts::default();
     options.no_object_file = true;
     options.no_sig_flattening = true;
-    let short = |name: &str| (format!("reeve:policy/{name}@1.0.0"), format!("wit_{}", name.replace('-', "_")));
+    let short =
+        |name: &str| (format!("reeve:policy/{name}@1.0.0"), format!("wit_{}", name.replace('-', "_")));
     options.rename = ["types", "policy", "update", "self-update", "lifetime", "autoscale"].map(short).into();
 
     let mut files = Files::default();
