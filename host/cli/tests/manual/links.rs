@@ -65,11 +65,11 @@ fn every_link_leads_to_a_file_and_a_heading() {
 
 #[test]
 fn the_index_lists_every_page() {
-    let index = Page::read(Path::new("docs/README.md"));
+    let index = Page::read(Path::new("README.md"));
     let listed: BTreeSet<_> = relative_links(&index).into_iter().map(|link| link.file).collect();
-    let others = pages::all().into_iter().filter(|it| it.path.starts_with("docs") && it.path != index.path);
+    let others = pages::all().into_iter().filter(|it| it.path.starts_with("docs"));
     assert_all_pass(others.map(|page| match listed.contains(&page.path) {
         true => Ok(()),
-        false => Err(format!("docs/README.md lacks {}", page.path.display())),
+        false => Err(format!("README.md lacks {}", page.path.display())),
     }));
 }
