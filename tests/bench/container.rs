@@ -68,7 +68,9 @@ impl Engine {
         let stream = docker.events(Some(EventsOptions { filters: Some(filters), ..Default::default() }));
         let (sender, events) = mpsc::unbounded_channel();
         runtime.spawn(stream.for_each(move |event| {
-            let _ = event.map(|event| sender.send(event));
+            if let Ok(event) = event {
+                let _ = sender.send(event);
+            }
             async {}
         }));
         Self { runtime, docker, events }

@@ -14,6 +14,8 @@ const MEBIBYTE: u64 = 1024 * 1024;
 /// The first third is for the journal and the caches to fill.
 const FLAT: f64 = 1.1;
 
+type Show = fn(u64) -> String;
+
 pub fn at_rest(report: &mut Report) {
     let (size, larger, idling) = report.size((10_000, 30_000, 60), (20, 100, 0));
     let mut host = SimulatedHost::with_group(size);
@@ -37,7 +39,9 @@ pub fn at_rest(report: &mut Report) {
 
     host.roll_out(larger, 0);
     // A listing is when a host holds the most for each machine.
-    (0..3).for_each(|_| drop(host.time_a_pass(1)));
+    for _ in 0..3 {
+        host.time_a_pass(1);
+    }
     let further = (process.peak_resident() - peak) / (larger - size) as u64;
     let work = format!("Peak memory for each further machine, up to {}", count(larger));
     report.row(&work, &bytes(further), "", Target::Stated("at most 2 KiB", further <= 2048));
@@ -55,8 +59,8 @@ pub fn soak(report: &mut Report) {
     let samples: Vec<_> = (1..=rollouts).map(round).collect();
     let life =
         format!("{} replacements and {} reloads", count(size * rollouts), count(reloads_each * rollouts));
-    let gauges: [(_, fn(u64) -> String); 3] =
-        [("Resident memory", bytes), ("File descriptors", |it| it.to_string()), ("State directory", bytes)];
+    let (bytes, number): (Show, Show) = (bytes, |it| it.to_string());
+    let gauges = [("Resident memory", bytes), ("File descriptors", number), ("State directory", bytes)];
     for (index, (gauge, show)) in gauges.into_iter().enumerate() {
         let highest = |third: usize| {
             samples[third * rollouts / 3..(third + 1) * rollouts / 3]

@@ -17,6 +17,7 @@ pub fn live_through(site: &Site, park: Park, apply: impl Fn(&str)) -> Node {
 
     let id = site.run(&park.service("first")).node;
     let node = manager.node(&id).unwrap();
+    assert_eq!(node.machine, site.reeve.group("workers").machines[0].id.as_str());
     assert_eq!(node.labels["pool"], "workers");
     assert_eq!(node.labels["reeve.ready"].as_str(), (park == Park::Label).then_some("true"));
     let monitor = site.until_running("monitor", 1).remove(0).id;

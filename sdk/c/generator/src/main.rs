@@ -24,12 +24,14 @@ fn main() -> Result<()> {
     let package = resolve.push_str("bindings.wit", WORLD)?;
     let world = resolve.select_world(&[package], None)?;
 
-    let mut options = wit_bindgen_c::Opts::default();
-    options.no_object_file = true;
-    options.no_sig_flattening = true;
     let short =
         |name: &str| (format!("reeve:policy/{name}@1.0.0"), format!("wit_{}", name.replace('-', "_")));
-    options.rename = ["types", "policy", "update", "self-update", "lifetime", "autoscale"].map(short).into();
+    let options = wit_bindgen_c::Opts {
+        no_object_file: true,
+        no_sig_flattening: true,
+        rename: ["types", "policy", "update", "self-update", "lifetime", "autoscale"].map(short).into(),
+        ..Default::default()
+    };
 
     let mut files = Files::default();
     options.build().generate(&mut resolve, world, &mut files)?;
