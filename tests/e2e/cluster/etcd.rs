@@ -31,7 +31,9 @@ fn no_machine_is_lost_or_doubled_as_etcd_loses_its_leader_and_then_its_quorum() 
     let second = etcd.borrow().raft_leader();
     etcd.borrow_mut().kill(second);
     ledger.release_handler();
-    let crashed = machines.remove(machines.iter().position(|it| it.release == "2").unwrap());
+    // The second new machine may not be verified yet, and its death would rightly halt the rollout.
+    let verified = ledger.starts().remove(3).machine;
+    let crashed = machines.remove(machines.iter().position(|it| it.id == verified).unwrap());
     cluster.stage.machines().iter().find(|it| it.id == crashed.id).unwrap().kill();
     hosts.iter().for_each(|host| host.until_leaderless("etcd"));
     assert_eq!(ledger.running(), machines);
