@@ -72,6 +72,20 @@ tests:
               summary: "The policy backup does not load, or fails when it is called."
               action: "`reeve policy list` gives the error."
 
+  - name: a signal fires only if it keeps failing
+    interval: 1m
+    input_series:
+      - { series: 'reeve_signal_failing{job="reeve", instance="a", group="web", signal="load"}', values: 1x11 }
+      - { series: 'reeve_signal_failing{job="reeve", instance="a", group="web", signal="queue"}', values: 1x4 0 1x5 }
+    alert_rule_test:
+      - eval_time: 11m
+        alertname: ReeveSignalFailing
+        exp_alerts:
+          - exp_labels: { job: reeve, group: web, signal: load, severity: warning }
+            exp_annotations:
+              summary: "The group web cannot read its signal load."
+              action: "`reeve status web` gives the error."
+
   - name: overdue machines fire only if their rotation does not end
     interval: 1m
     input_series:

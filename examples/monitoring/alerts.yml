@@ -38,6 +38,15 @@ groups:
           summary: "The policy {{ $labels.policy }} does not load, or fails when it is called."
           action: "`reeve policy list` gives the error."
 
+      - alert: ReeveSignalFailing
+        expr: max by (job, group, signal) (reeve_signal_failing) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The group {{ $labels.group }} cannot read its signal {{ $labels.signal }}."
+          action: "`reeve status {{ $labels.group }}` gives the error."
+
       - alert: ReeveMachineOverdue
         # Machines are overdue while they wait for their turn, so allow for a whole rotation.
         expr: max by (job, group) (reeve_group_overdue) > 0

@@ -26,13 +26,15 @@ words! {
         WrongHost = "wrong_host",
         /// The group file or backup is wrong.
         Invalid = "invalid",
-        Internal = "internal",
         /// This host and the leader cannot work together until one is set up differently.
         PeerMismatch = "peer_mismatch",
         /// No leader answered in time.
         NoLeader = "no_leader",
         /// The leader cannot do it just now.
         Unavailable = "unavailable",
+        /// A client also takes the new codes of a later version for this.
+        #[serde(other)]
+        Internal = "internal",
     }
 }
 

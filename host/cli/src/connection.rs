@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use reeve_api::{Client, ClientError, ErrorCode, Transport, Url, parse_url};
@@ -9,6 +10,9 @@ use reeve_api::{Client, ClientError, ErrorCode, Transport, Url, parse_url};
 use crate::token::{self, READ_TOKEN_VARIABLE, TOKEN_VARIABLE};
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7370";
+
+/// How long to wait for a token to appear: after `reeve serve &`, the host may not have made it yet.
+const TOKEN_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -54,12 +58,21 @@ impl Connection {
 
     /// Without a token it is still made: that no host runs is the likelier thing to tell.
     pub fn client(&self) -> Result<Client> {
-        let mut token = self.given_token()?;
-        if token.is_none() {
-            let generated = self.state_dir().ok().map(|dir| token::generated_path(&dir));
-            token = token::token(generated.filter(|path| path.exists()).as_deref(), READ_TOKEN_VARIABLE)?;
+        let began = Instant::now();
+        let mut token = self.found_token()?;
+        while token.is_none() && began.elapsed() < TOKEN_PATIENCE {
+            std::thread::sleep(TOKEN_PATIENCE / 50);
+            token = self.found_token()?;
         }
         Ok(Client::new(self.url.clone(), token, self.transport()?))
+    }
+
+    fn found_token(&self) -> Result<Option<String>> {
+        if let Some(given) = self.given_token()? {
+            return Ok(Some(given));
+        }
+        let generated = self.state_dir().ok().map(|dir| token::generated_path(&dir));
+        token::token(generated.filter(|path| path.exists()).as_deref(), READ_TOKEN_VARIABLE)
     }
 }
 

@@ -61,7 +61,11 @@ fn parse() -> Result<Cli> {
     if let Some(file) = first_look.ok().and_then(|matches| matches.get_one::<PathBuf>("config").cloned()) {
         command = config::apply(command, &file)?;
     }
-    Ok(Cli::from_arg_matches(&command.get_matches())?)
+    let cli = Cli::from_arg_matches(&command.get_matches())?;
+    if let Command::Serve(options) = &cli.command {
+        options.check()?;
+    }
+    Ok(cli)
 }
 
 fn run(Cli { command, connection }: Cli) -> Result<()> {

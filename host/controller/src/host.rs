@@ -19,6 +19,8 @@ use crate::tasks::{Bell, Task, Tasks};
 use crate::term::Term;
 use crate::{Settings, leadership};
 
+const STOPPING: &str = "this host is stopping";
+
 /// What a host's tasks share.
 pub struct Host {
     pub ports: Ports,
@@ -67,6 +69,7 @@ impl Host {
             Route::There(leader) => {
                 tracing::info!("following the leader at {}, in epoch {}", leader.url, leader.epoch)
             }
+            Route::Nowhere(why) if why == STOPPING => {}
             Route::Nowhere(why) => tracing::warn!("no leader: {why}"),
             Route::Here(_) => {}
         }
@@ -130,7 +133,7 @@ impl Controller {
         self.registration.lock().take();
         host.stop.send_replace(true);
         let _ = self.led.clone().changed().await;
-        host.set_route(Route::Nowhere("this host is stopping".into()));
+        host.set_route(Route::Nowhere(STOPPING.into()));
         let id = host.identity().id;
         host.tasks.within(host.settings.lease_ttl / 2, host.ports.coordinator.deregister(&id)).await;
     }

@@ -69,7 +69,8 @@ async fn fetch(request: Request, values: &Values) -> Result<Value, String> {
             return Err(format!("the reply is larger than {} MiB", MAX_REPLY_SIZE >> 20));
         }
     }
-    serde_json::from_slice(&body).map_err(|error| format!("the reply is not JSON: {error}"))
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
+    serde_json::from_slice(body).map_err(|error| format!("the reply is not JSON: {error}"))
 }
 
 /// The value in the reply to an instant query.

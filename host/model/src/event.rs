@@ -78,5 +78,20 @@ words! {
         Undone = "undone",
         Completed = "completed",
         Destroyed = "destroyed",
+        /// A kind that a later version made, so that its events never stop this one from leading.
+        #[serde(other)]
+        Other = "other",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_of_a_later_kind_is_read() {
+        let text = r#"{"epoch": 1, "sequence": 2, "at": "2030-01-01T00:00:00Z", "kind": "preempted", "message": "m"}"#;
+        let event: Event = serde_json::from_str(text).unwrap();
+        assert_eq!((event.kind, &*event.message), (EventKind::Other, "m"));
     }
 }

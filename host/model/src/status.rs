@@ -8,7 +8,7 @@ use crate::event::{Event, PolicyAnswer};
 use crate::ids::{
     BackendId, ClusterName, GroupName, MachineId, MemberName, NodeId, PolicyName, Revision, TypeName,
 };
-use crate::policy::{Kind, PolicyInfo, Reason, Signal};
+use crate::policy::{Kind, PolicyInfo, Reason};
 use crate::ports::coordinator::{HostRecord, Leader};
 use crate::spec::{BackendKind, Mode};
 use crate::template::Change;
@@ -67,7 +67,7 @@ pub struct GroupStatus {
     pub halted: Option<Failure>,
     /// Why the last rollout was undone by `on_failure = "undo"`, until the next command.
     pub undone: Option<Failure>,
-    pub signals: Vec<Signal>,
+    pub signals: Vec<SignalStatus>,
     /// The disruptions under way.
     pub disruptions: Vec<DisruptionStatus>,
     /// Empty if the caller asked for no machines.
@@ -100,6 +100,16 @@ words! {
         Updating = "updating",
         Terminating = "terminating",
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SignalStatus {
+    pub name: String,
+    /// The last value that was read, and how old it is.
+    pub value: Option<f64>,
+    pub age_seconds: f64,
+    /// Why the latest read failed.
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,13 +1,12 @@
 //! The built-in `target-tracking` policy: sizes a group so that each machine gets a set share of a
 //! signal.
 
-use reeve_sdk::{Answer, Autoscale, Duration, Fleet, Scaling, Scope, Signal, Timestamp};
-use serde::{Deserialize, Serialize};
+use reeve_sdk::{Answer, Autoscale, Duration, Fleet, Scaling, Scope, Signal, Timestamp, Value};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 #[cfg(test)]
 mod tests;
 
-const DEFAULT_TOLERANCE: f64 = 0.1;
 const DEFAULT_SCALE_OUT_COOLDOWN: Duration = Duration::from_secs(30);
 const DEFAULT_SCALE_IN_COOLDOWN: Duration = Duration::from_mins(5);
 const DEFAULT_MAX_SIGNAL_AGE: Duration = Duration::from_mins(2);
@@ -23,10 +22,24 @@ struct Settings {
     target: f64,
     /// It has no default, because an average that is read as a total would empty the group.
     measure: Measure,
-    tolerance: Option<f64>,
+    #[serde(default = "default_tolerance", deserialize_with = "fraction")]
+    tolerance: f64,
     scale_out_cooldown: Option<Duration>,
     scale_in_cooldown: Option<Duration>,
     max_signal_age: Option<Duration>,
+}
+
+fn default_tolerance() -> f64 {
+    0.1
+}
+
+/// Reads `0.1` or `"10%"`, from zero to below one.
+fn fraction<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
+    let value = Value::deserialize(deserializer)?;
+    let percent = || value.as_str()?.trim().strip_suffix('%')?.trim().parse::<f64>().ok();
+    (value.as_f64().or_else(|| Some(percent()? / 100.0)))
+        .filter(|fraction| (0.0..1.0).contains(fraction))
+        .ok_or_else(|| de::Error::custom("it must be a fraction below 1, such as 0.1 or \"10%\""))
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -83,9 +96,6 @@ impl Autoscale for TargetTracking {
         if settings.target <= 0.0 {
             return Err("target: it must be above zero".into());
         }
-        if settings.tolerance.is_some_and(|tolerance| !(0.0..1.0).contains(&tolerance)) {
-            return Err("tolerance: it must be a fraction below 1, such as 0.1".into());
-        }
         Duration::require_positive([("max_signal_age", settings.max_signal_age)])
     }
 
@@ -134,7 +144,7 @@ fn resize(
     let needed = load / settings.target;
     let size = ((needed * (1.0 - ROUNDING)).ceil() as u32).min(group.max.unwrap_or(u32::MAX)).max(group.min);
     let present = f64::from(group.target);
-    if (needed - present).abs() <= present * settings.tolerance.unwrap_or(DEFAULT_TOLERANCE) {
+    if (needed - present).abs() <= present * settings.tolerance {
         return hold("that is within tolerance", None);
     }
     if size == group.target {

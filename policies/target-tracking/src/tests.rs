@@ -114,3 +114,11 @@ fn senseless_settings_are_refused_by_key() {
         assert!(testing::validate::<TargetTracking>(settings).unwrap_err().contains(key), "{key}");
     }
 }
+
+#[test]
+fn the_tolerance_is_a_fraction_or_a_percentage() {
+    for tolerance in [json!(0.25), json!("25%")] {
+        let given = json!({"signal": "load", "target": 1, "measure": "total", "tolerance": tolerance});
+        assert_eq!(testing::settings::<Settings>(given).tolerance, 0.25);
+    }
+}

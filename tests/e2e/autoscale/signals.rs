@@ -6,7 +6,6 @@ use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 use std::{fs, thread};
 
 use reeve_support::{free_port, require, tool, tools_dir, wait_for, workspace_dir};
@@ -167,9 +166,11 @@ fn a_json_signal_that_has_grown_old_never_shrinks_the_group() {
 
     // It is read once more, without an error, and then not for an hour.
     workers.apply(&queue.signal("1h"), SLOW_TO_SHRINK);
-    workers.reeve.host.client().wait_group("workers", "to have an old signal", |group| {
-        group.signals[0].age > Duration::from_secs(1)
-    });
+    workers
+        .reeve
+        .host
+        .client()
+        .wait_group("workers", "to have an old signal", |group| group.signals[0].age_seconds > 1.0);
     workers.apply(&queue.signal("1h"), &format!("{PROMPT}; max_signal_age = '1s'"));
     workers.assert_held("queue is older than 1s", &three);
 

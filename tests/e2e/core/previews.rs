@@ -55,6 +55,15 @@ fn a_plan_says_what_would_be_left_and_why() {
 }
 
 #[test]
+fn a_plan_points_out_a_mistyped_policy_and_bounds_that_no_policy_uses() {
+    let scene = Scene::new();
+    let mistyped = scene.write(web(1).with("policies.max_lifetime.max_age = '1h'"));
+    assert_says(&scene.fail(&format!("plan {mistyped}")), &["did you mean `max-lifetime`?"]);
+    let bounded = scene.write(web(1).with("max = 3"));
+    assert_says(&scene.succeed(&format!("plan {bounded}")), &["no autoscale policy applies"]);
+}
+
+#[test]
 fn explain_says_what_a_machine_waits_on_and_why_it_went() {
     let scene = Scene::new();
     scene.hook("backup", "", "");

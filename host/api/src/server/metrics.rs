@@ -129,6 +129,7 @@ impl Page {
         each("group_ready", "Machines that are ready or parked", |group| group.ready as usize);
         each("group_updated", "Machines at the group's revision", |group| group.updated as usize);
         each("group_disruptions", "Disruptions under way", |group| group.disruptions.len());
+        each("group_warnings", "Warnings in the group's status", |group| group.warnings.len());
         each("group_halted", "Whether the group has halted", |group| group.halted.is_some().into());
         each("group_undone", "Whether the last rollout failed and was undone", |group| {
             group.undone.is_some().into()
@@ -150,5 +151,11 @@ impl Page {
             Phase::ALL.iter().map(series)
         });
         self.gauges("group_phase", "Whether the group is in this phase", phases);
+        let signals = groups.iter().flat_map(|group| {
+            group.signals.iter().map(move |signal| {
+                (vec![named(group), ("signal", signal.name.clone())], signal.error.is_some().into())
+            })
+        });
+        self.gauges("signal_failing", "Whether the latest read of a signal failed", signals);
     }
 }

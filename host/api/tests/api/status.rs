@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use reeve_api::ErrorCode;
 use reeve_model::control::StatusQuery;
 use reeve_model::policy::PolicyInfo;
-use reeve_model::status::{PolicyState, PolicyStatus};
+use reeve_model::status::{PolicyState, PolicyStatus, SignalStatus};
 
 use crate::fake::*;
 
@@ -55,6 +55,9 @@ async fn only_the_leader_reports_on_groups_and_promtool_accepts_it() {
     a.fake.change(|state| {
         state.groups = vec![group(3)];
         state.groups[0].halted = Some(Default::default());
+        state.groups[0].warnings = vec!["signal load cannot be read".into()];
+        state.groups[0].signals =
+            vec![SignalStatus { name: "load".into(), error: Some("404".into()), ..Default::default() }];
         state.policies = vec![PolicyStatus { info, state: PolicyState::Rejected, error: None }];
         state.events = vec![event(1, 9), event(2, 1)];
     });
@@ -77,6 +80,8 @@ async fn only_the_leader_reports_on_groups_and_promtool_accepts_it() {
         "reeve_group_phase{group=\"web\",phase=\"steady\"} 1",
         "reeve_group_halted{group=\"web\"} 1",
         "reeve_group_overdue{group=\"web\"} 3",
+        "reeve_group_warnings{group=\"web\"} 1",
+        "reeve_signal_failing{group=\"web\",signal=\"load\"} 1",
         r#"reeve_policy_failing{policy="a\"b\nc"} 1"#,
     ] {
         assert!(page.lines().any(|found| found == line), "no {line} in\n{page}");

@@ -108,10 +108,14 @@ impl Args {
     }
 }
 
+fn age(seconds: f64) -> String {
+    rough(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}
+
 fn without_ages(mut status: Status) -> Status {
     for group in &mut status.groups {
         group.machines.iter_mut().for_each(|machine| machine.age_seconds = 0.0);
-        group.signals.iter_mut().for_each(|signal| signal.age = Duration::ZERO);
+        group.signals.iter_mut().for_each(|signal| signal.age_seconds = 0.0);
     }
     status
 }
@@ -187,7 +191,7 @@ fn describe_group(page: &mut Page, group: &GroupStatus) {
         for signal in &group.signals {
             let value = signal
                 .value
-                .map_or("has no value".into(), |it| format!("is {it}, {} old", rough(signal.age)));
+                .map_or("has no value".into(), |it| format!("is {it}, {} old", age(signal.age_seconds)));
             page.line(format!("signal {} {value}", signal.name));
         }
         group
@@ -251,7 +255,7 @@ fn machine_row(group: &GroupStatus, machine: &MachineStatus) -> [Text; 9] {
         Text::optional(machine.member.as_ref()),
         tone.of(machine.state),
         if machine.revision == group.revision { Tone::Plain } else { Tone::Busy }.of(&machine.revision),
-        rough(Duration::try_from_secs_f64(machine.age_seconds).unwrap_or_default()).into(),
+        age(machine.age_seconds).into(),
         Text::optional(machine.machine_type.as_ref().filter(|name| name.as_str() != Offer::DEFAULT_TYPE)),
         Text::optional(address),
         Text::optional(backend_id),

@@ -35,7 +35,7 @@ fn a_host_that_is_set_up_wrongly_says_how_and_does_not_start() {
     with_config("lease-ttl = 5").failure(2, "has no unit");
     with_config("token = \"secret\"").failure(2, "token-file");
     refused(stage.host().args(&["--coordinator", "zookeeper"])).failure(2, "etcd://");
-    refused(stage.host().args(&["--tls-cert", "host.pem"])).failure(1, "--tls-key");
+    refused(stage.host().args(&["--tls-cert", "host.pem"])).failure(2, "--tls-key");
     refused(stage.host().env("INFRAKIT_GROUP_POLICY_LEADER_SELF_UPDATE", "first"))
         .failure(1, "last or never");
     stage.write("web.toml", web("web", 1, 1).replace("interval", "intervl"));
@@ -53,6 +53,18 @@ fn the_client_finds_a_generated_token_and_the_read_token_changes_nothing() {
     stranger.run(&["scale", "web", "1"]).failure(1, "read-only");
     assert_eq!(stranger.status().groups[0].target, 0);
     stranger.without_env("REEVE_READ_TOKEN").run(&["status"]).failure(1, "Set REEVE_TOKEN");
+}
+
+#[test]
+fn the_client_waits_for_the_token_of_a_host_that_is_just_starting() {
+    let stage = stage();
+    let host = stage.host().without_env("REEVE_TOKEN").start();
+    let token = std::fs::read(stage.state_dir().join("token")).unwrap();
+    let client = host.client().env("REEVE_STATE_DIR", stage.path("late"));
+    let mut status = client.command(&["status"]).stdout(std::process::Stdio::null()).spawn().unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    std::fs::rename(stage.write("late/made", token), stage.path("late/token")).unwrap();
+    assert!(status.wait().unwrap().success());
 }
 
 #[test]

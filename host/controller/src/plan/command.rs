@@ -87,13 +87,13 @@ impl Pass<'_> {
                 format!("group {name} is paused: only repairs and launches go on")
             }
             GroupCommand::Resume => {
-                self.group.head.paused = false;
+                let was_paused = std::mem::take(&mut self.group.head.paused);
                 let halted = if self.group.head.halt.is_some() {
                     ", but its rollout is halted: use retry or undo"
                 } else {
                     ""
                 };
-                format!("group {name} is no longer paused{halted}")
+                format!("group {name} {} paused{halted}", if was_paused { "is no longer" } else { "was not" })
             }
             GroupCommand::Promote if self.group.head.canaries().is_none() => {
                 refused(format!("group {name} has no canary to promote"))?

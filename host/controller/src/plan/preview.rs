@@ -60,6 +60,12 @@ impl Pass<'_> {
             format!("update_mode is \"on-replace\", which leaves {} outdated", count_machines(spared))
         }));
         notes.extend(self.world.hold.clone());
+        if self.group.head.spec.max.is_some() && !self.is_autoscaled() {
+            notes.push(
+                "the file has `max`, but no autoscale policy applies: only `reeve scale` changes the size"
+                    .into(),
+            );
+        }
         let launches = self.count_missing();
         let steps = self.steps(PLANNED_STEPS);
         notes.extend(self.notes.waiting.finish());

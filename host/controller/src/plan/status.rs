@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use reeve_model::ids::PolicyName;
-use reeve_model::policy::Reason;
+use reeve_model::policy::{Reason, Signal};
 use reeve_model::status::{
     DecisionSummary, DisruptionStatus, Failure, GroupStatus, HandlerStatus, MachineStatus, Phase,
-    RolloutEntry,
+    RolloutEntry, SignalStatus,
 };
 use reeve_model::time::Moment;
 
@@ -75,7 +75,7 @@ impl Pass<'_> {
             // Whoever waits for a failure wants its log too.
             halted: failure.filter(|failure| failure.log.is_some()).map(without_empty_log),
             undone: head.undone.clone().map(without_empty_log),
-            signals: self.signals(),
+            signals: self.signals().into_iter().map(signal_status).collect(),
             disruptions: self.group.machines.values().filter_map(disruption_status).collect(),
             machines: Vec::new(),
         };
@@ -205,6 +205,10 @@ impl Pass<'_> {
             detail: machine.seen.readiness.detail().filter(|_| machine.is_live()).map(str::to_owned),
         }
     }
+}
+
+fn signal_status(Signal { name, value, age, error }: Signal) -> SignalStatus {
+    SignalStatus { name, value, age_seconds: age.as_secs_f64(), error }
 }
 
 fn without_empty_log(failure: Failure) -> Failure {

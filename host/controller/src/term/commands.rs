@@ -6,6 +6,7 @@ use std::time::Duration;
 use reeve_model::control::{Accepted, Command, ControlError, GroupCommand, MachineCommand};
 use reeve_model::event::EventKind;
 use reeve_model::ids::{GroupName, MachineId, PolicyName};
+use reeve_model::input::closest;
 use reeve_model::placeholders::{names_in_json, secret_name};
 use reeve_model::policy::{FailureKind, Kind, PolicySet, Scope};
 use reeve_model::ports::backend::{BackendError, Handle, Instance, InstanceState};
@@ -295,10 +296,11 @@ fn check_policies(set: &PolicySet, spec: &GroupSpec) -> Result<(), ControlError>
             .iter()
             .find(|it| it.name == *name)
             .map(|it| format!("policy {name} is rejected: {}", it.error));
-        return Err(invalid(
-            key(name),
-            why.unwrap_or_else(|| format!("there is no policy {name}: the leader has {}", known.join(", "))),
-        ));
+        let unknown = || match closest(name.as_str(), known.iter().copied()) {
+            Some(meant) => format!("there is no policy {name}; did you mean `{meant}`?"),
+            None => format!("there is no policy {name}: the leader has {}", known.join(", ")),
+        };
+        return Err(invalid(key(name), why.unwrap_or_else(unknown)));
     }
     for applied in applicable(set, spec) {
         let info = applied.policy.info();

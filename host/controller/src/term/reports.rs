@@ -112,7 +112,7 @@ impl Term {
         let machines = published.machines.iter().filter(|_| !query.without_machines).map(with_age).collect();
         let mut status = GroupStatus { machines, ..published.status.clone() };
         let read = status.signals.iter_mut().filter(|signal| signal.value.is_some());
-        read.for_each(|signal| signal.age += self.tasks.moment().since(published.at));
+        read.for_each(|signal| signal.age_seconds += self.tasks.moment().since(published.at).as_secs_f64());
         status
     }
 

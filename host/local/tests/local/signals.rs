@@ -55,6 +55,12 @@ async fn prometheus_must_give_exactly_one_finite_number() {
 }
 
 #[tokio::test]
+async fn a_reply_may_begin_with_a_byte_order_mark() {
+    let url = serve(Router::new().fallback(async || "\u{feff}{\"depth\": 7}")).await;
+    assert_eq!(read(SignalSource::Json { url, pointer: "/depth".into() }).await, Ok(7.0));
+}
+
+#[tokio::test]
 async fn a_json_signal_is_the_number_at_its_pointer() {
     let answer = async |headers: HeaderMap| {
         Json(

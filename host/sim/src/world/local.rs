@@ -206,7 +206,7 @@ impl Signals for Link {
                 .signals
                 .get(&url)
                 .copied()
-                .ok_or_else(|| format!("{url} refused the connection"))
+                .ok_or_else(|| format!("nothing gives a value for {url}"))
         })
         .await
     }

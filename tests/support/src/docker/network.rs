@@ -24,9 +24,6 @@ fn script(name: &str) -> String {
 }
 
 impl Network {
-    /// Where machines reach what listens in the hub.
-    pub const HUB_ADDRESS: &str = "10.77.0.1";
-
     pub fn start() -> Self {
         // Not under TMPDIR, which may be too long for the path of a socket.
         let folder = tempfile::Builder::new().prefix("reeve-").tempdir_in("/tmp").expect("a folder").keep();

@@ -29,7 +29,8 @@ pub async fn check(client: &Client, found: &mut Vec<Finding>) {
     let mut status = match client.status(&WITHOUT_MACHINES).await {
         Ok(status) => status,
         Err(error) if host.leaderless.is_some() => {
-            let fix = "check that the coordinator runs, and the host's --coordinator; machines keep running";
+            let fix = "check that the coordinator runs, and the host's --coordinator; \
+                       for a damaged store, restore a backup; machines keep running";
             return found.push(Finding::problem("coordinator", error, fix));
         }
         Err(error) => return found.push(failed("leader", error)),

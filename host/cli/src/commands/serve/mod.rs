@@ -30,6 +30,16 @@ use crate::{output, token};
 const SELF_UPDATE_VARIABLE: &str = "INFRAKIT_GROUP_POLICY_LEADER_SELF_UPDATE";
 
 impl Args {
+    /// Refuses options that do not go together. The parser cannot, as it takes those from the
+    /// `--config` file for defaults.
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.tls_cert.is_some() == self.tls_key.is_some(),
+            "--tls-cert and --tls-key go together: give both"
+        );
+        Ok(())
+    }
+
     pub async fn run(self, connection: &Connection) -> Result<()> {
         logging::start(self.log_format, self.log_level.clone());
         let mut signals = Signals::new().context("cannot catch signals")?;
@@ -37,7 +47,8 @@ impl Args {
         // All that can be wrong is found before the controller starts and may take the lease.
         let default_settings = default_settings()?;
         let bootstrap = self.bootstrap.as_deref().map(Bootstrap::read).transpose()?;
-        let listener = Listener::bind(&self.listen, self.tls()?).await.map_err(Error::msg)?;
+        let tls = self.tls_cert.as_deref().zip(self.tls_key.as_deref());
+        let listener = Listener::bind(&self.listen, tls).await.map_err(Error::msg)?;
         let state_dir = connection.state_dir()?;
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&state_dir);
         made.with_context(|| format!("cannot make the state directory {}", state_dir.display()))?;
@@ -120,14 +131,6 @@ impl Args {
             () = signals.next() => Err(anyhow!("interrupted")),
         };
         removed.context("the example group may still run, until `reeve serve --dev` is next stopped")
-    }
-
-    fn tls(&self) -> Result<Option<(&Path, &Path)>> {
-        ensure!(
-            self.tls_cert.is_some() == self.tls_key.is_some(),
-            "--tls-cert and --tls-key go together: give both"
-        );
-        Ok(self.tls_cert.as_deref().zip(self.tls_key.as_deref()))
     }
 
     fn api_settings(
