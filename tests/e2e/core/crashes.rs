@@ -23,7 +23,9 @@ fn killing_the_host_at_random_moments_of_a_rollout_leaks_and_doubles_no_machine(
     let (mut random, mut release) = (fastrand::Rng::with_seed(SEED), 0);
     for _ in 0..KILLS {
         // A new revision follows as soon as the last has reached all machines.
-        if scene.running().iter().all(|it| it.env["RELEASE"] == release.to_string()) {
+        if scene.releases() == vec![release.to_string(); 5] {
+            // One that was superseded before it had served would rightly go without a backup.
+            ["web", "db"].into_iter().for_each(|group| drop(scene.host.wait_steady(group)));
             release += 1;
             files(release).into_iter().for_each(|file| scene.apply(file));
         }
