@@ -89,6 +89,10 @@ impl Pass<'_> {
         fallback.filter(|_| head.halt.is_some() || at_canary).unwrap_or(&head.revision).clone()
     }
 
+    pub(super) fn has_launch_room(&self) -> bool {
+        self.census.launching < MAX_LAUNCHES && self.group.machines.has_room()
+    }
+
     /// Records the intent to launch one machine, unless launches have to wait.
     pub(super) fn launch(
         &mut self,
@@ -97,10 +101,7 @@ impl Pass<'_> {
         wanted: Option<TypeName>,
         replacing: Option<Slot>,
     ) -> Option<Slot> {
-        if self.census.launching >= MAX_LAUNCHES
-            || !self.group.machines.has_room()
-            || self.is_backing_off(&member)
-        {
+        if !self.has_launch_room() || self.is_backing_off(&member) {
             return None;
         }
         let placement = self.place(&self.variant(&revision, member.as_ref()), wanted, replacing)?;

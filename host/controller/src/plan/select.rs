@@ -20,6 +20,8 @@ const MAX_ASSESSMENTS: usize = 64;
 #[derive(Default)]
 struct Walk {
     assessed: usize,
+    /// A machine was deferred, so the next pass skips it and gets further along the queue.
+    deferred: bool,
     /// How many more machines may get the new revision before the rollout holds.
     canaries_left: Option<u32>,
     /// A machine turned out to need a replacement while there was room only in place. Those
@@ -281,14 +283,18 @@ impl Pass<'_> {
         let in_place = reason == Reason::Update
             && !walk.replacement_waits
             && self.guard.check_take(&self.census, machine, Method::InPlace).is_ok();
-        if !(surge || take.is_ok() || in_place) || !self.group.machines.has_room() {
+        let may_replace = if surge { self.has_launch_room() } else { take.is_ok() };
+        if !(may_replace || in_place) || !self.group.machines.has_room() {
             walk.queued += 1;
             walk.refusal = walk.refusal.take().or(take.err());
             return;
         }
         if walk.assessed == MAX_ASSESSMENTS {
             walk.queued += 1;
-            return self.wake_in(std::time::Duration::ZERO);
+            if walk.deferred {
+                self.wake_in(std::time::Duration::ZERO);
+            }
+            return;
         }
 
         let assessment = self.assess(slot, reason, false);
@@ -301,6 +307,7 @@ impl Pass<'_> {
         }
         if let Some(deferral) = assessment.deferral {
             walk.assessed += 1;
+            walk.deferred = true;
             self.note_assessment(slot, &assessment.answers, "deferred".into());
             return self.defer(slot, deferral, assessment.answers);
         }

@@ -5,7 +5,7 @@ use reeve_model::ports::backend::Placement;
 use reeve_sim::world::{Call, Mishap, millis};
 use serde_json::json;
 
-use crate::stage::{Stage, live, seconds, web};
+use crate::stage::{Stage, live, seconds, web, with_release};
 
 const CHOICES: &str = "machine.types = ['small', 'large']; machine.subnets = ['a', 'b']";
 
@@ -135,4 +135,13 @@ fn a_new_leader_forgets_a_machine_that_was_terminated_before_it_started() {
     stage.crash_leader();
     stage.world().faults.clear();
     stage.finish();
+}
+
+#[test]
+fn a_long_queue_waits_for_the_backends_offer_without_spinning() {
+    let file = web("ec2", "size = 70; disruption.max_surge = '50%'");
+    let mut stage = Stage::with(&file);
+    stage.apply(&with_release(&file, "2"));
+    stage.finish();
+    assert_eq!(stage.made(), 140);
 }
