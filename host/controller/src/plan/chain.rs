@@ -157,10 +157,15 @@ impl Pass<'_> {
 
     fn handler_failed(&mut self, slot: Slot, link: &Link, message: &str) {
         let cause = format!("handler {} failed on {}: {message}", link.policy, self.machine(slot).id);
-        self.halt(Failure { policy: Some(link.policy.clone()), ..self.failure(Some(slot), cause) });
-        self.blocked_on(slot, format_args!("{} failed: {message}", link.policy));
+        // An update to a revision that has been given up says nothing against the present one.
+        let superseded = link.claimant && self.disruption(slot).to != self.group.head.revision;
+        if !superseded {
+            self.halt(Failure { policy: Some(link.policy.clone()), ..self.failure(Some(slot), cause) });
+            self.blocked_on(slot, format_args!("{} failed: {message}", link.policy));
+        }
         // Where replacing is ruled out, the disruption stays, so that the handler can be retried.
-        if link.claimant && self.group.head.spec.disruption.update_mode != UpdateMode::InPlace {
+        let retries = self.group.head.spec.disruption.update_mode == UpdateMode::InPlace && !superseded;
+        if link.claimant && !retries {
             self.edit(slot, |machine| machine.dirty = true);
             self.cancel(slot, "its update in place failed, so it is dirty and will be replaced");
         }
