@@ -44,6 +44,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    reeve_local::share_heap();
     let (result, failure) = match parse() {
         Ok(cli) => (run(cli), ExitCode::FAILURE),
         Err(error) => (Err(error), ExitCode::from(BAD_USAGE)),

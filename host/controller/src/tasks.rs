@@ -4,9 +4,9 @@ use std::future::Future;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::future::{AbortHandle, BoxFuture, abortable};
 use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
 use reeve_model::ports::runtime::Runtime;
 use reeve_model::time::{Moment, Now};
 use tokio::sync::{oneshot, watch};
@@ -41,10 +41,8 @@ impl Tasks {
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> Task {
         let (task, handle) = abortable(task);
         let ended = Task(handle.clone());
-        self.0.spawn(Box::pin(async move {
-            task.await.unwrap_or_default();
-            drop(ended);
-        }));
+        // An async block would hold room for the task twice.
+        self.0.spawn(Box::pin(task.map(|_| drop(ended))));
         Task(handle)
     }
 

@@ -21,6 +21,7 @@ mod signals;
 pub use effects::LocalEffects;
 pub use file::FileCoordinator;
 pub use journal::FileJournal;
+pub use os::heap::share_heap;
 pub use prober::LocalProber;
 pub use process::ProcessBackend;
 pub use runtime::TokioRuntime;

@@ -22,6 +22,7 @@ use super::meters::{MeteredRuntime, MeteredStore, Meters};
 
 /// Runs in a stage's folder, until the standard input ends.
 pub fn serve(folder: &Path) -> ExitCode {
+    reeve_local::share_heap();
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let meters = Arc::<Meters>::default();
     let machines = Arc::new(Machines::new(meters.clone()));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::stream::BoxStream;
 use reeve_model::effect::{Outcome, Request};
 use reeve_model::ids::GroupName;
 use reeve_model::ports::backend::{Backend, BackendError, Launch};
@@ -33,6 +34,8 @@ const MAX_PROBE_OUTPUT: usize = 1024;
 pub struct Executor {
     worker: Worker,
     name: GroupName,
+    /// Apart from the other lanes, which are few and soon end.
+    probes: BTreeMap<Slot, Task>,
     lanes: BTreeMap<(Slot, Lane), Task>,
     others: BTreeMap<String, Task>,
     signals: BTreeMap<String, (SignalSpec, Task)>,
@@ -53,6 +56,7 @@ impl Executor {
         Self {
             worker,
             name: spec.name.clone(),
+            probes: BTreeMap::new(),
             lanes: BTreeMap::new(),
             others: BTreeMap::new(),
             signals: BTreeMap::new(),
@@ -86,10 +90,15 @@ impl Executor {
                 Action::Machine(slot, work) => drop(
                     self.lanes.insert((slot, lane_of(&work)), term.tasks.spawn(worker.work(slot, *work))),
                 ),
+                Action::Probe(slot, ticket, probe) => {
+                    drop(self.probes.insert(slot, term.tasks.spawn(worker.probe(slot, ticket, probe))))
+                }
+                Action::StopProbe(slot) => drop(self.probes.remove(&slot)),
                 Action::Stop(slot, lane) => drop(self.lanes.remove(&(slot, lane))),
                 Action::HandOver(successor) => term.store.authority.step_down(successor),
             }
         }
+        self.lanes.retain(|_, task| !task.has_ended());
         self.others.retain(|_, task| !task.has_ended());
     }
 
@@ -115,7 +124,6 @@ impl Executor {
 fn lane_of(work: &Work) -> Lane {
     match work {
         Work::WriteNode(..) | Work::RemoveNode(_) => Lane::Node,
-        Work::Probe(..) => Lane::Probe,
         Work::Effect(order) => Lane::Effect(order.policy.clone()),
         _ => Lane::Backend,
     }
@@ -172,7 +180,6 @@ impl Worker {
                 self.change_swarm(self.term.ports.swarm.update_node(&node, version, &spec)).await
             }
             Work::RemoveNode(node) => self.change_swarm(self.term.ports.swarm.remove_node(&node)).await,
-            Work::Probe(ticket, probe) => return self.probe(slot, ticket, probe).await,
             Work::Effect(order) => {
                 let outcome = self.run_effect(&order).await.map_or_else(Outcome::Error, Outcome::Output);
                 Report::Effect { policy: order.policy, key: order.key, outcome }
@@ -208,8 +215,21 @@ impl Worker {
         }
     }
 
-    async fn probe(&self, slot: Slot, ticket: u64, mut probe: Probe) {
+    /// There is one of these for each machine, for all its life, so it holds as little as it can.
+    async fn probe(self, slot: Slot, ticket: u64, probe: Box<Probe>) {
         let report = |result| self.observe(Observation::Machine(slot, Report::Probe { ticket, result }));
+        let mut results = Box::pin(self.watch(probe, report)).await;
+        while let Some(result) = results.next().await {
+            let capped = |output: String| output[..output.floor_char_boundary(MAX_PROBE_OUTPUT)].to_owned();
+            report(result.map_or_else(|output| Readiness::Unready(capped(output)), |()| Readiness::Ready));
+        }
+    }
+
+    async fn watch(
+        &self,
+        mut probe: Box<Probe>,
+        report: impl Fn(Readiness),
+    ) -> BoxStream<'static, Result<(), String>> {
         probe.values = loop {
             match self.term.fill_in(probe.values.clone(), &json!(probe.check)).await {
                 Ok(values) => break values,
@@ -218,11 +238,7 @@ impl Worker {
             }
             self.term.tasks.sleep(probe.interval.max(Duration::from_secs(1))).await;
         };
-        let mut results = self.term.ports.prober.watch(probe);
-        while let Some(result) = results.next().await {
-            let capped = |output: String| output[..output.floor_char_boundary(MAX_PROBE_OUTPUT)].to_owned();
-            report(result.map_or_else(|output| Readiness::Unready(capped(output)), |()| Readiness::Ready));
-        }
+        self.term.ports.prober.watch(*probe)
     }
 
     async fn run_effect(&self, order: &EffectOrder) -> Result<serde_json::Value, String> {

@@ -13,7 +13,7 @@ use reeve_model::time::format_duration;
 
 use super::launch::YOUNG;
 use super::rollout::Mishap;
-use super::{Action, Lane, Pass, Work};
+use super::{Action, Pass};
 use crate::guard::{Census, Rule};
 use crate::state::{Entry, Readiness, Retirement, Slot, Stage};
 
@@ -43,17 +43,17 @@ impl Pass<'_> {
     }
 
     pub(super) fn judge_machines(&mut self) {
-        let slots = self.group.machines.select(|_| true);
+        self.group.machines.iter_mut().for_each(|(_, machine)| machine.seen.due = None);
+        let slots = self.group.machines.select(|machine| !self.is_well_as_before(machine));
         for &slot in &slots {
-            let own =
-                self.guard.enforces(Rule::OwnMachine) && self.runs_on(&self.world.host, self.machine(slot));
+            let own = self.is_own(self.machine(slot));
             let readiness = self.readiness(self.machine(slot));
             let now = self.now.moment;
             let seen = self.seen(slot);
             if discriminant(&readiness) != discriminant(&seen.readiness) {
                 seen.readiness_since = now;
             }
-            (seen.own, seen.readiness, seen.due) = (own, readiness, None);
+            (seen.own, seen.readiness) = (own, readiness);
         }
         for slot in slots {
             let machine = self.machine(slot);
@@ -63,6 +63,18 @@ impl Pass<'_> {
             }
         }
         self.census = Census::take(self.group.machines.values());
+    }
+
+    fn is_own(&self, machine: &Entry) -> bool {
+        self.guard.enforces(Rule::OwnMachine) && self.runs_on(&self.world.host, machine)
+    }
+
+    /// Whether judging the machine would change nothing, as for nearly all in any pass.
+    fn is_well_as_before(&self, machine: &Entry) -> bool {
+        let seen = &machine.seen;
+        (machine.verified && seen.is_ready() && !seen.unhealthy && seen.own == self.is_own(machine))
+            && (seen.probe_ticket.is_some() || self.group.health(&machine.revision).check.is_none())
+            && self.readiness(machine) == Readiness::Ready
     }
 
     fn readiness(&self, machine: &Entry) -> Readiness {
@@ -160,7 +172,7 @@ impl Pass<'_> {
         let ticket = self.group.memory.next_ticket;
         self.group.memory.next_ticket += 1;
         self.seen(slot).probe_ticket = Some(ticket);
-        self.work(slot, Work::Probe(ticket, probe));
+        self.plan.actions.push(Action::Probe(slot, ticket, Box::new(probe)));
     }
 
     /// Forgets what the probe has found. A machine that still needs one gets a new one.
@@ -168,7 +180,7 @@ impl Pass<'_> {
         let seen = self.seen(slot);
         seen.probe = Readiness::default();
         if seen.probe_ticket.take().is_some() {
-            self.plan.actions.push(Action::Stop(slot, Lane::Probe));
+            self.plan.actions.push(Action::StopProbe(slot));
         }
     }
 }

@@ -115,7 +115,10 @@ pub enum Action {
     Offer(Variant, Table),
     InspectStray(Handle),
     Machine(Slot, Box<Work>),
-    /// Abandons the machine's probe or effect.
+    /// Watches the machine's health, and reports with this ticket.
+    Probe(Slot, u64, Box<Probe>),
+    StopProbe(Slot),
+    /// Abandons the machine's call or effect.
     Stop(Slot, Lane),
     HandOver(HostId),
 }
@@ -129,7 +132,6 @@ pub enum Work {
     ReadLog(Handle, Table),
     WriteNode(NodeId, u64, NodeSpec),
     RemoveNode(NodeId),
-    Probe(u64, Probe),
     Effect(EffectOrder),
 }
 
@@ -146,7 +148,6 @@ pub struct EffectOrder {
 pub enum Lane {
     Backend,
     Node,
-    Probe,
     Effect(PolicyName),
 }
 

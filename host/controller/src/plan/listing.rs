@@ -3,6 +3,7 @@
 //! A listing may be stale or incomplete, so it only raises suspicions. Whether a machine is gone,
 //! or one without a record really exists, is settled by asking the backend about that machine.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
@@ -58,10 +59,8 @@ impl Pass<'_> {
     fn take_listing(&mut self, instances: Vec<Instance>, began: Moment) {
         self.group.memory.listed = true;
         self.group.memory.listing_error = None;
-        let by_backend_id: HashMap<BackendId, Slot> = (self.group.machines.iter())
-            .filter_map(|(slot, machine)| Some((machine.backend_id.clone()?, slot)))
-            .collect();
-        let mut listed = BTreeSet::new();
+        let by_backend_id = OnceCell::<HashMap<BackendId, Slot>>::new();
+        let mut listed = Vec::with_capacity(instances.len());
         for instance in instances {
             let Some(marks) = &instance.marks else { continue };
             let by_mark = self.group.machines.slot_of(marks.machine.as_str()).filter(|&slot| {
@@ -70,19 +69,29 @@ impl Pass<'_> {
             });
             // An adopted machine may carry older marks. An ended one is never matched by its id
             // alone, because the id may be a pid that another machine has now.
-            let by_id =
-                || by_backend_id.get(instance.backend_id.as_ref()?).copied().filter(|_| is_alive(&instance));
+            let by_id = || {
+                let id = instance.backend_id.as_ref().filter(|_| is_alive(&instance))?;
+                let ids =
+                    self.group.machines.iter().filter_map(|(slot, it)| Some((it.backend_id.clone()?, slot)));
+                by_backend_id.get_or_init(|| ids.collect()).get(id).copied()
+            };
             if let Some(slot) = by_mark.or_else(by_id) {
-                listed.insert(slot);
+                listed.push(slot);
                 self.take_listed(slot, instance, began);
             } else if is_alive(&instance) && !self.world.released.contains(&marks.machine) {
                 self.group.memory.strays.entry((marks.machine.clone(), instance.backend_id)).or_default();
             }
         }
         let trusting = !self.guard.enforces(Rule::UnknownReads);
+        listed.sort_unstable();
+        let mut listed = listed.into_iter().peekable();
         for (slot, machine) in self.group.machines.iter_mut() {
+            while listed.next_if(|&it| it < slot).is_some() {}
+            if listed.peek() == Some(&slot) {
+                continue;
+            }
             let newer = machine.seen.sighting.as_ref().is_some_and(|sighting| sighting.at > began);
-            if machine.stage != Stage::Launching && !newer && !listed.contains(&slot) {
+            if machine.stage != Stage::Launching && !newer {
                 machine.seen.suspect = true;
                 machine.seen.ended = machine.seen.ended.or(trusting.then_some(began));
             }

@@ -42,7 +42,7 @@ impl Pass<'_> {
     pub(super) fn fleet(&mut self) -> Fleet {
         self.share_labels();
         Fleet {
-            machines: self.group.machines.values().map(|machine| self.machine_snapshot(machine)).collect(),
+            machines: self.group.machines.map(|machine| self.machine_snapshot(machine)),
             machine_types: self.machine_types(),
             hosts: self.hosts(),
             swarm: self.swarm_snapshot(),

@@ -82,7 +82,7 @@ impl Pass<'_> {
         Published {
             at: self.now.moment,
             status,
-            machines: self.group.machines.values().map(|machine| self.machine_status(machine)).collect(),
+            machines: self.group.machines.map(|machine| self.machine_status(machine)),
             history: head.history.clone(),
             decisions: self.group.memory.decisions.values().cloned().collect(),
             policy_errors,

@@ -1,6 +1,6 @@
 //! A group's machines, with a note of which records have changed since the last commit.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Deref;
 
 use reeve_model::ids::MachineId;
@@ -33,19 +33,35 @@ impl Deref for Entry {
     }
 }
 
+/// A pass walks over all machines many times, so they lie side by side, in the order of their slots.
 #[derive(Clone, Default)]
 pub struct Machines {
-    /// Boxed, because a tree that only grows at one end stays half empty.
-    entries: BTreeMap<Slot, Box<Entry>>,
+    order: Vec<Slot>,
+    /// One for each of `order`. Those that were removed leave gaps, until there are many.
+    entries: Vec<Option<Entry>>,
     /// Only looked up in, so its order cannot make a plan differ between runs.
     slots: HashMap<MachineId, Slot>,
+    gaps: usize,
     changed: BTreeSet<Slot>,
     weight: usize,
 }
 
 impl Machines {
+    /// Where a slot is in `order`, or would be.
+    fn place(&self, slot: Slot) -> Result<usize, usize> {
+        // In a run of slots without a break, this finds it at once.
+        let behind_last = self.order.last().and_then(|last| last.0.checked_sub(slot.0));
+        let guess =
+            behind_last.and_then(|behind| (self.order.len() - 1).checked_sub(behind.try_into().ok()?));
+        guess.filter(|&guess| self.order[guess] == slot).map_or_else(|| self.order.binary_search(&slot), Ok)
+    }
+
     pub fn get(&self, slot: Slot) -> Option<&Entry> {
-        self.entries.get(&slot).map(Box::as_ref)
+        self.entries[self.place(slot).ok()?].as_ref()
+    }
+
+    fn entry(&mut self, slot: Slot) -> &mut Entry {
+        self.place(slot).ok().and_then(|place| self.entries[place].as_mut()).expect("a slot in use")
     }
 
     pub fn slot_of(&self, id: &str) -> Option<Slot> {
@@ -57,11 +73,11 @@ impl Machines {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.len() == 0
     }
 
     pub fn len(&self) -> usize {
-        self.entries.len()
+        self.entries.len() - self.gaps
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Slot, &Entry)> {
@@ -69,11 +85,20 @@ impl Machines {
     }
 
     pub fn values(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.values().map(Box::as_ref)
+        self.entries.iter().flatten()
+    }
+
+    /// One item for each machine, in a list that is allocated once.
+    pub fn map<T>(&self, item: impl FnMut(&Entry) -> T) -> Vec<T> {
+        let mut items = Vec::with_capacity(self.len());
+        items.extend(self.values().map(item));
+        items
     }
 
     pub fn range(&self, from: Slot, to: Slot) -> impl Iterator<Item = (Slot, &Entry)> {
-        self.entries.range(from..to).map(|(slot, entry)| (*slot, entry.as_ref()))
+        let [from, to] = [from, to.max(from)].map(|bound| self.order.partition_point(|slot| *slot < bound));
+        let places = self.order[from..to].iter().zip(&self.entries[from..to]);
+        places.filter_map(|(slot, entry)| Some((*slot, entry.as_ref()?)))
     }
 
     /// The slots of the machines that `keep` picks.
@@ -83,29 +108,42 @@ impl Machines {
 
     /// Gives access to what was seen. Records can be changed only through [`Self::edit`].
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (Slot, &mut Entry)> {
-        self.entries.iter_mut().map(|(slot, entry)| (*slot, entry.as_mut()))
+        self.order.iter().zip(&mut self.entries).filter_map(|(slot, entry)| Some((*slot, entry.as_mut()?)))
     }
 
     pub fn seen(&mut self, slot: Slot) -> &mut Seen {
-        &mut self.entries.get_mut(&slot).expect("a slot in use").seen
+        &mut self.entry(slot).seen
     }
 
     pub fn insert(&mut self, slot: Slot, record: Machine, seen: Seen) {
         self.slots.insert(record.id.clone(), slot);
-        self.entries.insert(slot, Box::new(Entry { record, seen }));
+        let entry = Entry { record, seen };
+        match self.place(slot) {
+            Ok(place) => self.gaps -= usize::from(self.entries[place].replace(entry).is_none()),
+            Err(place) => {
+                self.order.insert(place, slot);
+                self.entries.insert(place, Some(entry));
+            }
+        }
         self.note(slot, 1);
     }
 
     pub fn remove(&mut self, slot: Slot) {
-        if let Some(entry) = self.entries.remove(&slot) {
-            self.slots.remove(&entry.id);
-            self.note(slot, 1);
+        let Some(entry) = self.place(slot).ok().and_then(|place| self.entries[place].take()) else { return };
+        self.slots.remove(&entry.id);
+        self.note(slot, 1);
+        self.gaps += 1;
+        if self.gaps * 8 > self.entries.len() {
+            self.order = self.iter().map(|(slot, _)| slot).collect();
+            self.entries.retain(Option::is_some);
+            self.entries.shrink_to(2 * self.order.len());
+            self.gaps = 0;
         }
     }
 
     /// Changes a record. An edit that changes nothing costs no write.
     pub fn edit(&mut self, slot: Slot, change: impl FnOnce(&mut Machine)) {
-        let record = &mut self.entries.get_mut(&slot).expect("a slot in use").record;
+        let record = &mut self.entry(slot).record;
         let before = record.clone();
         change(record);
         if *record != before {
@@ -136,6 +174,40 @@ impl std::ops::Index<Slot> for Machines {
     type Output = Entry;
 
     fn index(&self, slot: Slot) -> &Entry {
-        &self.entries[&slot]
+        self.get(slot).expect("a slot in use")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn machines_are_found_and_ordered_as_in_a_map_through_inserts_and_removals() {
+        let (mut machines, mut map) = (Machines::default(), BTreeMap::new());
+        let mut random = fastrand::Rng::with_seed(1);
+        for step in 0..2000 {
+            let slot = Slot(random.u64(step / 10..step / 10 + 60));
+            if map.remove(&slot).is_some() {
+                machines.remove(slot);
+            } else {
+                let id = MachineId::from(format!("m{step}"));
+                machines.insert(slot, Machine { id: id.clone(), ..Machine::default() }, Seen::default());
+                map.insert(slot, id);
+            }
+            let (from, to) = (Slot(random.u64(..130)), Slot(random.u64(130..260)));
+            assert!(
+                machines
+                    .range(from, to)
+                    .map(|(slot, it)| (slot, &it.id))
+                    .eq(map.range(from..to).map(|(slot, id)| (*slot, id)))
+            );
+            assert!(
+                [from, to, slot].iter().all(|slot| machines.get(*slot).map(|it| &it.id) == map.get(slot))
+            );
+            assert_eq!(machines.len(), map.len());
+        }
     }
 }

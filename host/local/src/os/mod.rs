@@ -3,6 +3,7 @@
 pub mod child;
 pub mod clock;
 pub mod files;
+pub mod heap;
 pub mod identity;
 
 use std::io;

@@ -10,12 +10,13 @@ use reeve_model::Labels;
 use reeve_model::ids::MachineId;
 use reeve_model::policy::{Fleet, MachineSnapshot, NodeSnapshot, Platform, Resources, Task};
 
+use super::packed;
 use super::question::pairs;
 use super::types::{self, Span, Traits};
 
 const NO_ENTRIES: Span = Span { start: 0, end: 0 };
 
-pub fn flatten(fleet: &Fleet) -> types::Fleet {
+pub fn flatten(fleet: &Fleet) -> packed::Fleet {
     let mut ids = String::with_capacity(fleet.machines.iter().map(|machine| machine.id.as_str().len()).sum());
     let (mut words, mut labels, mut nodes) = (Words::new(), LabelSets::default(), Vec::new());
     let [mut state, mut revision, mut member, mut machine_type, mut reason] = [("", 0); 5];
@@ -23,7 +24,7 @@ pub fn flatten(fleet: &Fleet) -> types::Fleet {
         .map(|machine| {
             let start = ids.len() as u32;
             ids.push_str(machine.id.as_str());
-            types::Machine {
+            packed::Machine(types::Machine {
                 id: Span { start, end: ids.len() as u32 },
                 launched_at: machine.launched_at.0,
                 state: words.index(&mut state, machine.state.as_str()),
@@ -39,7 +40,7 @@ pub fn flatten(fleet: &Fleet) -> types::Fleet {
                 }),
                 labels: labels.span(&machine.labels),
                 attributes: NO_ENTRIES,
-            }
+            })
         })
         .collect();
     let machine_types = fleet.machine_types.iter().map(|it| types::MachineType {
@@ -58,7 +59,7 @@ pub fn flatten(fleet: &Fleet) -> types::Fleet {
         eligible: host.eligible,
         attributes: Vec::new(),
     });
-    types::Fleet {
+    packed::Fleet {
         machines,
         ids,
         words: words.list,

@@ -3,6 +3,7 @@
 mod answer;
 mod exports;
 mod fleet;
+mod packed;
 mod question;
 
 pub use exports::{Exports, Manifest};
