@@ -20,8 +20,7 @@ pub fn full_pass(report: &mut Report) {
                 host.roll_out(size, 0);
                 groups = 1;
             } else {
-                (groups..size / small_group)
-                    .for_each(|index| host.apply(&format!("web{index}"), small_group, 0));
+                host.add_groups(groups..size / small_group, small_group);
                 groups = size / small_group;
             }
             let pass = |_| {

@@ -2,20 +2,21 @@
 
 use std::borrow::Borrow;
 use std::fmt;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
 
 /// The longest name of a cluster, group or member. Swarm allows 64 characters in an object's name
 /// and EC2 in a client token, and both are derived from these.
 pub const MAX_NAME_LENGTH: usize = 32;
 
+/// Most ids fit in the value itself, so a walk over a fleet follows no pointers to copy or compare them.
 macro_rules! text_id {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
         #[serde(transparent)]
-        pub struct $name(Arc<str>);
+        pub struct $name(SmolStr);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -79,6 +80,8 @@ text_id! {
     PolicyName;
     /// The SHA-256 of a component, in hex.
     Digest;
+    /// A machine's IP address.
+    Address;
     /// A backend's name for a kind of machine.
     TypeName;
 }

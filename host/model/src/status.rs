@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::event::{Event, PolicyAnswer};
 use crate::ids::{
-    BackendId, ClusterName, GroupName, MachineId, MemberName, NodeId, PolicyName, Revision, TypeName,
+    Address, BackendId, ClusterName, GroupName, MachineId, MemberName, NodeId, PolicyName, Revision, TypeName,
 };
 use crate::policy::{Kind, PolicyInfo, Reason};
 use crate::ports::coordinator::{HostRecord, Leader};
@@ -121,7 +121,7 @@ pub struct MachineStatus {
     pub state: MachineState,
     pub launched_at: Timestamp,
     pub age_seconds: f64,
-    pub ip: Option<String>,
+    pub ip: Option<Address>,
     pub port: Option<u16>,
     pub machine_type: Option<TypeName>,
     pub node: Option<NodeId>,

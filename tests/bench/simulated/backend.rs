@@ -40,6 +40,7 @@ struct Fleet {
 }
 
 struct Machine {
+    id: BackendId,
     marks: Marks,
     launched_at: Timestamp,
 }
@@ -52,7 +53,7 @@ impl Fleet {
 
 fn describe((number, machine): (&u32, &Machine)) -> Instance {
     Instance {
-        backend_id: Some(BackendId::from(format!("i-{number:017x}"))),
+        backend_id: Some(machine.id.clone()),
         marks: Some(machine.marks.clone()),
         launched_at: machine.launched_at,
         ip: Some(Ipv4Addr::from_bits(0x0a00_0000 + number).to_string()),
@@ -105,7 +106,8 @@ impl Backend for Machines {
             let launched_at = Timestamp(SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as _);
             fleet.launches += 1;
             fleet.numbers.insert(marks.machine.clone(), fleet.launches);
-            fleet.running.insert(fleet.launches, Machine { marks: marks.clone(), launched_at });
+            let id = format!("i-{:017x}", fleet.launches).into();
+            fleet.running.insert(fleet.launches, Machine { id, marks: marks.clone(), launched_at });
             fleet
                 .images
                 .entry(marks.revision.clone())

@@ -9,6 +9,7 @@ mod host;
 mod meters;
 
 use std::io::{BufRead, BufReader, Write};
+use std::ops::Range;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
@@ -78,12 +79,19 @@ impl SimulatedHost {
 
     /// Brings the group `web` to this size and release.
     pub fn roll_out(&mut self, size: usize, release: usize) {
-        self.apply("web", size, release);
+        self.apply("web", size, release, &["--wait", "--timeout", "1h"]);
         assert_eq!(self.ask::<Vec<(String, usize)>>(Request::Releases), [(release.to_string(), size)]);
     }
 
-    /// Applies a group with five labels, a health check and a lifetime, and waits until it is steady.
-    pub fn apply(&self, name: &str, size: usize, release: usize) {
+    /// Makes groups of this size, all at once, and waits until each is steady.
+    pub fn add_groups(&self, numbers: Range<usize>, size: usize) {
+        for flags in [&[][..], &["--wait", "--timeout", "1h"]] {
+            numbers.clone().for_each(|number| self.apply(&format!("web{number}"), size, 0, flags));
+        }
+    }
+
+    /// Applies a group with five labels, a health check and a lifetime.
+    fn apply(&self, name: &str, size: usize, release: usize, flags: &[&str]) {
         let labels: String =
             LABELS.iter().map(|(key, value)| format!("labels.{key} = '{value}'\n")).collect();
         let text = format!(
@@ -92,8 +100,7 @@ impl SimulatedHost {
              [policies.max-lifetime]\nmax_age = '30d'\n"
         );
         self.stage.write("group.toml", text);
-        let output =
-            self.client.command(&["apply", "group.toml", "--wait", "--timeout", "1h"]).output().unwrap();
+        let output = self.client.command(&["apply", "group.toml"]).args(flags).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     }
 

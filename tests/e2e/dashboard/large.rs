@@ -37,7 +37,7 @@ fn rolling_group() -> GroupStatus {
     let mut web = GroupStatus { phase: Phase::Updating, revision: "new".into(), updated: 0, ..group(SIZE) };
     for (number, machine) in web.machines.iter_mut().enumerate() {
         machine.id = format!("web-{number:05}").into();
-        machine.ip = Some(format!("10.0.{}.{}", number / 250, number % 250 + 1));
+        machine.ip = Some(format!("10.0.{}.{}", number / 250, number % 250 + 1).into());
         machine.labels = Arc::new([("zone".into(), format!("z{}", number % 3))].into());
         machine.overdue = false;
     }

@@ -243,7 +243,7 @@ fn machine_row(group: &GroupStatus, machine: &MachineStatus) -> [Text; 9] {
         MachineState::Parked | MachineState::Terminating => Tone::Quiet,
     };
     let address =
-        machine.ip.as_ref().map(|ip| machine.port.map_or(ip.clone(), |port| format!("{ip}:{port}")));
+        machine.ip.as_ref().map(|ip| machine.port.map_or(ip.to_string(), |port| format!("{ip}:{port}")));
     let marks = [(machine.protected, "protected"), (machine.dirty, "dirty"), (machine.overdue, "overdue")];
     let marks = marks.into_iter().filter_map(|(set, mark)| set.then_some(mark));
     let backend_id = machine.backend_id.as_ref().map(|id| match group.backend {

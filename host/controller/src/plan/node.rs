@@ -91,12 +91,10 @@ impl<'a> Pass<'a> {
             let unowned = |node: &Node| {
                 node.engine_labels.get(Marks::MACHINE).is_none_or(is_free) && !claimed.contains(&node.id)
             };
-            let mut nodes = reading
-                .view
-                .nodes
-                .iter()
-                .filter(up)
-                .filter(|it| Some(&it.address) == sighting.ip.as_ref() && unowned(it));
+            let mut nodes =
+                reading.view.nodes.iter().filter(up).filter(|it| {
+                    sighting.ip.as_ref().is_some_and(|ip| ip.as_str() == it.address) && unowned(it)
+                });
             // An address passes from a dead machine to a new one, so two nodes with it prove nothing.
             nodes.next().filter(|_| nodes.next().is_none() && machine.seen.ended.is_none())
         };

@@ -175,7 +175,7 @@ impl Pass<'_> {
             member: machine.member.clone(),
             revision: machine.revision.clone(),
             machine_type: machine.placement.machine_type.clone(),
-            ip: sighting.and_then(|sighting| sighting.ip.clone()),
+            ip: sighting.and_then(|sighting| sighting.ip.as_ref().map(ToString::to_string)),
             port: sighting.and_then(|sighting| sighting.port),
             launched_at: machine.launched_at,
             ready: machine.seen.is_ready(),

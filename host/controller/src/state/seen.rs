@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use reeve_model::effect::EffectResult;
-use reeve_model::ids::PolicyName;
+use reeve_model::ids::{Address, PolicyName};
 use reeve_model::policy::Reason;
 use reeve_model::ports::backend::InstanceState;
 use reeve_model::time::{Moment, Timestamp};
@@ -71,7 +71,7 @@ impl Seen {
 pub struct Sighting {
     pub state: InstanceState,
     pub detail: String,
-    pub ip: Option<String>,
+    pub ip: Option<Address>,
     pub port: Option<u16>,
     pub at: Moment,
 }

@@ -147,15 +147,24 @@ async fn list(term: Arc<Term>, kind: BackendKind, bell: Bell) {
 /// Gives each group the machines with its marks, and returns the running ones that are left.
 fn share_out(
     term: &Term,
-    instances: Vec<Instance>,
+    mut instances: Vec<Instance>,
     parts: &mut BTreeMap<GroupName, Vec<Instance>>,
 ) -> Vec<Instance> {
     let store = term.world.lock().store.clone();
     let any_store = term.host.settings.without == Some(Rule::Ownership);
+    let group_of = |instance: &Instance| {
+        instance
+            .marks
+            .as_ref()
+            .filter(|marks| marks.store == store || any_store)
+            .map(|marks| marks.group.clone())
+    };
+    // One group's machines stay in the list, so that a large fleet is not held twice. That in the
+    // middle is likely to be the largest.
+    let staying = instances.get(instances.len() / 2).and_then(group_of).filter(|it| parts.contains_key(it));
     let mut strangers = Vec::new();
-    for instance in instances {
-        let ours = instance.marks.as_ref().filter(|marks| marks.store == store || any_store);
-        match ours.and_then(|marks| parts.get_mut(&marks.group)) {
+    for instance in instances.extract_if(.., |instance| staying.is_none() || group_of(instance) != staying) {
+        match group_of(&instance).and_then(|group| parts.get_mut(&group)) {
             Some(part) => part.push(instance),
             None if !matches!(instance.state, InstanceState::Stopping | InstanceState::Ended) => {
                 strangers.push(instance)
@@ -163,6 +172,8 @@ fn share_out(
             None => {}
         }
     }
+    instances.shrink_to_fit();
+    parts.extend(staying.map(|group| (group, instances)));
     strangers
 }
 
