@@ -1,11 +1,13 @@
 //! Real time, tasks and randomness.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use reeve_model::ports::runtime::Runtime;
 use reeve_model::time::{Moment, Now};
 use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
 
 use crate::os::{self, clock};
 
@@ -13,16 +15,22 @@ use crate::os::{self, clock};
 /// this often. It bounds how late they end after a resume.
 const LONGEST_NAP: Duration = Duration::from_secs(30);
 
+/// Blocking work that takes longer goes on, but no longer keeps other work from starting.
+const LONGEST_TURN: Duration = Duration::from_millis(5);
+
 /// The runtime of a real host.
 pub struct TokioRuntime {
     handle: Handle,
+    /// One for each core. Without them, a listing would start a thread for every group at once.
+    turns: Arc<Semaphore>,
 }
 
 impl TokioRuntime {
     /// Uses the tokio runtime that the caller is in, and panics outside one.
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
-        Self { handle: Handle::current() }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        Self { handle: Handle::current(), turns: Arc::new(Semaphore::new(cores)) }
     }
 }
 
@@ -49,10 +57,34 @@ impl Runtime for TokioRuntime {
     }
 
     fn spawn_blocking(&self, work: Box<dyn FnOnce() + Send>) {
-        self.handle.spawn_blocking(work);
+        let turns = self.turns.clone();
+        self.handle.spawn(async move {
+            let _turn = turns.acquire().await;
+            let _ = tokio::time::timeout(LONGEST_TURN, tokio::task::spawn_blocking(work)).await;
+        });
     }
 
     fn random(&self) -> u64 {
         os::random()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn blocking_work_that_is_stuck_lets_other_work_start() {
+        let runtime = TokioRuntime::new();
+        let count = 2 * runtime.turns.available_permits() + 1;
+        let (all_started, (done, mut ended)) =
+            (Arc::new(Barrier::new(count)), tokio::sync::mpsc::channel(count));
+        for _ in 0..count {
+            let (all_started, done) = (all_started.clone(), done.clone());
+            runtime.spawn_blocking(Box::new(move || drop(done.blocking_send(all_started.wait()))));
+        }
+        assert!(tokio::time::timeout(Duration::from_secs(60), ended.recv()).await.is_ok());
     }
 }

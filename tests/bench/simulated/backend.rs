@@ -10,7 +10,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use parking_lot::{Mutex, MutexGuard};
 use reeve_model::Table;
-use reeve_model::ids::{BackendId, ClusterName, MachineId, Revision};
+use reeve_model::ids::{BackendId, ClusterName, GroupName, MachineId, Revision};
 use reeve_model::ports::backend::{
     Backend, BackendError, BackendEvent, Handle, Instance, Launch, Marks, Offer,
 };
@@ -37,11 +37,14 @@ struct Fleet {
     launches: u32,
     /// The image of each revision.
     images: BTreeMap<Revision, String>,
+    /// All marks but the machine's own id, which the machines of a group's revision share.
+    marks: BTreeMap<(GroupName, Revision), Arc<Marks>>,
 }
 
 struct Machine {
-    id: BackendId,
-    marks: Marks,
+    id: MachineId,
+    backend_id: BackendId,
+    marks: Arc<Marks>,
     launched_at: Timestamp,
 }
 
@@ -53,8 +56,8 @@ impl Fleet {
 
 fn describe((number, machine): (&u32, &Machine)) -> Instance {
     Instance {
-        backend_id: Some(machine.id.clone()),
-        marks: Some(machine.marks.clone()),
+        backend_id: Some(machine.backend_id.clone()),
+        marks: Some(Marks { machine: machine.id.clone(), ..Marks::clone(&machine.marks) }),
         launched_at: machine.launched_at,
         ip: Some(Ipv4Addr::from_bits(0x0a00_0000 + number).to_string()),
         ..Instance::default()
@@ -106,8 +109,14 @@ impl Backend for Machines {
             let launched_at = Timestamp(SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as _);
             fleet.launches += 1;
             fleet.numbers.insert(marks.machine.clone(), fleet.launches);
-            let id = format!("i-{:017x}", fleet.launches).into();
-            fleet.running.insert(fleet.launches, Machine { id, marks: marks.clone(), launched_at });
+            let shared = fleet.marks.entry((marks.group.clone(), marks.revision.clone()));
+            let machine = Machine {
+                id: marks.machine.clone(),
+                backend_id: format!("i-{:017x}", fleet.launches).into(),
+                marks: shared.or_insert_with(|| marks.clone().into()).clone(),
+                launched_at,
+            };
+            fleet.running.insert(fleet.launches, machine);
             fleet
                 .images
                 .entry(marks.revision.clone())

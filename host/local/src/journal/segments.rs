@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -23,6 +23,7 @@ const SEGMENT_SIZE: u64 = 2 * 1024 * 1024;
 /// Each run of a host begins a file, however little it writes.
 const MAX_SEGMENTS: usize = 128;
 pub const MAX_ENTRY_SIZE: usize = 8 * 1024 * 1024;
+const WRITE_BUFFER: usize = 64 * 1024;
 const EXTENSION: &str = ".jsonl";
 
 #[derive(Serialize, Deserialize)]
@@ -39,6 +40,20 @@ pub struct Writer {
     order: u64,
 }
 
+/// Counts the bytes that are written to it.
+struct Measure(usize);
+
+impl Write for Measure {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 += bytes.len();
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 impl Writer {
     pub fn new(dir: PathBuf) -> Self {
         Self { dir, segment: None, order: 0 }
@@ -48,12 +63,18 @@ impl Writer {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
         self.order = now.max(self.order + 1);
         let group = decision.call.group.name.clone();
-        let mut line = serde_json::to_vec(&Entry { order: self.order, group, decision })?;
-        line.push(b'\n');
-        if line.len() > MAX_ENTRY_SIZE {
+        let entry = Entry { order: self.order, group, decision };
+        let write_to = |mut sink: &mut dyn Write| {
+            serde_json::to_writer(&mut sink, &entry)?;
+            sink.write_all(b"\n").and_then(|()| sink.flush())
+        };
+        // It is measured and then written, as the line of a large fleet would take megabytes.
+        let mut measure = Measure(0);
+        write_to(&mut measure)?;
+        if measure.0 > MAX_ENTRY_SIZE {
             return Ok(());
         }
-        let size = line.len() as u64;
+        let size = measure.0 as u64;
         // Another host may have dropped the file as the oldest.
         let has_room =
             |file: &File| file.metadata().is_ok_and(|it| it.nlink() > 0 && it.len() + size <= SEGMENT_SIZE);
@@ -62,7 +83,7 @@ impl Writer {
             None => self.begin_segment(size.max(SEGMENT_SIZE))?,
         };
         // After a failure the file may end in half a line, so it is not used again.
-        segment.write_all(&line).at(&self.dir)?;
+        write_to(&mut BufWriter::with_capacity(WRITE_BUFFER, &mut segment)).at(&self.dir)?;
         self.segment = Some(segment);
         Ok(())
     }
