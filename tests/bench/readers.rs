@@ -1,6 +1,6 @@
 //! A rollout while many people run `reeve status`, beside one that nobody watches.
 
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -8,10 +8,6 @@ use reeve_support::host::Client;
 
 use crate::report::{Report, Target, count, median, time};
 use crate::simulated::SimulatedHost;
-
-/// Readers stand for other people's computers, so they get only the processor time that the host
-/// leaves. What the host does to answer them runs at its own priority.
-const READERS_NICENESS: i32 = 19;
 
 pub fn run(report: &mut Report) {
     let (size, readers, rounds) = report.size((10_000, 50, 3), (50, 3, 1));
@@ -61,8 +57,10 @@ impl Drop for StopOnDrop<'_> {
 
 /// Reads the status, one time after another, and gives how long each took.
 fn read(client: &Client, stop: &AtomicBool) -> Vec<Duration> {
-    // On Linux this holds for the thread, and for the processes that it starts.
-    rustix::process::setpriority_process(Some(rustix::thread::gettid()), READERS_NICENESS).unwrap();
+    // Readers stand for other people's computers, so this thread and the processes that it starts
+    // get only idle time. What the host does to answer them runs at its own priority.
+    let thread = rustix::thread::gettid().as_raw_pid().to_string();
+    assert!(Command::new("chrt").args(["--idle", "--pid", "0", &thread]).status().unwrap().success());
     let mut times = Vec::new();
     while times.is_empty() || !stop.load(Ordering::Relaxed) {
         let began = Instant::now();
