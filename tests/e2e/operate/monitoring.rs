@@ -127,7 +127,8 @@ fn the_manual_names_exactly_the_metrics_and_alerts_that_there_are() {
     }
     let stage = Stage::new(REEVE);
     let host = launch(&stage).start();
-    host.client().apply(&group("web", 1, 1, ""), &["--wait"]).success();
+    let signal = format!("[signals.load]\nprometheus = '{}'\nquery = 'load'", host.url());
+    host.client().apply(&group("web", 1, 1, &signal), &["--wait"]).success();
     let page = scrape(&stage, &host);
     let [manual, rules] = ["docs/monitoring.md", "examples/monitoring/alerts.yml"]
         .map(|file| fs::read_to_string(workspace_dir().join(file)).unwrap());

@@ -58,7 +58,10 @@ fn reported(fixture: &Path) -> Value {
 fn assert_kept(then: &Value, now: &Value, place: &str) {
     match (then, now) {
         (Value::Object(then), Value::Object(_)) => {
-            for (key, value) in then.iter().filter(|(key, _)| !PASSING.contains(&key.as_str())) {
+            // A pending handler runs its command again and again, and its message follows that.
+            let moves = |key: &str| key == "message" && then.get("state").is_some_and(|it| it == "pending");
+            for (key, value) in then.iter().filter(|(key, _)| !PASSING.contains(&key.as_str()) && !moves(key))
+            {
                 assert_kept(value, &now[key], &format!("{place}.{key}"));
             }
         }
