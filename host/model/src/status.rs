@@ -134,6 +134,14 @@ pub struct MachineStatus {
     pub detail: Option<String>,
 }
 
+impl MachineStatus {
+    /// Its IP address, with its port if it has one.
+    pub fn address(&self) -> Option<String> {
+        let ip = self.ip.as_ref()?;
+        Some(self.port.map_or_else(|| ip.to_string(), |port| format!("{ip}:{port}")))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DisruptionStatus {
     pub machine: MachineId,

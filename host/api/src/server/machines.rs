@@ -84,8 +84,7 @@ fn select(machines: &[MachineStatus], asked: &Parameters, limit: usize) -> Page 
 }
 
 fn has_words(machine: &MachineStatus, words: &[&str]) -> bool {
-    let address =
-        machine.ip.as_ref().map(|ip| machine.port.map_or(ip.to_string(), |port| format!("{ip}:{port}")));
+    let address = machine.address();
     let names = [
         Some(machine.id.as_str()),
         Some(machine.revision.as_str()),

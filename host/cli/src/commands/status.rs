@@ -242,8 +242,6 @@ fn machine_row(group: &GroupStatus, machine: &MachineStatus) -> [Text; 9] {
         MachineState::Unready => Tone::Bad,
         MachineState::Parked | MachineState::Terminating => Tone::Quiet,
     };
-    let address =
-        machine.ip.as_ref().map(|ip| machine.port.map_or(ip.to_string(), |port| format!("{ip}:{port}")));
     let marks = [(machine.protected, "protected"), (machine.dirty, "dirty"), (machine.overdue, "overdue")];
     let marks = marks.into_iter().filter_map(|(set, mark)| set.then_some(mark));
     let backend_id = machine.backend_id.as_ref().map(|id| match group.backend {
@@ -257,7 +255,7 @@ fn machine_row(group: &GroupStatus, machine: &MachineStatus) -> [Text; 9] {
         if machine.revision == group.revision { Tone::Plain } else { Tone::Busy }.of(&machine.revision),
         age(machine.age_seconds).into(),
         Text::optional(machine.machine_type.as_ref().filter(|name| name.as_str() != Offer::DEFAULT_TYPE)),
-        Text::optional(address),
+        Text::optional(machine.address()),
         Text::optional(backend_id),
         list(marks.chain(machine.detail.as_deref())).into(),
     ]
