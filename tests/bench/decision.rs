@@ -12,7 +12,7 @@ use reeve_support::tool;
 use reeve_wasm::Sandbox;
 use serde_json::{Value, json};
 
-use crate::report::{Report, Target, count, time};
+use crate::report::{Report, Target, count, median, time};
 
 const NOW: Timestamp = Timestamp(1_800_000_000_000);
 const MAX_AGE: Duration = Duration::from_secs(24 * 3600);
@@ -33,12 +33,16 @@ pub fn run(report: &mut Report) {
         assert_eq!(json!({"overdue": overdue, "rotate": rotate}), opa.decide());
 
         // A mean over a second or more, as `opa bench` gives.
-        let (began, mut calls) = (Instant::now(), 0);
-        while began.elapsed() < report.size(Duration::from_secs(2), Duration::from_millis(10)) {
-            std::hint::black_box(decide());
-            calls += 1;
-        }
-        let (reeve, opa) = (began.elapsed() / calls, opa.bench());
+        let mean = || {
+            let (began, mut calls) = (Instant::now(), 0);
+            while began.elapsed() < report.size(Duration::from_secs(1), Duration::from_millis(10)) {
+                std::hint::black_box(decide());
+                calls += 1;
+            }
+            began.elapsed() / calls
+        };
+        let (reeve, opa): (Vec<_>, Vec<_>) = (0..report.size(7, 1)).map(|_| (mean(), opa.bench())).unzip();
+        let (reeve, opa) = (median(&reeve), median(&opa));
         let work = format!("One `max-lifetime` decision on {} machines", count(*size));
         report.row(
             &work,

@@ -58,6 +58,8 @@ fn measure(report: &mut Report, coordinator: &str, variables: &[(&str, &str)], h
                 let listed = |host: &Host| status.hosts.iter().any(|it| it.url == host.url());
                 (status.hosts.len() == HOSTS && hosts.iter().all(listed)).then_some(status.leader.url)
             });
+            let (deposed, other) = (leader.clone(), hosts.iter().find(|host| host.url() != leader).unwrap());
+            let other = other.client().clone();
             let leader = hosts.iter_mut().find(|host| host.url() == leader).unwrap();
             // Anywhere between two renewals of the lease.
             std::thread::sleep(Duration::from_millis(fastrand::u64(1000..2000)));
@@ -68,6 +70,7 @@ fn measure(report: &mut Report, coordinator: &str, variables: &[(&str, &str)], h
                 None => drop(leader.run(&["leader", "step-down"]).success()),
             }
             let took = next_request() - began;
+            assert_ne!(other.status().leader.url, deposed);
             if signal.is_some() {
                 leader.wait();
                 *leader = launch.clone().start();

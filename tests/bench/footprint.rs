@@ -1,6 +1,6 @@
 //! What a host uses: at rest, and over a long life.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use reeve_model::status::Status;
 use reeve_support::wait_until;
@@ -12,7 +12,7 @@ use crate::usage::folder_size;
 const MEBIBYTE: u64 = 1024 * 1024;
 /// How much more the last third of a soak may use than the middle one, and still be called flat.
 /// The first third is for the journal and the caches to fill.
-const FLAT: f64 = 1.1;
+const FLAT: f64 = 1.02;
 
 type Show = fn(u64) -> String;
 
@@ -20,9 +20,7 @@ pub fn at_rest(report: &mut Report) {
     let (size, larger, idling) = report.size((10_000, 30_000, 60), (20, 100, 0));
     let mut host = SimulatedHost::with_group(size);
     let process = host.process();
-    let (began, used) = (Instant::now(), process.processor_time());
-    std::thread::sleep(Duration::from_secs(idling));
-    let share = 100.0 * (process.processor_time() - used).div_duration_f64(began.elapsed());
+    let share = process.percent_of_a_core(Duration::from_secs(idling));
     let at_size = format!("{} machines", count(size));
     let target = Target::Stated("under 0.5%", share < 0.5);
     report.row(
@@ -94,5 +92,5 @@ fn reload(host: &SimulatedHost, version: usize) {
     let custom_section = [&[0, 9, 8], format!("{version:08}").as_bytes()].concat();
     let module = [reeve_wasm::builtin_module("self-update").unwrap(), &custom_section].concat();
     host.stage.write("policies.d/order.wasm", module);
-    wait_until("the policy to be reloaded", || digest() != before);
+    wait_until("the policy to be reloaded", || digest().is_some_and(|now| Some(now) != before));
 }

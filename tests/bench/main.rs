@@ -53,9 +53,9 @@ fn main() -> ExitCode {
     }
     let measuring = arguments.iter().any(|argument| argument == "--bench");
     let names: Vec<_> = arguments.iter().filter(|argument| !argument.starts_with('-')).collect();
-    // `cargo test NAME` passes the name of any test.
-    if let Some(name) = names.iter().find(|name| measuring && !BENCHMARKS.iter().any(|it| it.is_named(name)))
-    {
+    // `cargo test` passes on the name of any test, and any flag.
+    let is_known = |word: &&String| *word == "--bench" || BENCHMARKS.iter().any(|it| it.is_named(word));
+    if let Some(name) = arguments.iter().find(|word| measuring && !is_known(word)) {
         let known: Vec<_> = BENCHMARKS.iter().map(|it| it.name).collect();
         eprintln!("there is no benchmark {name}; there are: {}", known.join(", "));
         return ExitCode::FAILURE;
@@ -71,7 +71,7 @@ fn main() -> ExitCode {
         };
         // On a thread of its own, whose name says which one was skipped or has failed.
         if std::thread::scope(|scope| thread.spawn_scoped(scope, run).expect("a thread").join()).is_err() {
-            return ExitCode::FAILURE;
+            report.failed(benchmark.name);
         }
     }
     report.finish()

@@ -58,6 +58,10 @@ impl Report {
         self.missed.extend(self.measuring.then(|| format!("{name}, which was skipped")));
     }
 
+    pub fn failed(&mut self, name: &str) {
+        self.missed.push(format!("{name}, which failed"));
+    }
+
     pub fn finish(self) -> ExitCode {
         if !self.measuring {
             println!("These ran at toy sizes, and their figures mean nothing. `scripts/bench` measures.");

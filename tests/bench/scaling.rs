@@ -27,7 +27,10 @@ pub fn full_pass(report: &mut Report) {
                 std::thread::sleep(REST);
                 host.time_a_pass(groups)
             };
-            median(&(0..passes).map(pass).collect::<Vec<_>>())
+            let times: Vec<_> = (0..passes).map(pass).collect();
+            // A policy that failed would not be called, and the passes would only seem quick.
+            host.client.run(&["status", "--check"]).success();
+            median(&times)
         });
         let shape = if in_one_group { "one group".to_owned() } else { format!("groups of {small_group}") };
         for index in 1..sizes.len() {
@@ -54,6 +57,8 @@ pub fn one_replacement(report: &mut Report) {
                 let status: Status = host.client.run(&["status", "--json", "--no-machines"]).json();
                 status.groups[0].phase == Phase::Steady
             });
+            assert!(!host.runs(machine));
+            host.assert_fleet(size, 0);
         }
         let after = host.totals();
         let each = |total: u64| total as f64 / f64::from(replacements);

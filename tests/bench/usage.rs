@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub struct Process(pub u32);
 
@@ -27,6 +27,13 @@ impl Process {
         let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
         let ticks: u64 = fields.skip(11).take(2).map(|field| field.parse::<u64>().unwrap()).sum();
         Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
+    }
+
+    /// What it uses over the coming `span`.
+    pub fn percent_of_a_core(&self, span: Duration) -> f64 {
+        let (began, used) = (Instant::now(), self.processor_time());
+        std::thread::sleep(span);
+        100.0 * (self.processor_time() - used).div_duration_f64(began.elapsed())
     }
 
     pub fn descriptors(&self) -> u64 {

@@ -59,7 +59,7 @@ fn describe((number, machine): (&u32, &Machine)) -> Instance {
         backend_id: Some(machine.backend_id.clone()),
         marks: Some(Marks { machine: machine.id.clone(), ..Marks::clone(&machine.marks) }),
         launched_at: machine.launched_at,
-        ip: Some(Ipv4Addr::from_bits(0x0a00_0000 + number).to_string()),
+        ip: Some(Ipv4Addr::from_bits(0x0a00_0000 + number).to_string().into()),
         ..Instance::default()
     }
 }
@@ -75,6 +75,10 @@ impl Machines {
 
     pub fn pick(&self) -> Option<MachineId> {
         fastrand::choice(self.fleet.lock().numbers.keys()).cloned()
+    }
+
+    pub fn runs(&self, machine: &str) -> bool {
+        self.fleet.lock().numbers.contains_key(machine)
     }
 
     pub fn releases(&self) -> Vec<(String, usize)> {
@@ -170,7 +174,7 @@ impl Backend for Machines {
     }
 }
 
-/// Health checks that pass at once, and never change.
+/// Health checks that pass at once, and are never sent. `real-fleet` shows what real ones cost.
 pub struct Passing;
 
 impl Prober for Passing {

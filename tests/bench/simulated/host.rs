@@ -32,6 +32,7 @@ pub fn serve(folder: &Path) -> ExitCode {
         let answer = match serde_json::from_str(&line.unwrap()).unwrap() {
             Request::Totals => json!(meters.totals()),
             Request::Pick => json!(machines.pick()),
+            Request::Runs(machine) => json!(machines.runs(&machine)),
             Request::Releases => json!(machines.releases()),
             Request::Pass(groups) => {
                 let (began, passes) = (Instant::now(), meters.totals().passes);

@@ -39,6 +39,8 @@ enum Request {
     Pass(u64),
     /// Answers with the id of a machine, taken at random.
     Pick,
+    /// Answers with whether this machine runs.
+    Runs(String),
     /// Answers with how many machines there are of each release.
     Releases,
 }
@@ -80,6 +82,10 @@ impl SimulatedHost {
     /// Brings the group `web` to this size and release.
     pub fn roll_out(&mut self, size: usize, release: usize) {
         self.apply("web", size, release, &["--wait", "--timeout", "1h"]);
+        self.assert_fleet(size, release);
+    }
+
+    pub fn assert_fleet(&mut self, size: usize, release: usize) {
         assert_eq!(self.ask::<Vec<(String, usize)>>(Request::Releases), [(release.to_string(), size)]);
     }
 
@@ -114,6 +120,10 @@ impl SimulatedHost {
 
     pub fn any_machine(&mut self) -> String {
         self.ask(Request::Pick)
+    }
+
+    pub fn runs(&mut self, machine: String) -> bool {
+        self.ask(Request::Runs(machine))
     }
 
     fn ask<T: DeserializeOwned>(&mut self, request: Request) -> T {
