@@ -100,7 +100,7 @@ impl Module {
     fn compile(&self) -> Result<Component, String> {
         diagnosis::check_form(&self.bytes)?;
         let _place = (self.bytes.len() > LARGE).then(|| LARGE_COMPILATIONS.enter());
-        let compile = || Component::from_binary(&self.modules.runtime.engine, &self.bytes);
+        let compile = || self.modules.runtime.compile(&self.bytes);
         let component = catch_unwind(AssertUnwindSafe(compile))
             .unwrap_or_else(|_| Err(wasmtime::format_err!("the compiler crashed")))
             .map_err(|error| {

@@ -1,4 +1,4 @@
-//! The one engine of this process, and how a guest is run on it within its limits.
+//! The engine that runs all guests of this process, and how one is run within its limits.
 
 mod failure;
 mod guest;
@@ -12,7 +12,7 @@ use futures::FutureExt;
 use reeve_model::policy::PolicyFailure;
 use reeve_model::time::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
-use wasmtime::component::{Instance, InstancePre, Linker};
+use wasmtime::component::{Component, Instance, InstancePre, Linker};
 use wasmtime::{
     Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store, UpdateDeadline,
 };
@@ -37,6 +37,8 @@ const WARM_SLOTS: u32 = 16;
 pub struct Runtime {
     pub engine: Engine,
     pub linker: Linker<Guest>,
+    /// The engine's, but for its pool.
+    config: Config,
     /// The pool has room for just this many, and would fail the next rather than keep it waiting.
     calls: Gate,
     ticker: Ticker,
@@ -72,7 +74,16 @@ impl Runtime {
             Engine::new(config.memory_reservation(MAX_MEMORY as u64))
         })?;
         let (linker, ticker) = (Guest::linker(&engine)?, Ticker::start(engine.clone())?);
-        Ok(Self { engine, linker, calls: Gate::new(MAX_CALLS), ticker })
+        Ok(Self { engine, linker, config, calls: Gate::new(MAX_CALLS), ticker })
+    }
+
+    /// An engine keeps its compiler's working memory for good, which is 16 MiB even for the
+    /// built-ins. So each component is compiled by an engine of its own.
+    #[expect(unsafe_code, reason = "wasmtime cannot check compiled code")]
+    pub fn compile(&self, component: &[u8]) -> wasmtime::Result<Component> {
+        let code = Engine::new(&self.config)?.precompile_component(component)?;
+        // SAFETY: these bytes come straight from wasmtime.
+        unsafe { Component::deserialize(&self.engine, code) }
     }
 
     /// Runs `call` on a fresh instance, and returns its result and the guest's log.
