@@ -19,8 +19,6 @@ use crate::tasks::{Bell, Task, Tasks};
 use crate::term::Term;
 use crate::{Settings, leadership};
 
-const STOPPING: &str = "this host is stopping";
-
 /// What a host's tasks share.
 pub struct Host {
     pub ports: Ports,
@@ -69,7 +67,6 @@ impl Host {
             Route::There(leader) => {
                 tracing::info!("following the leader at {}, in epoch {}", leader.url, leader.epoch)
             }
-            Route::Nowhere(why) if why == STOPPING => {}
             Route::Nowhere(why) => tracing::warn!("no leader: {why}"),
             Route::Here(_) => {}
         }
@@ -133,7 +130,8 @@ impl Controller {
         self.registration.lock().take();
         host.stop.send_replace(true);
         let _ = self.led.clone().changed().await;
-        host.set_route(Route::Nowhere(STOPPING.into()));
+        *host.route.lock() = Route::Nowhere("this host is stopping".into());
+        host.changed.ring();
         let id = host.identity().id;
         host.tasks.within(host.settings.lease_ttl / 2, host.ports.coordinator.deregister(&id)).await;
     }

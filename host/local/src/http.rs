@@ -159,10 +159,21 @@ pub async fn body(mut response: Response, limit: usize, values: &Values) -> Resu
 /// Describes an unwelcome reply.
 pub async fn refusal(response: Response, values: &Values) -> String {
     let status = response.status();
-    match body(response, QUOTED_SIZE, values).await.unwrap_or_default().trim() {
+    match gist(body(response, QUOTED_SIZE, values).await.unwrap_or_default().trim()) {
         "" => format!("it answered {status}"),
         said => format!("it answered {status}: {said}"),
     }
+}
+
+/// A web page's title, or else the whole text. Frameworks call plain text HTML, so the type of the
+/// content does not tell.
+fn gist(text: &str) -> &str {
+    let lower = text.to_ascii_lowercase();
+    if !lower.starts_with("<!doctype html") && !lower.starts_with("<html") {
+        return text;
+    }
+    let title = || text.get(lower.find("<title>")? + "<title>".len()..lower.find("</title>")?);
+    title().unwrap_or_default().trim()
 }
 
 /// Limits the time of an exchange, and words its failure with `subject` in front and no secret in it.

@@ -67,6 +67,11 @@ fn print_json(json: &str) -> Result<()> {
     write(format!("{escaped}\n").as_bytes())
 }
 
+/// Says why nothing is being printed, where it does not disturb what a script reads.
+pub fn aside(message: &str) {
+    let _ = writeln!(std::io::stderr(), "{message}");
+}
+
 pub fn error(message: &str) {
     let label = console::style("error:").for_stderr().red().bold();
     let lines: Vec<_> = message.lines().map(harmless).collect();

@@ -36,6 +36,7 @@ fn a_host_that_is_set_up_wrongly_says_how_and_does_not_start() {
     with_config("token = \"secret\"").failure(2, "token-file");
     refused(stage.host().args(&["--coordinator", "zookeeper"])).failure(2, "etcd://");
     refused(stage.host().args(&["--tls-cert", "host.pem"])).failure(2, "--tls-key");
+    refused(stage.host().args(&["--etcd-key", "host.pem"])).failure(2, "--etcd-cert");
     refused(stage.host().env("INFRAKIT_GROUP_POLICY_LEADER_SELF_UPDATE", "first"))
         .failure(1, "last or never");
     stage.write("web.toml", web("web", 1, 1).replace("interval", "intervl"));

@@ -43,6 +43,16 @@ async fn only_changes_are_reported() {
 }
 
 #[tokio::test]
+async fn of_an_error_page_only_the_title_is_quoted() {
+    let titled = "<!DOCTYPE html>\n<html><head><TITLE> No upstream </TITLE></head><body>é</body></html>";
+    for (page, quoted) in [(titled, ": No upstream"), ("<html></title><title></html>", "")] {
+        let url = serve(Router::new().fallback(async move || (StatusCode::BAD_GATEWAY, page))).await;
+        let failed = Err(format!("{url}: it answered 502 Bad Gateway{quoted}"));
+        assert_eq!(results(Check::Http(url), PATIENCE, 1).await, [failed]);
+    }
+}
+
+#[tokio::test]
 async fn a_starting_machine_is_not_left_waiting_for_a_whole_interval() {
     let check = Check::Http(server(5..6).await);
     assert_eq!(results(check, Duration::from_secs(3600), 2).await[1], Ok(()));

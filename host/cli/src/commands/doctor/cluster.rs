@@ -11,6 +11,7 @@ use super::backends;
 use crate::commands::status::differing_policies;
 use crate::connection::advice;
 use crate::findings::{self, Finding};
+use crate::output;
 
 /// Each step needs the one before, so the first that fails is the last.
 pub async fn check(client: &Client, found: &mut Vec<Finding>) {
@@ -26,6 +27,9 @@ pub async fn check(client: &Client, found: &mut Vec<Finding>) {
     };
     found.push(Finding::ok("host", format!("{} answers, with version {}", host.url, host.version)));
     found.push(Finding::ok("token", "the host accepts it"));
+    if host.leaderless.is_some() {
+        output::aside("The host knows no leader. Waiting for an election.");
+    }
     let mut status = match client.status(&WITHOUT_MACHINES).await {
         Ok(status) => status,
         Err(error) if host.leaderless.is_some() => {
@@ -45,6 +49,7 @@ pub async fn check(client: &Client, found: &mut Vec<Finding>) {
     found.extend(status.hosts.iter().filter_map(in_the_clear));
     let in_force = status.policies.iter().filter(|policy| policy.state != PolicyState::Rejected).count();
     found.push(Finding::ok("policies", format!("{in_force} of {} are loaded", status.policies.len())));
+    found.extend(copies(&status.policies.iter().map(|it| it.info.name.as_str()).collect::<Vec<_>>()));
     found.extend(backends::check(&status.groups));
     status.groups.iter_mut().for_each(|group| group.warnings.retain(|line| !backends::covers(line)));
     let trouble = findings::in_status(&status);
@@ -54,6 +59,17 @@ pub async fn check(client: &Client, found: &mut Vec<Finding>) {
         found.extend(Some(fine).filter(|fine| trouble.iter().all(|other| other.subject != fine.subject)));
     }
     found.extend(trouble);
+}
+
+/// A browser or file manager that will not overwrite a file saves it under a longer name.
+fn copies(policies: &[&str]) -> Vec<Finding> {
+    let check = |name: &&str| {
+        let (original, _) = [" - Copy", " copy", " (", "("].iter().find_map(|mark| name.split_once(mark))?;
+        let message = format!("it looks like a copy of policy {original}, and both are in force");
+        let fix = format!("move its file over {original}.wasm, or remove it");
+        policies.contains(&original).then(|| Finding::warning(format!("policy {name}"), message, fix))
+    };
+    policies.iter().filter_map(check).collect()
 }
 
 async fn reach(client: &Client, peer: &HostRecord) -> Finding {
@@ -97,6 +113,13 @@ fn differences(status: &Status) -> Vec<Finding> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_second_download_beside_a_policy_is_a_warning() {
+        let policies = ["a", "a (1)", "a(2)", "a copy", "a - Copy", "a-copy", "b (1)"];
+        let subjects: Vec<_> = copies(&policies).into_iter().map(|it| it.subject).collect();
+        assert_eq!(subjects, ["policy a (1)", "policy a(2)", "policy a copy", "policy a - Copy"]);
+    }
 
     #[test]
     fn only_plain_http_beyond_this_computer_is_in_the_clear() {

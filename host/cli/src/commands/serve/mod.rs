@@ -33,10 +33,11 @@ impl Args {
     /// Refuses options that do not go together. The parser cannot, as it takes those from the
     /// `--config` file for defaults.
     pub fn check(&self) -> Result<()> {
-        ensure!(
-            self.tls_cert.is_some() == self.tls_key.is_some(),
-            "--tls-cert and --tls-key go together: give both"
-        );
+        for (name, cert, key) in
+            [("tls", &self.tls_cert, &self.tls_key), ("etcd", &self.etcd_cert, &self.etcd_key)]
+        {
+            ensure!(cert.is_some() == key.is_some(), "--{name}-cert and --{name}-key go together: give both");
+        }
         Ok(())
     }
 
