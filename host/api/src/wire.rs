@@ -29,7 +29,7 @@ pub const MAX_BACKUP_SIZE: usize = 256 << 20;
 pub const MAX_REQUEST_ID_LENGTH: usize = 128;
 
 /// Asks for the status of all groups, which is short whatever their size.
-pub const WITHOUT_MACHINES: StatusQuery = StatusQuery { group: None, without_machines: true };
+pub const WITHOUT_MACHINES: StatusQuery = StatusQuery::brief(None);
 
 /// What a host says of itself. It is never forwarded, so it is there without a leader.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,6 +94,7 @@ pub struct FileParameters {
 pub struct StatusParameters {
     pub group: Option<GroupName>,
     pub machines: Option<bool>,
+    pub limit: Option<usize>,
     pub watch: Option<bool>,
 }
 

@@ -87,7 +87,7 @@ async fn follow(
     generation: u64,
     progress: &mut Progress,
 ) -> Result<String> {
-    let mut watch = client.watch(&StatusQuery { group: Some(name.clone()), without_machines: true });
+    let mut watch = client.watch(&StatusQuery::brief(Some(name.clone())));
     loop {
         let group = match watch.next().await {
             Err(error) if error.code() == Some(ErrorCode::NotFound) => None,

@@ -90,11 +90,25 @@ pub enum Route {
 }
 
 /// How much of the status to gather.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct StatusQuery {
     /// Only this group. It is `NotFound` if it does not exist.
     pub group: Option<GroupName>,
     pub without_machines: bool,
+    /// At most this many of each group's disruptions and machines, those that are not ready first.
+    pub limit: Option<usize>,
+}
+
+impl StatusQuery {
+    /// Of one group or of all, without machines.
+    pub const fn brief(group: Option<GroupName>) -> Self {
+        Self { group, without_machines: true, limit: None }
+    }
+
+    /// Of one group, with all of its machines.
+    pub const fn whole(group: GroupName) -> Self {
+        Self { group: Some(group), without_machines: false, limit: None }
+    }
 }
 
 /// All but `route`, `changes` and `report_problem` fail with `NotLeader` on other hosts.

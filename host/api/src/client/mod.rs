@@ -192,9 +192,11 @@ impl Client {
     }
 
     fn status_request(&self, query: &StatusQuery, watch: bool) -> Outgoing {
+        let limit = query.limit.map(|limit| limit.to_string());
         let parameters = [
             ("group", query.group.as_ref().map(GroupName::as_str)),
             ("machines", query.without_machines.then_some("false")),
+            ("limit", limit.as_deref()),
             ("watch", watch.then_some("true")),
         ];
         self.request(Method::GET, &["status"], &parameters)

@@ -53,7 +53,7 @@ pub async fn page(
         let message = format!("search may have at most {MAX_SEARCH_LENGTH} characters");
         return Err(ApiError::new(ErrorCode::BadRequest, message));
     }
-    let query = StatusQuery { group: Some(group.clone()), without_machines: false };
+    let query = StatusQuery::whole(group.clone());
     let reading = host.status.read(&query).await?;
     let select = move || {
         let found = reading.status.groups.iter().find(|it| it.name == group);

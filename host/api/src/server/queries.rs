@@ -54,7 +54,8 @@ pub async fn status(
     State(host): Shared,
     Query(asked): Query<StatusParameters>,
 ) -> Result<Response, ApiError> {
-    let query = StatusQuery { group: asked.group, without_machines: asked.machines == Some(false) };
+    let without_machines = asked.machines == Some(false);
+    let query = StatusQuery { group: asked.group, without_machines, limit: asked.limit };
     if asked.watch != Some(true) {
         let line = host.status.line(&query).await?;
         return Ok(([(header::CONTENT_TYPE, JSON)], line).into_response());

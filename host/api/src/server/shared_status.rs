@@ -11,14 +11,13 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, Shared};
 use parking_lot::Mutex;
 use reeve_model::control::{Control, StatusQuery};
-use reeve_model::ids::GroupName;
 use reeve_model::status::Status;
 use tokio::time::{Instant, sleep_until};
 
 use crate::ApiError;
 
-/// After listing machines, rest this many times as long as it took. So readers, however many, get
-/// a quarter of one core.
+/// After listing machines, rest this many times as long as it took. So making these readings takes
+/// about a quarter of one core, however many ask.
 const REST_FACTOR: u32 = 3;
 const MAX_REST: Duration = Duration::from_secs(1);
 
@@ -29,7 +28,7 @@ pub struct Reading {
 }
 
 type Outcome = Result<Arc<Reading>, ApiError>;
-type Key = (Option<GroupName>, bool, Form);
+type Key = (StatusQuery, Form);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Form {
@@ -70,7 +69,7 @@ impl SharedStatus {
             let task = tokio::spawn(self.0.clone().take_turn(query.clone(), form));
             task.map(|joined| joined.map_err(ApiError::internal)?).boxed().shared()
         };
-        let reading = self.0.not_begun.lock().entry(key(query, form)).or_insert_with(begin).clone();
+        let reading = self.0.not_begun.lock().entry((query.clone(), form)).or_insert_with(begin).clone();
         reading.await
     }
 }
@@ -90,7 +89,7 @@ impl Inner {
     }
 
     async fn gather(&self, query: &StatusQuery, form: Form) -> Outcome {
-        self.not_begun.lock().remove(&key(query, form));
+        self.not_begun.lock().remove(&(query.clone(), form));
         let status = self.control.status(query).await?;
         if form == Form::Value {
             return Ok(Arc::new(Reading { status, line: Bytes::new() }));
@@ -98,8 +97,4 @@ impl Inner {
         let serialise = move || Ok(Arc::new(Reading { line: super::streams::line(&status)?, status }));
         tokio::task::spawn_blocking(serialise).await.map_err(ApiError::internal)?
     }
-}
-
-fn key(query: &StatusQuery, form: Form) -> Key {
-    (query.group.clone(), query.without_machines, form)
 }

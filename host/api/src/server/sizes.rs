@@ -102,8 +102,7 @@ pub async fn of_group(
     Path(group): Path<GroupName>,
 ) -> Result<Json<Vec<Sample>>, ApiError> {
     let mut samples = host.sizes.0.lock().get(&group).cloned().unwrap_or_default();
-    let status =
-        host.control.status(&StatusQuery { group: Some(group.clone()), without_machines: true }).await?;
+    let status = host.control.status(&StatusQuery::brief(Some(group.clone()))).await?;
     samples.extend(status.groups.iter().find(|it| it.name == group).map(Sample::of));
     Ok(Json(samples))
 }

@@ -15,7 +15,7 @@ async fn a_watch_gives_each_change_without_machines_and_ends_with_its_group() {
     let host = TestHost::leading("a").await;
     host.fake.change(|state| state.groups = vec![group(3)]);
     let client = host.client();
-    let mut watch = client.watch(&StatusQuery { group: Some("web".into()), without_machines: true });
+    let mut watch = client.watch(&StatusQuery::brief(Some("web".into())));
     assert_eq!(soon(watch.next()).await.unwrap().groups[0].machines, []);
     host.fake.change(|_| {});
     host.fake.change(|state| state.groups[0].generation = 2);
@@ -35,7 +35,7 @@ async fn fifty_readers_of_ten_thousand_machines_share_readings_but_none_gets_an_
     host.fake.change(|state| state.groups = vec![group(10_000)]);
     let readers: Vec<_> = (0..50).map(|_| read()).collect();
     // A reading without machines does not wait for those with.
-    soon(host.client().status(&StatusQuery { group: None, without_machines: true })).await.unwrap();
+    soon(host.client().status(&StatusQuery::brief(None))).await.unwrap();
     host.fake.held.send_replace(false);
     assert!(first.await.unwrap().unwrap().content_length() < Some(1000));
     for reader in readers {

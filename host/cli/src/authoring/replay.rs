@@ -117,7 +117,7 @@ impl ReplayArgs {
     /// Tells a mistyped name from one that has no decisions yet. Those that have some need not exist
     /// any more.
     async fn check_names(&self, client: &Client, group: Option<GroupName>) -> Result<()> {
-        let policies = client.status(&StatusQuery { group, without_machines: true }).await?.policies;
+        let policies = client.status(&StatusQuery::brief(group)).await?.policies;
         match &self.policy {
             Some(name) if policies.iter().all(|policy| policy.info.name.as_str() != name) => {
                 bail!("there is no policy {name}: see `reeve policy list`")

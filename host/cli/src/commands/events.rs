@@ -28,7 +28,7 @@ impl Args {
             let events = client.events(self.group.as_ref()).await?;
             // A group that is gone may still have events. A mistyped one is refused here.
             if events.is_empty() && self.group.is_some() {
-                client.status(&StatusQuery { group: self.group, without_machines: true }).await?;
+                client.status(&StatusQuery::brief(self.group)).await?;
             }
             return self.format.show(events.as_slice(), |page, events| {
                 events.iter().for_each(|event| describe(page, event));

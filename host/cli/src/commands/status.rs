@@ -45,7 +45,8 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, client: &Client) -> Result<()> {
-        let query = StatusQuery { group: self.group.clone(), without_machines: self.no_machines };
+        let limit = (self.group.is_none() && !self.format.json).then_some(OVERVIEW_MACHINES);
+        let query = StatusQuery { group: self.group.clone(), without_machines: self.no_machines, limit };
         if self.watch {
             return self.watch(client, &query).await;
         }
@@ -101,8 +102,7 @@ impl Args {
         for group in &status.groups {
             page.gap();
             describe_group(page, group);
-            let limit = if self.group.is_some() { usize::MAX } else { OVERVIEW_MACHINES };
-            page.indented(|page| describe_machines(page, group, limit));
+            page.indented(|page| describe_machines(page, group));
         }
         policy::describe_errors(page, &status.policies);
     }
@@ -221,16 +221,13 @@ fn describe_disruption(page: &mut Page, disruption: &DisruptionStatus) {
     page.indented(|page| page.columns(handlers));
 }
 
-fn describe_machines(page: &mut Page, group: &GroupStatus, limit: usize) {
+fn describe_machines(page: &mut Page, group: &GroupStatus) {
     let mut machines: Vec<_> = group.machines.iter().collect();
-    // If only some are shown, let it be those that something is happening to.
-    machines.sort_by_key(|machine| machine.state == MachineState::Ready);
-    machines.truncate(limit);
     machines.sort_by_key(|machine| (&machine.member, machine.launched_at, &machine.id));
     let header = ["MACHINE", "MEMBER", "STATE", "REVISION", "AGE", "TYPE", "ADDRESS", "BACKEND ID", "NOTES"];
     page.table(header, machines.iter().map(|machine| machine_row(group, machine)));
-    if group.machines.len() > limit {
-        let more = group.machines.len() - limit;
+    let more = (group.total as usize).saturating_sub(machines.len());
+    if more > 0 && !machines.is_empty() {
         page.line(Tone::Quiet.of(format!("and {more} more, which `reeve status {}` shows", group.name)));
     }
 }

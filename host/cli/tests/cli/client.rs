@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use reeve_model::event::{Event, EventKind};
+use reeve_model::status::MachineState;
 use reeve_support::wait_until;
 use serde_json::Value;
 
@@ -20,6 +21,30 @@ fn bad_usage_exits_2_and_a_missing_host_exits_1_with_advice() {
     client.run(&["apply", "absent.toml"]).failure(1, "cannot read absent.toml");
     client.clone().without_env("REEVE_TOKEN").run(&["status"]).failure(1, "reeve serve");
     client.run(&["events", "--follow"]).failure(1, "reeve serve");
+}
+
+#[test]
+fn the_overview_lists_twenty_machines_with_the_unready_among_them() {
+    let stage = stage();
+    let host = stage.start();
+    let sick = stage.path("{{reeve.machine}}");
+    let group = format!(
+        "name = 'web'\nbackend = 'process'\nsize = 22\nmachine.command = ['sleep', '600']\n\
+         health = {{ exec = ['test', '!', '-e', {sick:?}], unhealthy_after = '1h' }}"
+    );
+    host.client().apply(&group, &["--wait"]).success();
+    let machines = || host.status().groups.remove(0).machines;
+    let last = machines().remove(21).id;
+    stage.write(last.as_str(), "");
+    wait_until("it to be unready", || machines()[21].state == MachineState::Unready);
+
+    let rows = |page: &str| page.lines().filter(|line| line.trim().starts_with("web-")).count();
+    let overview = host.run(&["status"]).success().to_owned();
+    assert_eq!(rows(&overview), 20, "{overview}");
+    assert!(overview.lines().any(|line| line.trim().starts_with(last.as_str()) && line.contains("unready")));
+    assert!(overview.contains("and 2 more, which `reeve status web` shows"), "{overview}");
+    assert_eq!(rows(host.run(&["status", "web"]).success()), 22);
+    assert!(!host.run(&["status", "--no-machines"]).success().contains("more, which"));
 }
 
 #[test]

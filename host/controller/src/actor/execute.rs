@@ -32,7 +32,7 @@ const MAX_PROBE_OUTPUT: usize = 1024;
 
 /// Holds a group's running work. Dropping it abandons that work.
 pub struct Executor {
-    worker: Worker,
+    worker: Arc<Worker>,
     name: GroupName,
     /// Apart from the other lanes, which are few and soon end.
     probes: BTreeMap<Slot, Task>,
@@ -41,7 +41,6 @@ pub struct Executor {
     signals: BTreeMap<String, (SignalSpec, Task)>,
 }
 
-#[derive(Clone)]
 struct Worker {
     term: Arc<Term>,
     backend: Result<Arc<dyn Backend>, BackendError>,
@@ -52,7 +51,7 @@ impl Executor {
     pub fn new(term: Arc<Term>, spec: &GroupSpec, mailbox: Mailbox) -> Self {
         let backend = term.backend(spec.backend);
         term.listings.unsubscribe(&spec.name);
-        let worker = Worker { term, backend, mailbox };
+        let worker = Arc::new(Worker { term, backend, mailbox });
         Self {
             worker,
             name: spec.name.clone(),
@@ -110,7 +109,7 @@ impl Executor {
         wants_reading: bool,
         claimed: Option<BTreeSet<String>>,
     ) {
-        let Worker { term, mailbox, .. } = &self.worker;
+        let Worker { term, mailbox, .. } = &*self.worker;
         term.listings.subscribe(term, spec, mailbox, wants_listing);
         term.swarm.subscribe(term, spec, mailbox, wants_reading, claimed);
         self.signals.retain(|name, (signal, _)| spec.signals.get(name) == Some(signal));
@@ -134,7 +133,7 @@ impl Worker {
         let _ = self.mailbox.send(Input::Observation(observation));
     }
 
-    async fn work(self, slot: Slot, work: Work) {
+    async fn work(self: Arc<Self>, slot: Slot, work: Work) {
         let report = match work {
             Work::Create(launch) => {
                 let create = async {
@@ -216,7 +215,7 @@ impl Worker {
     }
 
     /// There is one of these for each machine, for all its life, so it holds as little as it can.
-    async fn probe(self, slot: Slot, ticket: u64, probe: Box<Probe>) {
+    async fn probe(self: Arc<Self>, slot: Slot, ticket: u64, probe: Box<Probe>) {
         let report = |result| self.observe(Observation::Machine(slot, Report::Probe { ticket, result }));
         let mut results = Box::pin(self.watch(probe, report)).await;
         while let Some(result) = results.next().await {
@@ -258,7 +257,7 @@ impl Worker {
         self.term.act(timeout + CALL_TIMEOUT, run).await?
     }
 
-    async fn read_signal(self, group: GroupName, name: String, signal: SignalSpec) {
+    async fn read_signal(self: Arc<Self>, group: GroupName, name: String, signal: SignalSpec) {
         let mut names = reeve_model::placeholders::Values::default();
         names.set("group", group);
         loop {

@@ -170,7 +170,6 @@ impl Pass<'_> {
         if state == InstanceState::Ended {
             seen.ended.get_or_insert(now);
         }
-        let ip = ip.map(Into::into);
         let moved = seen.sighting.as_ref().is_some_and(|before| (&before.ip, before.port) != (&ip, port));
         seen.sighting = Some(Sighting { state, detail, ip, port, at: now });
         if moved {

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use reeve_model::event::EventKind;
-use reeve_model::ids::{Address, BackendId};
+use reeve_model::ids::BackendId;
 use reeve_model::ports::backend::{BackendError, Handle, Instance, InstanceState};
 use reeve_model::time::Moment;
 
@@ -110,9 +110,7 @@ impl Pass<'_> {
             return;
         }
         let same = |it: &crate::state::Sighting| {
-            it.at > began
-                || (it.state, it.ip.as_ref().map(Address::as_str), it.port)
-                    == (instance.state, instance.ip.as_deref(), instance.port)
+            it.at > began || (it.state, &it.ip, it.port) == (instance.state, &instance.ip, instance.port)
         };
         if seen.sighting.as_ref().is_some_and(same) {
             return;

@@ -12,13 +12,15 @@ use reeve_model::time::Moment;
 
 use super::snapshot::state_of;
 use super::{Pass, count_machines};
-use crate::state::{Entry, Method};
+use crate::state::{Entry, Method, Reported};
 
 /// What readers are given until the next pass. Ages are filled in when it is read.
 pub struct Published {
     pub at: Moment,
+    /// Without its disruptions and machines, of which a reader may want only some.
     pub status: GroupStatus,
-    pub machines: Vec<MachineStatus>,
+    pub disruptions: Vec<DisruptionStatus>,
+    pub machines: Reported,
     pub history: Vec<RolloutEntry>,
     pub decisions: Vec<DecisionSummary>,
     pub policy_errors: BTreeMap<PolicyName, String>,
@@ -76,13 +78,16 @@ impl Pass<'_> {
             halted: failure.filter(|failure| failure.log.is_some()).map(without_empty_log),
             undone: head.undone.clone().map(without_empty_log),
             signals: self.signals().into_iter().map(signal_status).collect(),
-            disruptions: self.group.machines.values().filter_map(disruption_status).collect(),
+            disruptions: Vec::new(),
             machines: Vec::new(),
         };
+        let machines = self.group.memory.reported.next(&self.group.machines, |it| self.machine_status(it));
+        self.group.memory.reported = machines.clone();
         Published {
             at: self.now.moment,
             status,
-            machines: self.group.machines.map(|machine| self.machine_status(machine)),
+            disruptions: self.group.machines.values().filter_map(disruption_status).collect(),
+            machines,
             history: head.history.clone(),
             decisions: self.group.memory.decisions.values().cloned().collect(),
             policy_errors,

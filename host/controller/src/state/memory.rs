@@ -10,7 +10,7 @@ use reeve_model::status::DecisionSummary;
 use reeve_model::time::Moment;
 use reeve_model::{Labels, Table};
 
-use super::{Calls, Slot};
+use super::{Calls, Reported, Slot};
 
 /// A `[machine]` table: a revision, and the member whose overrides apply.
 pub type Variant = (Revision, Option<MemberName>);
@@ -33,6 +33,7 @@ pub struct Memory {
     pub said: BTreeMap<String, String>,
     /// The guard's refusals in the last pass, for the same purpose.
     pub refusals: BTreeSet<String>,
+    pub reported: Reported,
     pub next_ticket: u64,
     /// When the Swarm was first found unreadable, if it still is.
     pub swarm_unreadable: Option<Moment>,

@@ -4,6 +4,7 @@ mod head;
 mod machine;
 mod machines;
 mod memory;
+mod reported;
 mod seen;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ pub use memory::*;
 use reeve_model::ids::{MemberName, Revision};
 use reeve_model::spec::Health;
 use reeve_model::template::{self, Change, Template};
+pub use reported::*;
 pub use seen::*;
 
 #[derive(Clone)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use reeve_model::control::{ControlError, StatusQuery};
 use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::GroupName;
-use reeve_model::status::{Explanation, GroupStatus, MachineStatus, Status};
+use reeve_model::status::{Explanation, GroupStatus, MachineState, MachineStatus, Status};
 use reeve_model::time::format_duration;
 
 use super::Term;
@@ -109,8 +109,21 @@ impl Term {
             age_seconds: now.since(it.launched_at).as_secs_f64(),
             ..it.clone()
         };
-        let machines = published.machines.iter().filter(|_| !query.without_machines).map(with_age).collect();
-        let mut status = GroupStatus { machines, ..published.status.clone() };
+        let all = || published.machines.iter();
+        let is_ready = |it: &&MachineStatus| it.state == MachineState::Ready;
+        let machines = match query.limit {
+            _ if query.without_machines => Vec::new(),
+            None => all().map(with_age).collect(),
+            Some(limit) => all()
+                .filter(|it| !is_ready(it))
+                .chain(all().filter(is_ready))
+                .take(limit)
+                .map(with_age)
+                .collect(),
+        };
+        let disruptions =
+            published.disruptions.iter().take(query.limit.unwrap_or(usize::MAX)).cloned().collect();
+        let mut status = GroupStatus { machines, disruptions, ..published.status.clone() };
         let read = status.signals.iter_mut().filter(|signal| signal.value.is_some());
         read.for_each(|signal| signal.age_seconds += self.tasks.moment().since(published.at).as_secs_f64());
         status
@@ -122,7 +135,7 @@ impl Term {
             return Vec::new();
         }
         let adopted: BTreeSet<_> =
-            groups.iter().flat_map(|it| &it.machines).filter_map(|it| it.backend_id.as_ref()).collect();
+            groups.iter().flat_map(|it| it.machines.iter()).filter_map(|it| it.backend_id.as_ref()).collect();
         let world = self.world.lock();
         let mut by_origin: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for instance in &strangers {

@@ -93,7 +93,7 @@ impl Container {
             },
             detail: self.detail,
             launched_at: Timestamp(self.created.saturating_mul(1000)),
-            ip,
+            ip: ip.map(Into::into),
             port,
             placement: Placement::default(),
         }

@@ -45,7 +45,7 @@ mod contract {
 pub fn page(instance: &Instance) -> String {
     wait_for("the container to serve", || {
         let mut stream =
-            TcpStream::connect((instance.ip.as_deref().unwrap(), instance.port.unwrap())).ok()?;
+            TcpStream::connect((instance.ip.as_ref().unwrap().as_str(), instance.port.unwrap())).ok()?;
         let mut reply = String::new();
         stream.write_all(b"GET / HTTP/1.0\r\n\r\n").and_then(|()| stream.read_to_string(&mut reply)).ok()?;
         Some(reply.split_once("\r\n\r\n")?.1.trim().to_owned())

@@ -50,7 +50,7 @@ async fn a_remote_engine_is_reached_by_tls_and_its_containers_at_published_ports
     let backend = DockerBackend::new(Engine::with_tls(&host, folder.path()));
     let launch = launch("remote", json!({"ports": ["8080"]}));
     let instance = run(&backend, &launch).await;
-    assert_eq!((instance.ip.clone(), page(&instance)), (Some(engine.address()), "ok".into()));
+    assert_eq!((instance.ip.clone(), page(&instance)), (Some(engine.address().into()), "ok".into()));
     assert_eq!(backend.list(&launch.marks.cluster).await.unwrap(), std::slice::from_ref(&instance));
 
     assert_fails!(

@@ -34,7 +34,10 @@ async fn every_key_reaches_the_instance() {
     let [real] = &ec2.living()[..] else { panic!() };
     assert_eq!((&real.image, &*real.instance_type, &real.subnet), (&*IMAGE, "m5.large", &SUBNETS[1]));
     assert_eq!((&*real.tags["team"], &*real.tags["Name"]), ("web", "web-1"));
-    assert_eq!((instance.ip.as_ref(), &instance.placement), (Some(&real.private_ip), &launch.placement));
+    assert_eq!(
+        (instance.ip.clone(), &instance.placement),
+        (Some(real.private_ip.as_str().into()), &launch.placement)
+    );
     assert_eq!(MOTO.user_data(&real.id), "join secret é");
     let reply = MOTO.call("DescribeInstances", &[("InstanceId.1", &real.id)]);
     let shown = reply.all("reservationSet/item/instancesSet/item")[0];

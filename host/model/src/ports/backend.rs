@@ -9,7 +9,9 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{BackendId, ClusterName, GroupName, MachineId, MemberName, Revision, StoreId, TypeName};
+use crate::ids::{
+    Address, BackendId, ClusterName, GroupName, MachineId, MemberName, Revision, StoreId, TypeName,
+};
 use crate::placeholders::Values;
 use crate::policy::MachineType;
 use crate::time::Timestamp;
@@ -147,7 +149,7 @@ pub struct Instance {
     pub detail: String,
     /// Its first launch, whatever stops and starts came after.
     pub launched_at: Timestamp,
-    pub ip: Option<String>,
+    pub ip: Option<Address>,
     pub port: Option<u16>,
     pub placement: Placement,
 }

@@ -57,7 +57,7 @@ pub fn run(scenario: &Scenario, policies: &[Arc<dyn Policy>]) -> Result<Report, 
             study.stage(happening)?;
         }
         study.run_to(end)?;
-        let query = StatusQuery { group: None, without_machines: true };
+        let query = StatusQuery::brief(None);
         let status = study.simulation.ask(|controller| {
             let query = query.clone();
             async move { controller.status(&query).await }

@@ -155,7 +155,7 @@ impl World {
         self.cloud.made += 1;
         let id = BackendId::from(format!("m{:07}", self.cloud.made));
         let fresh = Ipv4Addr::from_bits(NETWORK.to_bits() + self.cloud.made);
-        instance.ip = Some(self.cloud.next_addresses.pop_front().unwrap_or_else(|| fresh.to_string()));
+        instance.ip = Some(self.cloud.next_addresses.pop_front().unwrap_or_else(|| fresh.to_string()).into());
         instance.port = Some(80);
         instance.backend_id = Some(id.clone());
         instance.launched_at = BEGINNING + self.now;

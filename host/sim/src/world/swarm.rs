@@ -105,7 +105,7 @@ impl World {
         self.swarm.joined += 1;
         let node_id = NodeId::from(format!("n{:07}", self.swarm.joined));
         machine.node = Some(node_id.clone());
-        let address = machine.instance.ip.clone().unwrap_or_default();
+        let address = machine.instance.ip.clone().unwrap_or_default().to_string();
         let label = machine.marks().filter(|_| join == Join::EngineLabel);
         let machine_type = machine.instance.placement.machine_type.as_ref();
         let capacity = machine_type.and_then(|name| self.cloud.capacities.get(name));

@@ -61,8 +61,7 @@ impl Demo {
 
     /// Waits for the web servers, and says where they are and what to try.
     pub async fn announce(&self, url: &str, dashboard: &str, state_dir: &Path) -> Result<()> {
-        let mut watch =
-            self.client.watch(&StatusQuery { group: Some(self.name.clone()), without_machines: false });
+        let mut watch = self.client.watch(&StatusQuery::whole(self.name.clone()));
         let group = loop {
             let settled = |group: &GroupStatus| group.phase == Phase::Steady || group.halted.is_some();
             if let Some(group) = watch.next().await?.groups.into_iter().find(settled) {
