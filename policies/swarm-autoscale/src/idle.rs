@@ -74,3 +74,11 @@ pub fn terminate(plan: &mut Plan, rooms: &[Room]) {
         }
     }
 }
+
+/// Keeps the target from falling below the machines that have work. The host would not remove them,
+/// and the group would be too large for as long as the work lasts.
+pub fn keep_busy(plan: &mut Plan) {
+    let busy = plan.fleet.machines().filter(|it| !it.is_disrupted() && has_work(*it)).count() as u32;
+    let allowed = plan.fleet.group().max.map_or(busy, |max| busy.min(max));
+    plan.scaling.target = plan.scaling.target.max(allowed);
+}

@@ -52,6 +52,7 @@ impl Autoscale for SwarmAutoscale {
         idle::park(&mut plan, &rooms);
         idle::keep_spares(&mut plan, &catalog, &rooms);
         idle::terminate(&mut plan, &rooms);
+        idle::keep_busy(&mut plan);
         plan.answer(&stored)
     }
 }

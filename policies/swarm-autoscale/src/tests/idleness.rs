@@ -98,6 +98,13 @@ fn the_successor_of_a_draining_machine_is_kept_for_its_work() {
 }
 
 #[test]
+fn the_target_covers_the_machines_that_have_work_up_to_the_max() {
+    let busy = || group(vec![]).machines(["a", "b", "c"].map(|id| open(id, vec![task(id, 1)]))).target(1);
+    assert_eq!(scale(busy(), json!({})).target, 3);
+    assert_eq!(scale(busy().bounds(0, 2), json!({})).target, 2);
+}
+
+#[test]
 fn at_the_max_a_useless_spare_makes_way() {
     let group = group(tasks(1, 4)).machine_type(kind("small", 2, GIB)).machine_type(kind("large", 8, GIB));
     let group = group.bounds(0, 1).machine(parked("a").machine_type("small"));
