@@ -60,8 +60,12 @@ impl Policy for Witnessed {
     }
 
     fn call(&self, call: &Call) -> Called {
-        if let Question::Assess { disruption, checkpoint } = &call.question {
-            self.world.lock().overhear(disruption, *checkpoint);
+        match &call.question {
+            Question::Assess { disruption, checkpoint } => {
+                self.world.lock().overhear(disruption, Some(*checkpoint))
+            }
+            Question::Handle { disruption, .. } => self.world.lock().overhear(disruption, None),
+            _ => {}
         }
         self.policy.call(call)
     }

@@ -47,6 +47,8 @@ census! {
     disrupted,
     /// Taken out by a disruption.
     out,
+    /// Out, but in service all the same: it has recovered, and its disruption is still free.
+    recovered,
     /// Staying, and neither verified nor unhealthy yet.
     proving,
     /// Unhealthy, or on the way there after having been verified.
@@ -73,7 +75,7 @@ impl Census {
         }
         let disruption = machine.disruption.as_deref();
         let out = disruption.is_some_and(|it| it.step != Step::Surge);
-        let in_service = machine.verified && seen.is_ready();
+        let in_service = machine.is_in_service();
         Self {
             live: 1,
             staying: machine.is_staying().into(),
@@ -84,6 +86,7 @@ impl Census {
             available: (in_service && !out).into(),
             disrupted: disruption.is_some().into(),
             out: out.into(),
+            recovered: (out && in_service && disruption.is_some_and(|it| it.free)).into(),
             proving: (machine.is_staying() && !machine.verified && !seen.unhealthy).into(),
             ailing: (seen.unhealthy || (machine.verified && seen.is_unready())).into(),
             repairs: disruption.is_some_and(|it| it.reason == Reason::Unhealthy).into(),

@@ -120,6 +120,25 @@ impl Guard {
         self.check_rest(&others, self.budget.unavailable)
     }
 
+    /// Whether a machine whose disruption has been free may be drained or changed in place.
+    pub fn check_charge(
+        &self,
+        census: &Census,
+        machine: &Entry,
+        disruption: &Disruption,
+    ) -> Result<(), Refusal> {
+        if is_out_of_service(machine) {
+            return Ok(());
+        }
+        let mut others = census.without(machine);
+        others.available += others.recovered;
+        if self.one_at_a_time && (others.out > others.recovered || others.leaving > 0) {
+            return Err(Refusal::OneAtATime);
+        }
+        let least = u32::from(disruption.method == Method::InPlace);
+        self.check_rest(&others, self.budget.unavailable.max(disruption.allowance).max(least))
+    }
+
     /// Whether a machine whose chain has finished may be retired. The chain may have taken hours,
     /// so the others are looked at again.
     pub fn check_retire(

@@ -31,11 +31,12 @@ pub struct Assessment {
 impl Pass<'_> {
     /// A disruption as it is before the handlers have had their say.
     fn outline(&mut self, slot: Slot, reason: Reason) -> Disruption {
-        let to = if reason == Reason::Update {
-            self.group.head.revision.clone()
-        } else {
-            self.launch_revision(None)
-        };
+        // A canary that is replaced by choice is succeeded by a canary.
+        let is_canary = reason.is_voluntary() && !self.is_outdated(self.machine(slot));
+        let head = &self.group.head;
+        let others = || head.canaries().map(|_| self.count_updated().saturating_sub(is_canary.into()));
+        let to =
+            if reason == Reason::Update { head.revision.clone() } else { self.launch_revision(others()) };
         let name = self.random_name();
         Disruption {
             id: format!("{}-{name}", self.machine(slot).id),

@@ -53,8 +53,8 @@ impl Pass<'_> {
             self.wait_on_handler(slot, &link);
             return Turn::Pending;
         }
-        if link.claimant && link.progress == HandlerState::Waiting && !self.passes(slot, Checkpoint::InPlace)
-        {
+        let begins_in_place = link.claimant && link.progress == HandlerState::Waiting;
+        if begins_in_place && !(self.passes(slot, Checkpoint::InPlace) && self.charge(slot)) {
             return Turn::Stuck;
         }
 

@@ -5,11 +5,12 @@ use std::time::Duration;
 use reeve_model::event::EventKind;
 use reeve_model::ids::HostId;
 use reeve_model::policy::{Checkpoint, Ordering, OwnMachine, Reason};
+use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::status::HandlerState;
 
 use super::{Action, Lane, Pass};
 use crate::guard::{Census, Rule, is_out_of_service};
-use crate::state::{Disruption, Method, Readiness, Requested, Retirement, Slot, Step};
+use crate::state::{Disruption, Entry, Method, Readiness, Requested, Retirement, Slot, Step};
 
 impl Pass<'_> {
     pub(super) fn disruption(&self, slot: Slot) -> &Disruption {
@@ -20,7 +21,7 @@ impl Pass<'_> {
         self.edit(slot, |machine| machine.disruption.as_deref_mut().map_or((), change));
     }
 
-    fn disrupted(&self) -> Vec<Slot> {
+    pub(super) fn disrupted(&self) -> Vec<Slot> {
         match self.census.disrupted {
             0 => Vec::new(),
             _ => self.group.machines.select(|machine| machine.disruption.is_some()),
@@ -75,7 +76,7 @@ impl Pass<'_> {
     pub(super) fn call_off_disruptions(&mut self) {
         for slot in self.disrupted() {
             let (machine, disruption) = (self.machine(slot), self.disruption(slot));
-            let recovered = machine.verified && machine.seen.is_ready();
+            let recovered = machine.is_in_service();
             let members = &self.group.head.spec.members;
             let needed = match &machine.member {
                 _ if members.is_empty() => self.census.staying < self.group.head.target,
@@ -89,10 +90,12 @@ impl Pass<'_> {
                 }
                 None => false,
             };
+            // A launch in flight may have been given the room that this machine was to leave.
+            let fits = self.census.launching == 0 || self.guard.budget.has_room(&self.census);
             let why = match disruption.reason {
                 _ if disruption.touched => continue,
                 _ if self.guard.check_protection(machine).is_err() => "it is protected",
-                Reason::ScaleIn if needed => "the group needs it after all",
+                Reason::ScaleIn if needed && fits => "the group needs it after all",
                 Reason::Unhealthy if recovered => "it has recovered",
                 _ if disruption.free && recovered => "it is in service now, so it has to wait for the budget",
                 _ => continue,
@@ -127,7 +130,7 @@ impl Pass<'_> {
 
     fn has_proved_successor(&self, disruption: &Disruption) -> bool {
         let successor = disruption.successor.as_ref().and_then(|id| self.group.machines.find(id));
-        successor.is_some_and(|it| it.verified && it.seen.is_ready())
+        successor.is_some_and(|it| it.is_in_service())
     }
 
     pub(super) fn advance_disruptions(&mut self, ordering: Option<&Ordering>) {
@@ -217,8 +220,20 @@ impl Pass<'_> {
         eligible.map(|host| host.id).min_by_key(|id| Some(id) != named)
     }
 
+    /// The host to lead in place of the one on this machine. If the machine is unhealthy, a host
+    /// whose own is being disrupted will do, since that disruption may wait for this repair.
+    pub(super) fn heir(&self, slot: Slot, ordering: Option<&Ordering>) -> Option<HostId> {
+        let serves = |host: &&HostRecord| {
+            let fit =
+                |it: &Entry| it.is_live() && it.is_in_service() && !it.seen.own && self.runs_on(host, it);
+            host.problem.is_none() && self.group.machines.values().any(fit)
+        };
+        let stand_in = || self.world.hosts.iter().filter(|_| self.machine(slot).seen.unhealthy).find(serves);
+        self.successor(ordering).or_else(|| stand_in().map(|host| host.id.clone()))
+    }
+
     pub(super) fn hand_over(&mut self, slot: Slot, ordering: Option<&Ordering>) {
-        let Some(successor) = self.successor(ordering) else { return self.lacks_successor(slot) };
+        let Some(successor) = self.heir(slot, ordering) else { return self.lacks_successor(slot) };
         let message = format!("the leader runs on it, and hands over to {successor}");
         if self.is_news("hand-over".into(), &message) {
             self.event(EventKind::Leader, Some(slot), &message);
@@ -231,6 +246,22 @@ impl Pass<'_> {
         let why = "the leader runs on it, and no ready host on another machine can take over";
         self.blocked_on(slot, why);
         self.refuse(Some(slot), format!("not disrupted: {why}"));
+    }
+
+    /// Whether a handler may take the machine out of service. A disruption that began at no cost
+    /// has to wait for the budget here, if the machine has come into service since.
+    pub(super) fn charge(&mut self, slot: Slot) -> bool {
+        let disruption = self.disruption(slot);
+        if !disruption.free {
+            return true;
+        }
+        if let Err(refusal) = self.guard.check_charge(&self.census, self.machine(slot), disruption) {
+            self.wait_on(slot, format_args!("it is in service now, and {refusal}"));
+            self.refuse(Some(slot), format!("not taken out of service yet: {refusal}"));
+            return false;
+        }
+        self.edit_disruption(slot, |disruption| disruption.free = false);
+        true
     }
 
     fn finish_by_retiring(&mut self, slot: Slot) {

@@ -80,7 +80,7 @@ impl Pass<'_> {
         let (info, now) = (handler.info(), self.now.moment);
         let began = self.turn(slot, &info.name).began;
         let drains = effect.request == Request::Drain {};
-        if began.is_none() && drains && !self.passes(slot, Checkpoint::Drain) {
+        if began.is_none() && drains && !(self.passes(slot, Checkpoint::Drain) && self.charge(slot)) {
             return None;
         }
         self.turn(slot, &info.name).began.get_or_insert(now);

@@ -45,6 +45,7 @@ impl<'a> Pass<'a> {
                 self.warn(format!("the Swarm cannot be read: {error}"));
             }
         }
+        reading.into_iter().for_each(|reading| self.recall_former(reading));
         let mut claimed: BTreeSet<NodeId> =
             self.group.machines.values().filter_map(|it| Some(it.node.as_ref()?.id.clone())).collect();
         // One that is recorded as only created may have started, if the reply was lost.
@@ -161,6 +162,12 @@ impl<'a> Pass<'a> {
             NodeState::Ready if swarm.role == Role::Manager && node.voter != Some(Voter::Reachable) => {
                 Readiness::Unready("its node is not a reachable manager".into())
             }
+            // An update in place is not over while its node is closed.
+            NodeState::Ready
+                if !machine.verified && record.set_availability == Some(Availability::Active) =>
+            {
+                Readiness::Unknown("its node is being opened".into())
+            }
             NodeState::Ready => Readiness::Ready,
         }
     }
@@ -240,13 +247,14 @@ impl<'a> Pass<'a> {
                 self.activate(slot);
                 continue;
             }
-            if spec == node.spec {
+            let overruled = record.overruled;
+            if spec == node.spec && !overruled {
                 self.confirm_node(slot);
             }
             if promoted == Some(slot) {
                 spec.role = Role::Manager;
             }
-            if spec != node.spec {
+            if spec != node.spec || overruled {
                 self.write_node(slot, Work::WriteNode(node.id.clone(), node.version, spec));
             }
         }
@@ -295,7 +303,15 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn edit_node(&mut self, slot: Slot, change: impl FnOnce(&mut NodeRecord)) {
-        self.edit(slot, |machine| machine.node.as_deref_mut().map_or((), change));
+        let pending = |it: &NodeRecord| {
+            (it.set_availability.is_some() || it.set_duty).then_some((it.set_availability, it.duty))
+        };
+        self.edit(slot, |machine| {
+            let Some(record) = machine.node.as_deref_mut() else { return };
+            let before = pending(record);
+            change(record);
+            record.overruled |= before.zip(pending(record)).is_some_and(|(before, after)| before != after);
+        });
     }
 
     /// Whether the last write has ended, and the reading shows what came of it.
@@ -320,7 +336,10 @@ impl<'a> Pass<'a> {
         // A nanosecond on, so that a reading which began in the same instant does not count.
         seen.written = now + Duration::from_nanos(1);
         match result {
-            Ok(()) | Err(SwarmError::Conflict) => seen.calls.succeeded(),
+            Ok(()) | Err(SwarmError::Conflict) => {
+                seen.calls.succeeded();
+                self.edit_node(slot, |record| record.overruled = false);
+            }
             Err(error) => seen.calls.failed(format!("cannot change its node: {error}"), now),
         }
         self.plan.wants_reading = true;

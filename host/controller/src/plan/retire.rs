@@ -4,13 +4,14 @@
 use std::time::Duration;
 
 use reeve_model::event::EventKind;
-use reeve_model::ports::swarm::{NodeState, Voter};
+use reeve_model::ids::MachineId;
+use reeve_model::ports::swarm::{Node, NodeState, Voter};
 use reeve_model::spec::Role;
 
 use super::node::{SETTLE, withdrawn};
-use super::{Action, Lane, Pass, Work, count_machines};
+use super::{Action, Lane, Pass, Reading, Work, count_machines};
 use crate::guard::{Census, Rule};
-use crate::state::{Entry, Retirement, Slot, Stage};
+use crate::state::{Entry, Machine, Retirement, Slot, Stage};
 
 /// How many forgotten machines are remembered by id.
 const FORMER: usize = 32;
@@ -36,6 +37,27 @@ impl Pass<'_> {
         former.push_back(id);
         former.drain(..former.len().saturating_sub(FORMER));
         self.let_go(slot);
+    }
+
+    /// Retires again the forgotten machines that have left a node behind. One can join and die
+    /// while its launch is in doubt, and the launch then ends as a refusal.
+    pub(super) fn recall_former(&mut self, reading: &Reading) {
+        let is_down = |node: &Node| node.state == NodeState::Down;
+        let left_a_node =
+            |id: &&MachineId| reading.labelled(id).any(is_down) && self.group.machines.find(id).is_none();
+        let former = self.group.head.former.iter().filter(|_| !self.is_observed());
+        for id in former.filter(left_a_node).cloned().collect::<Vec<_>>() {
+            let retired = Some(Box::new(Retirement { lost: true, ..Retirement::default() }));
+            let (revision, launched_at) = (self.group.head.revision.clone(), self.now.wall);
+            self.add(Machine {
+                id,
+                revision,
+                launched_at,
+                stage: Stage::Started,
+                retired,
+                ..Machine::default()
+            });
+        }
     }
 
     pub(super) fn let_go(&mut self, slot: Slot) {

@@ -5,13 +5,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use reeve_model::event::EventKind;
+use reeve_model::ids::MachineId;
 use reeve_model::policy::{Expiry, Ordering, OwnMachine, Reason};
 use reeve_model::spec::UpdateMode;
 
 use super::assess::Assessment;
 use super::{Pass, count_machines};
-use crate::guard::{Refusal, Rule, is_out_of_service};
-use crate::state::{Duty, Entry, Method, Requested, Retirement, Slot, Stage, Step};
+use crate::guard::{Census, Refusal, Rule, is_out_of_service};
+use crate::state::{Disruption, Duty, Entry, Method, Requested, Retirement, Slot, Stage, Step};
 
 /// How many machines' handlers are assessed in one pass, so that a pass stays short.
 const MAX_ASSESSMENTS: usize = 64;
@@ -39,9 +40,11 @@ impl Pass<'_> {
         // If nothing new turns healthy, the same place is tried again and the others are spared.
         unhealthy.sort_by_key(|&slot| (self.machine(slot).verified, self.machine(slot).seen.own));
         let surplus: BTreeSet<_> = self.misfits().into_iter().collect();
+        let stalled = self.count_stalled_repairs();
         for slot in unhealthy {
+            let census = Census { repairs: self.census.repairs.saturating_sub(stalled), ..self.census };
             let allowed =
-                self.guard.check_protection(self.machine(slot)).and(self.guard.check_repair(&self.census));
+                self.guard.check_protection(self.machine(slot)).and(self.guard.check_repair(&census));
             if let Err(refusal) = allowed {
                 self.notes.blocked |= refusal == Refusal::Protected;
                 self.wait_on(slot, format_args!("it is unhealthy, but {refusal}"));
@@ -60,6 +63,17 @@ impl Pass<'_> {
             }
             self.begin(slot, assessment, surge && self.guard.may_surge(&self.census));
         }
+    }
+
+    /// The repairs that may be waiting for another, which must therefore not wait for them: the
+    /// machine has recovered, or the leader runs on it and no host can take over.
+    fn count_stalled_repairs(&self) -> u32 {
+        let is_stalled = |&slot: &Slot| {
+            let machine = self.machine(slot);
+            let stranded = || machine.seen.own && self.heir(slot, None).is_none();
+            self.disruption(slot).reason == Reason::Unhealthy && (machine.is_in_service() || stranded())
+        };
+        self.disrupted().into_iter().filter(is_stalled).count() as u32
     }
 
     /// Returns what the self-update policies decided, if they were asked and did decide.
@@ -118,10 +132,13 @@ impl Pass<'_> {
         let expired = self.expired();
         let surplus = self.surplus();
         let update_held = self.group.head.canaries().is_some_and(|count| self.count_updated() >= count);
+        let successors = self.successors(|disruption| disruption.step == Step::Surge);
         let reason = |slot: Slot, machine: &Entry| match machine.requested {
             _ if !machine.is_undisturbed() || machine.seen.unhealthy => None,
             _ if surplus.contains(&slot) => Some(Reason::ScaleIn),
             Some(Requested::Replacement | Requested::ForcedReplacement) => Some(Reason::Manual),
+            // Taking it would call off its predecessor's disruption, which would only begin again.
+            _ if successors.contains(&machine.id) => None,
             _ if self.needs_update(machine) && !(update_held && expired.contains(&slot)) => {
                 Some(Reason::Update)
             }
@@ -189,12 +206,7 @@ impl Pass<'_> {
         if excess == 0 {
             return BTreeSet::new();
         }
-        let successors: BTreeSet<_> = self
-            .group
-            .machines
-            .values()
-            .filter_map(|it| it.disruption.as_ref()?.successor.as_ref())
-            .collect();
+        let successors = self.successors(|_| true);
         candidates.retain(|&slot| {
             let machine = self.machine(slot);
             !successors.contains(&machine.id) && !machine.protected && !self.may_have_work(machine)
@@ -205,7 +217,7 @@ impl Pass<'_> {
             let machine = self.machine(slot);
             let active = machine.node.as_ref().is_none_or(|node| node.duty == Duty::Active);
             let wanted = machine.revision == keep && !machine.dirty;
-            let in_service = machine.verified && machine.seen.is_ready();
+            let in_service = machine.is_in_service();
             (
                 machine.seen.own,
                 machine.requested.is_none(),
@@ -224,6 +236,11 @@ impl Pass<'_> {
             self.wait(line);
         }
         candidates.into_iter().take(excess).collect()
+    }
+
+    fn successors(&self, of: impl Fn(&Disruption) -> bool) -> BTreeSet<MachineId> {
+        let disruptions = self.disrupted().into_iter().map(|slot| self.disruption(slot));
+        disruptions.filter(|it| of(it)).filter_map(|it| it.successor.clone()).collect()
     }
 
     /// Each staying machine's number within its subnet. Removing the highest first keeps the spread.

@@ -140,7 +140,7 @@ impl Pass<'_> {
                 || (host.machine.is_some() && host.machine == me.machine)
                 || (host.node.is_some() && host.node == me.node);
             let fit = match machine {
-                Some(it) => it.is_undisturbed() && it.verified && it.seen.is_ready() && !it.seen.own,
+                Some(it) => it.is_undisturbed() && it.is_in_service() && !it.seen.own,
                 // A host that was killed stays listed for a while.
                 None => !self.group.head.former.iter().any(|id| Some(id.as_str()) == host.machine.as_deref()),
             };

@@ -105,7 +105,7 @@ impl Pass<'_> {
                 machine.is_live() && (self.needs_update(machine) || machine.requested.is_some()) && !exempt;
             counted -= u32::from(exempt && machine.seen.due == Some(Reason::ScaleIn) && machine.is_staying());
             unfinished.updating |= reason.map_or(asked_for, |reason| reason != Reason::ScaleIn);
-            let in_service = machine.verified && machine.seen.is_ready();
+            let in_service = machine.is_in_service();
             unfinished.scaling |= reason.is_some() || !machine.is_live() || !in_service;
             if machine.is_live() && !in_service {
                 let detail = machine.seen.readiness.detail().unwrap_or("it has to stay ready for a while");

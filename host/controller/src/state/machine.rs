@@ -114,7 +114,8 @@ pub struct Disruption {
     pub successor: Option<MachineId>,
     /// The `max_unavailable` under which it began. Lowering that later must not strand it.
     pub allowance: u32,
-    /// The machine was out of service when this began, so it cost no budget.
+    /// The machine was out of service when this began, and has not been drained or changed in place
+    /// since. So it has cost no budget.
     #[serde(default, skip_serializing_if = "is_default")]
     pub free: bool,
     /// A handler has asked for an effect, so this can no longer be cancelled.
@@ -218,6 +219,10 @@ pub struct NodeRecord {
     /// Whether the parking label is yet to be written for `duty`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub set_duty: bool,
+    /// A change was called off whose write may still be on its way. Only another write, even of the
+    /// same spec, moves the node's version on and so shuts it out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overruled: bool,
     /// A disruption closed it while it was open, so Reeve is the one to open it again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub cordoned: bool,

@@ -25,6 +25,12 @@ pub struct Entry {
     pub seen: Seen,
 }
 
+impl Entry {
+    pub fn is_in_service(&self) -> bool {
+        self.verified && self.seen.is_ready()
+    }
+}
+
 impl Deref for Entry {
     type Target = Machine;
 

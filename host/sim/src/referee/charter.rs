@@ -10,6 +10,7 @@ use reeve_model::ports::swarm::{Availability, Voter};
 use reeve_model::spec::{GroupFile, GroupSpec, Role};
 use reeve_model::template::Template;
 
+use crate::BEGINNING;
 use crate::world::{Machine, World};
 
 /// How long a controller may go on believing that a failed machine serves. It covers a poll, a
@@ -175,13 +176,13 @@ impl World {
         }
     }
 
-    pub(crate) fn overhear(&mut self, disruption: &DisruptionSnapshot, checkpoint: Checkpoint) {
+    pub(crate) fn overhear(&mut self, disruption: &DisruptionSnapshot, checkpoint: Option<Checkpoint>) {
         let now = self.now();
         let Some(id) = &disruption.machine.backend_id else { return };
         self.charter_of(id).into_iter().for_each(|charter| charter.updated_in_place |= disruption.in_place);
         let Some(Machine { dossier, .. }) = self.machine_mut(id) else { return };
         dossier.assessed_at.get_or_insert(now);
-        if checkpoint == Checkpoint::Start {
+        if checkpoint == Some(Checkpoint::Start) {
             let is_new = dossier.served_at.is_none_or(|at| at + OLD_NEWS >= now);
             dossier.thought_starting = is_new && !disruption.machine.ready;
         }
@@ -225,7 +226,9 @@ impl World {
         let Some(machine) = self.machine(id).filter(|_| self.referee.judging) else { return };
         let (Some(group), serving) = (machine.group().cloned(), self.is_serving(machine)) else { return };
         let now = self.now();
-        let Some(Machine { dossier, .. }) = self.machine_mut(id) else { return };
+        let Some(Machine { dossier, instance, .. }) = self.machine_mut(id) else { return };
+        let first_serves = serving && dossier.served_at.is_none();
+        let took = first_serves.then(|| (BEGINNING + now).since(instance.launched_at));
         let failed = std::mem::replace(&mut dossier.serving, serving) && !serving;
         dossier.served_at = dossier.served_at.or(serving.then_some(now));
         dossier.has_failed |= failed;
@@ -233,7 +236,9 @@ impl World {
         let sick = failed && self.machine(id).is_some_and(Machine::is_running);
         let strength = self.serving(&group);
         let Some(charter) = self.referee.charters.get_mut(&group) else { return };
-        charter.has_cause |= sick;
+        // The controller hears of it later still, so a start this slow may pass the timeout.
+        let slow = took.is_some_and(|took| took >= charter.spec.health.start_timeout / 2);
+        charter.has_cause |= sick || slow;
         if failed {
             charter.setbacks.push(Setback { machines: 1, unnoticed_for: OLD_NEWS, made_up_at: None });
         }

@@ -129,7 +129,11 @@ impl World {
                 std::sync::Arc::make_mut(&mut machine.table)["env"]["RELEASE"] = release.into();
             }
             self.set_health(&id, false);
-            self.after(takes, move |world| world.run_release(id));
+            self.after(takes, move |world| {
+                world.run_release(id.clone());
+                // Without a health check, it serves again whatever its release does.
+                world.review(&id);
+            });
         }
         takes + *self.latency.end()
     }

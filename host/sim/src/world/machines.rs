@@ -141,6 +141,9 @@ impl World {
             let node = self.join(&id, join)?;
             self.write_node(&node, spec);
         }
+        if self.conduct(&id).runs_host {
+            self.start_host(Some(id.clone()));
+        }
         self.set_health(&id, true);
         Some(id)
     }

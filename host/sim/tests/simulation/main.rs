@@ -4,6 +4,7 @@ mod autoscaling;
 mod fakes;
 mod launches;
 mod leadership;
+mod repairs;
 mod rollouts;
 mod seeds;
 mod stage;

@@ -166,3 +166,18 @@ fn a_policy_that_fails_or_names_another_groups_machine_is_reported_and_stops_no_
         assert_eq!(stage.made(), 3);
     }
 }
+
+#[test]
+fn a_canary_that_is_replaced_gives_way_to_one_other_canary() {
+    let file = web("docker", "size = 3; disruption.canary = 1");
+    let mut stage = Stage::with(&file);
+    stage.apply(&with_release(&file, "2"));
+    stage.until_status(|group| group.phase == Phase::Paused);
+    let canary = stage.live().remove(2);
+    stage.replace(&canary);
+    stage.pass(60);
+    let world = stage.world();
+    let releases: Vec<_> = world.machines_of("web").map(|it| it.release().unwrap().to_owned()).collect();
+    drop(world);
+    assert_eq!((releases, stage.made()), (["1", "1", "2"].map(String::from).into(), 5));
+}

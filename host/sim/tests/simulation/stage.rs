@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use reeve_model::control::{Command, GroupCommand};
+use reeve_model::control::{Command, GroupCommand, MachineCommand};
 use reeve_model::ids::{BackendId, NodeId};
 use reeve_model::input::parse_group;
 use reeve_model::policy::Policy;
@@ -92,6 +92,11 @@ impl Stage {
 
     pub fn tell(&mut self, command: GroupCommand) {
         self.submit(Command::Group("web".into(), command)).unwrap().unwrap();
+    }
+
+    pub fn replace(&mut self, machine: &BackendId) {
+        let id = self.world().machine(machine).unwrap().marks().unwrap().machine.clone();
+        self.submit(Command::Machine(id, MachineCommand::Replace { force: false })).unwrap().unwrap();
     }
 
     pub fn pass(&mut self, count: u64) {

@@ -1,6 +1,6 @@
 //! Machines as Swarm nodes: telling them apart, and replacing managers.
 
-use reeve_model::control::{Command, GroupCommand, MachineCommand};
+use reeve_model::control::GroupCommand;
 use reeve_model::policy::Task;
 use reeve_model::ports::swarm::{Availability, Voter};
 use reeve_sim::world::{Call, Conduct, Flaw, Join, Mishap, Program, World, millis};
@@ -42,8 +42,7 @@ fn retiring_a_node_spares_one_whose_name_begins_with_its_name() {
     stage.settle();
     let machines = stage.live();
     let [first, second] = [0, 1].map(|index| stage.node_of(&machines[index]));
-    let id = stage.world().machine(&machines[0]).unwrap().marks().unwrap().machine.clone();
-    stage.submit(Command::Machine(id, MachineCommand::Replace { force: false })).unwrap().unwrap();
+    stage.replace(&machines[0]);
     stage.finish();
     assert_eq!([first, second].map(|node| stage.world().swarm.node(&node).is_some()), [false, true]);
 }
@@ -194,4 +193,45 @@ fn a_new_leader_does_not_carry_out_a_stored_drain_of_its_own_node() {
     assert_ne!(stage.world().swarm.node(&node).unwrap().spec.availability, Availability::Drain);
     stage.world().start_host(None);
     stage.finish();
+}
+
+#[test]
+fn a_machine_that_joins_and_dies_while_its_launch_is_in_doubt_leaves_no_node() {
+    let mut stage = Stage::with(&web("ec2", &format!("size = 0; {WORKERS}")));
+    stage.world().faults.sometimes(&[Call::Create, Call::List], Mishap::LostReply, 1.0);
+    stage.tell(GroupCommand::Scale(1));
+    stage.until(|world| world.swarm.our_nodes().count() == 1);
+    let machine = stage.live().remove(0);
+    stage.world().remove(&machine);
+    stage.world().faults.clear();
+    stage.finish();
+    assert_eq!((stage.made(), stage.world().swarm.our_nodes().count()), (2, 1));
+}
+
+#[test]
+fn a_late_write_does_not_close_a_node_whose_scale_in_was_called_off() {
+    let mut stage = Stage::with(&web("docker", &format!("size = 2; {WORKERS}")));
+    stage.world().faults.next(1, &[Call::UpdateNode], Mishap::LateEffect(seconds(20)));
+    stage.tell(GroupCommand::Scale(1));
+    stage.until(|world| world.faults.is_empty());
+    stage.tell(GroupCommand::Scale(2));
+    stage.pass(30);
+    stage.finish();
+    assert_eq!(stage.made(), 2);
+}
+
+#[test]
+fn an_update_in_place_keeps_its_budget_until_its_node_is_open_again() {
+    let file = web("docker", &format!("size = 2; policies.reload = {{}}; {WORKERS}"));
+    let mut stage = Stage::with(&file);
+    stage
+        .world()
+        .surroundings
+        .programs
+        .insert("reload".into(), Program { reloads: true, ..Program::default() });
+    stage.apply(&with_release(&file, "2"));
+    stage.until(|world| !world.surroundings.runs.is_empty());
+    stage.world().faults.next(1, &[Call::UpdateNode], Mishap::SlowRequest(seconds(30)));
+    stage.finish();
+    assert_eq!(stage.made(), 2);
 }
