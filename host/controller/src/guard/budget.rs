@@ -27,11 +27,7 @@ impl Budget {
 
     /// Whether one more machine fits, with none missing that would need the room more.
     pub fn has_surge_room(&self, census: &Census) -> bool {
-        census.staying >= self.target && self.has_room(census)
-    }
-
-    pub fn has_room(&self, census: &Census) -> bool {
-        census.occupying < self.ceiling()
+        census.staying >= self.target && census.occupying < self.ceiling()
     }
 
     fn ceiling(&self) -> u32 {

@@ -90,27 +90,41 @@ impl Pass<'_> {
                 }
                 None => false,
             };
-            // A launch in flight may have been given the room that this machine was to leave.
-            let fits = self.census.launching == 0 || self.guard.budget.has_room(&self.census);
             let why = match disruption.reason {
                 _ if disruption.touched => continue,
                 _ if self.guard.check_protection(machine).is_err() => "it is protected",
-                Reason::ScaleIn if needed && fits => "the group needs it after all",
+                Reason::ScaleIn if needed => "the group needs it after all",
                 Reason::Unhealthy if recovered => "it has recovered",
                 _ if disruption.free && recovered => "it is in service now, so it has to wait for the budget",
                 _ => continue,
             };
             self.cancel(slot, why);
         }
-        if self.census.staying <= self.group.head.target {
-            for slot in self
-                .group
-                .machines
-                .select(|it| it.is_undisturbed() && it.requested == Some(Requested::Removal))
-            {
+        for slot in
+            self.group.machines.select(|it| it.requested == Some(Requested::Removal) && it.is_undisturbed())
+        {
+            if self.census.staying <= self.group.head.target {
                 self.edit(slot, |machine| machine.requested = None);
+            } else if self.shows_work(slot) {
+                self.keep_for_work(slot);
             }
         }
+    }
+
+    fn shows_work(&self, slot: Slot) -> bool {
+        let node = self.node_of(self.machine(slot)).filter(|_| self.guard.enforces(Rule::Protection));
+        node.is_some_and(|node| node.work().next().is_some())
+    }
+
+    /// Calls off a removal. If an autoscaler named the machine, no other goes in its place.
+    fn keep_for_work(&mut self, slot: Slot) {
+        if self.machine(slot).requested == Some(Requested::Removal) {
+            self.set_target(self.guard.clamp(&self.group.head.spec, self.group.head.target + 1));
+            self.edit(slot, |machine| machine.requested = None);
+        }
+        self.refuse(Some(slot), "not removed: work arrived on its node".into());
+        self.cancel(slot, "work arrived on its node");
+        self.wake_in(Duration::ZERO);
     }
 
     /// Moves on the machines whose successors have proved themselves. The room that a successor
@@ -192,17 +206,8 @@ impl Pass<'_> {
 
     /// Whether it is certain that the node of a machine that is to be removed has no work.
     fn has_closed(&mut self, slot: Slot) -> bool {
-        let machine = self.machine(slot);
-        if self.guard.enforces(Rule::Protection)
-            && self.node_of(machine).is_some_and(|node| node.work().next().is_some())
-        {
-            if machine.requested == Some(Requested::Removal) {
-                self.set_target(self.guard.clamp(&self.group.head.spec, self.group.head.target + 1));
-                self.edit(slot, |machine| machine.requested = None);
-            }
-            self.refuse(Some(slot), "not removed: work arrived on its node".into());
-            self.cancel(slot, "work arrived on its node");
-            self.wake_in(Duration::ZERO);
+        if self.shows_work(slot) {
+            self.keep_for_work(slot);
             return false;
         }
         let closed = self.has_settled(slot) && !self.may_have_work(self.machine(slot));

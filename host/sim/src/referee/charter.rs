@@ -186,6 +186,9 @@ impl World {
             let is_new = dossier.served_at.is_none_or(|at| at + OLD_NEWS >= now);
             dossier.thought_starting = is_new && !disruption.machine.ready;
         }
+        if dossier.takes_no_surge() && dossier.reason != Some(disruption.reason) {
+            dossier.reprieved_at = Some(now);
+        }
         if dossier.reason.replace(disruption.reason) != Some(disruption.reason) {
             self.note(format_args!("handlers are asked about {id}, for the reason {}", disruption.reason));
         }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use reeve_controller::Rule;
 use reeve_model::ids::BackendId;
-use reeve_model::policy::Reason;
 use reeve_model::ports::backend::{InstanceState, Marks};
 
 use super::Dossier;
+use super::charter::OLD_NEWS;
 use crate::world::{Machine, World};
 
 /// A group may be refused this often in [`REFUSAL_WINDOW`] for each machine that it could have.
@@ -61,12 +61,14 @@ impl World {
         }
 
         // A machine that has failed, or that goes and is not replaced, takes none of the surge.
+        // Nor does one that was kept after all, if this launch may have been decided before that.
         let counted = |peer: &&Machine| {
-            let Dossier { condemned, has_failed, reason, .. } = peer.dossier;
+            let Dossier { condemned, has_failed, reprieved_at, .. } = peer.dossier;
             peer.is_live()
                 && !condemned
                 && !has_failed
-                && !matches!(reason, Some(Reason::ScaleIn | Reason::Unhealthy))
+                && !peer.dossier.takes_no_surge()
+                && reprieved_at.is_none_or(|at| at + OLD_NEWS < self.now())
         };
         let count = peers().filter(counted).count();
         let slow_start =

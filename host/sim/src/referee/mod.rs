@@ -71,6 +71,8 @@ pub(crate) struct Dossier {
     assessed_at: Option<Duration>,
     /// The reason that they were last given.
     reason: Option<Reason>,
+    /// When their being given another showed that a scale-in or a repair had been called off.
+    reprieved_at: Option<Duration>,
     protected: bool,
     /// It is healthy, in the Swarm if it should be, and not withdrawn.
     serving: bool,
@@ -88,6 +90,12 @@ pub(crate) struct Dossier {
     pub late: bool,
     /// It has this store's marks, and the store did not know it.
     pub forgotten: bool,
+}
+
+impl Dossier {
+    fn takes_no_surge(&self) -> bool {
+        matches!(self.reason, Some(Reason::ScaleIn | Reason::Unhealthy))
+    }
 }
 
 impl Machine {

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use reeve_model::control::{Command, MachineCommand};
 use reeve_model::ids::NodeId;
 use reeve_model::policy::{Resources, Task};
 use reeve_model::ports::swarm::Availability;
@@ -182,12 +181,22 @@ fn a_new_leader_finishes_with_the_node_that_was_closed_and_leaves_the_operators_
     let [ours, theirs] = [0, 1].map(|index| stage.node_of(&machines[index]));
 
     stage.world().drain_by_hand(&machines[1]);
-    let id = stage.world().machine(&machines[0]).unwrap().marks().unwrap().machine.clone();
-    let replace = MachineCommand::Replace { force: false };
-    stage.submit(Command::Machine(id, replace)).unwrap().unwrap();
+    stage.replace(&machines[0]);
     stage.until(|world| availability(world, &ours) != Some(Availability::Active));
     stage.crash_leader();
     stage.finish();
     let world = stage.world();
     assert_eq!([ours, theirs].map(|node| availability(&world, &node)), [None, Some(Availability::Drain)]);
+}
+
+#[test]
+fn a_removal_that_has_to_wait_lapses_when_work_arrives() {
+    let mut stage = running(1, "policies.window.allow = ['Thu']");
+    stage.world().scale_service("jobs", 0);
+    stage.until_status(|group| group.target == 0);
+    let careless = Task { constraints: vec!["node.role==worker".into()], ..service("careless", 1) };
+    stage.world().deploy(careless);
+    stage.world().scale_service("careless", 1);
+    stage.finish();
+    assert_eq!((stage.web().target, stage.made()), (1, 1));
 }
