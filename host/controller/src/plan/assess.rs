@@ -109,8 +109,11 @@ impl Pass<'_> {
             Turn::Pending
         });
 
-        let allowed =
-            matches!(self.group.head.spec.disruption.update_mode, UpdateMode::Auto | UpdateMode::InPlace);
+        let allowed = match self.group.head.spec.disruption.update_mode {
+            // What keeps a machine from coming up would outlast the update, and be blamed on it.
+            UpdateMode::Auto => self.machine(slot).served,
+            mode => mode == UpdateMode::InPlace,
+        };
         let all_claimed = !snapshot.changes.is_empty() && found.unclaimed.is_empty();
         if reason == Reason::Update && allowed && all_claimed && !self.machine(slot).dirty {
             found.disruption.method = Method::InPlace;

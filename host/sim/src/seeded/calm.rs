@@ -7,6 +7,7 @@ use reeve_model::status::{GroupStatus, Phase};
 
 use super::reckless::Reckless;
 use super::scenario::{GROUP, SERVICE, SIGNAL_URL, Scenario};
+use crate::world::Flaw;
 use crate::{Simulation, Violation};
 
 /// Long enough for the last freeze, late call and change of load to be over.
@@ -37,6 +38,13 @@ impl Scenario {
 
         // A group can look steady just before a brief release fails, or its autoscaler shrinks it.
         self.settle(simulation)?;
+        // Without a health check, a release that exits looks steady between any two exits.
+        let world = simulation.world();
+        let exits = world.machines_of(GROUP).any(|machine| world.flaw(&machine.id) == Some(Flaw::Exits));
+        drop(world);
+        if exits {
+            tell(simulation, self.release("mended"))?;
+        }
         simulation.run_for(if self.file.spec.max.is_some() { SHRINKING } else { LULL })?;
         self.settle(simulation)?;
         simulation.expect_quiet()

@@ -130,9 +130,9 @@ impl World {
             }
             self.set_health(&id, false);
             self.after(takes, move |world| {
-                world.run_release(id.clone());
-                // Without a health check, it serves again whatever its release does.
+                // Without a health check, it serves again whatever its release goes on to do.
                 world.review(&id);
+                world.run_release(id);
             });
         }
         takes + *self.latency.end()

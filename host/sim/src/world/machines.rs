@@ -187,7 +187,7 @@ impl World {
         group.and_then(|group| self.cloud.conduct.get(group)).cloned().unwrap_or_default()
     }
 
-    fn flaw(&self, id: &BackendId) -> Option<Flaw> {
+    pub(crate) fn flaw(&self, id: &BackendId) -> Option<Flaw> {
         self.cloud.flaws.get(self.machine(id)?.release()?).copied()
     }
 

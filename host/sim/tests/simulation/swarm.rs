@@ -235,3 +235,15 @@ fn an_update_in_place_keeps_its_budget_until_its_node_is_open_again() {
     stage.finish();
     assert_eq!(stage.made(), 2);
 }
+
+#[test]
+fn a_machine_that_has_never_joined_is_replaced_and_not_updated_in_place() {
+    let file = web("docker", &format!("size = 1; policies.reload = {{}}; {WORKERS}"));
+    let mut stage = Stage::new();
+    stage.world().cloud.flaws.insert("1".into(), Flaw::NeverJoins);
+    stage.apply(&file);
+    stage.pass(20);
+    stage.apply(&with_release(&file, "2"));
+    stage.finish();
+    assert_eq!((stage.made(), stage.world().surroundings.runs.len()), (2, 0));
+}
