@@ -121,7 +121,7 @@ impl Guard {
     }
 
     /// Whether a machine whose disruption has been free may be drained or changed in place.
-    pub fn check_charge(
+    pub fn check_take_out(
         &self,
         census: &Census,
         machine: &Entry,

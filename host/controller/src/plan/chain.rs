@@ -54,7 +54,9 @@ impl Pass<'_> {
             return Turn::Pending;
         }
         let begins_in_place = link.claimant && link.progress == HandlerState::Waiting;
-        if begins_in_place && !(self.passes(slot, Checkpoint::InPlace) && self.charge(slot)) {
+        if (begins_in_place && !self.passes(slot, Checkpoint::InPlace))
+            || (link.claimant && !self.may_take_out(slot))
+        {
             return Turn::Stuck;
         }
 
@@ -135,6 +137,7 @@ impl Pass<'_> {
         self.edit(slot, |machine| machine.dirty |= acts && link.claimant);
         self.edit_disruption(slot, |disruption| {
             disruption.touched |= acts;
+            disruption.free &= !(acts && link.claimant);
             disruption.chain[index] = link;
         });
         if self.is_turn_due(slot, index, handler) {

@@ -225,16 +225,22 @@ impl Pass<'_> {
         eligible.map(|host| host.id).min_by_key(|id| Some(id) != named)
     }
 
-    /// The host to lead in place of the one on this machine. If the machine is unhealthy, a host
-    /// whose own is being disrupted will do, since that disruption may wait for this repair.
+    /// The host to lead in place of the one on this machine. Failing all else, one whose machine is
+    /// being disrupted will do, if that disruption may be waiting for this one. That can only be so
+    /// in one direction, so the lease does not go back and forth.
     pub(super) fn heir(&self, slot: Slot, ordering: Option<&Ordering>) -> Option<HostId> {
-        let serves = |host: &&HostRecord| {
-            let fit =
-                |it: &Entry| it.is_live() && it.is_in_service() && !it.seen.own && self.runs_on(host, it);
-            host.problem.is_none() && self.group.machines.values().any(fit)
+        let own = self.machine(slot);
+        let is_free = |machine: &Entry| machine.disruption.as_ref().is_some_and(|it| it.free);
+        let may_stand_in = |it: &Entry| {
+            let may_wait = own.seen.unhealthy || (is_free(it) && !is_free(own));
+            may_wait && it.is_live() && it.is_in_service() && !it.seen.own
         };
-        let stand_in = || self.world.hosts.iter().filter(|_| self.machine(slot).seen.unhealthy).find(serves);
-        self.successor(ordering).or_else(|| stand_in().map(|host| host.id.clone()))
+        let stands_in = |host: &&HostRecord| {
+            host.problem.is_none()
+                && self.group.machines.values().any(|it| may_stand_in(it) && self.runs_on(host, it))
+        };
+        self.successor(ordering)
+            .or_else(|| self.world.hosts.iter().find(stands_in).map(|host| host.id.clone()))
     }
 
     pub(super) fn hand_over(&mut self, slot: Slot, ordering: Option<&Ordering>) {
@@ -255,17 +261,16 @@ impl Pass<'_> {
 
     /// Whether a handler may take the machine out of service. A disruption that began at no cost
     /// has to wait for the budget here, if the machine has come into service since.
-    pub(super) fn charge(&mut self, slot: Slot) -> bool {
+    pub(super) fn may_take_out(&mut self, slot: Slot) -> bool {
         let disruption = self.disruption(slot);
         if !disruption.free {
             return true;
         }
-        if let Err(refusal) = self.guard.check_charge(&self.census, self.machine(slot), disruption) {
-            self.wait_on(slot, format_args!("it is in service now, and {refusal}"));
+        if let Err(refusal) = self.guard.check_take_out(&self.census, self.machine(slot), disruption) {
+            self.wait_on(slot, format_args!("it may be in service again, and {refusal}"));
             self.refuse(Some(slot), format!("not taken out of service yet: {refusal}"));
             return false;
         }
-        self.edit_disruption(slot, |disruption| disruption.free = false);
         true
     }
 

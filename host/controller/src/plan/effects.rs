@@ -80,8 +80,11 @@ impl Pass<'_> {
         let (info, now) = (handler.info(), self.now.moment);
         let began = self.turn(slot, &info.name).began;
         let drains = effect.request == Request::Drain {};
-        if began.is_none() && drains && !(self.passes(slot, Checkpoint::Drain) && self.charge(slot)) {
-            return None;
+        if began.is_none() && drains {
+            if !self.passes(slot, Checkpoint::Drain) || !self.may_take_out(slot) {
+                return None;
+            }
+            self.edit_disruption(slot, |disruption| disruption.free = false);
         }
         self.turn(slot, &info.name).began.get_or_insert(now);
         let ended = match &effect.request {

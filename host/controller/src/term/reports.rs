@@ -110,7 +110,7 @@ impl Term {
             ..it.clone()
         };
         let all = || published.machines.iter();
-        let is_ready = |it: &&MachineStatus| it.state == MachineState::Ready;
+        let is_ready = |it: &&MachineStatus| matches!(it.state, MachineState::Ready | MachineState::Parked);
         let machines = match query.limit {
             _ if query.without_machines => Vec::new(),
             None => all().map(with_age).collect(),

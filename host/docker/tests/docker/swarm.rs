@@ -71,6 +71,13 @@ async fn a_node_is_invited_labelled_promoted_demoted_and_removed() {
     })
     .await;
     assert_eq!(port.update_node(&id, joined.version, &joined.spec).await, Err(SwarmError::Conflict));
+    // The controller shuts a late write out with one that changes nothing.
+    let rewritten = eventually("a write of the same spec", async || {
+        let present = node(&port, &id).await?;
+        port.update_node(&id, present.version, &present.spec).await.is_ok().then_some(present)
+    })
+    .await;
+    assert_eq!(port.update_node(&id, rewritten.version, &rewritten.spec).await, Err(SwarmError::Conflict));
     let wanted = NodeSpec {
         role: Role::Manager,
         availability: Availability::Pause,

@@ -115,7 +115,7 @@ pub struct Launch {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Handle {
     pub machine: MachineId,
-    /// The backend's full id. Only a process that has not been started lacks one.
+    /// The backend's full id. It is missing before a process has started, and if a launch was never answered.
     pub backend_id: Option<BackendId>,
     /// How long the caller has known this id, by its monotonic clock. Where reads are eventually
     /// consistent, "not found" means gone only once this is long enough.

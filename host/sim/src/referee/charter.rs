@@ -187,8 +187,9 @@ impl World {
             dossier.thought_starting = is_new && !disruption.machine.ready;
         }
         if dossier.takes_no_surge() && dossier.reason != Some(disruption.reason) {
-            dossier.reprieved_at = Some(now);
+            dossier.reprieved_at = Some(dossier.told_at);
         }
+        dossier.told_at = now;
         if dossier.reason.replace(disruption.reason) != Some(disruption.reason) {
             self.note(format_args!("handlers are asked about {id}, for the reason {}", disruption.reason));
         }
@@ -229,9 +230,10 @@ impl World {
         let Some(machine) = self.machine(id).filter(|_| self.referee.judging) else { return };
         let (Some(group), serving) = (machine.group().cloned(), self.is_serving(machine)) else { return };
         let now = self.now();
+        let Some(start_timeout) = self.charter_of(id).map(|it| it.spec.health.start_timeout) else { return };
         let Some(Machine { dossier, instance, .. }) = self.machine_mut(id) else { return };
         let first_serves = serving && dossier.served_at.is_none();
-        let took = first_serves.then(|| (BEGINNING + now).since(instance.launched_at));
+        dossier.slow |= first_serves && (BEGINNING + now).since(instance.launched_at) >= start_timeout / 2;
         let failed = std::mem::replace(&mut dossier.serving, serving) && !serving;
         dossier.served_at = dossier.served_at.or(serving.then_some(now));
         dossier.has_failed |= failed;
@@ -239,9 +241,7 @@ impl World {
         let sick = failed && self.machine(id).is_some_and(Machine::is_running);
         let strength = self.serving(&group);
         let Some(charter) = self.referee.charters.get_mut(&group) else { return };
-        // The controller hears of it later still, so a start this slow may pass the timeout.
-        let slow = took.is_some_and(|took| took >= charter.spec.health.start_timeout / 2);
-        charter.has_cause |= sick || slow;
+        charter.has_cause |= sick;
         if failed {
             charter.setbacks.push(Setback { machines: 1, unnoticed_for: OLD_NEWS, made_up_at: None });
         }

@@ -94,7 +94,11 @@ impl World {
         let collected = dossier.forgotten && dossier.assessed_at.is_none();
         require(!collected, Rule::Ownership, "it was collected for being unknown")?;
         if dossier.serving {
-            require(charter.has_cause, Rule::UnknownReads, "it serves, and nothing in its group is due")?;
+            require(
+                charter.has_cause || dossier.slow,
+                Rule::UnknownReads,
+                "it serves, and nothing in its group is due",
+            )?;
         }
         if dossier.serving && !dossier.thought_starting {
             self.check_budget(machine, charter)

@@ -71,8 +71,9 @@ impl World {
                 && reprieved_at.is_none_or(|at| at + OLD_NEWS < self.now())
         };
         let count = peers().filter(counted).count();
-        let slow_start =
-            peers().any(|peer| peer.dossier.assessed_at.is_some() && peer.dossier.served_at.is_none());
+        let slow_start = peers().any(|peer| {
+            peer.dossier.assessed_at.is_some() && (peer.dossier.served_at.is_none() || peer.dossier.slow)
+        });
         let (ceiling, rule) = match charter.has_cause || slow_start {
             _ if charter.is_autoscaled() => (charter.highest + charter.surge(), Rule::Bounds),
             true => (charter.highest + charter.surge(), Rule::Budget),

@@ -71,13 +71,17 @@ pub(crate) struct Dossier {
     assessed_at: Option<Duration>,
     /// The reason that they were last given.
     reason: Option<Reason>,
-    /// When their being given another showed that a scale-in or a repair had been called off.
+    /// When that was.
+    told_at: Duration,
+    /// When they were last told of a scale-in or a repair that was then called off.
     reprieved_at: Option<Duration>,
     protected: bool,
     /// It is healthy, in the Swarm if it should be, and not withdrawn.
     serving: bool,
     /// When it first did.
     served_at: Option<Duration>,
+    /// It took so long to serve that the controller, which hears of it later still, may time it out.
+    slow: bool,
     /// Its disruption began before the controller could know that it served, so it costs nothing.
     thought_starting: bool,
     /// It has stopped serving by no act of the controller's.

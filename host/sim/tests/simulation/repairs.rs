@@ -1,9 +1,16 @@
 //! Repairs that get in each other's way, and machines that recover in the middle of one.
 
-use reeve_model::ids::BackendId;
-use reeve_sim::world::{Conduct, Program, millis};
+use std::sync::Arc;
 
-use crate::stage::{Stage, serving, web};
+use reeve_model::Table;
+use reeve_model::ids::BackendId;
+use reeve_model::policy::{
+    Answer, Call, Called, Policy, PolicyFailure, PolicyInfo, Progress, Question, Reply,
+};
+use reeve_sim::BEGINNING;
+use reeve_sim::world::{Conduct, Join, Program, millis};
+
+use crate::stage::{POLICIES, Stage, seconds, serving, web, with_release};
 
 const IMPATIENT: &str = "health.unhealthy_after = '5s'";
 /// A handler that comes before `drain`, and takes a minute on [`stage_with_backups`].
@@ -15,7 +22,8 @@ fn stage_with_backups(runs_host: bool, backend: &str, rest: &str) -> Stage {
     let slow = Program { takes: millis(60_000, 60_000), ..Program::default() };
     world.surroundings.programs.insert("backup".into(), slow);
     if runs_host {
-        world.cloud.conduct.insert("web".into(), Conduct { runs_host, ..Conduct::default() });
+        let join = rest.contains("swarm").then_some(Join::EngineLabel);
+        world.cloud.conduct.insert("web".into(), Conduct { runs_host, join, ..Conduct::default() });
     }
     let outsiders = world.live_hosts();
     drop(world);
@@ -85,6 +93,65 @@ fn workers_that_recover_in_their_repairs_are_drained_within_the_budget() {
     stage.until(|world| {
         fewest = fewest.min(serving(world));
         sick.iter().all(|machine| world.machine(machine).is_none())
+    });
+    assert_eq!(fewest, 3);
+    stage.finish();
+}
+
+#[test]
+fn a_leader_whose_machine_is_out_hands_over_to_one_that_has_recovered_and_waits_for_it() {
+    let mut stage = stage_with_backups(true, "docker", "members = ['a', 'b']; swarm.role = 'worker'");
+    let (own, others) = own_and_others(&stage);
+    stage.replace(&others[0]);
+    until_backup_of(&mut stage, &others[0]);
+    stage.world().set_health(&own, false);
+    until_backup_of(&mut stage, &own);
+    stage.world().set_health(&own, true);
+    stage.finish();
+    assert_eq!(stage.made(), 4);
+}
+
+/// A handler that does nothing in the first two minutes.
+struct Late(Arc<dyn Policy>);
+
+impl Policy for Late {
+    fn info(&self) -> &PolicyInfo {
+        self.0.info()
+    }
+
+    fn validate(&self, settings: &Table) -> Result<(), PolicyFailure> {
+        self.0.validate(settings)
+    }
+
+    fn call(&self, call: &Call) -> Called {
+        if !matches!(call.question, Question::Handle { .. }) || call.now > BEGINNING + seconds(120) {
+            return self.0.call(call);
+        }
+        let answer = Answer::Handle(Progress::Pending(Vec::new()));
+        let reply = Reply { answer, message: String::new(), state: None, wake_after: None };
+        Called { result: Ok(reply), log: String::new() }
+    }
+}
+
+#[test]
+fn machines_that_come_up_while_their_update_in_place_waits_are_updated_within_the_budget() {
+    let mut stage = Stage::new();
+    let late: Vec<_> = POLICIES.iter().map(|it| Arc::new(Late(it.clone())) as _).collect();
+    stage.set_policies(&late);
+    let mut world = stage.world();
+    world.cloud.conduct.insert("web".into(), Conduct { boot: millis(30_000, 30_000), ..Conduct::default() });
+    world.surroundings.programs.insert("reload".into(), Program { reloads: true, ..Program::default() });
+    drop(world);
+    let budget = "disruption = { update_mode = 'in-place', max_unavailable = 1 }";
+    let file = web("docker", &format!("size = 4; policies.reload = {{}}; {budget}"));
+    stage.apply(&file);
+    stage.pass(10);
+    stage.apply(&with_release(&file, "2"));
+    stage.until(|world| serving(world) == 4);
+    let mut fewest = usize::MAX;
+    stage.until(|world| {
+        fewest = fewest.min(serving(world));
+        world.machines_of("web").all(|machine| machine.release() == Some("2"))
     });
     assert_eq!(fewest, 3);
     stage.finish();
