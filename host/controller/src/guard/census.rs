@@ -4,7 +4,7 @@ use std::ops::{AddAssign, SubAssign};
 
 use reeve_model::policy::Reason;
 
-use crate::state::{Entry, Method, Stage, Step};
+use crate::state::{Entry, Method, Requested, Stage, Step};
 
 macro_rules! census {
     ($($(#[$doc:meta])* $field:ident,)*) => {
@@ -55,6 +55,8 @@ census! {
     ailing,
     /// Being replaced for being unhealthy.
     repairs,
+    /// Named by an autoscaler for removal, and not yet disrupted.
+    removals,
     /// Retired, and possibly still running.
     leaving,
 }
@@ -90,6 +92,7 @@ impl Census {
             proving: (machine.is_staying() && !machine.verified && !seen.unhealthy).into(),
             ailing: (seen.unhealthy || (machine.verified && seen.is_unready())).into(),
             repairs: disruption.is_some_and(|it| it.reason == Reason::Unhealthy).into(),
+            removals: (machine.requested == Some(Requested::Removal) && disruption.is_none()).into(),
             leaving: 0,
         }
     }

@@ -43,8 +43,17 @@ impl Pass<'_> {
     }
 
     pub(super) fn judge_machines(&mut self) {
-        self.group.machines.iter_mut().for_each(|(_, machine)| machine.seen.due = None);
-        let slots = self.group.machines.select(|machine| !self.is_well_as_before(machine));
+        // A large group does not fit in the processor's cache, so one walk does all that it can.
+        let (mut slots, mut were_due, mut census) = (Vec::new(), Vec::new(), Census::default());
+        for (slot, machine) in self.group.machines.iter() {
+            were_due.extend(machine.seen.due.map(|_| slot));
+            if self.is_well_as_before(machine) {
+                census += Census::of(machine);
+            } else {
+                slots.push(slot);
+            }
+        }
+        were_due.into_iter().for_each(|slot| self.seen(slot).due = None);
         for &slot in &slots {
             let own = self.is_own(self.machine(slot));
             let readiness = self.readiness(self.machine(slot));
@@ -55,6 +64,8 @@ impl Pass<'_> {
             }
             (seen.own, seen.readiness) = (own, readiness);
         }
+        // Judging one machine can change another.
+        let is_eventful = !slots.is_empty();
         for slot in slots {
             let machine = self.machine(slot);
             if machine.is_live() && machine.stage == Stage::Started {
@@ -62,7 +73,7 @@ impl Pass<'_> {
                 self.judge(slot);
             }
         }
-        self.census = Census::take(self.group.machines.values());
+        self.census = if is_eventful { Census::take(self.group.machines.values()) } else { census };
     }
 
     fn is_own(&self, machine: &Entry) -> bool {

@@ -100,6 +100,9 @@ impl Pass<'_> {
             };
             self.cancel(slot, why);
         }
+        if self.census.removals == 0 {
+            return;
+        }
         for slot in
             self.group.machines.select(|it| it.requested == Some(Requested::Removal) && it.is_undisturbed())
         {

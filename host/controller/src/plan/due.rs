@@ -14,7 +14,7 @@ impl Pass<'_> {
     /// Marks the machines that are due, and has the self-update policies put them in order.
     pub(super) fn queue(&mut self) -> Option<(Ordering, Vec<Slot>)> {
         let due = self.mark_due();
-        if due.is_empty() && !self.group.machines.values().any(|it| it.seen.own && it.disruption.is_some()) {
+        if due.is_empty() && !self.disrupted().into_iter().any(|slot| self.machine(slot).seen.own) {
             return None;
         }
         let queue = due.iter().map(|&slot| self.machine(slot).id.clone()).collect();

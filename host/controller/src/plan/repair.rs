@@ -10,6 +10,9 @@ use crate::state::{Method, Slot};
 
 impl Pass<'_> {
     pub(super) fn begin_repairs(&mut self) {
+        if self.census.ailing == 0 {
+            return;
+        }
         let mut unhealthy = self.group.machines.select(|it| it.seen.unhealthy && it.is_undisturbed());
         // If nothing new turns healthy, the same place is tried again and the others are spared.
         unhealthy.sort_by_key(|&slot| (self.machine(slot).verified, self.machine(slot).seen.own));

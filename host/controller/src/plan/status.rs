@@ -26,18 +26,21 @@ pub struct Published {
     pub policy_errors: BTreeMap<PolicyName, String>,
 }
 
-/// The ways in which a group can be unfinished.
+/// What one walk over the machines finds.
 #[derive(Default)]
-struct Unfinished {
+struct Survey {
+    /// The two ways in which a group can be unfinished.
     updating: bool,
     scaling: bool,
+    updated: u32,
+    overdue: u32,
 }
 
 impl Pass<'_> {
     pub(super) fn publish(&mut self) -> Published {
         self.drop_needless_backoffs();
-        let unfinished = self.survey();
-        let converged = !unfinished.updating && !unfinished.scaling;
+        let survey = self.survey();
+        let converged = !survey.updating && !survey.scaling;
         if converged && self.group.head.halt.is_none() {
             self.complete_rollout();
         }
@@ -45,10 +48,13 @@ impl Pass<'_> {
         self.share_labels();
         let failure = self.standing_failure(converged);
         let policy_errors = self.report_on_policies();
+        if survey.overdue > 0 {
+            self.warn(format!("overdue: {}", count_machines(survey.overdue)));
+        }
         // What holds one machine up says more than the queue behind it, so it comes first.
         let of_a_machine = format!("{}-", self.group.head.spec.name);
         self.notes.waiting.lines.sort_by_key(|line| !line.starts_with(&of_a_machine));
-        let phase = self.phase(&unfinished, failure.as_ref());
+        let phase = self.phase(&survey, failure.as_ref());
 
         let mut waiting_on = self.notes.waiting.finish();
         if phase == Phase::Steady {
@@ -70,8 +76,7 @@ impl Pass<'_> {
             destroying: head.destroying,
             total: self.group.machines.len() as u32,
             ready: self.census.ready,
-            updated: self.group.machines.values().filter(|it| it.is_live() && !self.is_outdated(it)).count()
-                as u32,
+            updated: survey.updated,
             waiting_on,
             warnings: self.notes.warnings.finish(),
             // Whoever waits for a failure wants its log too.
@@ -86,7 +91,11 @@ impl Pass<'_> {
         Published {
             at: self.now.moment,
             status,
-            disruptions: self.group.machines.values().filter_map(disruption_status).collect(),
+            disruptions: self
+                .disrupted()
+                .into_iter()
+                .filter_map(|slot| disruption_status(self.machine(slot)))
+                .collect(),
             machines,
             history: head.history.clone(),
             decisions: self.group.memory.decisions.values().cloned().collect(),
@@ -94,9 +103,9 @@ impl Pass<'_> {
         }
     }
 
-    fn survey(&mut self) -> Unfinished {
+    fn survey(&mut self) -> Survey {
         let (head, memory) = (&self.group.head, &self.group.memory);
-        let mut unfinished = Unfinished::default();
+        let mut survey = Survey::default();
         let mut counted = self.census.staying;
         for (slot, machine) in self.group.machines.iter() {
             let exempt = self.notes.exempt == Some(slot);
@@ -104,19 +113,21 @@ impl Pass<'_> {
             let asked_for =
                 machine.is_live() && (self.needs_update(machine) || machine.requested.is_some()) && !exempt;
             counted -= u32::from(exempt && machine.seen.due == Some(Reason::ScaleIn) && machine.is_staying());
-            unfinished.updating |= reason.map_or(asked_for, |reason| reason != Reason::ScaleIn);
+            survey.updating |= reason.map_or(asked_for, |reason| reason != Reason::ScaleIn);
+            survey.updated += u32::from(machine.is_live() && !self.is_outdated(machine));
+            survey.overdue += u32::from(machine.is_live() && machine.seen.overdue);
             let in_service = machine.is_in_service();
-            unfinished.scaling |= reason.is_some() || !machine.is_live() || !in_service;
+            survey.scaling |= reason.is_some() || !machine.is_live() || !in_service;
             if machine.is_live() && !in_service {
                 let detail = machine.seen.readiness.detail().unwrap_or("it has to stay ready for a while");
                 self.notes.waiting.push(|| format!("{}: {detail}", machine.id));
             }
         }
         let missing = head.target.saturating_sub(counted).max(self.vacancies().len() as u32);
-        unfinished.scaling |= counted != head.target || missing > 0;
-        unfinished.scaling |= head.destroying || !memory.listed || !memory.strays.is_empty();
+        survey.scaling |= counted != head.target || missing > 0;
+        survey.scaling |= head.destroying || !memory.listed || !memory.strays.is_empty();
         // Until the last machine is verified, the rollout is not over.
-        unfinished.updating |= unfinished.scaling && head.fallback().is_some() && head.halt.is_none();
+        survey.updating |= survey.scaling && head.fallback().is_some() && head.halt.is_none();
         if missing > 0 {
             self.wait(format!("{} to launch", count_machines(missing)));
         }
@@ -128,7 +139,7 @@ impl Pass<'_> {
                 self.warn(format!("launches of {place} back off: {}", shortage.cause));
             }
         }
-        unfinished
+        survey
     }
 
     /// The halt, or else the failure of launches that keep failing.
@@ -156,17 +167,12 @@ impl Pass<'_> {
                 .iter()
                 .for_each(|error| self.warn(format!("signal {} cannot be read: {error}", signal.name)));
         }
-        let overdue =
-            self.group.machines.values().filter(|it| it.seen.overdue && it.is_live()).count() as u32;
-        if overdue > 0 {
-            self.warn(format!("overdue: {}", count_machines(overdue)));
-        }
         errors
     }
 
-    fn phase(&mut self, unfinished: &Unfinished, failure: Option<&Failure>) -> Phase {
+    fn phase(&mut self, survey: &Survey, failure: Option<&Failure>) -> Phase {
         let head = &self.group.head;
-        let converged = !unfinished.updating && !unfinished.scaling;
+        let converged = !survey.updating && !survey.scaling;
         let settled = self.census.proving == 0 && self.census.disrupted == 0 && self.census.leaving == 0;
         let (phase, line) = match failure {
             _ if head.destroying => return Phase::Scaling,
@@ -181,7 +187,7 @@ impl Pass<'_> {
             None if self.notes.at_canary && settled && self.census.staying >= head.target => {
                 (Phase::Paused, "the canary is out: `reeve rollout promote` or `undo` decides".into())
             }
-            None if unfinished.updating => return Phase::Updating,
+            None if survey.updating => return Phase::Updating,
             None => return Phase::Scaling,
         };
         self.notes.waiting.lines.retain(|said| *said != line);
