@@ -14,24 +14,25 @@ const REST: Duration = Duration::from_millis(100);
 pub fn full_pass(report: &mut Report) {
     let (sizes, small_group, passes) = report.size(([1000, 10_000, 100_000], 100, 41), ([2, 4, 6], 2, 1));
     for in_one_group in [true, false] {
-        let (mut host, mut groups) = (SimulatedHost::start(), 0);
-        let times = sizes.map(|size| {
+        let mut hosts = sizes.map(|size| {
             if in_one_group {
-                host.roll_out(size, 0);
-                groups = 1;
-            } else {
-                host.add_groups(groups..size / small_group, small_group);
-                groups = size / small_group;
+                return (SimulatedHost::with_group(size), 1);
             }
-            let pass = |_| {
-                std::thread::sleep(REST);
-                host.time_a_pass(groups)
-            };
-            let times: Vec<_> = (0..passes).map(pass).collect();
-            // A policy that failed would not be called, and the passes would only seem quick.
-            host.client.run(&["status", "--check"]).success();
-            median(&times)
+            let host = SimulatedHost::start();
+            host.add_groups(size / small_group, small_group);
+            (host, size / small_group)
         });
+        // The sizes take turns, so that a computer whose speed drifts is as slow for one as for another.
+        let pass = |(host, groups): &mut (SimulatedHost, usize)| {
+            std::thread::sleep(REST);
+            host.time_a_pass(*groups)
+        };
+        let rounds: Vec<_> = (0..passes).map(|_| hosts.each_mut().map(pass)).collect();
+        let times = [0, 1, 2].map(|index| median(&rounds.iter().map(|it| it[index]).collect::<Vec<_>>()));
+        // A policy that failed would not be called, and the passes would only seem quick.
+        for (host, _) in &hosts {
+            host.client.run(&["status", "--check"]).success();
+        }
         let shape = if in_one_group { "one group".to_owned() } else { format!("groups of {small_group}") };
         for index in 1..sizes.len() {
             report.row(

@@ -9,7 +9,6 @@ mod host;
 mod meters;
 
 use std::io::{BufRead, BufReader, Write};
-use std::ops::Range;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
@@ -90,9 +89,9 @@ impl SimulatedHost {
     }
 
     /// Makes groups of this size, all at once, and waits until each is steady.
-    pub fn add_groups(&self, numbers: Range<usize>, size: usize) {
+    pub fn add_groups(&self, count: usize, size: usize) {
         for flags in [&[][..], &["--wait", "--timeout", "1h"]] {
-            numbers.clone().for_each(|number| self.apply(&format!("web{number}"), size, 0, flags));
+            (0..count).for_each(|number| self.apply(&format!("web{number}"), size, 0, flags));
         }
     }
 
