@@ -230,7 +230,7 @@ impl Pass<'_> {
 
     /// The host to lead in place of the one on this machine. Failing all else, one whose machine is
     /// being disrupted will do, if that disruption may be waiting for this one. That can only be so
-    /// in one direction, so the lease does not go back and forth.
+    /// in one direction, as long as the hosts agree on which machines are healthy.
     pub(super) fn heir(&self, slot: Slot, ordering: Option<&Ordering>) -> Option<HostId> {
         let own = self.machine(slot);
         let is_free = |machine: &Entry| machine.disruption.as_ref().is_some_and(|it| it.free);

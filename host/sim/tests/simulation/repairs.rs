@@ -89,11 +89,8 @@ fn workers_that_recover_in_their_repairs_are_drained_within_the_budget() {
     sick.iter().for_each(|machine| stage.world().set_health(machine, false));
     sick.iter().for_each(|machine| until_backup_of(&mut stage, machine));
     sick.iter().for_each(|machine| stage.world().set_health(machine, true));
-    let mut fewest = usize::MAX;
-    stage.until(|world| {
-        fewest = fewest.min(serving(world));
-        sick.iter().all(|machine| world.machine(machine).is_none())
-    });
+    let fewest =
+        stage.fewest_serving_until(|world| sick.iter().all(|machine| world.machine(machine).is_none()));
     assert_eq!(fewest, 3);
     stage.finish();
 }
@@ -148,11 +145,8 @@ fn machines_that_come_up_while_their_update_in_place_waits_are_updated_within_th
     stage.pass(10);
     stage.apply(&with_release(&file, "2"));
     stage.until(|world| serving(world) == 4);
-    let mut fewest = usize::MAX;
-    stage.until(|world| {
-        fewest = fewest.min(serving(world));
-        world.machines_of("web").all(|machine| machine.release() == Some("2"))
-    });
+    let fewest = stage
+        .fewest_serving_until(|world| world.machines_of("web").all(|machine| machine.release() == Some("2")));
     assert_eq!(fewest, 3);
     stage.finish();
 }

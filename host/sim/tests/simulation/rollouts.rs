@@ -21,11 +21,8 @@ fn twenty_machines_that_expire_during_a_rollout_share_its_budget_of_two() {
     let (old, left) = (stage.live(), 3600 - stage.world().now().as_secs());
     stage.pass(left - 10);
     stage.apply(&with_release(&file, "2"));
-    let mut fewest = usize::MAX;
-    stage.until(|world| {
-        fewest = fewest.min(serving(world));
-        old.iter().all(|machine| world.machine(machine).is_none())
-    });
+    let fewest =
+        stage.fewest_serving_until(|world| old.iter().all(|machine| world.machine(machine).is_none()));
     assert_eq!(fewest, 18);
     stage.finish();
 }

@@ -109,6 +109,16 @@ impl Stage {
     }
 
     #[track_caller]
+    pub fn fewest_serving_until(&mut self, mut done: impl FnMut(&mut World) -> bool) -> usize {
+        let mut fewest = usize::MAX;
+        self.until(|world| {
+            fewest = fewest.min(serving(world));
+            done(world)
+        });
+        fewest
+    }
+
+    #[track_caller]
     pub fn until_status(&mut self, done: impl Fn(&GroupStatus) -> bool) -> GroupStatus {
         for _ in 0..PATIENCE.as_secs() {
             let group = self.web();
