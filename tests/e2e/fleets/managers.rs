@@ -107,13 +107,13 @@ impl Cluster {
         nodes
     }
 
-    /// Waits until there are three nodes, all reachable managers, and Reeve agrees.
+    /// Waits until there are three nodes, all reachable managers that take tasks, and Reeve agrees.
     fn until_whole(&mut self) {
         wait_until("three managers", || {
             let nodes = self.look();
             let is_new =
                 |node| machine_of(node).is_some_and(|id| !self.ended.iter().any(|ended| ended == id));
-            nodes.len() == 3 && nodes.iter().all(|node| is_reachable(node) && is_new(node))
+            nodes.len() == 3 && nodes.iter().all(|node| is_reachable(node) && is_ready(node) && is_new(node))
         });
         self.client().wait_group("managers", "to be steady", |group| group.phase == Phase::Steady);
     }
@@ -130,6 +130,11 @@ fn machine_of(node: &Value) -> Option<&str> {
 
 fn is_reachable(node: &Value) -> bool {
     node["ManagerStatus"]["Reachability"] == "reachable"
+}
+
+/// After a Raft election no node is, until it has reported to the new leader.
+fn is_ready(node: &Value) -> bool {
+    node["Status"]["State"] == "ready"
 }
 
 #[test]
