@@ -36,13 +36,13 @@ impl TokioRuntime {
 
 impl Runtime for TokioRuntime {
     fn now(&self) -> Now {
-        Now { wall: clock::wall(), moment: Moment(clock::since_boot()) }
+        Now { wall: clock::wall(), moment: Moment::START + clock::since_boot() }
     }
 
     fn sleep_until(&self, moment: Moment) -> BoxFuture<'static, ()> {
         let handle = self.handle.clone();
         Box::pin(async move {
-            while let Some(left) = moment.0.checked_sub(clock::since_boot()) {
+            while let Some(left) = moment.since(Moment::START).checked_sub(clock::since_boot()) {
                 let nap = {
                     let _inside = handle.enter();
                     tokio::time::sleep(left.min(LONGEST_NAP))

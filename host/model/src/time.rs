@@ -65,13 +65,16 @@ impl<'de> Deserialize<'de> for Timestamp {
     }
 }
 
-/// Monotonic time, from an arbitrary start. It means nothing to another host.
+/// Monotonic time, from an arbitrary start. It means nothing to another host. A leader holds several
+/// for each machine, so it is kept in nanoseconds, which take half the room of a `Duration`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Moment(pub Duration);
+pub struct Moment(u64);
 
 impl Moment {
+    pub const START: Moment = Moment(0);
+
     pub fn since(self, earlier: Moment) -> Duration {
-        self.0.saturating_sub(earlier.0)
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
 }
 
@@ -79,7 +82,7 @@ impl Add<Duration> for Moment {
     type Output = Moment;
 
     fn add(self, span: Duration) -> Moment {
-        Moment(self.0.saturating_add(span))
+        Moment(self.0.saturating_add(span.as_nanos().try_into().unwrap_or(u64::MAX)))
     }
 }
 

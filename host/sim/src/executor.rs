@@ -200,12 +200,12 @@ impl Runtime for HostRuntime {
         let state = self.executor.0.lock();
         let process = &state.processes[self.host.0];
         let wall = Timestamp((BEGINNING + state.now).0.saturating_add_signed(process.wall_skew_millis));
-        Now { wall, moment: Moment(process.uptime + state.now) }
+        Now { wall, moment: Moment::START + process.uptime + state.now }
     }
 
     fn sleep_until(&self, moment: Moment) -> BoxFuture<'static, ()> {
         let mut state = self.executor.0.lock();
-        let due = moment.0.saturating_sub(state.processes[self.host.0].uptime);
+        let due = moment.since(Moment::START + state.processes[self.host.0].uptime);
         Box::pin(Sleep { executor: self.executor.clone(), key: (due, state.next_id()) })
     }
 

@@ -219,7 +219,7 @@ impl Worker {
         let report = |result| self.observe(Observation::Machine(slot, Report::Probe { ticket, result }));
         let mut results = Box::pin(self.watch(probe, report)).await;
         while let Some(result) = results.next().await {
-            let capped = |output: String| output[..output.floor_char_boundary(MAX_PROBE_OUTPUT)].to_owned();
+            let capped = |output: String| output[..output.floor_char_boundary(MAX_PROBE_OUTPUT)].into();
             report(result.map_or_else(|output| Readiness::Unready(capped(output)), |()| Readiness::Ready));
         }
     }

@@ -171,7 +171,7 @@ impl Pass<'_> {
             seen.ended.get_or_insert(now);
         }
         let moved = seen.sighting.as_ref().is_some_and(|before| (&before.ip, before.port) != (&ip, port));
-        seen.sighting = Some(Sighting { state, detail, ip, port, at: now });
+        seen.sighting = Some(Sighting { state, detail: detail.into(), ip, port, at: now });
         if moved {
             self.stop_probe(slot);
         }

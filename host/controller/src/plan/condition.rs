@@ -93,9 +93,9 @@ impl Pass<'_> {
             return Readiness::Unready("it is being launched".into());
         }
         let Some(sighting) = &machine.seen.sighting else { return Readiness::default() };
-        let unready = |state: &str| match sighting.detail.as_str() {
-            "" => Readiness::Unready(format!("it is {state}")),
-            detail => Readiness::Unready(format!("it is {state}: {detail}")),
+        let unready = |state: &str| match &*sighting.detail {
+            "" => Readiness::Unready(format!("it is {state}").into()),
+            detail => Readiness::Unready(format!("it is {state}: {detail}").into()),
         };
         let health = match sighting.state {
             _ if machine.seen.ended.is_some() => return unready("gone"),

@@ -70,7 +70,7 @@ impl Seen {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sighting {
     pub state: InstanceState,
-    pub detail: String,
+    pub detail: Box<str>,
     pub ip: Option<Address>,
     pub port: Option<u16>,
     pub at: Moment,
@@ -79,7 +79,7 @@ pub struct Sighting {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Readiness {
     Ready,
-    Unready(String),
+    Unready(Box<str>),
     /// It could not be checked. This is neither: it gives no capacity, and starts no repair.
     Unknown(std::borrow::Cow<'static, str>),
 }
