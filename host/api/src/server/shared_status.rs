@@ -19,6 +19,9 @@ use crate::ApiError;
 /// After listing machines, rest this many times as long as it took. So making these readings takes
 /// about a quarter of one core, however many ask.
 const REST_FACTOR: u32 = 3;
+/// The same line is not made again before this has passed for each machine in it. So those who keep
+/// asking for megabytes are answered together, and seldom.
+const REST_PER_MACHINE: Duration = Duration::from_micros(100);
 const MAX_REST: Duration = Duration::from_secs(1);
 
 pub struct Reading {
@@ -42,16 +45,23 @@ pub struct SharedStatus(Arc<Inner>);
 struct Inner {
     control: Arc<dyn Control>,
     not_begun: Mutex<HashMap<Key, Shared<BoxFuture<'static, Outcome>>>>,
-    /// Held during a reading with machines. It holds the time at which the next may begin.
-    long_turn: tokio::sync::Mutex<Instant>,
+    /// Held during a reading with machines.
+    long_turn: tokio::sync::Mutex<Rests>,
     /// Held during a reading without, which thus never queues behind a long one.
     short_turn: tokio::sync::Mutex<()>,
+}
+
+/// When the next reading with machines may begin.
+struct Rests {
+    any: Instant,
+    repeats: HashMap<Key, Instant>,
 }
 
 impl SharedStatus {
     pub fn new(control: Arc<dyn Control>) -> Self {
         let (not_begun, short_turn) = Default::default();
-        Self(Arc::new(Inner { control, not_begun, long_turn: Instant::now().into(), short_turn }))
+        let long_turn = Rests { any: Instant::now(), repeats: HashMap::new() }.into();
+        Self(Arc::new(Inner { control, not_begun, long_turn, short_turn }))
     }
 
     pub async fn read(&self, query: &StatusQuery) -> Outcome {
@@ -80,11 +90,24 @@ impl Inner {
             let _turn = self.short_turn.lock().await;
             return self.gather(&query, form).await;
         }
-        let mut rested = self.long_turn.lock().await;
-        sleep_until(*rested).await;
+        let key = (query.clone(), form);
+        let repeat_at = self.long_turn.lock().await.repeats.remove(&key);
+        if let Some(moment) = repeat_at {
+            // Without the turn, so that other questions are answered meanwhile.
+            sleep_until(moment).await;
+        }
+        let mut rests = self.long_turn.lock().await;
+        sleep_until(rests.any).await;
         let begun = Instant::now();
         let outcome = self.gather(&query, form).await;
-        *rested = Instant::now() + (begun.elapsed() * REST_FACTOR).min(MAX_REST);
+        let now = Instant::now();
+        rests.any = now + ((now - begun) * REST_FACTOR).min(MAX_REST);
+        rests.repeats.retain(|_, moment| *moment > now);
+        if let (Ok(reading), Form::Line) = (&outcome, form) {
+            let machines: usize = reading.status.groups.iter().map(|group| group.machines.len()).sum();
+            let rest = REST_PER_MACHINE.saturating_mul(machines.try_into().unwrap_or(u32::MAX));
+            rests.repeats.insert(key, now + rest.min(MAX_REST));
+        }
         outcome
     }
 

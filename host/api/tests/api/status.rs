@@ -44,6 +44,17 @@ async fn fifty_readers_of_ten_thousand_machines_share_readings_but_none_gets_an_
     assert!(readings() <= 4, "{} readings", readings());
 }
 
+#[tokio::test]
+async fn a_status_of_ten_thousand_machines_is_made_at_most_once_a_second() {
+    let host = TestHost::leading("a").await;
+    host.fake.change(|state| state.groups = vec![group(10_000)]);
+    let began = std::time::Instant::now();
+    for _ in 0..2 {
+        assert!(host.raw("GET /v1/status").bearer_auth(TOKEN).send().await.unwrap().status().is_success());
+    }
+    assert!(began.elapsed().as_secs() >= 1, "{:?}", began.elapsed());
+}
+
 async fn scrape(host: &TestHost) -> String {
     host.raw("GET /metrics").bearer_auth(READ_TOKEN).send().await.unwrap().text().await.unwrap()
 }
