@@ -27,7 +27,7 @@ impl Format {
     /// Prints `value`, as JSON or as `describe` lays it out.
     pub fn show<T: Serialize + ?Sized>(self, value: &T, describe: impl FnOnce(&mut Page, &T)) -> Result<()> {
         if self.json {
-            return print_json(&serde_json::to_string_pretty(value)?);
+            return write(json_text(serde_json::to_string_pretty(value)?).as_bytes());
         }
         let mut page = Page::default();
         describe(&mut page, value);
@@ -58,13 +58,15 @@ pub fn say(text: &str) -> Result<()> {
 
 /// Prints a value as one line of a stream.
 pub fn json_line(value: &impl Serialize) -> Result<()> {
-    print_json(&serde_json::to_string(value)?)
+    write(json_text(serde_json::to_string(value)?).as_bytes())
 }
 
 /// JSON escapes only some of what a terminal obeys. The rest can only be inside strings.
-fn print_json(json: &str) -> Result<()> {
-    let escaped = replace(json, |c| c != '\n' && is_harmful(c), |c| format!("\\u{:04x}", u32::from(c)));
-    write(format!("{escaped}\n").as_bytes())
+fn json_text(mut json: String) -> String {
+    if !json.is_ascii() || json.contains('\x7f') {
+        json = replace(&json, |c| c != '\n' && is_harmful(c), |c| format!("\\u{:04x}", u32::from(c)));
+    }
+    json + "\n"
 }
 
 /// Says why nothing is being printed, where it does not disturb what a script reads.
@@ -133,6 +135,13 @@ mod tests {
     #[test]
     fn nothing_that_a_terminal_obeys_is_left_in_text() {
         assert_eq!(harmless("a\x1b[2Jb\r\n\u{9b}\u{202e}\té"), "a\\u{1b}[2Jb\\r\\n\\u{9b}\\u{202e} é");
+    }
+
+    #[test]
+    fn nothing_that_a_terminal_obeys_is_left_in_json() {
+        let printed =
+            ["a", "\x1b", "\x7f", "é\u{202e}"].map(|text| json_text(serde_json::json!(text).to_string()));
+        assert_eq!(printed, ["\"a\"\n", "\"\\u001b\"\n", "\"\\u007f\"\n", "\"é\\u202e\"\n"]);
     }
 
     #[test]
