@@ -16,6 +16,11 @@ const FLAT: f64 = 1.02;
 
 type Show = fn(u64) -> String;
 
+/// For a host with 10,000 machines.
+pub fn memory_target(peak: u64) -> Target {
+    Target::Stated("at most 80 MiB", peak <= 80 * MEBIBYTE)
+}
+
 pub fn at_rest(report: &mut Report) {
     let (size, larger, idling) = report.size((10_000, 30_000, 60), (20, 100, 0));
     let mut host = SimulatedHost::with_group(size);
@@ -32,8 +37,7 @@ pub fn at_rest(report: &mut Report) {
 
     let (resting, peak) = (process.resident(), process.peak_resident());
     let figures = format!("{} at rest, {} at the peak", bytes(resting), bytes(peak));
-    let target = Target::Stated("at most 80 MiB", peak <= 80 * MEBIBYTE);
-    report.row(&format!("Resident memory with {at_size}"), &figures, "", target);
+    report.row(&format!("Resident memory with {at_size}"), &figures, "", memory_target(peak));
 
     host.roll_out(larger, 0);
     // A listing is when a host holds the most for each machine.

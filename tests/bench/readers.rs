@@ -1,24 +1,43 @@
 //! A rollout while many people run `reeve status`, beside one that nobody watches.
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use reeve_support::host::Client;
+use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
+use crate::footprint::memory_target;
 use crate::report::{Report, Target, bytes, count, median, time};
 use crate::simulated::SimulatedHost;
 
+/// Readers stand for other people's computers, so they get one core and the host gets the others, with
+/// readers or without. All that the host does to answer them then takes time from its rollout.
 pub fn run(report: &mut Report) {
-    let (size, readers, rounds) = report.size((10_000, 50, 3), (50, 3, 1));
+    let all = sched_getaffinity(None).unwrap();
+    let last = (0..CpuSet::MAX_CPU).rfind(|&core| all.is_set(core)).unwrap();
+    let (mut hosts_cores, mut readers_core) = (all, CpuSet::new());
+    readers_core.set(last);
+    if all.count() > 1 {
+        hosts_cores.unset(last);
+    }
+    // A process has the cores of the thread that starts it.
+    sched_setaffinity(None, &hosts_cores).unwrap();
+    compare(report, &readers_core);
+    sched_setaffinity(None, &all).unwrap();
+}
+
+fn compare(report: &mut Report, readers_core: &CpuSet) {
+    let (size, readers, rounds) = report.size((10_000, 50, 5), (50, 3, 1));
     let mut host = SimulatedHost::with_group(size);
     let (client, mut release) = (host.client.clone(), 0);
+    let process = host.process();
     let epoch = client.status().leader.epoch;
     let mut roll = |command: &[&str], readers: usize| {
         let stop = AtomicBool::new(false);
         std::thread::scope(|scope| {
             let readers: Vec<_> =
-                (0..readers).map(|_| scope.spawn(|| read(&client, command, &stop))).collect();
+                (0..readers).map(|_| scope.spawn(|| read(&client, command, readers_core, &stop))).collect();
             let stop = StopOnDrop(&stop);
             release += 1;
             let began = Instant::now();
@@ -28,6 +47,10 @@ pub fn run(report: &mut Report) {
             (took, readers.into_iter().flat_map(|reader| reader.join().unwrap()).collect::<Vec<_>>())
         })
     };
+    roll(&[], 0);
+    let (work, peak) =
+        (format!("Peak memory in a rollout of {} machines", count(size)), process.peak_resident());
+    report.row(&work, &bytes(peak), "", memory_target(peak));
     let audiences: [(&[&str], _); 3] = [(&[], 0), (&["status"], readers), (&["status", "--json"], readers)];
     let rounds: Vec<_> =
         (0..rounds).map(|_| audiences.map(|(command, readers)| roll(command, readers))).collect();
@@ -52,8 +75,7 @@ pub fn run(report: &mut Report) {
     }
     let lost = client.status().leader.epoch.0 - epoch.0;
     report.row("Leases lost to those readers", &lost.to_string(), "", Target::Stated("none", lost == 0));
-    let peak = bytes(host.process().peak_resident());
-    report.row("Peak memory in those rollouts", &peak, "", Target::None);
+    report.row("Peak memory under those readers", &bytes(process.peak_resident()), "", Target::None);
 }
 
 /// Also stops the readers if the rollout fails.
@@ -66,11 +88,8 @@ impl Drop for StopOnDrop<'_> {
 }
 
 /// Reads the status, one time after another, and gives how long each took.
-fn read(client: &Client, command: &[&str], stop: &AtomicBool) -> Vec<Duration> {
-    // Readers stand for other people's computers, so this thread and the processes that it starts
-    // get only idle time. What the host does to answer them runs at its own priority.
-    let thread = rustix::thread::gettid().as_raw_pid().to_string();
-    assert!(Command::new("chrt").args(["--idle", "--pid", "0", &thread]).status().unwrap().success());
+fn read(client: &Client, command: &[&str], core: &CpuSet, stop: &AtomicBool) -> Vec<Duration> {
+    sched_setaffinity(None, core).unwrap();
     let mut times = Vec::new();
     while times.is_empty() || !stop.load(Ordering::Relaxed) {
         let began = Instant::now();

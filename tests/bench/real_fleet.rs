@@ -30,7 +30,9 @@ pub fn run(report: &mut Report) {
         figures
     };
     let held = || {
-        format!("{} descriptors, {} of state", process.descriptors(), bytes(folder_size(&stage.state_dir())))
+        let [all, journal] = ["", "journal"].map(|folder| folder_size(&stage.state_dir().join(folder)));
+        let (journal, rest) = (bytes(journal), bytes(all.saturating_sub(journal)));
+        format!("{} descriptors, {journal} of journal, {rest} of other state", process.descriptors())
     };
     row("created", apply(0));
     row(

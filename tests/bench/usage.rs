@@ -36,8 +36,13 @@ impl Process {
         100.0 * (self.processor_time() - used).div_duration_f64(began.elapsed())
     }
 
+    /// The fewest of several counts, which leaves out a connection or a file that is about to close.
     pub fn descriptors(&self) -> u64 {
-        fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().count() as u64
+        let count = |_| {
+            std::thread::sleep(Duration::from_millis(20));
+            fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().count() as u64
+        };
+        (0..5).map(count).min().unwrap()
     }
 
     fn read(&self, file: &str) -> String {
