@@ -23,7 +23,7 @@ fn wait_and_follow_carry_on_when_their_leader_is_killed(mut cluster: Cluster) {
     cluster.set(SHORT_LEASE);
     let [mut leader, other] = cluster.hosts();
     // The last client is given only the leader, and can turn only to a host that the leader has named.
-    leader.client().wait_status("both hosts to be listed", |it| (it.hosts.len() == 2).then_some(()));
+    leader.client().wait_hosts(2);
     let clients = [other.client(), cluster.client(&[leader.url(), other.url()]), leader.client()];
     let followers = clients.each_ref().map(|client| client.spawn(&["events", "--follow", "--json"]));
     other.client().roll_out(&cluster.web(2, "1"));

@@ -44,7 +44,7 @@ fn a_step_down_prefers_a_host_that_has_the_policies() {
     let cluster = Cluster::on_file();
     let [leader, equipped] = cluster.hosts();
     let _bare = [(); 3].map(|()| cluster.bare_host());
-    leader.client().wait_status("all hosts to be listed", |it| (it.hosts.len() == 5).then_some(()));
+    leader.client().wait_hosts(5);
     for (from, to) in [(&leader, &equipped), (&equipped, &leader)] {
         from.client().ok(&["leader", "step-down"]);
         assert_leads(&cluster, to, &[from]);

@@ -42,7 +42,7 @@ impl Cluster {
             .start();
         host.apply(&cluster.file(1));
         let steady = host.wait_steady("managers");
-        host.client().wait_status("four hosts", |status| (status.hosts.len() == 4).then_some(()));
+        host.client().wait_hosts(4);
         assert!(host.terminate().success());
 
         let seed = node_id(seed);

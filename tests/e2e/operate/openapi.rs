@@ -262,7 +262,7 @@ fn every_operation_answers_as_described() {
     client.wait_status("the groups to go", |status| status.groups.is_empty().then_some(()));
     tour.send("POST /v1/restore", backup, 200);
     let _successor = launch(&stage).start();
-    client.wait_status("a second host", |status| (status.hosts.len() == 2).then_some(()));
+    client.wait_hosts(2);
     tour.ask("POST /v1/leader/step-down");
 
     // No process can be adopted, so that operation was only seen to refuse.

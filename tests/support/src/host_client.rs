@@ -78,6 +78,12 @@ impl Client {
         })
     }
 
+    /// Waits until the leader lists this many hosts. It reads them only once a second.
+    #[track_caller]
+    pub fn wait_hosts(&self, count: usize) {
+        self.wait_status(&format!("{count} hosts"), |status| (status.hosts.len() == count).then_some(()));
+    }
+
     #[track_caller]
     pub fn wait_group(
         &self,
