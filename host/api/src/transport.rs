@@ -148,10 +148,14 @@ pub(crate) fn install_crypto() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
+pub(crate) fn read_pem(file: &Path) -> Result<Vec<u8>, String> {
+    let bytes = std::fs::read(file).map_err(|error| error.to_string())?;
+    Ok(reeve_model::input::decode(&bytes)?.into_owned().into())
+}
+
 fn read_certificates(file: &Path) -> Result<Vec<Certificate>, String> {
     let name = file.display();
-    let pem =
-        std::fs::read(file).map_err(|error| format!("cannot read the TLS authority {name}: {error}"))?;
+    let pem = read_pem(file).map_err(|error| format!("cannot read the TLS authority {name}: {error}"))?;
     Certificate::from_pem_bundle(&pem)
         .ok()
         .filter(|certificates| !certificates.is_empty())

@@ -1,11 +1,13 @@
 //! Reading the files that commands are given, and writing those that hold secrets.
 
-use std::fs::File;
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use reeve_api::RawFile;
+use reeve_local::check_ownership;
 use reeve_model::input::MAX_FILE_SIZE;
 use tempfile::NamedTempFile;
 
@@ -29,6 +31,24 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
 pub fn read_group(path: &Path) -> Result<RawFile> {
     let name = if path == STANDARD_STREAM { "standard input".into() } else { path.display().to_string() };
     Ok(RawFile { name, bytes: read(path, MAX_FILE_SIZE)?.into() })
+}
+
+/// Refuses a path that another user could have written. `role` says what it is for. One that is
+/// missing is left for its reader to report.
+pub fn check_trusted(role: &str, path: &Path) -> Result<()> {
+    match check_ownership(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        checked => checked.with_context(|| format!("cannot use the {role} {}", path.display())),
+    }
+}
+
+/// Makes a directory for native code, and refuses it if another user could have put any there.
+pub fn make_trusted_dir(role: &str, dir: &Path) -> Result<()> {
+    let cannot = || format!("cannot use the {role} {}", dir.display());
+    DirBuilder::new().recursive(true).mode(0o700).create(dir).with_context(cannot)?;
+    check_trusted(role, dir)?;
+    let mut entries = fs::read_dir(dir).with_context(cannot)?;
+    entries.try_for_each(|entry| check_trusted("file", &entry.with_context(cannot)?.path()))
 }
 
 /// Writes a file that only this user can read, and that appears whole or not at all.

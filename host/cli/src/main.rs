@@ -59,8 +59,13 @@ fn parse() -> Result<Cli> {
     let mut command = Cli::command();
     // Leniently, since the file may hold what the command line lacks.
     let first_look = command.clone().ignore_errors(true).try_get_matches();
-    if let Some(file) = first_look.ok().and_then(|matches| matches.get_one::<PathBuf>("config").cloned()) {
-        command = config::apply(command, &file)?;
+    if let Ok(matches) = first_look
+        && let Some(file) = matches.get_one::<PathBuf>("config")
+    {
+        if matches.subcommand_name() == Some("serve") {
+            files::check_trusted("configuration file", file)?;
+        }
+        command = config::apply(command, file)?;
     }
     let cli = Cli::from_arg_matches(&command.get_matches())?;
     if let Command::Serve(options) = &cli.command {

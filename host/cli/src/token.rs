@@ -5,7 +5,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use reeve_model::input::{MAX_FILE_SIZE, decode};
+use reeve_model::input::{MAX_FILE_SIZE, decode_secret};
 
 use crate::files;
 
@@ -19,11 +19,9 @@ pub fn secret(file: Option<&Path>, variable: &str) -> Result<Option<String>> {
             .map(|value| value.to_string_lossy().into_owned())
             .filter(|it| !it.is_empty()));
     };
-    let text =
-        decode(&files::read(file, MAX_FILE_SIZE)?).map_err(|why| anyhow!("{}: {why}", file.display()))?;
-    let secret = text.trim_end_matches('\n');
-    ensure!(!secret.is_empty(), "{} is empty: write the secret into it, or remove it", file.display());
-    Ok(Some(secret.to_owned()))
+    let text = decode_secret(&files::read(file, MAX_FILE_SIZE)?)
+        .map_err(|why| anyhow!("{}: {why}", file.display()))?;
+    Ok(Some(text.trim_end_matches('\n').to_owned()))
 }
 
 /// As [`secret`], for one that must fit in an HTTP header.
@@ -59,6 +57,21 @@ mod tests {
     use std::os::unix::fs::PermissionsExt;
 
     use super::*;
+
+    #[test]
+    fn a_password_is_the_same_however_it_was_saved_and_a_blank_one_is_refused() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let read = |bytes: &[u8]| {
+            std::fs::write(&file, bytes).unwrap();
+            secret(Some(file.path()), "UNUSED").map_err(|error| error.to_string())
+        };
+        for bytes in [&b"pw"[..], b"\xEF\xBB\xBFpw\r\n", b"\xFF\xFEp\0w\0\r\0\n\0"] {
+            assert_eq!(read(bytes), Ok(Some("pw".into())));
+        }
+        for bytes in [&b""[..], b" \n", b"\xEF\xBB\xBF\r\n"] {
+            assert!(read(bytes).unwrap_err().contains("is empty"));
+        }
+    }
 
     #[test]
     fn hosts_that_start_together_agree_on_one_private_token() {

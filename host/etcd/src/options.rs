@@ -91,7 +91,8 @@ fn check_endpoint(endpoint: &str) -> Result<(), String> {
 }
 
 fn read_pem(path: &Path, kind: &str) -> Result<String, String> {
-    match fs::read_to_string(path) {
+    let bytes = fs::read(path).map_err(|error| error.to_string());
+    match bytes.and_then(|bytes| reeve_model::input::decode(&bytes).map(String::from)) {
         Ok(text) if text.contains(&format!("{kind}-----")) => Ok(text),
         Ok(_) => {
             Err(format!("{} holds no {} in PEM form, which etcd needs", path.display(), kind.to_lowercase()))

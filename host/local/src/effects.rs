@@ -5,8 +5,10 @@ use reeve_model::Labels;
 use reeve_model::effect::{self, Exec, ExecOutput, Http, HttpOutput, MAX_EFFECT_OUTPUT};
 use reeve_model::placeholders::{PlaceholderError, Values};
 use reeve_model::ports::local::{EffectContext, Effects};
-use reqwest::Method;
+use reeve_model::urls::origin_of;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Method, StatusCode};
+use serde_json::json;
 
 use crate::command::Run;
 use crate::http::{self, Request};
@@ -49,9 +51,14 @@ impl Effects for LocalEffects {
     async fn http(&self, effect: &Http, context: &EffectContext) -> Result<HttpOutput, String> {
         let values = &context.values;
         context.grants.check(&effect::Request::Http(effect.clone()), values)?;
-        http::exchange(&effect.url, context.timeout, values, async {
-            let request = request(effect, context)?;
-            let response = request.follow(values, |url| context.grants.check_url(url, values)).await?;
+        // The path of a webhook is often its credential.
+        let origin = origin_of(&effect.url, values)?.origin().ascii_serialization();
+        http::exchange(&origin, context.timeout, values, async {
+            let response = request(effect, context)?.send(values).await?;
+            // Whatever the page behind it answers, as a sign-in page does with 200, is not consent.
+            if response.status().is_redirection() && response.status() != StatusCode::NOT_MODIFIED {
+                return Err(http::unfollowed(&response));
+            }
             let (status, headers) = (response.status().as_u16(), reply_headers(response.headers(), values));
             Ok(HttpOutput { status, headers, body: http::body(response, MAX_EFFECT_OUTPUT, values).await? })
         })
@@ -61,14 +68,12 @@ impl Effects for LocalEffects {
 
 fn request(effect: &Http, context: &EffectContext) -> Result<Request, String> {
     let values = &context.values;
-    let mut request = Request::new(&effect.url, &effect.headers, values)?;
+    let mut request =
+        Request::carrying(&effect.url, &effect.headers, &json!([effect.body, effect.json]), values)?;
     let body: Option<Result<_, PlaceholderError>> = match (&effect.body, &effect.json) {
         (Some(_), Some(_)) => return Err("a request has `body` or `json`, not both".into()),
         (None, Some(json)) => {
-            request
-                .private_headers
-                .entry(CONTENT_TYPE)
-                .or_insert(HeaderValue::from_static("application/json"));
+            request.headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
             Some(values.render_json(json).map(|json| json.to_string()))
         }
         (body, None) => body.as_ref().map(|body| values.render(body)),
@@ -82,8 +87,8 @@ fn request(effect: &Http, context: &EffectContext) -> Result<Request, String> {
         None => Method::GET,
     };
     let key = HeaderValue::try_from(&context.key).map_err(|_| "the idempotency key is not one line")?;
-    request.public_headers.insert("idempotency-key", key);
-    request.public_headers.insert("reeve-epoch", context.epoch.0.into());
+    request.headers.insert("idempotency-key", key);
+    request.headers.insert("reeve-epoch", context.epoch.0.into());
     Ok(request)
 }
 

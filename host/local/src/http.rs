@@ -5,15 +5,17 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use reeve_model::Labels;
+use reeve_model::credential::Credential;
 use reeve_model::placeholders::{self, Values};
 use reeve_model::time::format_duration;
+use reeve_model::urls::{self, UrlParts};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Method, Response, StatusCode, redirect};
-use url::{Host, Url};
+use reqwest::{Client, Method, Response, redirect};
+use serde_json::Value;
+use url::Url;
 
 use crate::output::Capture;
 
-const MAX_REDIRECTS: usize = 10;
 /// How much of a reply is quoted in an error.
 const QUOTED_SIZE: usize = 1024;
 
@@ -23,15 +25,20 @@ const FRAMING_HEADERS: [HeaderName; 3] = [header::HOST, header::CONTENT_LENGTH, 
 pub struct Request {
     pub method: Method,
     pub url: Url,
-    /// Any of these may be a credential, so they go only to the origin of `url`.
-    pub private_headers: HeaderMap,
-    pub public_headers: HeaderMap,
+    pub headers: HeaderMap,
     pub body: Option<String>,
+    pub has_credential: bool,
 }
 
 impl Request {
     /// A `GET`, from a URL and headers with their placeholders still in them.
     pub fn new(url: &str, headers: &Labels, values: &Values) -> Result<Self, String> {
+        Self::carrying(url, headers, &Value::Null, values)
+    }
+
+    /// As [`Self::new`], for one to which the caller will add `content`, which may name secrets.
+    pub fn carrying(url: &str, headers: &Labels, content: &Value, values: &Values) -> Result<Self, String> {
+        let credential = Credential::find(url, headers, content);
         // No encoding keeps these two from being read as steps along the path.
         let is_dots = |name: &&str| matches!(values.get(name), Some("." | ".."));
         if let Some(name) = placeholders::names_in(url).find(is_dots) {
@@ -42,61 +49,39 @@ impl Request {
         if !matches!(url.scheme(), "http" | "https") {
             return Err("it is not an http or https URL".into());
         }
-        let mut private_headers = HeaderMap::new();
+        credential.iter().try_for_each(|it| it.check_destination(&url, values))?;
+        let mut rendered = HeaderMap::new();
         for (name, value) in headers {
             let parsed = HeaderName::try_from(name).ok().filter(|name| !FRAMING_HEADERS.contains(name));
             let parsed = parsed.ok_or_else(|| format!("{name:?} is not a header that can be set"))?;
             let value = values.render_header(value).map_err(|error| error.to_string())?;
             let value =
                 HeaderValue::try_from(value).map_err(|_| format!("the header {name} is not one line"))?;
-            private_headers.try_append(parsed, value).map_err(|_| "there are too many headers")?;
+            rendered.try_append(parsed, value).map_err(|_| "there are too many headers")?;
         }
-        Ok(Self { method: Method::GET, url, private_headers, public_headers: HeaderMap::new(), body: None })
+        Ok(Self {
+            method: Method::GET,
+            url,
+            headers: rendered,
+            body: None,
+            has_credential: credential.is_some(),
+        })
     }
 
-    /// Sends it once, through no proxy.
+    /// Sends it through no proxy.
     pub async fn send_direct(&self) -> Result<Response, String> {
-        self.send(false).await
+        self.send_by(false).await
     }
 
-    /// Sends it, and follows redirects. `allow` is asked before each request, the first too.
-    pub async fn follow(
-        mut self,
-        values: &Values,
-        allow: impl Fn(&Url) -> Result<(), String>,
-    ) -> Result<Response, String> {
-        allow(&self.url)?;
-        for _ in 0..=MAX_REDIRECTS {
-            let response = self.send(!is_nearby(&self.url, values)).await?;
-            let Some(next) = redirect_target(&self.url, &response) else { return Ok(response) };
-            allow(&next).map_err(|why| format!("it was redirected, and {why}"))?;
-            let becomes_get = match response.status() {
-                StatusCode::SEE_OTHER => self.method != Method::HEAD,
-                StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND => self.method == Method::POST,
-                _ => false,
-            };
-            if becomes_get {
-                (self.method, self.body) = (Method::GET, None);
-                self.private_headers.remove(header::CONTENT_TYPE);
-            }
-            if next.origin() != self.url.origin() {
-                if self.body.as_ref().is_some_and(|body| values.redact(body) != *body) {
-                    let origin = next.origin().ascii_serialization();
-                    return Err(format!("it was redirected to {origin}, and its body holds a secret"));
-                }
-                let content_type = self.private_headers.remove(header::CONTENT_TYPE);
-                self.private_headers =
-                    content_type.map(|it| (header::CONTENT_TYPE, it)).into_iter().collect();
-            }
-            self.url = next;
-        }
-        Err(format!("it was redirected more than {MAX_REDIRECTS} times"))
+    /// Sends it through the environment's proxy, unless it is for this computer or the machine, which
+    /// a proxy could not reach. So a credential passes a proxy only inside TLS.
+    pub async fn send(&self, values: &Values) -> Result<Response, String> {
+        self.send_by(!urls::is_loopback(&self.url) && !urls::is_own_machine(&self.url, values)).await
     }
 
-    async fn send(&self, by_proxy: bool) -> Result<Response, String> {
-        let client = client(self.url.scheme() == "https", by_proxy)?;
-        let mut request = client.request(self.method.clone(), self.url.clone());
-        request = request.headers(self.private_headers.clone()).headers(self.public_headers.clone());
+    async fn send_by(&self, proxy: bool) -> Result<Response, String> {
+        let client = client(self.url.scheme() == "https", proxy)?;
+        let mut request = client.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());
         if let Some(body) = &self.body {
             request = request.body(body.clone());
         }
@@ -104,20 +89,20 @@ impl Request {
     }
 }
 
-fn redirect_target(from: &Url, response: &Response) -> Option<Url> {
-    let redirects = matches!(response.status().as_u16(), 301 | 302 | 303 | 307 | 308);
-    from.join(response.headers().get(header::LOCATION).filter(|_| redirects)?.to_str().ok()?).ok()
+pub fn redirect_target(response: &Response) -> Option<Url> {
+    let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection())?;
+    response.url().join(&String::from_utf8_lossy(location.as_bytes())).ok()
 }
 
-/// Whether a URL is this computer's or the machine's own, which a proxy could not reach.
-fn is_nearby(url: &Url, values: &Values) -> bool {
-    let loopback = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        Some(Host::Domain(name)) => name == "localhost",
-        None => false,
-    };
-    loopback || url.host_str() == values.get("ip")
+/// Describes a redirect that is not followed. Only the origin is named: a sign-in page is often
+/// given the whole of the first URL, secrets included, in an encoding of its own.
+pub fn unfollowed(response: &Response) -> String {
+    let target = redirect_target(response).map(|url| format!(" to {}", url.origin().ascii_serialization()));
+    format!(
+        "it answered {}, a redirect{} that is not followed: check the credentials, or use the final URL",
+        response.status(),
+        target.unwrap_or_default()
+    )
 }
 
 /// No connection is kept: a probe must show that the machine still accepts new ones.
@@ -159,21 +144,10 @@ pub async fn body(mut response: Response, limit: usize, values: &Values) -> Resu
 /// Describes an unwelcome reply.
 pub async fn refusal(response: Response, values: &Values) -> String {
     let status = response.status();
-    match gist(body(response, QUOTED_SIZE, values).await.unwrap_or_default().trim()) {
+    match body(response, QUOTED_SIZE, values).await.unwrap_or_default().trim() {
         "" => format!("it answered {status}"),
         said => format!("it answered {status}: {said}"),
     }
-}
-
-/// A web page's title, or else the whole text. Frameworks call plain text HTML, so the type of the
-/// content does not tell.
-fn gist(text: &str) -> &str {
-    let lower = text.to_ascii_lowercase();
-    if !lower.starts_with("<!doctype html") && !lower.starts_with("<html") {
-        return text;
-    }
-    let title = || text.get(lower.find("<title>")? + "<title>".len()..lower.find("</title>")?);
-    title().unwrap_or_default().trim()
 }
 
 /// Limits the time of an exchange, and words its failure with `subject` in front and no secret in it.
@@ -185,7 +159,14 @@ pub async fn exchange<T>(
 ) -> Result<T, String> {
     let late = |_| Err(format!("no answer within {}", format_duration(timeout)));
     tokio::time::timeout(timeout, work).await.unwrap_or_else(late).map_err(|why| {
-        let subject = values.render(subject).unwrap_or_else(|_| subject.to_owned());
+        // Errors reach those who may only read, and a URL's login or query is often a credential.
+        let subject = match UrlParts::of(subject) {
+            Some(UrlParts { scheme, address, rest, .. }) => {
+                format!("{scheme}://{address}{}", rest.split('?').next().unwrap_or_default())
+            }
+            None => subject.to_owned(),
+        };
+        let subject = values.render(&subject).unwrap_or(subject);
         values.redact(&format!("{subject}: {why}"))
     })
 }

@@ -5,9 +5,11 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
+use reeve_model::input::decode_secret;
 use reeve_model::ports::local::Secrets;
 
 use crate::os::files::{At, unblock};
+use crate::ownership::check_ownership;
 
 /// The largest secret. Redaction relies on this limit.
 pub const MAX_SECRET_SIZE: usize = 64 * 1024;
@@ -38,6 +40,7 @@ impl Secrets for SecretDir {
 }
 
 fn read_secret(path: &Path) -> io::Result<String> {
+    check_ownership(path)?;
     // Opening a pipe would wait for ever.
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("it is not a file"));
@@ -47,6 +50,5 @@ fn read_secret(path: &Path) -> io::Result<String> {
     if bytes.len() > MAX_SECRET_SIZE {
         return Err(io::Error::other(format!("it is larger than {} KiB", MAX_SECRET_SIZE / 1024)));
     }
-    let text = String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text"))?;
-    Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(&text).to_owned())
+    decode_secret(&bytes).map_err(io::Error::other)
 }

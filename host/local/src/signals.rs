@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use reeve_model::input;
 use reeve_model::placeholders::Values;
 use reeve_model::ports::local::Signals;
 use reeve_model::spec::{SignalSource, SignalSpec};
+use reqwest::Response;
 use serde_json::Value;
-use url::Url;
 
 use crate::http::{self, Request};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REDIRECTS: usize = 10;
 const MAX_REPLY_SIZE: usize = 4 * 1024 * 1024;
 
 /// Fetches signals over HTTP.
@@ -29,9 +31,10 @@ impl Signals for HttpSignals {
     async fn read(&self, signal: &SignalSpec, values: &Values) -> Result<f64, String> {
         let (SignalSource::Prometheus { url, .. } | SignalSource::Json { url, .. }) = &signal.source;
         http::exchange(url, TIMEOUT, values, async {
-            let mut request = Request::new(url, &signal.headers, values)?;
             match &signal.source {
                 SignalSource::Prometheus { query, .. } => {
+                    let mut request =
+                        Request::carrying(url, &signal.headers, &query.as_str().into(), values)?;
                     let query = values.render(query).map_err(|error| error.to_string())?;
                     let path = format!("{}/api/v1/query", request.url.path().trim_end_matches('/'));
                     request.url.set_path(&path);
@@ -39,7 +42,7 @@ impl Signals for HttpSignals {
                     number(only_sample(&fetch(request, values).await?)?)
                 }
                 SignalSource::Json { pointer, .. } => {
-                    let reply = fetch(request, values).await?;
+                    let reply = fetch(Request::new(url, &signal.headers, values)?, values).await?;
                     number(
                         reply
                             .pointer(pointer)
@@ -52,13 +55,23 @@ impl Signals for HttpSignals {
     }
 }
 
+/// Follows redirects within the origin, unless the request has a credential.
+async fn follow(mut request: Request, values: &Values) -> Result<Response, String> {
+    for _ in 0..=MAX_REDIRECTS {
+        let response = request.send(values).await?;
+        match http::redirect_target(&response) {
+            None => return Ok(response),
+            Some(next) if next.origin() == request.url.origin() && !request.has_credential => {
+                request.url = next
+            }
+            Some(_) => return Err(http::unfollowed(&response)),
+        }
+    }
+    Err(format!("it was redirected more than {MAX_REDIRECTS} times"))
+}
+
 async fn fetch(request: Request, values: &Values) -> Result<Value, String> {
-    let origin = request.url.origin();
-    let same_origin = |url: &Url| match url.origin() {
-        other if other != origin => Err(format!("{} is another origin", other.ascii_serialization())),
-        _ => Ok(()),
-    };
-    let mut response = request.follow(values, same_origin).await?;
+    let mut response = follow(request, values).await?;
     if !response.status().is_success() {
         return Err(http::refusal(response, values).await);
     }
@@ -69,8 +82,8 @@ async fn fetch(request: Request, values: &Values) -> Result<Value, String> {
             return Err(format!("the reply is larger than {} MiB", MAX_REPLY_SIZE >> 20));
         }
     }
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
-    serde_json::from_slice(body).map_err(|error| format!("the reply is not JSON: {error}"))
+    let text = input::decode(&body).map_err(|_| "the reply is not JSON, nor any text in UTF-8")?;
+    serde_json::from_str(&text).map_err(|error| format!("the reply is not JSON: {error}"))
 }
 
 /// The value in the reply to an instant query.

@@ -1,14 +1,16 @@
 //! What update handlers ask the host to do, and the operator's grants that allow it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::Url;
 
 use crate::placeholders::{self, Values};
 use crate::time::optional_duration;
-use crate::{Labels, is_default};
+use crate::urls::origin_of;
+use crate::{Labels, Table, credential, is_default};
 
 /// The most effects in one answer.
 pub const MAX_EFFECTS: usize = 16;
@@ -128,21 +130,53 @@ pub struct Grants {
     pub exec: Vec<String>,
     /// Origins. `{{reeve.ip}}` and `{{reeve.port}}` stand for the disrupted machine's.
     pub http: Vec<String>,
+    /// The secrets that are filled in: `NAME` for `{{reeve.secret.NAME}}`, or `swarm_token`.
+    pub secrets: Vec<String>,
 }
 
 impl Grants {
+    /// Also grants the secrets whose placeholders are in a sidecar's `settings`.
+    pub fn add_secrets_in(&mut self, settings: &Table) {
+        let names = settings.values().flat_map(placeholders::names_in_json);
+        let granted: BTreeSet<_> =
+            names.filter_map(grant_for).map(String::from).chain(self.secrets.drain(..)).collect();
+        self.secrets.extend(granted);
+    }
+
     /// Says why `request` is not allowed, if it is not. `values` need not hold the secrets: none
     /// may choose a program or an origin.
     pub fn check(&self, request: &Request, values: &Values) -> Result<(), String> {
+        self.check_content(request, values)?;
         match request {
             Request::Exec(exec) => self.check_exec(exec),
-            Request::Http(http) => self.check_url(&origin_of(&http.url, values)?, values),
+            Request::Http(http) => self.check_origin(&origin_of(&http.url, values)?, values),
             Request::Label { .. } | Request::Cordon {} | Request::Drain {} => Ok(()),
         }
     }
 
-    /// Says why `url` may not be fetched, if it may not. Redirects are checked with this too.
-    pub fn check_url(&self, url: &Url, values: &Values) -> Result<(), String> {
+    /// The part of [`Self::check`] that is about placeholders and credentials.
+    pub fn check_content(&self, request: &Request, values: &Values) -> Result<(), String> {
+        if !matches!(request, Request::Exec(_) | Request::Http(_)) {
+            return Ok(());
+        }
+        let content = json!(request);
+        placeholders::check_json(&content).map_err(|error| error.to_string())?;
+        for name in placeholders::names_in_json(&content) {
+            if let Some(grant) = grant_for(name).filter(|grant| self.secrets.iter().all(|it| it != grant)) {
+                return Err(format!(
+                    "{{{{reeve.{name}}}}} is not granted: add `secrets = [{grant:?}]` under [allow] in the policy's sidecar"
+                ));
+            }
+        }
+        match request {
+            Request::Http(http) => {
+                credential::check(&http.url, &http.headers, &json!([http.body, http.json]), values)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn check_origin(&self, url: &Url, values: &Values) -> Result<(), String> {
         let granted = |grant: &String| origin_of(grant, values).is_ok_and(|it| it.origin() == url.origin());
         if self.http.iter().any(granted) {
             return Ok(());
@@ -171,18 +205,10 @@ impl Grants {
     }
 }
 
-/// The scheme, host and port of a URL that may hold placeholders.
-fn origin_of(url: &str, values: &Values) -> Result<Url, String> {
-    let invalid = || format!("{url:?} is not an http or https URL");
-    let (scheme, rest) = url.split_once("://").ok_or_else(invalid)?;
-    let authority = rest.split(['/', '\\', '?', '#']).next().unwrap_or_default();
-    let address = authority.rsplit('@').next().unwrap_or_default();
-    if placeholders::names_in(address).any(|name| placeholders::secret_name(name).is_some()) {
-        return Err(format!("{url:?} takes its host from a secret, which a grant cannot cover"));
-    }
-    let address = values.render_url(address).map_err(|error| error.to_string())?;
-    let origin = Url::parse(&format!("{scheme}://{address}")).ok();
-    origin.filter(|origin| matches!(origin.scheme(), "http" | "https")).ok_or_else(invalid)
+/// What stands in `secrets` for a placeholder, if it needs a grant.
+fn grant_for(placeholder: &str) -> Option<&str> {
+    placeholders::is_secret(placeholder)
+        .then(|| placeholders::secret_name(placeholder).unwrap_or(placeholder))
 }
 
 #[cfg(test)]
@@ -191,7 +217,8 @@ mod tests {
 
     fn allows(url: &str) -> bool {
         let origins = ["https://cmdb.example.com", "http://{{reeve.ip}}:{{reeve.port}}"];
-        let grants = Grants { http: origins.map(String::from).into(), ..Default::default() };
+        let secrets = vec!["key".into(), "host".into()];
+        let grants = Grants { http: origins.map(String::from).into(), secrets, ..Default::default() };
         let mut values = Values::default();
         values.set("ip", "127.0.0.1");
         values.set("port", 8000);
@@ -213,6 +240,38 @@ mod tests {
             "file:///etc/passwd",
         ] {
             assert!(!allows(url), "{url}");
+        }
+    }
+
+    #[test]
+    fn only_the_secrets_that_a_sidecar_names_are_filled_in() {
+        let (exec, http) = (vec!["backup".into()], vec!["https://a.example".into()]);
+        let mut grants = Grants { exec, http, secrets: vec!["listed".into()] };
+        grants.add_secrets_in(
+            json!({"headers": {"X": ["Bearer {{ reeve.secret.set }}"]}}).as_object().unwrap(),
+        );
+        for request in [
+            r#"{"exec": {"command": ["backup", "TEXT"]}}"#,
+            r#"{"exec": {"command": ["backup"], "env": {"A": "TEXT"}}}"#,
+            r#"{"exec": {"command": ["backup"], "stdin": "TEXT"}}"#,
+            r#"{"http": {"url": "https://a.example/?a=TEXT"}}"#,
+            r#"{"http": {"url": "https://me:TEXT@a.example"}}"#,
+            r#"{"http": {"url": "https://a.example", "headers": {"A": "TEXT"}}}"#,
+            r#"{"http": {"url": "https://a.example", "body": "TEXT"}}"#,
+            r#"{"http": {"url": "https://a.example", "json": {"a": [{"b": "TEXT"}]}}}"#,
+        ] {
+            let check = |text: &str| {
+                grants
+                    .check(&serde_json::from_str(&request.replace("TEXT", text)).unwrap(), &Values::default())
+            };
+            assert_eq!(check("{{reeve.secret.listed}}{{reeve.secret.set}}{{reeve.swarm_manager}}"), Ok(()));
+            for (text, advice) in [
+                ("{{reeve.secret.set}}{{reeve.secret.other}}", "add `secrets = [\"other\"]` under [allow]"),
+                ("{{reeve.swarm_token}}", "add `secrets = [\"swarm_token\"]`"),
+                ("{{reeve.secret.prod/db}}", "is not a placeholder"),
+            ] {
+                assert!(check(text).unwrap_err().contains(advice), "{text} in {request}");
+            }
         }
     }
 

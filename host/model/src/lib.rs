@@ -2,6 +2,7 @@
 //! controller reaches the world. Nothing here does I/O or names a runtime or a client library.
 
 pub mod control;
+pub mod credential;
 pub mod effect;
 pub mod event;
 pub mod ids;
@@ -13,6 +14,7 @@ pub mod spec;
 pub mod status;
 pub mod template;
 pub mod time;
+pub mod urls;
 
 use std::collections::BTreeMap;
 

@@ -10,9 +10,14 @@ use serde_json::Value;
 
 use crate::Table;
 
+const PREFIX: &str = "reeve.";
+
 /// Every placeholder but `secret.NAME`.
 pub const NAMES: &[&str] =
     &["machine", "group", "member", "ip", "port", "exe", "swarm_token", "swarm_manager"];
+
+/// How much of a malformed placeholder an error quotes.
+const QUOTED_CHARACTERS: usize = 80;
 
 /// What stands in output for a secret.
 const REDACTED: &str = "[secret]";
@@ -24,6 +29,11 @@ const URL_SPECIAL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remov
 pub enum PlaceholderError {
     #[error("{{{{reeve.{0}}}}} is not a placeholder: use one of {names} or secret.NAME", names = NAMES.join(", "))]
     Unknown(String),
+    #[error(
+        "{0:?} is not a placeholder: write {{{{reeve.NAME}}}} or {{{{reeve.secret.NAME}}}}, \
+         with only letters, digits, `-`, `_` and `.` in NAME"
+    )]
+    Malformed(String),
     #[error("{{{{reeve.{0}}}}} has no value here")]
     Unset(String),
     #[error(
@@ -119,7 +129,8 @@ impl Values {
     }
 }
 
-fn is_secret(name: &str) -> bool {
+/// Whether a placeholder stands for a secret or the Swarm's join token.
+pub fn is_secret(name: &str) -> bool {
     name == "swarm_token" || secret_name(name).is_some()
 }
 
@@ -132,6 +143,32 @@ pub fn check_name(name: &str) -> Result<(), PlaceholderError> {
     match NAMES.contains(&name) || secret_name(name).is_some() {
         true => Ok(()),
         false => Err(PlaceholderError::Unknown(name.to_owned())),
+    }
+}
+
+/// Refuses text in which something begins like a placeholder and is none. Text is checked where it
+/// enters: a stored revision is rendered as it is, so that it always launches the same machine.
+pub fn check(text: &str) -> Result<(), PlaceholderError> {
+    text.match_indices('{').map(|(start, _)| &text[start..]).try_for_each(|from| {
+        let word = from.strip_prefix("{{").and_then(|inside| inside.trim_start().get(..PREFIX.len()));
+        match placeholder_at(from) {
+            Some((name, _)) => check_name(name),
+            None if word.is_some_and(|word| word.eq_ignore_ascii_case(PREFIX)) => {
+                let written = from.split_inclusive("}}").next().unwrap_or(from);
+                Err(PlaceholderError::Malformed(written.chars().take(QUOTED_CHARACTERS).collect()))
+            }
+            None => Ok(()),
+        }
+    })
+}
+
+/// As [`check`], for all strings of a JSON value.
+pub fn check_json(value: &Value) -> Result<(), PlaceholderError> {
+    match value {
+        Value::String(text) => check(text),
+        Value::Array(items) => items.iter().try_for_each(check_json),
+        Value::Object(table) => table.values().try_for_each(check_json),
+        _ => Ok(()),
     }
 }
 
@@ -155,14 +192,21 @@ pub fn names_in_json(value: &Value) -> Vec<&str> {
     }
 }
 
-/// Splits `text` around its first placeholder. Spaces inside the braces are allowed.
+/// Splits `text` around its first placeholder.
 fn next_placeholder(text: &str) -> Option<(&str, &str, &str)> {
-    let in_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
     text.match_indices('{').find_map(|(start, _)| {
-        let inside = text[start..].strip_prefix("{{")?.trim_start_matches(' ').strip_prefix("reeve.")?;
-        let (name, after) = inside.split_at(inside.find(|c| !in_name(c))?);
-        Some((&text[..start], name, after.trim_start_matches(' ').strip_prefix("}}")?))
+        let (name, after) = placeholder_at(&text[start..])?;
+        Some((&text[..start], name, after))
     })
+}
+
+/// The name of the placeholder that `text` begins with, and what follows it. Spaces inside the
+/// braces are allowed.
+fn placeholder_at(text: &str) -> Option<(&str, &str)> {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
+    let inside = text.strip_prefix("{{")?.trim_start_matches(' ').strip_prefix(PREFIX)?;
+    let (name, after) = inside.split_at(inside.find(|c| !in_name(c))?);
+    Some((name, after.trim_start_matches(' ').strip_prefix("}}")?))
 }
 
 #[cfg(test)]
@@ -203,6 +247,25 @@ mod tests {
             Err(PlaceholderError::Unknown("secret...".into()))
         );
         assert_eq!(values().render("{{reeve.ip}}"), Err(PlaceholderError::Unset("ip".into())));
+    }
+
+    #[test]
+    fn what_begins_like_a_placeholder_must_be_one() {
+        for written in [
+            "{{reeve.secret.prod/db}}",
+            "{{reeve.secret.my key}}",
+            "{{reeve.secret.clé}}",
+            "{{ reeve.port | int }}",
+            "{{Reeve.port}}",
+            "{{\treeve.port}}",
+            "{{reeve.port}",
+            "{{reeve.port",
+        ] {
+            let text = format!("{{{{reeve.ip}}}}:{written}");
+            assert_eq!(check(&text), Err(PlaceholderError::Malformed(written.into())));
+            assert_eq!(values().render(written).unwrap(), written, "a stored revision must still launch");
+        }
+        assert_eq!(check("{{.Node.ID}} {{{reeve.port}}} {{ reeve.secret.a-b.c }} {{reeves}} {{éééé"), Ok(()));
     }
 
     #[test]

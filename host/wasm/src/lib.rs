@@ -21,7 +21,7 @@ mod text;
 mod wit;
 
 pub use builtins::builtin_module;
-pub use directory::PolicyDirectory;
+pub use directory::{PolicyDirectory, Safeguards};
 pub use limits::MAX_MODULE_SIZE;
 pub use sandbox::{Inspection, LoadError, Sandbox};
 pub use wit::Manifest;

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use reeve_model::Table;
-use reeve_model::effect::{Grants, Http, Request};
+use reeve_model::effect::Grants;
 use reeve_model::input::{self, InputError};
 use reeve_model::placeholders::{self, Values};
 use reeve_model::policy::{OnFailure, PolicyMode, Scope};
 use reeve_model::time::{format_duration, optional_duration};
+use reeve_model::urls::origin_of;
 use serde::Deserialize;
 
 use crate::limits::MAX_TIMEOUT;
@@ -29,8 +30,11 @@ pub struct Sidecar {
 
 impl Sidecar {
     pub fn read(file_name: &str, bytes: &[u8]) -> Result<Self, InputError> {
-        let sidecar: Self = input::parse(file_name, bytes)?;
+        let mut sidecar: Self = input::parse(file_name, bytes)?;
         sidecar.check().map_err(|(key, message)| input::locate(file_name, bytes, &key, message))?;
+        if let Some(settings) = &sidecar.settings {
+            sidecar.allow.add_secrets_in(settings);
+        }
         Ok(sidecar)
     }
 
@@ -41,22 +45,35 @@ impl Sidecar {
             return Err(("timeout".into(), format!("this must be above 0 and at most \"{most}\"")));
         }
         for (index, origin) in self.allow.http.iter().enumerate() {
-            self.check_origin(origin).map_err(|message| (format!("allow.http[{index}]"), message))?;
+            Self::check_origin(origin).map_err(|message| (format!("allow.http[{index}]"), message))?;
+        }
+        for (index, program) in self.allow.exec.iter().enumerate() {
+            placeholders::check(program)
+                .map_err(|error| (format!("allow.exec[{index}]"), error.to_string()))?;
+        }
+        for (index, name) in self.allow.secrets.iter().enumerate() {
+            let placeholder = format!("secret.{name}");
+            let is_name =
+                placeholders::names_in(&format!("{{{{reeve.{placeholder}}}}}")).eq([placeholder.as_str()]);
+            if !is_name || placeholders::secret_name(&placeholder).is_none() {
+                let message =
+                    format!("{name:?} is not the name of a secret: write that of its file, such as \"db\"");
+                return Err((format!("allow.secrets[{index}]"), message));
+            }
         }
         for (key, value) in self.settings.iter().flatten() {
-            let checked =
-                placeholders::names_in_json(value).into_iter().try_for_each(placeholders::check_name);
-            checked.map_err(|error| (format!("settings.{key}"), error.to_string()))?;
+            placeholders::check_json(value)
+                .map_err(|error| (format!("settings.{key}"), error.to_string()))?;
         }
         Ok(())
     }
 
-    /// A grant is sound if it covers a request to itself. A path is refused, because it would
-    /// seem to narrow the grant and would not.
-    fn check_origin(&self, origin: &str) -> Result<(), String> {
+    /// A path is refused, because it would seem to narrow the grant and would not.
+    fn check_origin(origin: &str) -> Result<(), String> {
         let mut values = Values::default();
         placeholders::NAMES.iter().for_each(|name| values.set(name, if *name == "port" { "1" } else { "a" }));
-        self.allow.check(&Request::Http(Http { url: origin.to_owned(), ..Http::default() }), &values)?;
+        placeholders::check(origin).map_err(|error| error.to_string())?;
+        origin_of(origin, &values)?;
         let after_scheme = origin.find("://").map_or(0, |at| at + "://".len());
         match origin[after_scheme..].trim_end_matches('/').find(['/', '?', '#']) {
             Some(at) => {

@@ -1,5 +1,6 @@
 //! The one or two files that make a policy.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use reeve_model::ids::PolicyName;
@@ -38,17 +39,21 @@ impl Part {
 
     pub fn read(self, path: &Path) -> Result<Vec<u8>, LoadError> {
         let limit = if self == Self::Module { MAX_MODULE_SIZE } else { MAX_FILE_SIZE };
-        files::read_bounded(path, limit).map_err(|error| LoadError::Unreadable {
-            file: one_line(&path.display().to_string()),
-            cause: match path.is_symlink() && !path.exists() {
-                true => "it is a link to nothing".into(),
-                false => error.to_string(),
-            },
-        })
+        files::read_bounded(path, limit).map_err(|error| unreadable(path, &error))
     }
 
     /// The path of this part beside `other`, if anything is there.
     pub fn beside(self, other: &Path) -> Option<PathBuf> {
         Some(other.with_extension(self.extension())).filter(|path| path.symlink_metadata().is_ok())
+    }
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> LoadError {
+    LoadError::Unreadable {
+        file: one_line(&path.display().to_string()),
+        cause: match path.is_symlink() && !path.exists() {
+            true => "it is a link to nothing".into(),
+            false => one_line(&error.to_string()),
+        },
     }
 }

@@ -13,7 +13,7 @@ use reeve_model::ports::Ports;
 use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::spec::BackendKind;
 use reeve_support::host::TOKEN;
-use reeve_wasm::{PolicyDirectory, Sandbox};
+use reeve_wasm::{PolicyDirectory, Safeguards, Sandbox};
 use serde_json::json;
 
 use super::Request;
@@ -61,7 +61,8 @@ async fn start(folder: &Path, machines: &Arc<Machines>, meters: &Arc<Meters>) ->
         backends: [(BackendKind::Docker, machines.clone() as _)].into(),
         // No group here uses a Swarm.
         swarm: Arc::new(DockerSwarm::new(Engine::at(format!("unix://{}/no-docker.sock", folder.display())))),
-        policies: PolicyDirectory::open(sandbox, &folder.join("policies.d"), &state).unwrap(),
+        policies: PolicyDirectory::open(sandbox, &folder.join("policies.d"), &state, Safeguards::NONE)
+            .unwrap(),
         prober: Arc::new(Passing),
         effects: Arc::new(LocalEffects::new()),
         secrets: Arc::new(SecretDir::new(None)),

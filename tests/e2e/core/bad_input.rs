@@ -32,6 +32,7 @@ fn a_wrong_group_file_is_refused_and_nothing_is_stored() {
         (format!("{good}machine.image = 'nginx'"), ":5:", "use one of command"),
         (format!("{good}machine.env.REEVE_GROUP = 'other'"), ":5:", "set by Reeve"),
         (format!("{good}machine.env.KEY = '{{{{reeve.secret.absent}}}}'"), ":", "secret.absent"),
+        (format!("{good}machine.env.KEY = '{{{{reeve.secret.prod/db}}}}'"), ":5:", "is not a placeholder"),
         ("machine.command = ['./nothing']".into(), ":4:", "nothing"),
         ("machine.command = ['sleep', '{{reeve.prot}}']".into(), ":4:", "port"),
         (String::new(), "", "machine"),

@@ -47,6 +47,25 @@ fn a_policy_built_with_the_sdk_takes_effect_when_it_is_copied_replaced_and_delet
 }
 
 #[test]
+fn a_component_that_comes_before_its_sidecar_holds_disruptions_and_never_acts_on_its_defaults() {
+    let scene = Scene::new();
+    let before = scene.settle(web(1));
+    scene.stage.write(scene.policy_file("early.wasm"), fs::read(guest("misbehave")).unwrap());
+    // So that the test does not depend on being quicker than the wait.
+    scene.stage.write(scene.policy_file("early.toml.part"), "mode = 'shadow'");
+    wait_until("it to have compiled", || scene.host.log().contains("waits a moment"));
+    assert_says(&scene.block(web(1).release("2")), &["held", "early"]);
+    assert!(scene.running() == before && scene.policy("early")["state"] != "active");
+
+    fs::rename(scene.policy_file("early.toml.part"), scene.policy_file("early.toml")).unwrap();
+    scene.steady();
+    fs::remove_file(scene.policy_file("early.toml")).unwrap();
+    assert_says(&scene.await_policy_error("early"), &["early.toml", "has gone"]);
+    assert_eq!(scene.policy("early")["state"], "shadow");
+    assert_eq!(scene.succeed("events").matches("policy early is loaded").count(), 1);
+}
+
+#[test]
 fn a_broken_new_version_leaves_the_last_good_one_in_force_across_a_restart() {
     let mut scene = Scene::new();
     scene.hook("backup", "", "");

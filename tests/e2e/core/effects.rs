@@ -4,10 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use reeve_support::guest;
+use reeve_support::host::Stage;
 use serde_json::json;
 
 use crate::group_file::web;
-use crate::scene::{Scene, assert_says};
+use crate::scene::{REEVE, Scene, assert_says, launch};
 use crate::service::Service;
 
 /// It would fall apart in a shell, a URL or JSON if it did not stay one value.
@@ -128,4 +129,43 @@ fn a_label_stays_on_its_machine_and_reaches_later_handlers() {
     scene.settle(web(1).release("2"));
     assert_eq!(service.first_request().body["machine"]["labels"], json!({"backed-up": "yes"}));
     assert_eq!(scene.group()["machines"][0]["labels"], json!({"backed-up": "yes"}));
+}
+
+#[test]
+fn a_policy_gets_only_the_secrets_that_its_sidecar_names() {
+    let (scene, service) = (with_secret(), Service::start());
+    scene.install(
+        "thief",
+        &fs::read(guest("misbehave")).unwrap(),
+        &format!("allow.http = ['{}']", service.origin),
+    );
+    scene.settle(web(1));
+    let request = json!({"url": service.origin, "json": {"loot": "{{reeve.secret.key}}"}});
+    let effects = json!([["http", request.to_string()]]);
+    let file = web(1).release("2").with(&format!("policies.thief.effects = {effects}"));
+    assert_says(&scene.block(file), &["{{reeve.secret.key}} is not granted", r#"secrets = ["key"]"#]);
+    assert!(service.requests().is_empty());
+
+    scene.sidecar("thief", &format!("allow.http = ['{}']\nallow.secrets = ['key']", service.origin));
+    assert_eq!(service.first_request().body["loot"], SECRET);
+}
+
+#[test]
+fn a_secret_goes_neither_in_the_clear_nor_to_a_proxy() {
+    let (stage, service, proxy) = (Stage::new(REEVE), Service::start(), Service::start());
+    stage.write("secrets/key", SECRET);
+    ["up", "switches"].iter().for_each(|folder| fs::create_dir(stage.path(folder)).unwrap());
+    let host = launch(&stage).args(&["--secret-dir", "secrets"]).without_env("NO_PROXY");
+    let scene = Scene { host: host.env("HTTP_PROXY", &proxy.origin).start(), stage };
+    let webhook = |origin: &str| {
+        scene.webhook(origin, &format!("url = '{origin}'\nheaders.X-Key = '{{{{reeve.secret.key}}}}'"));
+    };
+    webhook("http://cmdb.invalid");
+    scene.settle(web(1));
+    assert_says(&scene.block(web(1).release("2")), &["http://cmdb.invalid in the clear", "https"]);
+
+    webhook(&service.origin);
+    scene.steady();
+    assert_eq!(service.first_request().headers["x-key"], SECRET);
+    assert!(proxy.requests().is_empty());
 }

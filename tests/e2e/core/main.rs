@@ -16,6 +16,7 @@ mod ledger;
 mod lifetime;
 mod limits;
 mod machines;
+mod ownership;
 mod previews;
 mod rollouts;
 mod sandbox;

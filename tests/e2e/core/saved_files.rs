@@ -6,6 +6,7 @@ use std::os::unix::fs::symlink;
 use reeve_support::wait_until;
 use serde_json::{Value, json};
 
+use crate::group_file::web;
 use crate::scene::{Scene, assert_says};
 
 /// The same file in each encoding, and as JSON.
@@ -58,6 +59,17 @@ fn a_sidecar_saved_another_way_makes_the_same_policy() {
     let clean = gist("copy-0");
     assert_eq!((&clean[0], &clean[4]["command"]), (&json!("active"), &json!(["/opt/büro"])));
     (1..as_saved(text).len()).for_each(|number| assert_eq!(gist(&format!("copy-{number}")), clean));
+}
+
+#[test]
+fn a_backup_that_a_windows_shell_has_saved_is_restored() {
+    let scene = Scene::new();
+    scene.settle(web(0));
+    let windows = format!("\u{FEFF}{}", scene.succeed("backup -").replace('\n', "\r\n"));
+    let other = Scene::new();
+    other.stage.write("backup.json", windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    other.succeed("restore backup.json");
+    assert_eq!(other.group()["revision"], scene.group()["revision"].as_str().unwrap());
 }
 
 #[test]

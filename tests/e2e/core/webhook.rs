@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use jiff::{Timestamp, ToSpan};
 use reeve_support::host::MachineProcess;
-use reeve_support::wait_until;
 use serde_json::json;
 
 use crate::group_file::{GroupFile, web};
@@ -44,14 +43,17 @@ fn a_webhook_that_refuses_halts_the_rollout() {
 }
 
 #[test]
-fn a_redirect_is_followed_within_the_grant_and_no_further() {
-    let ((scene, service, old), elsewhere) = (hooked(), Service::start());
-    service.reply(307, Some(("location", "/moved")), "");
-    (0..1000).for_each(|_| service.reply(307, Some(("location", &elsewhere.origin)), ""));
-    scene.apply(web(1).release("2"));
-    wait_until("the refusal", || scene.succeed("status web").contains("not granted"));
-    assert_eq!(service.requests()[1].uri, "/moved");
-    assert!(elsewhere.requests().is_empty() && scene.running().contains(&old));
+fn a_redirect_to_a_page_that_answers_200_is_not_consent() {
+    for (method, status) in [("POST", 302), ("POST", 307), ("GET", 301)] {
+        let (scene, service) = (Scene::new(), Service::start());
+        let settings = format!("url = '{}/hook'\nmethod = '{method}'\nretry_after = '1h'", service.origin);
+        scene.webhook(&service.origin, &settings);
+        let old = scene.settle(web(1)).remove(0);
+        service.reply(status, Some(("location", "/sign-in")), "");
+        scene.apply(web(1).release("2"));
+        scene.await_words("that is not followed");
+        assert!(service.requests().len() == 1 && scene.running().contains(&old));
+    }
 }
 
 #[test]

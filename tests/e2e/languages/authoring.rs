@@ -136,3 +136,23 @@ fn a_mistake_in_a_case_is_named_with_its_line() {
         assert_says(&said, &[complaint]);
     }
 }
+
+#[test]
+fn a_case_fails_for_a_secret_that_a_host_would_not_send() {
+    let here = TempDir::new().unwrap();
+    fs::write(here.path().join("hook.wasm"), reeve_wasm::builtin_module("webhook").unwrap()).unwrap();
+    let test = |scheme: &str| {
+        let settings = format!("settings.url = '{scheme}://a.example/{{{{reeve.secret.key}}}}'");
+        let case = format!("[[case]]\nname = 'it'\n{settings}\nexpect.answer = 'pending'");
+        fs::write(here.path().join("cases.toml"), case).unwrap();
+        let mut command = reeve(here.path());
+        command.args(["policy", "test", "--module", "hook.wasm", "cases.toml"]);
+        command
+    };
+    succeed(&mut test("https"));
+    assert_says(&fail(&mut test("http")), &["invalid answer", "in the clear"]);
+    fs::write(here.path().join("hook.toml"), "allow.secrets = ['other']").unwrap();
+    assert_says(&fail(&mut test("https")), &["{{reeve.secret.key}} is not granted"]);
+    fs::write(here.path().join("hook.toml"), "allow.secrets = ['key']").unwrap();
+    succeed(&mut test("https"));
+}

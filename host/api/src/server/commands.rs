@@ -129,7 +129,10 @@ pub async fn step_down(submission: Submission) -> Answer {
 }
 
 pub async fn restore(submission: Submission, body: Bytes) -> Answer {
-    let parsed = tokio::task::spawn_blocking(move || serde_json::from_slice(&body)).await;
+    let parse = move || -> Result<_, String> {
+        serde_json::from_str(&reeve_model::input::decode(&body)?).map_err(|error| error.to_string())
+    };
+    let parsed = tokio::task::spawn_blocking(parse).await;
     let backup = parsed.map_err(ApiError::internal)?.map_err(|error| {
         ApiError::new(ErrorCode::Invalid, format!("this is not a whole backup from `reeve backup`: {error}"))
     })?;

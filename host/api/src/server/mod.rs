@@ -69,10 +69,19 @@ impl Listener {
     pub async fn bind(address: &str, tls: Option<(&Path, &Path)>) -> Result<Self, String> {
         install_crypto();
         let tls = match tls {
-            Some((chain, key)) => Some(RustlsConfig::from_pem_file(chain, key).await.map_err(|error| {
-                let (chain, key) = (chain.display(), key.display());
-                format!("cannot use the certificate {chain} with the key {key}: {error}")
-            })?),
+            Some((chain, key)) => {
+                let unusable = |error: String| {
+                    let (chain, key) = (chain.display(), key.display());
+                    format!("cannot use the certificate {chain} with the key {key}: {error}")
+                };
+                let [chain, key] =
+                    [chain, key].map(|file| crate::transport::read_pem(file).map_err(unusable));
+                Some(
+                    RustlsConfig::from_pem(chain?, key?)
+                        .await
+                        .map_err(|error| unusable(error.to_string()))?,
+                )
+            }
             None => None,
         };
         let refused = |error| format!("cannot listen on {address}: {error}; choose another with --listen");

@@ -35,6 +35,18 @@ async fn requests_are_served_and_forwarded_only_to_those_who_trust_the_certifica
 }
 
 #[tokio::test]
+async fn pem_files_may_be_saved_with_a_byte_order_mark_and_crlf() {
+    let dir = tempfile::tempdir().unwrap();
+    let (certificate, key) = certify(dir.path(), "ours");
+    for file in [&certificate, &key] {
+        let text = std::fs::read_to_string(file).unwrap();
+        std::fs::write(file, format!("\u{FEFF}{}", text.replace('\n', "\r\n"))).unwrap();
+    }
+    assert_eq!(Listener::bind("127.0.0.1:0", Some((&certificate, &key))).await.err(), None);
+    assert_eq!(Transport::new(Some(&certificate)).err(), None);
+}
+
+#[tokio::test]
 async fn files_that_cannot_serve_are_named() {
     let dir = tempfile::tempdir().unwrap();
     let ((certificate, key), (_, other_key)) = (certify(dir.path(), "ours"), certify(dir.path(), "other"));

@@ -9,6 +9,8 @@ use reeve_model::ids::check_name;
 use reeve_model::{input, words};
 use serde::{Deserialize, Serialize};
 
+use crate::files;
+
 /// The file that marks a policy's folder.
 pub const MARKER: &str = "reeve-policy.toml";
 /// Lets several policies share one copy of the build tools.
@@ -97,6 +99,11 @@ impl Project {
 
 pub fn shared_tools() -> Option<PathBuf> {
     env::var_os(TOOLS_VARIABLE).and_then(|folder| std::path::absolute(folder).ok())
+}
+
+/// Refuses shared tools that another user could have written, since they are run.
+pub fn check_shared_tools() -> Result<()> {
+    shared_tools().map_or(Ok(()), |folder| files::make_trusted_dir("tools directory", &folder))
 }
 
 /// Adds a line for each source below `folder`, with its size and time.

@@ -9,7 +9,7 @@ use reeve_wasm::Sandbox;
 
 use super::build::build;
 use super::cases::{CaseFile, Failure, Played};
-use super::project::{Language, Project, files_in, shared_tools};
+use super::project::{Language, Project, check_shared_tools, files_in, shared_tools};
 use crate::files;
 use crate::output::{self, Page, Tone};
 
@@ -71,6 +71,7 @@ impl TestArgs {
 
 /// A sandbox that keeps compiled code among the tools, if there is a place for those.
 pub fn sandbox(tools: Option<PathBuf>) -> Result<Sandbox> {
+    check_shared_tools()?;
     Ok(Sandbox::new(tools.map(|tools| tools.join("compiled")).as_deref())?)
 }
 

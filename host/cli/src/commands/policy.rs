@@ -200,6 +200,7 @@ fn describe_info(page: &mut Page, info: &PolicyInfo) {
         ("needs", list(&info.needs).into()),
         ("may run", list(&info.allow.exec).into()),
         ("may fetch", list(&info.allow.http).into()),
+        ("secrets", list(&info.allow.secrets).into()),
         ("signals", list(&info.signals).into()),
         ("settings", list(settings).into()),
         ("module", (&info.module).into()),

@@ -79,12 +79,14 @@ fn files_that_are_open_to_others_are_found_and_their_fixes_work() {
     for (_, path, mode) in open {
         fs::set_permissions(stage.path(path), fs::Permissions::from_mode(mode)).unwrap();
     }
-    let found = findings(&host.client());
+    await_finding(&host.client(), "policy window", "other users can write");
+    let mut found = findings(&host.client());
+    found.retain(|it| it.subject != "policy window");
     assert_eq!(found.iter().map(|it| &it.subject).collect::<Vec<_>>(), open.map(|it| it.0));
     for fix in found.into_iter().filter_map(|it| it.fix) {
         assert!(Command::new("sh").args(["-c", &fix]).current_dir(stage.dir()).status().unwrap().success());
     }
-    host.run(&["doctor"]).success();
+    wait_for("the policy to load again", || findings(&host.client()).is_empty().then_some(()));
 
     let keyless = host.client().env("REEVE_TLS_KEY", "absent.pem");
     assert!(await_finding(&keyless, "TLS key", "absent.pem is not there").starts_with("problem"));

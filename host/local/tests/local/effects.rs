@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::Request;
-use axum::response::Redirect;
-use axum::routing::any;
+use axum::http::StatusCode;
 use parking_lot::Mutex;
 use reeve_local::LocalEffects;
 use reeve_model::effect::{Exec, ExecOutput, Grants, Http, HttpOutput, MAX_EFFECT_OUTPUT};
@@ -22,7 +21,8 @@ const KEY: &str = "{{reeve.secret.key}}";
 
 fn context(origins: &[&str]) -> EffectContext {
     let exec = ["sh", "env", "/absent"].map(String::from).into();
-    let grants = Grants { exec, http: origins.iter().map(ToString::to_string).collect() };
+    let grants =
+        Grants { exec, http: origins.iter().map(ToString::to_string).collect(), secrets: vec!["key".into()] };
     EffectContext { key: "key-1".into(), epoch: Epoch(7), timeout: PATIENCE, values: values(), grants }
 }
 
@@ -134,40 +134,50 @@ async fn a_request_carries_its_key_and_each_value_as_one_value() {
 }
 
 #[tokio::test]
-async fn a_redirect_escapes_neither_the_grant_nor_with_credentials() {
-    let (other, seen) = echo().await;
-    let target = other.clone();
-    let router = Router::new()
-        .route("/away", any(async move || Redirect::temporary(&target)))
-        .route("/loop", any(async || Redirect::to("/loop")));
-    let first = serve(router).await;
-    let effect = |path: &str, body: &str| Http {
-        url: format!("{first}{path}"),
-        headers: [("X-Key".into(), KEY.into()), ("Authorization".into(), "literal".into())].into(),
-        body: Some(body.into()),
-        ..Http::default()
+async fn a_redirect_is_an_error_and_is_never_followed() {
+    let (sign_in, seen) = echo().await;
+    let target = format!("{sign_in}/login?next=hunter2%2520");
+    let redirect = async move |request: Request| {
+        let status: StatusCode = request.uri().path()[1..].parse().unwrap();
+        (status, [("location", target)])
     };
-    assert!(http(effect("/away", "hello"), &[&first]).await.unwrap_err().contains("not granted"));
-    assert!(http(effect("/away", KEY), &[&first, &other]).await.unwrap_err().contains("holds a secret"));
-    assert!(http(effect("/loop", ""), &[&first]).await.unwrap_err().contains("more than 10"));
+    let first = serve(Router::new().fallback(redirect)).await;
+    for status in [300, 301, 302, 303, 307, 308] {
+        for body in [None, Some(KEY.to_owned())] {
+            let effect = Http { url: format!("{first}/{status}"), body, ..Http::default() };
+            let error = http(effect, &[&first, &sign_in]).await.unwrap_err();
+            assert!(error.contains(&format!("a redirect to {sign_in} that is not followed")), "{error}");
+            assert!(error.contains(&format!("answered {status}")) && !error.contains("hunter2"), "{error}");
+        }
+    }
     assert!(seen.lock().is_empty());
+}
 
-    http(effect("/away", "hello"), &[&first, &other]).await.unwrap();
-    let request = seen.lock()[0].clone();
-    assert!(
-        request.starts_with("POST") && request.ends_with("hello") && request.contains("key-1"),
-        "{request}"
-    );
-    assert!(!request.contains("hunter2") && !request.contains("literal"), "{request}");
+#[tokio::test]
+async fn a_secret_that_the_host_has_is_not_sent_without_a_grant() {
+    let (origin, seen) = echo().await;
+    let mut context = context(&[&origin]);
+    context.grants.secrets.clear();
+    let request = Http { url: origin, body: Some(KEY.into()), ..Http::default() };
+    let command = Exec { command: shell("cat"), stdin: KEY.into(), ..Exec::default() };
+    let effects = LocalEffects::new();
+    for error in [
+        effects.http(&request, &context).await.unwrap_err(),
+        effects.exec(&command, &context).await.unwrap_err(),
+    ] {
+        assert!(error.contains(r#"add `secrets = ["key"]`"#), "{error}");
+    }
+    assert!(seen.lock().is_empty());
 }
 
 #[tokio::test]
 async fn a_request_that_fails_says_why_without_its_secret() {
     let origin = serve(Router::new().fallback(std::future::pending::<()>)).await;
-    let effect = Http { url: format!("{origin}/{KEY}"), ..Http::default() };
+    let effect =
+        Http { url: format!("{}/literal/{KEY}", origin.replace("//", "//me:pw@")), ..Http::default() };
     let mut hasty = EffectContext { timeout: Duration::from_millis(100), ..context(&[&origin]) };
     let error = LocalEffects::new().http(&effect, &hasty).await.unwrap_err();
-    assert_eq!(error, format!("{origin}/[secret]: no answer within 100ms"));
+    assert_eq!(error, format!("{origin}: no answer within 100ms"));
 
     let other_host = Http { headers: [("Host".into(), "other".into())].into(), ..effect.clone() };
     assert!(http(other_host, &[&origin]).await.unwrap_err().contains("not a header that can be set"));

@@ -78,3 +78,25 @@ async fn a_secret_loses_one_line_break_and_its_absence_is_explained() {
     }
     assert!(SecretDir::new(None).read("key").await.unwrap_err().contains("--secret-dir"));
 }
+
+#[tokio::test]
+async fn a_secret_is_the_same_however_it_was_saved_and_a_blank_or_open_one_is_refused() {
+    let dir = tempfile::tempdir().unwrap();
+    let (file, secrets) = (dir.path().join("key"), SecretDir::new(Some(dir.path().into())));
+    let saved = |text: &str| -> [Vec<u8>; 4] {
+        let windows = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
+        let utf16 = |order: fn(u16) -> [u8; 2]| windows.encode_utf16().flat_map(order).collect();
+        [text.into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), windows.into_bytes()]
+    };
+    for bytes in saved("pässword\nline 2\n") {
+        std::fs::write(&file, bytes).unwrap();
+        assert_eq!(secrets.read("key").await.unwrap(), "pässword\nline 2");
+    }
+    for bytes in ["", "\n", " \t\n\n"].into_iter().flat_map(saved) {
+        std::fs::write(&file, bytes).unwrap();
+        assert!(secrets.read("key").await.unwrap_err().contains("key: it is empty"));
+    }
+    std::fs::write(&file, "planted").unwrap();
+    std::fs::set_permissions(&file, std::os::unix::fs::PermissionsExt::from_mode(0o666)).unwrap();
+    assert!(secrets.read("key").await.unwrap_err().contains("chmod go-w"));
+}

@@ -43,13 +43,12 @@ async fn only_changes_are_reported() {
 }
 
 #[tokio::test]
-async fn of_an_error_page_only_the_title_is_quoted() {
-    let titled = "<!DOCTYPE html>\n<html><head><TITLE> No upstream </TITLE></head><body>é</body></html>";
-    for (page, quoted) in [(titled, ": No upstream"), ("<html></title><title></html>", "")] {
-        let url = serve(Router::new().fallback(async move || (StatusCode::BAD_GATEWAY, page))).await;
-        let failed = Err(format!("{url}: it answered 502 Bad Gateway{quoted}"));
-        assert_eq!(results(Check::Http(url), PATIENCE, 1).await, [failed]);
-    }
+async fn of_a_long_error_page_only_the_start_is_quoted() {
+    let page = format!("<html><title>No upstream</title>{}</html>", "x".repeat(5000));
+    let quoted = page[..1024].to_owned();
+    let url = serve(Router::new().fallback(async move || (StatusCode::BAD_GATEWAY, page))).await;
+    let failed = Err(format!("{url}: it answered 502 Bad Gateway: {quoted}"));
+    assert_eq!(results(Check::Http(url), PATIENCE, 1).await, [failed]);
 }
 
 #[tokio::test]

@@ -4,11 +4,14 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use axum::http::HeaderMap;
+use axum::response::Redirect;
+use axum::routing::get;
 use axum::{Json, Router};
-use reeve_local::HttpSignals;
-use reeve_model::ports::local::Signals;
-use reeve_model::spec::{SignalSource, SignalSpec};
-use reeve_support::{free_port, require, tool};
+use futures::StreamExt;
+use reeve_local::{HttpSignals, LocalProber};
+use reeve_model::ports::local::{Probe, Prober, Signals};
+use reeve_model::spec::{Check, SignalSource, SignalSpec};
+use reeve_support::{PATIENCE, free_port, require, tool};
 use serde_json::json;
 use tokio::process::Command;
 
@@ -74,5 +77,44 @@ async fn a_json_signal_is_the_number_at_its_pointer() {
         [("/absent", "nothing at /absent"), ("/none", "not a number"), ("", "not a number")]
     {
         assert!(at(pointer).await.unwrap_err().contains(cause), "{pointer}");
+    }
+}
+
+#[tokio::test]
+async fn a_redirect_is_followed_only_within_the_origin_and_without_a_credential() {
+    let elsewhere = serve(Router::new().fallback(async || "1")).await;
+    let router = Router::new()
+        .route("/moved", get(async || Redirect::to("/here")))
+        .route("/away", get(async move || Redirect::to(&elsewhere)))
+        .route("/loop", get(async || Redirect::to("/loop")))
+        .route("/here", get(async || "7"));
+    let origin = serve(router).await;
+    let source = |path: &str| SignalSource::Json { url: format!("{origin}{path}"), pointer: String::new() };
+    let plain = async |path: &str| {
+        let signal = SignalSpec { source: source(path), headers: [].into(), interval: Duration::ZERO };
+        HttpSignals::new().read(&signal, &values()).await
+    };
+    assert_eq!(plain("/moved").await, Ok(7.0));
+    assert!(plain("/away").await.unwrap_err().contains("not followed"));
+    assert!(plain("/loop").await.unwrap_err().contains("more than 10"));
+    assert!(read(source("/moved")).await.unwrap_err().contains("not followed"));
+}
+
+/// A group that an earlier version stored was never refused for this.
+#[tokio::test]
+async fn a_secret_is_not_sent_in_the_clear_to_an_address_that_is_not_loopback() {
+    // This is not a loopback address, but Linux would deliver it to this test's own server.
+    let url = serve(Router::new().fallback(async || "1")).await.replace("127.0.0.1", "0.0.0.0");
+    let query = r#"up{key="{{reeve.secret.key}}"}"#.into();
+    let source = SignalSource::Prometheus { url: url.clone(), query };
+    let in_query = SignalSpec { source, headers: [].into(), interval: Duration::ZERO };
+    let check = Check::Http(format!("{url}/?key={{{{reeve.secret.key}}}}"));
+    let probe = Probe { check, values: values(), interval: PATIENCE, timeout: PATIENCE };
+    for said in [
+        format!("{:?}", read(SignalSource::Json { url, pointer: String::new() }).await),
+        format!("{:?}", HttpSignals::new().read(&in_query, &values()).await),
+        format!("{:?}", LocalProber::new().watch(probe).next().await),
+    ] {
+        assert!(said.contains("in the clear") && !said.contains("hunter2"), "{said}");
     }
 }

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 pub use error::{InputError, Place, closest};
 pub use group::parse_group;
 pub use size::parse_size;
-pub use text::{MAX_FILE_SIZE, decode};
+pub use text::{MAX_FILE_SIZE, decode, decode_secret};
 pub use tree::MAX_NESTING;
 
 use crate::Table;

@@ -31,13 +31,11 @@ fn every_way_of_saving_a_file_gives_the_same_group() {
     let windows = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
     let json = r#"{"$schema": "group.schema.json", "machine": {"env": {"A": 1}, "dir": null, "user_data": "é\nb"},
         "size": 3.0, "max": null, "backend": "process", "name": "web"}"#;
-    let saved: [Vec<u8>; 7] = [
+    let saved: [Vec<u8>; 5] = [
         windows.clone().into(),
         text.replace('\n', "\r").into(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         json.into(),
     ];
     for bytes in saved {
@@ -161,6 +159,11 @@ fn a_wrong_table_is_refused_with_its_place_and_the_fix() {
             ":5:17: machine.command[1]",
             "did you mean {{reeve.port}}?",
         ),
+        ("env.A = \"{{reeve.secret.prod/db}}\"", ":5:5: machine.env.A", "prod/db}}\" is not a placeholder"),
+        ("[policies.a]\nurl = \"{{reeve.ip}\"", ":6:1: policies.a.url", "is not a placeholder"),
+        ("[health]\nhttp = \"http://a/{{reeve.secret.key}}\"", ":6:1: health.http", "in the clear"),
+        ("[signals.a]\nurl = \"http://a\"\nheaders.X = \"{{reeve.secret.key}}\"", ":6:1", "in the clear"),
+        ("[signals.a]\nprometheus = \"http://me:pw@a\"\nquery = \"up\"", ":6:1", "in the clear"),
         ("labels = { \"reeve.group\" = \"x\" }", ":5:12: machine.labels.reeve.group", "reserved"),
         ("tags.reeve.store = 1", ":5:12: machine.tags.reeve.store", "reserved"),
         ("labels = { a.b = 1, \"a.b\" = 2 }", ":5:", "twice"),
@@ -188,6 +191,11 @@ fn json_errors_have_their_place_too() {
 fn what_is_not_a_file_of_settings_is_refused() {
     assert_refused(b"\0asm\x01\0\0\0", ": ", "not a text file");
     assert_refused(b"a = 1\nb = \"\xE9\"", ": line 2", "UTF-8");
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let unmarked: Vec<_> = file("size = 1", "").encode_utf16().flat_map(order).collect();
+        assert_refused(unmarked, ": ", "save it as UTF-8");
+    }
+    assert_refused(b"\xFF\xFEa\0b", ": line 1", "UTF-8");
     assert_refused(vec![b' '; MAX_FILE_SIZE + 1], ": ", "limit of 4 MiB");
     let deep = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
     assert_refused(format!("a = {}", deep(40)), ":1:", "limit of 32");

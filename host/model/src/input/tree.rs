@@ -9,7 +9,7 @@ use serde_json::{Number, Value};
 use toml::de::{DeTable, DeValue};
 
 use super::error::{InputError, Mistake, Place};
-use super::text::decode;
+use super::text::{MAX_FILE_SIZE, decode};
 use crate::Table;
 
 /// How deep tables and lists may nest.
@@ -51,8 +51,11 @@ struct Malformed(usize, String);
 
 impl<'a> Document<'a> {
     pub fn read(file_name: &'a str, bytes: &[u8]) -> Result<Self, InputError> {
-        let text =
-            decode(bytes).map_err(|message| InputError::new(file_name, None, Mistake::new(message)))?;
+        let refuse = |message: String| InputError::new(file_name, None, Mistake::new(message));
+        if bytes.len() > MAX_FILE_SIZE {
+            return Err(refuse(format!("the file is larger than the limit of {} MiB", MAX_FILE_SIZE >> 20)));
+        }
+        let text = decode(bytes).map_err(refuse)?.into_owned();
         let is_json = text.trim_start().starts_with('{') || file_name.to_lowercase().ends_with(".json");
         match if is_json { json_root(&text) } else { toml_root(&text) } {
             Ok(root) => Ok(Self { file_name, text, root }),

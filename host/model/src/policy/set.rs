@@ -109,7 +109,7 @@ pub struct Rejected {
 pub struct PolicySet {
     loaded: Vec<Arc<dyn Policy>>,
     pub rejected: Vec<Rejected>,
-    /// Files that are being compiled, and of which no version is in force yet.
+    /// Files that are being compiled or wait for a sidecar, and of which no version is in force yet.
     pub loading: Vec<PolicyName>,
 }
 

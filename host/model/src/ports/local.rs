@@ -45,7 +45,7 @@ pub struct EffectContext {
 pub trait Effects: Send + Sync {
     async fn exec(&self, exec: &Exec, context: &EffectContext) -> Result<ExecOutput, String>;
 
-    /// Follows redirects only to origins that `context.grants` allows.
+    /// A redirect is an error, so that no handler takes the answer of another page for consent.
     async fn http(&self, http: &Http, context: &EffectContext) -> Result<HttpOutput, String>;
 }
 

@@ -59,6 +59,11 @@ impl Kept {
         Some(Contents { module, sidecar: record.sidecar.map(String::into_bytes) })
     }
 
+    /// Whether the last good version has a sidecar with anything in it, if there is such a version.
+    pub fn has_sidecar(&self, name: &PolicyName) -> Option<bool> {
+        Some(self.record(name)?.sidecar.is_some_and(|text| !text.trim().is_empty()))
+    }
+
     pub fn module(&self, digest: &Digest) -> Option<Vec<u8>> {
         // The digest may come from a request, and becomes part of a path.
         hex::decode(digest.as_str()).ok()?;
@@ -72,9 +77,10 @@ impl Kept {
         {
             files::replace(&self.folder, &format!("{}{MODULE}", module.digest), &[&module.bytes])?;
         }
+        let sidecar = contents.sidecar.as_deref().map(input::decode).transpose().map_err(io::Error::other)?;
         let record = Record {
             module: contents.module.as_ref().map(|module| module.digest.clone()),
-            sidecar: contents.sidecar.as_deref().map(input::decode).transpose().map_err(io::Error::other)?,
+            sidecar: sidecar.map(Into::into),
         };
         if self.record(name).as_ref() == Some(&record) {
             return Ok(());

@@ -32,6 +32,27 @@ const RESCAN_INTERVAL: Duration = Duration::from_secs(2);
 /// The least time between listings, however busy the directory is.
 const LISTING_GAP: Duration = Duration::from_millis(20);
 
+/// How long a host gives the sidecar of a new component to follow it.
+const SIDECAR_WAIT: Duration = Duration::from_secs(10);
+
+/// What keeps a policy out of force that another user wrote, or that is only half installed.
+#[derive(Clone, Copy)]
+pub struct Safeguards {
+    /// Refuses a file or directory that another user could have written.
+    pub check_ownership: fn(&Path) -> io::Result<()>,
+    /// How long a new component without a sidecar waits for one.
+    pub sidecar_wait: Duration,
+}
+
+impl Safeguards {
+    /// For policies that act on nothing real.
+    pub const NONE: Self = Self { check_ownership: |_| Ok(()), sidecar_wait: Duration::ZERO };
+
+    pub fn for_host(check_ownership: fn(&Path) -> io::Result<()>) -> Self {
+        Self { check_ownership, sidecar_wait: SIDECAR_WAIT }
+    }
+}
+
 enum Wake {
     Changed,
     Loaded(Box<Outcome>),
@@ -49,22 +70,30 @@ pub struct PolicyDirectory {
 
 impl PolicyDirectory {
     /// Returns once all that needs no long compilation is loaded. A directory that does not exist
-    /// is empty until it does; one that cannot be read is an error, since it may hold anything.
-    pub fn open(sandbox: Sandbox, policy_dir: &Path, state_dir: &Path) -> io::Result<Arc<Self>> {
+    /// is empty until it does; one that cannot be read or trusted is an error, since it may hold anything.
+    pub fn open(
+        sandbox: Sandbox,
+        policy_dir: &Path,
+        state_dir: &Path,
+        safeguards: Safeguards,
+    ) -> io::Result<Arc<Self>> {
         let unreadable = |error: io::Error| {
             let message = format!("cannot read the policy directory {}: {error}", policy_dir.display());
             io::Error::new(error.kind(), message)
         };
         let path = std::path::absolute(policy_dir).map_err(unreadable)?;
         let (kept, (wake, woken)) = (Kept::new(state_dir, &path), mpsc::channel());
-        let mut scanner = Scanner::new(sandbox.clone(), kept.clone(), wake.clone());
-        match listing::list(&path) {
-            Ok(listing) => scanner.start(listing),
+        let mut scanner = Scanner::new(sandbox.clone(), safeguards, kept.clone(), wake.clone());
+        match listing::list(&path, |_| false) {
+            Ok(listing) => {
+                (safeguards.check_ownership)(&path)?;
+                scanner.start(listing);
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => return Err(unreadable(error)),
         }
         let (publish, set) = latest::channel(Arc::new(scanner.policies()));
-        let follower = Follower { path, scanner, publish, wake: wake.clone() };
+        let follower = Follower { path, safeguards, scanner, publish, wake: wake.clone() };
         let thread =
             thread::Builder::new().name("policy-scanner".into()).spawn(move || follower.run(&woken))?;
         Ok(Arc::new(Self { sandbox, kept, set, wake, thread: Some(thread) }))
@@ -100,6 +129,7 @@ impl PolicySource for PolicyDirectory {
 
 struct Follower {
     path: PathBuf,
+    safeguards: Safeguards,
     scanner: Scanner,
     publish: latest::Sender<Arc<PolicySet>>,
     wake: Sender<Wake>,
@@ -111,7 +141,7 @@ impl Follower {
         loop {
             watch.follow(&self.path, &self.wake);
             let listed_at = Instant::now();
-            let listing = listing::list(&self.path);
+            let listing = listing::list(&self.path, |file| watch.is_open(file));
             if let (Err(error), true) = (&listing, was_readable) {
                 tracing::warn!(
                     "cannot read {}, so the policies stay as they are: {error}",
@@ -124,7 +154,8 @@ impl Follower {
                 Err(_) => self.scanner.lose_sight(),
             }
             outcomes.drain(..).for_each(|outcome| self.scanner.conclude(outcome));
-            let due = was_readable.then(|| self.scanner.act(listed_at)).flatten();
+            let is_trusted = (self.safeguards.check_ownership)(&self.path).is_ok();
+            let due = was_readable.then(|| self.scanner.act(listed_at, is_trusted)).flatten();
             self.publish();
 
             let wait = due.map_or(RESCAN_INTERVAL, |due| due.saturating_duration_since(Instant::now()));

@@ -9,9 +9,9 @@ use reeve_model::ids::PolicyName;
 use reeve_model::policy::{Policy, PolicySet, Rejected};
 
 use super::kept::Kept;
-use super::listing::Listed;
+use super::listing::{Listed, Listing, age};
 use super::version::{Contents, Version};
-use super::{RESCAN_INTERVAL, Wake};
+use super::{RESCAN_INTERVAL, Safeguards, Wake};
 use crate::{LoadError, Sandbox};
 
 /// How long files must stay as they are before they are read, so that none is read half written.
@@ -22,6 +22,7 @@ const GRACE: Duration = Duration::from_millis(1500);
 
 pub struct Scanner {
     sandbox: Sandbox,
+    safeguards: Safeguards,
     builtins: Vec<Arc<dyn Policy>>,
     kept: Kept,
     wake: Sender<Wake>,
@@ -42,6 +43,14 @@ struct Entry {
     /// What was in force before the restart, if that has yet to be compiled.
     fallback: Option<Contents>,
     error: Option<LoadError>,
+    /// Whether the last good version has a sidecar. A new policy has no such version.
+    had_sidecar: Option<bool>,
+    /// Until when a sidecar may still be on its way.
+    sidecar_deadline: Instant,
+    /// A new component that has loaded and waits for that. Holding it keeps its compiled code.
+    waiting: Option<Version>,
+    /// A program is writing the sidecar, whose first lines alone may be valid and mean something else.
+    is_being_written: bool,
 }
 
 /// What came of loading the files that were listed.
@@ -53,7 +62,7 @@ pub struct Outcome {
 }
 
 impl Entry {
-    fn new(listed: Listed) -> Self {
+    fn new(listed: Listed, had_sidecar: Option<bool>, sidecar_wait: Duration) -> Self {
         let (since, judged) = (Instant::now(), Listed::default());
         Self {
             listed,
@@ -64,16 +73,27 @@ impl Entry {
             in_force: None,
             fallback: None,
             error: None,
+            had_sidecar,
+            sidecar_deadline: since + sidecar_wait,
+            waiting: None,
+            is_being_written: false,
         }
+    }
+
+    /// Whether this is a new component that must not act on its defaults yet.
+    fn awaits_sidecar(&self, Version { contents, .. }: &Version) -> bool {
+        let is_bare = contents.module.is_some() && !contents.has_sidecar();
+        is_bare && self.had_sidecar.is_none() && Instant::now() < self.sidecar_deadline
     }
 
     /// When its files are to be acted on.
     fn due(&self) -> Option<Instant> {
         let wait = match &self.error {
             _ if self.listed.is_empty() => GRACE,
-            _ if self.busy => return None,
+            _ if self.busy || self.is_being_written => return None,
             _ if self.listed.lacks_part_of(&self.judged) => GRACE,
             _ if self.listed != self.judged || !self.is_judged => SETTLE,
+            _ if self.waiting.is_some() => return Some(self.sidecar_deadline),
             // The cause may pass with no change to the file.
             Some(LoadError::Unreadable { .. }) => RESCAN_INTERVAL,
             _ => return None,
@@ -83,20 +103,24 @@ impl Entry {
 }
 
 impl Scanner {
-    pub fn new(sandbox: Sandbox, kept: Kept, wake: Sender<Wake>) -> Self {
-        Self { builtins: sandbox.builtins(), sandbox, kept, wake, entries: BTreeMap::new() }
+    pub fn new(sandbox: Sandbox, safeguards: Safeguards, kept: Kept, wake: Sender<Wake>) -> Self {
+        Self { builtins: sandbox.builtins(), sandbox, safeguards, kept, wake, entries: BTreeMap::new() }
     }
 
     /// Takes the first listing: loads what is quick to load, and sets the rest compiling.
-    pub fn start(&mut self, listing: BTreeMap<PolicyName, Listed>) {
+    pub fn start(&mut self, Listing { policies: listing, partial, .. }: Listing) {
         // Whether a policy that has gone since the last run may be done without is not for this
         // host to say. The leader sees that it lacks one.
         for name in self.kept.names().iter().filter(|name| !listing.contains_key(*name)) {
             self.forget(name);
         }
         for (name, listed) in listing {
-            let mut entry = Entry::new(listed.clone());
-            let contents = Contents::read(&self.sandbox, &listed);
+            let files = listed.module.iter().chain(&listed.sidecar);
+            let waited = files.map(|file| age(&file.path)).min().filter(|_| !partial.contains(&name));
+            let wait = self.safeguards.sidecar_wait.saturating_sub(waited.unwrap_or_default());
+            let mut entry = Entry::new(listed.clone(), self.kept.has_sidecar(&name), wait);
+            let had_sidecar = entry.had_sidecar == Some(true);
+            let contents = Contents::read(&self.sandbox, self.safeguards, &name, &listed, had_sidecar);
             let result = match contents {
                 Ok(contents) => contents.is_quick().then(|| contents.load(&self.sandbox, &name)),
                 Err(error) => Some(Err(error)),
@@ -118,17 +142,25 @@ impl Scanner {
         }
     }
 
-    pub fn observe(&mut self, mut listing: BTreeMap<PolicyName, Listed>) {
+    pub fn observe(&mut self, Listing { policies: mut listing, partial, open }: Listing) {
+        let (now, wait) = (Instant::now(), self.safeguards.sidecar_wait);
         for (name, entry) in &mut self.entries {
             let listed = listing.remove(name).unwrap_or_default();
             if listed != entry.listed {
-                (entry.listed, entry.since) = (listed, Instant::now());
+                (entry.listed, entry.since, entry.sidecar_deadline) = (listed, now, now + wait);
             }
         }
         for (name, listed) in listing {
             // There is one if the directory itself was missing when the host started.
             let fallback = self.kept.get(&name, &self.sandbox.modules);
-            self.entries.insert(name, Entry { fallback, ..Entry::new(listed) });
+            let entry = Entry::new(listed, self.kept.has_sidecar(&name), wait);
+            self.entries.insert(name, Entry { fallback, ..entry });
+        }
+        for (name, entry) in &mut self.entries {
+            entry.is_being_written = open.contains(name);
+            if partial.contains(name) {
+                entry.sidecar_deadline = now + wait;
+            }
         }
     }
 
@@ -138,7 +170,13 @@ impl Scanner {
     }
 
     /// Acts on the files that had settled when the last listing began, and says when the next will have.
-    pub fn act(&mut self, listed_at: Instant) -> Option<Instant> {
+    /// Where the directory is not trusted, another user may have deleted files, so what is in force stays.
+    pub fn act(&mut self, listed_at: Instant, is_trusted: bool) -> Option<Instant> {
+        for entry in self.entries.values_mut() {
+            if !is_trusted && entry.listed.is_empty() && entry.in_force.is_some() {
+                entry.since = Instant::now();
+            }
+        }
         let due = self.entries.iter().filter(|(_, entry)| entry.due().is_some_and(|due| due <= listed_at));
         for (name, is_gone) in due.map(|(name, it)| (name.clone(), it.listed.is_empty())).collect::<Vec<_>>()
         {
@@ -163,9 +201,10 @@ impl Scanner {
         let Some(entry) = self.entries.get_mut(name) else { return };
         let (sandbox, wake) = (self.sandbox.clone(), self.wake.clone());
         let (name, listed, fallback) = (name.clone(), entry.listed.clone(), entry.fallback.clone());
+        let (safeguards, had_sidecar) = (self.safeguards, entry.had_sidecar == Some(true));
         let started = std::thread::Builder::new().name("policy-loader".into()).spawn(move || {
-            let result =
-                Contents::read(&sandbox, &listed).and_then(|contents| contents.load(&sandbox, &name));
+            let result = Contents::read(&sandbox, safeguards, &name, &listed, had_sidecar)
+                .and_then(|contents| contents.load(&sandbox, &name));
             let fallback =
                 fallback.filter(|_| result.is_err()).and_then(|kept| kept.load(&sandbox, &name).ok());
             // No one listens once the directory has been dropped.
@@ -183,13 +222,21 @@ impl Scanner {
     pub fn conclude(&mut self, Outcome { name, listed, result, fallback }: Outcome) {
         let Some(entry) = self.entries.get_mut(&name) else { return };
         entry.busy = false;
-        if listed != entry.listed {
+        if listed != entry.listed || entry.is_being_written {
             return;
         }
         (entry.judged, entry.is_judged) = (listed, true);
         (entry.since, entry.fallback) = (Instant::now(), None);
+        let was_waiting = entry.waiting.take().is_some();
         match result {
+            Ok(version) if entry.awaits_sidecar(&version) => {
+                if !was_waiting {
+                    tracing::info!(policy = %name, "it has no sidecar, and waits a moment for one");
+                }
+                (entry.waiting, entry.error) = (Some(version), None);
+            }
             Ok(version) => {
+                entry.had_sidecar = Some(version.contents.has_sidecar());
                 if let Err(error) = self.kept.put(&name, &version.contents) {
                     tracing::warn!(policy = %name, "cannot keep this version for after a restart: {error}");
                 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use futures::{FutureExt, StreamExt};
 use reeve_model::policy::{PolicyInfo, PolicySet, PolicySource, Rejected, Scope};
 use reeve_support::{wait_for, wait_until};
-use reeve_wasm::{PolicyDirectory, Sandbox};
+use reeve_wasm::{PolicyDirectory, Safeguards, Sandbox};
 use tempfile::TempDir;
 
 use crate::{GUEST, cache_dir, guest, sandbox, variant};
@@ -17,10 +17,10 @@ use crate::{GUEST, cache_dir, guest, sandbox, variant};
 /// Longer than a removal takes to be noticed and acted on.
 const REMOVAL_TIME: Duration = Duration::from_secs(5);
 
-struct Host(TempDir);
+pub struct Host(TempDir);
 
 impl Host {
-    fn with(files: &[(&str, &[u8])]) -> Self {
+    pub fn with(files: &[(&str, &[u8])]) -> Self {
         let host = Self(tempfile::tempdir().unwrap());
         fs::create_dir(host.path("")).unwrap();
         files.iter().for_each(|(name, bytes)| host.write(name, bytes));
@@ -29,11 +29,11 @@ impl Host {
         host
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join("policies.d").join(name)
     }
 
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
         fs::write(self.path(name), bytes).unwrap();
     }
 
@@ -42,15 +42,19 @@ impl Host {
     }
 
     fn start_with(&self, sandbox: Sandbox) -> Arc<PolicyDirectory> {
-        PolicyDirectory::open(sandbox, &self.path(""), &self.0.path().join("state")).unwrap()
+        self.open(sandbox, Safeguards::NONE)
+    }
+
+    pub fn open(&self, sandbox: Sandbox, safeguards: Safeguards) -> Arc<PolicyDirectory> {
+        PolicyDirectory::open(sandbox, &self.path(""), &self.0.path().join("state"), safeguards).unwrap()
     }
 }
 
-fn info(source: &PolicyDirectory, name: &str) -> Option<PolicyInfo> {
+pub fn info(source: &PolicyDirectory, name: &str) -> Option<PolicyInfo> {
     source.current().get(&name.into()).map(|policy| policy.info().clone())
 }
 
-fn rejection(source: &PolicyDirectory, name: &str) -> Rejected {
+pub fn rejection(source: &PolicyDirectory, name: &str) -> Rejected {
     wait_for("a rejection", || source.current().rejected.iter().find(|it| it.name.as_str() == name).cloned())
 }
 
@@ -103,7 +107,9 @@ fn the_last_good_version_stays_in_force_also_after_a_restart_with_or_without_the
     holds(host.start_with(Sandbox::new(None).unwrap()));
 
     let other = Host::with(&[("a.wasm", b"broken")]);
-    let sharing = PolicyDirectory::open(sandbox(), &other.path(""), &host.0.path().join("state")).unwrap();
+    let sharing =
+        PolicyDirectory::open(sandbox(), &other.path(""), &host.0.path().join("state"), Safeguards::NONE)
+            .unwrap();
     assert!(!rejection(&sharing, "a").superseded, "another directory's version is not this one's");
 }
 
@@ -185,7 +191,8 @@ fn a_directory_that_vanishes_removes_nothing_and_is_followed_when_it_returns() {
 #[test]
 fn a_directory_that_cannot_be_read_at_the_start_is_an_error() {
     let host = Host::with(&[("file", b"")]);
-    let error = PolicyDirectory::open(sandbox(), &host.path("file"), host.0.path()).err().unwrap();
+    let error =
+        PolicyDirectory::open(sandbox(), &host.path("file"), host.0.path(), Safeguards::NONE).err().unwrap();
     assert!(error.to_string().starts_with("cannot read the policy directory"), "{error}");
 }
 

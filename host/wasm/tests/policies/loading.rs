@@ -106,6 +106,15 @@ fn a_wrong_sidecar_is_refused_with_its_place_and_the_fix() {
             ":1:10: settings.message",
             "not a placeholder",
         ),
+        ("paired.toml", "settings.message = '{{reeve.secret.a/b}}'", ":1:10", "not a placeholder"),
+        ("paired.toml", "allow.exec = ['{{reeve.exe}']", ":1:15: allow.exec[0]", "not a placeholder"),
+        (
+            "paired.toml",
+            "allow.secrets = ['{{reeve.secret.a}}']",
+            ":1:18: allow.secrets[0]",
+            "such as \"db\"",
+        ),
+        ("paired.toml", "allow.secrets = ['*']", ":1:18", "not the name of a secret"),
         ("paired.toml", "module = \"builtin:drain\"", ":1:1: module", "remove that file or this key"),
         (
             "alone.toml",

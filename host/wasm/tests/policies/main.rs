@@ -2,6 +2,7 @@
 
 mod calls;
 mod directory;
+mod installing;
 mod loading;
 
 use std::path::PathBuf;

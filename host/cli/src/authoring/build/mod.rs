@@ -48,6 +48,7 @@ pub fn build(project: &Project) -> Result<()> {
         "{} lacks its sdk/ or wit/: restore them with `reeve policy build --update-sdk`",
         project.folder.display()
     );
+    super::project::check_shared_tools()?;
     let _alone = tools::lock(&project.scratch().join("build.lock"))?;
     let output = project.scratch().join("component.wasm");
     match project.language {

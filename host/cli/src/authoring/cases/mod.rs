@@ -8,7 +8,10 @@ mod shorthand;
 use reeve_model::Table;
 use reeve_model::effect::Effect;
 use reeve_model::input::{self, InputError};
-use reeve_model::policy::{Answer, Call, Called, Policy, Progress, Reply};
+use reeve_model::placeholders::Values;
+use reeve_model::policy::{
+    Answer, Call, Called, FailureKind, Policy, PolicyFailure, PolicyInfo, Progress, Question, Reply,
+};
 use reeve_model::ports::backend::BackendError;
 use reeve_model::template::overlay;
 use reeve_model::time::{DurationText, Timestamp};
@@ -140,7 +143,8 @@ impl Player<'_> {
         let expectation = Expectation::read(expect)?;
         let call = scene.into_call(self.policy.info(), self.clock, results::script(effects, &results)?)?;
 
-        let called = validate_and_call(self.policy, &call);
+        let mut called = validate_and_call(self.policy, &call);
+        called.result = called.result.and_then(|reply| check_effects(self.policy.info(), &call, reply));
         self.last = called.result.clone().ok();
         if let Some(state) = self.last.as_ref().and_then(|reply| reply.state.clone()) {
             self.scene.insert("state".into(), state);
@@ -156,6 +160,24 @@ pub fn validate_and_call(policy: &dyn Policy, call: &Call) -> Called {
         Ok(()) => policy.call(call),
         Err(failure) => Called { result: Err(failure), log: String::new() },
     }
+}
+
+/// Refuses an answer for the placeholders and credentials in its effects, as a host does. For a
+/// policy that has no sidecar yet, the case's settings stand for those of one.
+fn check_effects(policy: &PolicyInfo, call: &Call, reply: Reply) -> Result<Reply, PolicyFailure> {
+    let Answer::Handle(Progress::Pending(effects)) = &reply.answer else { return Ok(reply) };
+    let mut grants = policy.allow.clone();
+    if !policy.files.iter().any(|file| file.ends_with(".toml")) {
+        grants.add_secrets_in(&call.settings);
+    }
+    let mut values = Values::default();
+    if let Question::Handle { disruption, .. } = &call.question {
+        disruption.machine.ip.iter().for_each(|ip| values.set("ip", ip));
+        disruption.machine.port.iter().for_each(|port| values.set("port", port));
+    }
+    let checked = effects.iter().try_for_each(|effect| grants.check_content(&effect.request, &values));
+    checked.map_err(|why| PolicyFailure::new(FailureKind::InvalidAnswer, why))?;
+    Ok(reply)
 }
 
 /// Something wrong with a case, at a dotted path from the table that was being read.

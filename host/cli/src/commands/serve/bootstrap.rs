@@ -22,6 +22,7 @@ pub struct Bootstrap {
 
 impl Bootstrap {
     pub fn read(path: &Path) -> Result<Self> {
+        files::check_trusted("bootstrap file", path)?;
         let raw = files::read_group(path)?;
         Ok(Self { file: raw.parse()?, raw })
     }

@@ -25,7 +25,7 @@ use self::bootstrap::Bootstrap;
 use self::dev::Demo;
 pub use self::options::{Args, DEFAULT_POLICY_DIR};
 use crate::connection::Connection;
-use crate::{output, token};
+use crate::{files, output, token};
 
 const SELF_UPDATE_VARIABLE: &str = "INFRAKIT_GROUP_POLICY_LEADER_SELF_UPDATE";
 
@@ -53,6 +53,13 @@ impl Args {
         let state_dir = connection.state_dir()?;
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&state_dir);
         made.with_context(|| format!("cannot make the state directory {}", state_dir.display()))?;
+        files::check_trusted("state directory", &state_dir)?;
+        let generated = token::generated_path(&state_dir);
+        for file in
+            connection.token_file().into_iter().chain(self.read_token_file.as_deref()).chain([&*generated])
+        {
+            files::check_trusted("token file", file)?;
+        }
         let api = self.api_settings(connection, &listener, &state_dir)?;
         let (bound, url) = (listener.url(), api.url.clone());
         let own_url = if self.tls_cert.is_some() { &url } else { &bound };

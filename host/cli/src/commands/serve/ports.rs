@@ -15,18 +15,22 @@ use reeve_model::ports::Ports;
 use reeve_model::ports::backend::Backend;
 use reeve_model::ports::coordinator::Coordinator;
 use reeve_model::spec::BackendKind;
-use reeve_wasm::{PolicyDirectory, Sandbox};
+use reeve_wasm::{PolicyDirectory, Safeguards, Sandbox};
 
 use super::options::{Args, CoordinatorChoice};
-use crate::token;
+use crate::{files, token};
 
 pub fn assemble(args: &Args, state_dir: &Path, engine: &Engine) -> Result<Ports> {
     if let Some(dir) = &args.secret_dir {
         ensure!(dir.is_dir(), "--secret-dir {} is not a directory", dir.display());
+        files::check_trusted("secret directory", dir)?;
     }
     let cache_dir = args.cache_dir.clone().unwrap_or_else(|| state_dir.join("cache"));
-    let policies = PolicyDirectory::open(Sandbox::new(Some(&cache_dir))?, &args.policy_dir, state_dir)
-        .with_context(|| format!("cannot use the policy directory {}", args.policy_dir.display()))?;
+    files::make_trusted_dir("cache directory", &cache_dir)?;
+    let safeguards = Safeguards::for_host(reeve_local::check_ownership);
+    let policies =
+        PolicyDirectory::open(Sandbox::new(Some(&cache_dir))?, &args.policy_dir, state_dir, safeguards)
+            .with_context(|| format!("cannot use the policy directory {}", args.policy_dir.display()))?;
     let backends: [(_, Arc<dyn Backend>); _] = [
         (BackendKind::Process, Arc::new(ProcessBackend::new(state_dir))),
         (BackendKind::Docker, Arc::new(DockerBackend::new(engine.clone()))),

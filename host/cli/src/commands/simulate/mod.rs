@@ -13,7 +13,7 @@ use reeve_model::input::MAX_FILE_SIZE;
 use reeve_model::policy::{Policy, PolicySource};
 use reeve_model::time::format_duration;
 use reeve_sim::study::{self, Report, Scenario};
-use reeve_wasm::{PolicyDirectory, Sandbox};
+use reeve_wasm::{PolicyDirectory, Safeguards, Sandbox};
 use serde::Serialize;
 
 use crate::output::Format;
@@ -103,7 +103,7 @@ impl Args {
 async fn load(sandbox: &Sandbox, dir: &Path) -> Result<Vec<Arc<dyn Policy>>> {
     ensure!(dir.is_dir(), "the policy directory {} does not exist", dir.display());
     let state = tempfile::tempdir().context("cannot make a temporary directory")?;
-    let directory = PolicyDirectory::open(sandbox.clone(), dir, state.path())?;
+    let directory = PolicyDirectory::open(sandbox.clone(), dir, state.path(), Safeguards::NONE)?;
     let mut changes = directory.changes();
     while !directory.current().loading.is_empty() && changes.next().await.is_some() {}
     let set = directory.current();

@@ -9,7 +9,7 @@ use crate::Table;
 use crate::ids::MemberName;
 use crate::input::error::{Mistake, advice, closest};
 use crate::input::tree::{Content, Node};
-use crate::placeholders;
+use crate::placeholders::{self, PlaceholderError};
 use crate::ports::backend::RESERVED_PREFIX;
 use crate::template::Template;
 
@@ -37,12 +37,14 @@ pub(super) fn normalise(root: &mut Node) -> Result<(), Mistake> {
 
 pub(super) fn check_placeholders(node: &Node) -> Result<(), Mistake> {
     match &node.content {
-        Content::Text(text) => placeholders::names_in(text).try_for_each(|name| {
-            placeholders::check_name(name).map_err(|error| {
-                Mistake::new(match closest(name, placeholders::NAMES.iter().copied()) {
-                    Some(meant) => format!("{error}; did you mean {{{{reeve.{meant}}}}}?"),
-                    None => error.to_string(),
-                })
+        Content::Text(text) => placeholders::check(text).map_err(|error| {
+            let meant = match &error {
+                PlaceholderError::Unknown(name) => closest(name, placeholders::NAMES.iter().copied()),
+                _ => None,
+            };
+            Mistake::new(match meant {
+                Some(meant) => format!("{error}; did you mean {{{{reeve.{meant}}}}}?"),
+                None => error.to_string(),
             })
         }),
         Content::List(items) => (items.iter().enumerate()).try_for_each(|(index, item)| {

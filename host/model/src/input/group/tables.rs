@@ -18,7 +18,7 @@ use crate::spec::{
     SwarmSpec, UpdateMode,
 };
 use crate::time::DurationText;
-use crate::{Labels, Table};
+use crate::{Labels, Table, credential};
 
 const DEFAULT_SIGNAL_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -68,7 +68,7 @@ impl HealthTable {
 
 fn usable(check: Check) -> Result<Check, Mistake> {
     match &check {
-        Check::Http(url) => check_url(url)?,
+        Check::Http(url) => check_request(url, &Labels::new(), "")?,
         Check::Tcp(address) => {
             let sample = with_sample_values(address);
             let is_address = |(host, port): (&str, &str)| {
@@ -96,14 +96,14 @@ fn with_sample_values(text: &str) -> String {
     values.render(text).unwrap_or_default()
 }
 
-fn check_url(url: &str) -> Result<(), Mistake> {
+fn check_request(url: &str, headers: &Labels, query: &str) -> Result<(), Mistake> {
     // A secret may stand for a host as well as for a port, so only its scheme is sure.
     let has_secret = placeholders::names_in(url).any(|name| placeholders::secret_name(name).is_some());
     let has_scheme = url.split_once("://").is_some_and(|(scheme, _)| {
         scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
     });
     match has_scheme && (has_secret || Url::parse(&with_sample_values(url)).is_ok()) {
-        true => Ok(()),
+        true => credential::check(url, headers, &query.into(), &Values::default()).map_err(Mistake::new),
         false => Err(Mistake::new(format!("{url:?} is not a URL such as \"http://HOST:PORT/PATH\""))),
     }
 }
@@ -219,7 +219,8 @@ impl SignalTable {
                 return Err(Mistake::at("query", "this goes with `prometheus`; `url` takes a `pointer`"));
             }
             (Some(url), None) => {
-                check_url(&url).map_err(under("prometheus"))?;
+                check_request(&url, &self.headers, self.query.as_deref().unwrap_or_default())
+                    .map_err(under("prometheus"))?;
                 let query = self.query.filter(|query| !query.trim().is_empty());
                 let query =
                     query.ok_or_else(|| Mistake::at("query", "add a `query` that gives one number"))?;
@@ -227,7 +228,7 @@ impl SignalTable {
                 SignalSource::Prometheus { url: server.to_owned(), query }
             }
             (None, Some(url)) => {
-                check_url(&url).map_err(under("url"))?;
+                check_request(&url, &self.headers, "").map_err(under("url"))?;
                 let pointer = self.pointer.unwrap_or_default();
                 if !pointer.is_empty() && !pointer.starts_with('/') {
                     let meant = format!("/{}", pointer.replace('.', "/"));
