@@ -4,8 +4,12 @@ import { update } from "./state.js";
 
 const KEY = "reeve-token";
 
+/** Browsers count HTTPS and loopback as secure. */
+export const mayCarryToken = isSecureContext || document.body.hasAttribute("data-allow-plain-http");
+
 /** @param {string} token */
 export function signIn(token) {
+  if (!mayCarryToken) return signOut();
   if (!/^[ -~]+$/.test(token)) return signOut("A token is one line of plain ASCII characters.");
   withStorage((storage) => storage.setItem(KEY, token));
   update({ token, refusal: "", access: null });
@@ -17,6 +21,7 @@ export function signOut(refusal = "") {
 }
 
 export function resumeSession() {
+  if (!mayCarryToken) return signOut();
   withStorage((storage) => update({ token: storage.getItem(KEY) }));
 }
 

@@ -1,11 +1,17 @@
 // Asks for a token.
 
 import { h } from "./dom.js";
-import { signIn } from "./session.js";
+import { mayCarryToken, signIn } from "./session.js";
 import { state } from "./state.js";
 import { code } from "./view-parts.js";
 
 export function signInForm() {
+  const brand = h("h1.brand", {}, h("img", { src: "dashboard/icon.svg", alt: "" }), "Reeve");
+  if (!mayCarryToken) {
+    const why = "This page came over plain HTTP, so a token would cross the network in the clear.";
+    const fix = ["Open it by HTTPS or through a tunnel. If the network is encrypted, start the host with ", code("--allow-plain-http"), "."];
+    return h("main.sign-in", {}, h("form.panel", {}, brand, h("p.bad.tinted", { role: "alert" }, why), h("p.soft", {}, ...fix)));
+  }
   const onsubmit = (/** @type {SubmitEvent & { target: HTMLFormElement }} */ event) => {
     event.preventDefault();
     signIn(String(new FormData(event.target).get("token")).trim());
@@ -16,7 +22,7 @@ export function signInForm() {
     h(
       "form.panel",
       { onsubmit },
-      h("h1.brand", {}, h("img", { src: "dashboard/icon.svg", alt: "" }), "Reeve"),
+      brand,
       h("label", { for: "token" }, "Token"),
       h("input", { id: "token", name: "token", type: "password", autocomplete: "current-password", required: "" }),
       h("p.bad.tinted", { role: "alert" }, state.refusal),

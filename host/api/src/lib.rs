@@ -15,6 +15,6 @@ pub use client::{Client, ClientError, EventFollower, StatusWatch};
 pub use error::{ApiError, ErrorCode};
 pub use raw_file::RawFile;
 pub use server::{Listener, Server, ServerSettings, Sources, dashboard_link};
-pub use transport::{Transport, parse_url};
+pub use transport::{Transport, is_in_the_clear, parse_url};
 pub use url::Url;
 pub use wire::{HostInfo, MAX_BACKUP_SIZE, RolloutVerb, WITHOUT_MACHINES, random_hex};

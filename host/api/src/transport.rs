@@ -1,16 +1,20 @@
 //! Calling a host over HTTP or HTTPS, for the client and for other hosts alike.
 
 use std::error::Error;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use bytes::Bytes;
+use reeve_model::ids::HostId;
+use reeve_model::urls::is_loopback;
 use reqwest::{Certificate, ClientBuilder, redirect};
 use url::Url;
 
-use crate::wire::JSON_LINES;
+use crate::wire::{FOR_HOST, JSON_LINES};
+use crate::{ApiError, ErrorCode};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// While an answer is awaited, the host is asked this often whether it still lives. So a slow
@@ -28,6 +32,7 @@ pub struct Transport {
     /// For HTTPS by the system's authorities. Reading those is slow and a small image has none, so
     /// it waits for the first use.
     system: Option<Arc<OnceLock<Result<reqwest::Client, String>>>>,
+    allow_plain_http: bool,
 }
 
 #[derive(Clone)]
@@ -85,7 +90,45 @@ impl Transport {
         let certificates = authority.map(read_certificates).transpose()?.unwrap_or_default();
         let own = builder().tls_certs_only(certificates).build();
         let own = own.map_err(|error| format!("cannot use the TLS authority: {}", root_cause(&error)))?;
-        Ok(Self { own, system: authority.is_none().then(Arc::default) })
+        Ok(Self { own, system: authority.is_none().then(Arc::default), allow_plain_http: false })
+    }
+
+    /// Whether plain HTTP may leave this computer, as on a network that is encrypted anyway.
+    pub fn allow_plain_http(self, allow_plain_http: bool) -> Self {
+        Self { allow_plain_http, ..self }
+    }
+
+    pub fn allows_plain_http(&self) -> bool {
+        self.allow_plain_http
+    }
+
+    /// Whether a token may be sent to this URL. Nothing at all is sent to any other.
+    pub fn may_call(&self, url: &Url) -> bool {
+        self.allow_plain_http || !is_in_the_clear(url)
+    }
+
+    /// As [`Transport::send`], for a URL that a cluster gave for one of its hosts. From here it may
+    /// lead to a stranger, so the token follows only once that host has answered without it.
+    pub(crate) async fn send_to(
+        &self,
+        id: &HostId,
+        url: &Url,
+        outgoing: Outgoing,
+    ) -> Result<Reply, NoAnswer> {
+        let greeting = Outgoing::new(Method::GET, "/v1/host".into()).with_header(FOR_HOST, id.as_str());
+        let unsent = |cause| NoAnswer { cause, sent: false };
+        let (status, code) = match self.send(url, &greeting).await.map_err(|failure| unsent(failure.cause))? {
+            Reply::Whole { status, body, .. } => (status, ApiError::from_body(&body).map(|error| error.code)),
+            Reply::Lines(response) => (response.status(), None),
+        };
+        match code {
+            // A host checks whom a request is for before it checks the token.
+            Some(ErrorCode::Unauthorized) => {
+                self.send(url, &outgoing.with_header(FOR_HOST, id.as_str())).await
+            }
+            Some(ErrorCode::WrongHost) => Err(unsent("another host answers there".into())),
+            _ => Err(unsent(format!("something else answers there, with {status}"))),
+        }
     }
 
     /// Sends a request and reads the answer to its end, unless that is a stream.
@@ -124,6 +167,11 @@ impl Transport {
     }
 
     fn client_for(&self, host: &Url) -> Result<reqwest::Client, String> {
+        if !self.may_call(host) {
+            return Err("a token would cross the network in the clear: \
+                        use https://, or give --allow-plain-http if the network is encrypted"
+                .into());
+        }
         match &self.system {
             Some(system) if host.scheme() == "https" => {
                 system.get_or_init(|| builder().build().map_err(|error| root_cause(&error))).clone()
@@ -138,6 +186,8 @@ fn builder() -> ClientBuilder {
     reqwest::Client::builder()
         .no_proxy()
         .redirect(redirect::Policy::none())
+        // No resolver has a say in this name, since plain HTTP may go to it.
+        .resolve_to_addrs("localhost", &[(Ipv4Addr::LOCALHOST, 0).into(), (Ipv6Addr::LOCALHOST, 0).into()])
         .http1_only()
         .connect_timeout(CONNECT_TIMEOUT)
 }
@@ -177,7 +227,12 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
         .filter(|url| matches!(url.scheme(), "http" | "https"))
         .filter(|url| url.query().is_none() && url.fragment().is_none())
         .filter(|url| url.username().is_empty() && url.password().is_none())
-        .ok_or_else(|| format!("{text:?} is not a URL such as http://10.0.0.5:7370"))
+        .ok_or_else(|| format!("{text:?} is not a URL such as https://10.0.0.5:7370"))
+}
+
+/// Whether requests to this URL leave this computer without TLS.
+pub fn is_in_the_clear(url: &Url) -> bool {
+    url.scheme() != "https" && !is_loopback(url)
 }
 
 /// A host's URL as people write it, with no slash at the end.

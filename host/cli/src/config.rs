@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
-use clap::{Arg, Command, ValueHint};
+use clap::{Arg, Command};
 use reeve_model::input::{self, MAX_FILE_SIZE};
 use serde_json::Value;
 
-use crate::files;
+use crate::{files, paths};
 
 /// Gives every option that has a variable, in `command` and its subcommands, the file's value.
 pub fn apply(command: Command, path: &Path) -> Result<Command> {
@@ -21,8 +21,9 @@ pub fn apply(command: Command, path: &Path) -> Result<Command> {
         let long = key.replace('_', "-");
         let option = options.get(&long).ok_or_else(|| refuse(unknown(&long, &options)))?;
         let mut text = spell(&value).ok_or_else(|| refuse("this takes one value, not a table".into()))?;
-        if option.get_value_hint() == ValueHint::AnyPath {
-            text = path.parent().unwrap_or(path).join(text).to_string_lossy().into_owned();
+        if paths::takes_path(option) {
+            let named = paths::expand_home(Path::new(&text)).map_err(refuse)?;
+            text = path.parent().unwrap_or(path).join(named).to_string_lossy().into_owned();
         }
         check(option, &text).map_err(refuse)?;
         defaults.insert(long, text);

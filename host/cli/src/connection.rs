@@ -4,10 +4,12 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result, ensure};
+use clap::builder::BoolishValueParser;
 use reeve_api::{Client, ClientError, ErrorCode, Transport, Url, parse_url};
 
 use crate::token::{self, READ_TOKEN_VARIABLE, TOKEN_VARIABLE};
+use crate::token_urls;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7370";
 
@@ -18,9 +20,10 @@ const TOKEN_PATIENCE: Duration = Duration::from_secs(1);
 #[command(next_help_heading = "Common options")]
 pub struct Connection {
     /// The host to ask, or several separated by commas
-    #[arg(long, global = true, env = "REEVE_URL", value_delimiter = ',', value_parser = parse_url)]
+    #[arg(long, global = true, env = "REEVE_URL", value_delimiter = ',')]
+    #[arg(value_parser = |text: &str| parse_url(text).map(|_| text.to_owned()))]
     #[arg(default_value = format!("http://{DEFAULT_ADDRESS}"))]
-    url: Vec<Url>,
+    url: Vec<String>,
     /// Where the host keeps its state and generated token [default: $XDG_STATE_HOME/reeve]
     #[arg(long, global = true, env = "REEVE_STATE_DIR", value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -30,6 +33,9 @@ pub struct Connection {
     /// The PEM file of the authority that signed the hosts' certificates [default: the system's]
     #[arg(long, global = true, env = "REEVE_TLS_CA", value_name = "FILE")]
     tls_ca: Option<PathBuf>,
+    /// Let tokens and etcd's password cross the network without TLS; for one that is encrypted anyway
+    #[arg(long, global = true, env = "REEVE_ALLOW_PLAIN_HTTP", value_parser = BoolishValueParser::new())]
+    pub allow_plain_http: bool,
     /// A TOML file with a key for each option; flags and variables override it
     #[arg(long, global = true, env = "REEVE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -53,26 +59,43 @@ impl Connection {
     }
 
     pub fn transport(&self) -> Result<Transport> {
-        Transport::new(self.tls_ca.as_deref()).map_err(anyhow::Error::msg)
+        let transport = Transport::new(self.tls_ca.as_deref()).map_err(Error::msg)?;
+        Ok(transport.allow_plain_http(self.allow_plain_http))
     }
 
     /// Without a token it is still made: that no host runs is the likelier thing to tell.
     pub fn client(&self) -> Result<Client> {
-        let began = Instant::now();
-        let mut token = self.found_token()?;
-        while token.is_none() && began.elapsed() < TOKEN_PATIENCE {
-            std::thread::sleep(TOKEN_PATIENCE / 50);
-            token = self.found_token()?;
+        let transport = self.transport()?;
+        let urls = self.url.iter().map(|text| self.host_url(text, &transport)).collect::<Result<Vec<_>>>()?;
+        if let Some(given) = self.given_token()? {
+            return Ok(Client::new(urls, Some(given), transport));
         }
-        Ok(Client::new(self.url.clone(), token, self.transport()?))
+        let (state_dir, read_token) = (self.state_dir().ok(), token::token(None, READ_TOKEN_VARIABLE)?);
+        // A file that cannot be read is named here, where an error can still be given.
+        state_dir.as_deref().map(token::find_generated).transpose()?;
+        let token_for = move |url: &Url| {
+            let own = state_dir.as_deref().filter(|dir| token_urls::includes(dir, url));
+            own.and_then(|dir| token::find_generated(dir).ok()?).or_else(|| read_token.clone())
+        };
+        let began = Instant::now();
+        while urls.iter().all(|url| token_for(url).is_none()) && began.elapsed() < TOKEN_PATIENCE {
+            std::thread::sleep(TOKEN_PATIENCE / 50);
+        }
+        Ok(Client::with_token_for(urls, token_for, transport))
     }
 
-    fn found_token(&self) -> Result<Option<String>> {
-        if let Some(given) = self.given_token()? {
-            return Ok(Some(given));
+    /// A bare `HOST:PORT` is HTTPS, unless plain HTTP may go there and no authority is named.
+    fn host_url(&self, text: &str, transport: &Transport) -> Result<Url> {
+        let url = parse_url(text).map_err(Error::msg)?;
+        if !text.contains("://") && (self.tls_ca.is_some() || !transport.may_call(&url)) {
+            return parse_url(&format!("https://{}", text.trim())).map_err(Error::msg);
         }
-        let generated = self.state_dir().ok().map(|dir| token::generated_path(&dir));
-        token::token(generated.filter(|path| path.exists()).as_deref(), READ_TOKEN_VARIABLE)
+        ensure!(
+            transport.may_call(&url),
+            "a token would cross the network to {text} in the clear: \
+             use https://, or give --allow-plain-http if the network is encrypted"
+        );
+        Ok(url)
     }
 }
 
@@ -92,9 +115,10 @@ pub fn advice(error: &ClientError) -> Option<&'static str> {
              A host with TLS needs https:// and perhaps --tls-ca.",
         ),
         ClientError::Garbled(_) => Some("Check that --url names a Reeve host, of this version."),
-        ClientError::Api(error) if error.code == ErrorCode::Unauthorized => {
-            Some("Set REEVE_TOKEN to the host's token, or give the --state-dir in which the host made one.")
-        }
+        ClientError::Api(error) if error.code == ErrorCode::Unauthorized => Some(
+            "Set REEVE_TOKEN to the host's token, or name it with --token-file. \
+             A generated token is sent only to a host that runs with the same --state-dir.",
+        ),
         ClientError::Api(_) => None,
     }
 }

@@ -7,7 +7,9 @@ mod connection;
 mod files;
 mod findings;
 mod output;
+mod paths;
 mod token;
+mod token_urls;
 #[cfg(test)]
 mod usage;
 mod wait;
@@ -56,7 +58,7 @@ fn main() -> ExitCode {
 }
 
 fn parse() -> Result<Cli> {
-    let mut command = Cli::command();
+    let mut command = paths::expanding_home(Cli::command());
     // Leniently, since the file may hold what the command line lacks.
     let first_look = command.clone().ignore_errors(true).try_get_matches();
     if let Ok(matches) = first_look
@@ -69,7 +71,7 @@ fn parse() -> Result<Cli> {
     }
     let cli = Cli::from_arg_matches(&command.get_matches())?;
     if let Command::Serve(options) = &cli.command {
-        options.check()?;
+        options.check(&cli.connection)?;
     }
     Ok(cli)
 }

@@ -40,6 +40,12 @@ pub fn generated_path(state_dir: &Path) -> PathBuf {
     state_dir.join("token")
 }
 
+/// The token in the state directory, if there is one.
+pub fn find_generated(state_dir: &Path) -> Result<Option<String>> {
+    let path = generated_path(state_dir);
+    if path.exists() { token(Some(&path), TOKEN_VARIABLE) } else { Ok(None) }
+}
+
 /// The token in the state directory, made if there is none. Hosts that start together get the same.
 pub fn generated(state_dir: &Path) -> Result<String> {
     let path = generated_path(state_dir);
@@ -48,7 +54,7 @@ pub fn generated(state_dir: &Path) -> Result<String> {
         files::create_private(&path, made.as_bytes())
             .with_context(|| format!("cannot write {}", path.display()))?;
     }
-    token(Some(&path), TOKEN_VARIABLE)?.context("the state directory has no token")
+    find_generated(state_dir)?.context("the state directory has no token")
 }
 
 #[cfg(test)]

@@ -5,6 +5,8 @@ use std::time::Duration;
 use std::{fmt, fs};
 
 use etcd_client::{Certificate, ConnectOptions, Identity, TlsOptions};
+use reeve_model::placeholders::Values;
+use reeve_model::urls;
 
 /// Pings find a connection that has died silently. etcd hangs up on more than one in 5 s.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
@@ -21,6 +23,8 @@ pub struct EtcdOptions {
     pub key: Option<PathBuf>,
     pub user: Option<String>,
     pub password: Option<String>,
+    /// The password may leave this computer without TLS.
+    pub allow_plain_http: bool,
 }
 
 impl fmt::Debug for EtcdOptions {
@@ -41,9 +45,20 @@ impl EtcdOptions {
             return Err("a user for etcd and a password go together: give both".into());
         }
         self.endpoints.iter().try_for_each(|endpoint| {
-            check_endpoint(endpoint)?;
+            let host = urls::origin_of(&format!("http://{}", host_of(endpoint)?), &Values::default());
+            let is_in_the_clear = !self.uses_tls(endpoint) && !host.is_ok_and(|it| urls::is_loopback(&it));
+            if is_in_the_clear && self.password.is_some() && !self.allow_plain_http {
+                return Err(format!(
+                    "etcd's password would cross the network to {endpoint} in the clear: \
+                     give --etcd-ca, or --allow-plain-http if the network is encrypted"
+                ));
+            }
             self.for_endpoint(endpoint).map(drop)
         })
+    }
+
+    fn uses_tls(&self, endpoint: &str) -> bool {
+        self.ca.is_some() || self.cert.is_some() || endpoint.starts_with("https://")
     }
 
     /// Reads the PEM files anew, so that a renewed certificate counts from the next connection.
@@ -56,7 +71,7 @@ impl EtcdOptions {
         if let (Some(user), Some(password)) = (&self.user, &self.password) {
             options = options.with_user(user, password).with_auto_token_refresh(true);
         }
-        if self.ca.is_none() && self.cert.is_none() && !endpoint.starts_with("https://") {
+        if !self.uses_tls(endpoint) {
             return Ok(options);
         }
         if endpoint.starts_with("http://") {
@@ -74,7 +89,7 @@ impl EtcdOptions {
     }
 }
 
-fn check_endpoint(endpoint: &str) -> Result<(), String> {
+fn host_of(endpoint: &str) -> Result<&str, String> {
     // Not quoted, since what precedes the `@` may be a password.
     if endpoint.contains('@') {
         return Err("an etcd endpoint cannot hold a user or password: give them separately".into());
@@ -84,7 +99,7 @@ fn check_endpoint(endpoint: &str) -> Result<(), String> {
         Some((host, port))
             if !host.is_empty() && !host.contains(['/', ' ']) && port.parse::<u16>().is_ok() =>
         {
-            Ok(())
+            Ok(host)
         }
         _ => Err(format!("{endpoint:?} is not an etcd endpoint: write HOST:PORT, as in 127.0.0.1:2379")),
     }

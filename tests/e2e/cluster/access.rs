@@ -1,6 +1,5 @@
 //! TLS, tokens, and what hosts know of one another.
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use reeve_support::host::TOKEN;
 use reeve_support::wait_until;
 
@@ -10,13 +9,7 @@ const READ_TOKEN: &str = "the-read-only-token";
 
 /// The files of a new authority, of a certificate for loopback from it, and of its key.
 fn certificates(cluster: &Cluster) -> [String; 3] {
-    let mut authority = CertificateParams::default();
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, "test authority");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let key = KeyPair::generate().unwrap();
-    let leaf = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-    [authority.pem(), leaf.pem(), key.serialize_pem()].map(|pem| cluster.file("tls.pem", &pem))
+    reeve_support::certificates("127.0.0.1").map(|pem| cluster.file("tls.pem", &pem))
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Signing in, and what each token allows.
 
 use reeve_model::status::Phase;
+use reeve_support::host::TOKEN;
 use reeve_support::wait_for;
 
 use crate::browser::*;
@@ -58,4 +59,21 @@ fn a_wrong_token_is_told_so_and_the_read_only_token_sees_but_cannot_act() {
     let after = host.status().groups.remove(0);
     assert_eq!((after.phase, after.generation), (Phase::Steady, before.generation));
     browser.lists(OUTCOME, &[""]);
+}
+
+#[test]
+fn a_page_that_came_over_plain_http_from_elsewhere_takes_no_token_unless_the_host_allows_it() {
+    let Some(mut browser) = Browser::start() else { return };
+    let stage = stage();
+    // The driver leads this name to loopback, but to the browser it is another computer's.
+    let remote = |url: &str| url.replace("127.0.0.1", "reeve.test");
+    let host = launch(&stage).start();
+    browser.open(&reeve_api::dashboard_link(&remote(host.url()), TOKEN));
+    browser.sees("form", &["in the clear", "--allow-plain-http"]);
+    browser.lists("input", &[]);
+    let asked = "performance.getEntriesByType('resource').filter((it) => it.name.includes('/v1/')).length";
+    assert_eq!(browser.evaluate(&format!("{asked} + sessionStorage.length")), 0);
+
+    let allowing = launch(&stage).args(&["--allow-plain-http"]).start();
+    browser.sign_in(&remote(allowing.url()), TOKEN);
 }

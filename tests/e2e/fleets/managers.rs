@@ -37,6 +37,7 @@ impl Cluster {
             .stage
             .host()
             .env("DOCKER_HOST", seed.host())
+            .env("REEVE_ALLOW_PLAIN_HTTP", "true")
             .env("REEVE_CACHE_DIR", CACHE_DIR)
             .args(&flags)
             .start();
@@ -62,6 +63,7 @@ impl Cluster {
         let environment = json!({
             "RELEASE": release.to_string(),
             "REEVE_TOKEN": TOKEN,
+            "REEVE_ALLOW_PLAIN_HTTP": "true",
             "REEVE_LEASE_TTL": LEASE_TTL,
             "REEVE_STATE_DIR": state,
             "REEVE_CACHE_DIR": CACHE_DIR,
@@ -85,7 +87,10 @@ impl Cluster {
 
     fn client(&self) -> Client {
         let address = self.running().next().expect("a manager").address();
-        self.stage.client().env("REEVE_URL", format!("http://{address}:7370"))
+        self.stage
+            .client()
+            .env("REEVE_ALLOW_PLAIN_HTTP", "true")
+            .env("REEVE_URL", format!("http://{address}:7370"))
     }
 
     fn tasks_running(&self) -> usize {

@@ -1,6 +1,7 @@
 //! What an operator relies on around the host: packages, monitoring, the published schemas, and
 //! stores that earlier versions wrote. The layers of the crates are checked here too.
 
+mod credentials;
 mod group_schema;
 mod hostile_text;
 mod json_schema;
@@ -8,5 +9,6 @@ mod layers;
 mod monitoring;
 mod openapi;
 mod package;
+mod readers;
 mod scene;
 mod stores;

@@ -5,12 +5,11 @@ use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{tool, wait_for, wait_until};
+use crate::{certificates, tool, wait_for, wait_until};
 
 /// What kind of etcd to start.
 #[derive(Clone, Copy, Debug)]
@@ -203,17 +202,8 @@ impl Etcd {
 
     /// One certificate serves the members and their clients.
     fn write_certificates(&self) {
-        let mut authority = CertificateParams::default();
-        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        authority.distinguished_name.push(DnType::CommonName, "test authority");
-        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-        let key = KeyPair::generate().unwrap();
-        let cert =
-            CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
         let files = self.tls().expect("TLS is on");
-        for (path, pem) in
-            [(files.ca, authority.pem()), (files.cert, cert.pem()), (files.key, key.serialize_pem())]
-        {
+        for (path, pem) in [files.ca, files.cert, files.key].into_iter().zip(certificates("127.0.0.1")) {
             fs::write(path, pem).unwrap();
         }
     }

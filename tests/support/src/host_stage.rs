@@ -56,6 +56,11 @@ impl Stage {
         self.path("policies.d")
     }
 
+    /// A URL that refuses connections.
+    pub fn closed_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.closed_port.local_addr().expect("an address").port())
+    }
+
     /// Every host hands its `HOME` down to its machines, which marks them as this test's.
     fn home(&self) -> PathBuf {
         self.path("home")
@@ -72,7 +77,6 @@ impl Stage {
     /// A host's options. Its defaults are all variables, so any flag overrides them. It listens on
     /// a free port, and reaches no Docker engine or AWS but those that the test names.
     pub fn host(&self) -> Launch {
-        let closed_port = self.closed_port.local_addr().expect("an address").port();
         let launch = Launch {
             dir: self.dir().to_owned(),
             home: self.home(),
@@ -83,13 +87,13 @@ impl Stage {
         };
         launch
             .env("REEVE_LISTEN", "127.0.0.1:0")
-            .env("REEVE_URL", format!("http://127.0.0.1:{closed_port}"))
+            .env("REEVE_URL", self.closed_url())
             .env("REEVE_TOKEN", TOKEN)
             .env("REEVE_STATE_DIR", self.state_dir())
             .env("REEVE_POLICY_DIR", self.policy_dir())
             .env("XDG_STATE_HOME", self.home())
             .env("DOCKER_HOST", format!("unix://{}", self.path("no-docker.sock").display()))
-            .env("AWS_ENDPOINT_URL", format!("http://127.0.0.1:{closed_port}"))
+            .env("AWS_ENDPOINT_URL", self.closed_url())
             .env("AWS_ACCESS_KEY_ID", "dummy")
             .env("AWS_SECRET_ACCESS_KEY", "dummy")
             .env("AWS_EC2_METADATA_DISABLED", "true")

@@ -8,10 +8,14 @@ mod host_client;
 mod host_machines;
 mod host_stage;
 pub mod moto;
+mod recorder;
 mod require;
 pub mod swarm;
+mod tls;
 mod wait;
 
 pub use guests::guest;
+pub use recorder::Recorder;
 pub use require::{require, tool, tools_dir, workspace_dir};
+pub use tls::certificates;
 pub use wait::{PATIENCE, free_port, wait_for, wait_until};

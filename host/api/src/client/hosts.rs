@@ -1,5 +1,6 @@
 //! Which host to ask, and when to ask again.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -10,7 +11,6 @@ use url::Url;
 
 use super::ClientError;
 use crate::transport::{Outgoing, Reply, Transport, base, parse_url};
-use crate::wire::FOR_HOST;
 use crate::{ApiError, ErrorCode};
 
 /// How long to try while no host has ever answered: there probably is none.
@@ -25,8 +25,11 @@ pub struct Candidate {
     pub id: Option<HostId>,
 }
 
+type TokenFor = Box<dyn Fn(&Url) -> Option<String> + Send + Sync>;
+
 pub struct Hosts {
     transport: Transport,
+    token_for: TokenFor,
     known: Mutex<Known>,
 }
 
@@ -34,12 +37,15 @@ struct Known {
     /// The host that answered last comes first.
     candidates: Vec<Candidate>,
     reached: bool,
+    /// The URLs that have been sent a token.
+    trusted: HashSet<Url>,
 }
 
 impl Hosts {
-    pub fn new(urls: Vec<Url>, transport: Transport) -> Self {
+    pub fn new(urls: Vec<Url>, token_for: TokenFor, transport: Transport) -> Self {
         let candidates = urls.into_iter().map(|url| Candidate { url, id: None }).collect();
-        Self { transport, known: Mutex::new(Known { candidates, reached: false }) }
+        let known = Known { candidates, reached: false, trusted: HashSet::new() };
+        Self { transport, token_for, known: Mutex::new(known) }
     }
 
     /// Remembers the cluster's hosts, so that a wait outlives the one that it began on.
@@ -105,15 +111,23 @@ impl Hosts {
             causes: vec![format!("{}: {cause}", base(&candidate.url))],
             in_doubt: sent && !outgoing.method.is_safe(),
         };
-        let outgoing = match &candidate.id {
-            Some(id) => outgoing.clone().with_header(FOR_HOST, id.as_str()),
-            None => outgoing.clone(),
+        let (url, mut outgoing) = (&candidate.url, outgoing.clone());
+        let token = (self.token_for)(url);
+        if let Some(token) = &token {
+            outgoing = outgoing.with_token(token);
+            self.known.lock().trusted.insert(url.clone());
+        }
+        let reply = match &candidate.id {
+            Some(id) => self.transport.send_to(id, url, outgoing).await,
+            None => self.transport.send(url, &outgoing).await,
         };
-        let reply = self.transport.send(&candidate.url, &outgoing).await;
         let reply = match reply.map_err(|failure| silent(&failure.cause, failure.sent))? {
             Reply::Whole { status, body, .. } if !status.is_success() => match ApiError::from_body(&body) {
                 Some(error) if error.code == ErrorCode::WrongHost => {
                     return Err(silent(&error.message, false));
+                }
+                Some(error) if error.code == ErrorCode::Unauthorized && token.is_none() => {
+                    Err(self.unless_restarting(url, error).into())
                 }
                 Some(error) => Err(error.into()),
                 None => return Err(silent(&format!("something else answers there, with {status}"), true)),
@@ -122,5 +136,14 @@ impl Hosts {
         };
         self.known.lock().reached = true;
         reply
+    }
+
+    /// A host may have started between the choice of no token and the request, which is then worth
+    /// another try. So is one to a port whose host has gone.
+    fn unless_restarting(&self, url: &Url, refusal: ApiError) -> ApiError {
+        if (self.token_for)(url).is_none() && !self.known.lock().trusted.contains(url) {
+            return refusal;
+        }
+        ApiError::new(ErrorCode::Unavailable, format!("the host at {} has stopped or changed", base(url)))
     }
 }

@@ -50,7 +50,6 @@ impl ClientError {
 
 pub struct Client {
     hosts: Hosts,
-    token: Option<String>,
 }
 
 /// A query: each parameter that is `None` is left out.
@@ -58,7 +57,16 @@ type Parameters<'a> = &'a [(&'a str, Option<&'a str>)];
 
 impl Client {
     pub fn new(urls: Vec<Url>, token: Option<String>, transport: Transport) -> Self {
-        Self { hosts: Hosts::new(urls, transport), token }
+        Self::with_token_for(urls, move |_| token.clone(), transport)
+    }
+
+    /// For a token that not every host may see. `token_for` is asked before each attempt.
+    pub fn with_token_for(
+        urls: Vec<Url>,
+        token_for: impl Fn(&Url) -> Option<String> + Send + Sync + 'static,
+        transport: Transport,
+    ) -> Self {
+        Self { hosts: Hosts::new(urls, Box::new(token_for), transport) }
     }
 
     /// What the first host that answers says of itself.
@@ -215,10 +223,7 @@ impl Client {
         if !outgoing.method.is_safe() {
             outgoing = outgoing.with_header(REQUEST_ID, &new_request_id());
         }
-        match &self.token {
-            Some(token) => outgoing.with_token(token),
-            None => outgoing,
-        }
+        outgoing
     }
 
     async fn send(&self, outgoing: Outgoing) -> Result<Bytes, ClientError> {

@@ -16,7 +16,7 @@ use super::Host;
 use crate::wire::FOR_HOST;
 use crate::{ApiError, ErrorCode};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Access {
     Read,
@@ -29,7 +29,7 @@ pub async fn admit(
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    // Before the token, so that a URL that leads to a stranger is not blamed on the token.
+    // Before the token, so that a caller can find out whom a URL leads to without showing one.
     if request.headers().get(FOR_HOST).is_some_and(|id| id != host.settings.id.as_str()) {
         return Err(ApiError::new(ErrorCode::WrongHost, "another host answers there"));
     }

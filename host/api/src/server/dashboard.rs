@@ -1,10 +1,14 @@
 //! The dashboard's files, which are embedded. They hold no data, so they need no token.
 
-use axum::extract::Path;
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Path, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::Host;
 use crate::{ApiError, ErrorCode};
 
 /// Only this host's own files and API, and no way to turn a string into markup or code.
@@ -52,8 +56,13 @@ pub fn dashboard_link(url: &str, token: &str) -> String {
     format!("{}/#token={}", url.trim_end_matches('/'), utf8_percent_encode(token, NON_ALPHANUMERIC))
 }
 
-pub async fn page() -> Response {
-    serve("text/html; charset=utf-8", PAGE)
+/// The page is told the host's choice, since a proxy may serve it over plain HTTP unknown to the host.
+pub async fn page(State(host): State<Arc<Host>>) -> Response {
+    const MEDIA: &str = "text/html; charset=utf-8";
+    match host.settings.transport.allows_plain_http() {
+        true => serve(MEDIA, PAGE.replace("<body>", "<body data-allow-plain-http>")),
+        false => serve(MEDIA, PAGE),
+    }
 }
 
 pub async fn file(Path(name): Path<String>) -> Result<Response, ApiError> {
@@ -66,10 +75,10 @@ pub async fn file(Path(name): Path<String>) -> Result<Response, ApiError> {
         Some("svg") => "image/svg+xml",
         _ => "text/javascript; charset=utf-8",
     };
-    Ok(serve(media, text))
+    Ok(serve(media, *text))
 }
 
-fn serve(media: &'static str, text: &'static str) -> Response {
+fn serve(media: &'static str, text: impl Into<Body>) -> Response {
     let headers = [
         (header::CONTENT_TYPE, media),
         (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
@@ -78,5 +87,5 @@ fn serve(media: &'static str, text: &'static str) -> Response {
         // So that an upgraded host's page never runs with the scripts of the version before.
         (header::CACHE_CONTROL, "no-cache"),
     ];
-    (headers, text).into_response()
+    (headers, text.into()).into_response()
 }

@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{Path, Query, State};
+use axum::{Extension, Json};
 use reeve_model::control::StatusQuery;
 use reeve_model::ids::{GroupName, Revision};
 use reeve_model::status::{MachineState, MachineStatus};
 use serde::{Deserialize, Serialize};
 
 use super::Host;
+use super::auth::Access;
+use super::redact::Redact;
 use crate::{ApiError, ErrorCode};
 
 const DEFAULT_LIMIT: usize = 100;
@@ -42,6 +44,7 @@ pub struct Page {
 
 pub async fn page(
     State(host): State<Arc<Host>>,
+    Extension(access): Extension<Access>,
     Path(group): Path<GroupName>,
     Query(asked): Query<Parameters>,
 ) -> Result<Json<Page>, ApiError> {
@@ -57,7 +60,8 @@ pub async fn page(
     let reading = host.status.read(&query).await?;
     let select = move || {
         let found = reading.status.groups.iter().find(|it| it.name == group);
-        Json(select(found.map_or(&[], |group| &group.machines), &asked, limit))
+        let page = select(found.map_or(&[], |group| &group.machines), &asked, limit);
+        Json(Page { machines: page.machines.shown_to(access, &host.policies.current()), ..page })
     };
     tokio::task::spawn_blocking(select).await.map_err(ApiError::internal)
 }

@@ -8,6 +8,7 @@ mod machines;
 mod metrics;
 mod peers;
 mod queries;
+mod redact;
 mod routes;
 mod shared_status;
 mod sizes;
@@ -149,7 +150,7 @@ impl Server {
     pub fn start(listener: Listener, sources: Sources, settings: ServerSettings) -> Self {
         let Sources { control, policies, journal } = sources;
         let host = Arc::new(Host {
-            status: shared_status::SharedStatus::new(control.clone()),
+            status: shared_status::SharedStatus::new(control.clone(), policies.clone()),
             peers: peers::Peers::default(),
             events: metrics::EventCounts::new(),
             sizes: sizes::Sizes::default(),

@@ -13,7 +13,7 @@ use url::Url;
 
 use super::Host;
 use crate::transport::{Outgoing, Reply, parse_url};
-use crate::wire::{FOR_HOST, WITHOUT_MACHINES};
+use crate::wire::WITHOUT_MACHINES;
 use crate::{ApiError, ErrorCode};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
@@ -56,6 +56,13 @@ impl Peer<'_> {
             );
             ApiError::new(ErrorCode::PeerMismatch, message)
         })?;
+        if !host.settings.transport.may_call(&address) {
+            let message = format!(
+                "{role} advertises {url}, to which a token would cross the network in the clear: \
+                 give it --tls-cert and --tls-key, or give every host --allow-plain-http"
+            );
+            return Err(ApiError::new(ErrorCode::PeerMismatch, message));
+        }
         let unreachable = |cause: &str| {
             let message = format!(
                 "cannot reach {role} at {url}: {cause}; if it runs, check its --advertise, \
@@ -63,8 +70,7 @@ impl Peer<'_> {
             );
             ApiError::new(ErrorCode::NoLeader, message)
         };
-        let outgoing = outgoing.with_header(FOR_HOST, self.id.as_str());
-        let reply = host.settings.transport.send(&address, &outgoing).await;
+        let reply = host.settings.transport.send_to(self.id, &address, outgoing).await;
         let reply = reply.map_err(|failure| unreachable(&failure.cause))?;
         let Reply::Whole { status, body, .. } = &reply else { return Ok(reply) };
         match *status {

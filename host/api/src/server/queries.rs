@@ -4,10 +4,10 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use reeve_model::control::{ControlError, Route, StatusQuery};
@@ -18,6 +18,8 @@ use reeve_model::status::{Explanation, RolloutEntry};
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
+use super::auth::Access;
+use super::redact::Redact;
 use super::{Host, streams};
 use crate::wire::{DecisionParameters, EventParameters, HEARTBEAT, HostInfo, JSON, StatusParameters};
 use crate::{ApiError, ErrorCode};
@@ -52,25 +54,26 @@ pub async fn leader(State(host): Shared) -> Result<Json<Leader>, ApiError> {
 
 pub async fn status(
     State(host): Shared,
+    Extension(access): Extension<Access>,
     Query(asked): Query<StatusParameters>,
 ) -> Result<Response, ApiError> {
     let without_machines = asked.machines == Some(false);
     let query = StatusQuery { group: asked.group, without_machines, limit: asked.limit };
     if asked.watch != Some(true) {
-        let line = host.status.line(&query).await?;
+        let line = host.status.line(&query, access).await?;
         return Ok(([(header::CONTENT_TYPE, JSON)], line).into_response());
     }
     // Subscribed before the first reading, so that no change falls between the two.
     let (route, changes) = (host.control.route(), host.control.changes());
-    let first = host.status.line(&query).await?;
+    let first = host.status.line(&query, access).await?;
     let state = (host.status.clone(), query, changes, first.clone());
-    let later = stream::unfold(state, async |(status, query, mut changes, last)| {
+    let later = stream::unfold(state, move |(status, query, mut changes, last)| async move {
         loop {
             sleep(WATCH_PAUSE).await;
             // Ages and signals move without a tick.
             timeout(HEARTBEAT, changes.next()).await.unwrap_or(Some(()))?;
             // The stream just ends on an error: the reader asks again, and is told of it then.
-            let line = status.line(&query).await.ok()?;
+            let line = status.line(&query, access).await.ok()?;
             if line != last {
                 return Some((line.clone(), (status, query, changes, line)));
             }
@@ -79,31 +82,39 @@ pub async fn status(
     Ok(streams::originate(host, route, stream::iter([first]).chain(later)))
 }
 
-pub async fn events(State(host): Shared, Query(asked): Query<EventParameters>) -> Result<Response, ApiError> {
+pub async fn events(
+    State(host): Shared,
+    Extension(access): Extension<Access>,
+    Query(asked): Query<EventParameters>,
+) -> Result<Response, ApiError> {
     let route = host.control.route();
     let (mut recent, later) = host.control.events().await?;
     let group = asked.group;
     let wanted = move |event: &Event| group.is_none() || event.group == group;
     if asked.follow != Some(true) {
         recent.retain(wanted);
-        return Ok(Json(recent).into_response());
+        return Ok(Json(recent.shown_to(access, &host.policies.current())).into_response());
     }
     let events = stream::iter(recent).chain(later).filter(move |event| ready(wanted(event)));
+    let policies = host.policies.clone();
+    let events = events.map(move |event| event.shown_to(access, &policies.current()));
     Ok(streams::originate(host, route, events.filter_map(|event| ready(streams::line(&event).ok()))))
 }
 
 pub async fn explain(
     State(host): Shared,
+    Extension(access): Extension<Access>,
     Path(subject): Path<String>,
 ) -> Result<Json<Explanation>, ApiError> {
-    Ok(Json(host.control.explain(&subject).await?))
+    Ok(Json(host.control.explain(&subject).await?.shown_to(access, &host.policies.current())))
 }
 
 pub async fn history(
     State(host): Shared,
+    Extension(access): Extension<Access>,
     Path(group): Path<GroupName>,
 ) -> Result<Json<Vec<RolloutEntry>>, ApiError> {
-    Ok(Json(host.control.history(&group).await?))
+    Ok(Json(host.control.history(&group).await?.shown_to(access, &host.policies.current())))
 }
 
 pub async fn backup(State(host): Shared) -> Result<Response, ApiError> {

@@ -11,9 +11,12 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, FutureExt, Shared};
 use parking_lot::Mutex;
 use reeve_model::control::{Control, StatusQuery};
+use reeve_model::policy::PolicySource;
 use reeve_model::status::Status;
 use tokio::time::{Instant, sleep_until};
 
+use super::auth::Access;
+use super::redact::Redact;
 use crate::ApiError;
 
 /// After listing machines, rest this many times as long as it took. So making these readings takes
@@ -36,7 +39,7 @@ type Key = (StatusQuery, Form);
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Form {
     Value,
-    Line,
+    Line(Access),
 }
 
 #[derive(Clone)]
@@ -44,6 +47,7 @@ pub struct SharedStatus(Arc<Inner>);
 
 struct Inner {
     control: Arc<dyn Control>,
+    policies: Arc<dyn PolicySource>,
     not_begun: Mutex<HashMap<Key, Shared<BoxFuture<'static, Outcome>>>>,
     /// Held during a reading with machines.
     long_turn: tokio::sync::Mutex<Rests>,
@@ -58,19 +62,19 @@ struct Rests {
 }
 
 impl SharedStatus {
-    pub fn new(control: Arc<dyn Control>) -> Self {
+    pub fn new(control: Arc<dyn Control>, policies: Arc<dyn PolicySource>) -> Self {
         let (not_begun, short_turn) = Default::default();
         let long_turn = Rests { any: Instant::now(), repeats: HashMap::new() }.into();
-        Self(Arc::new(Inner { control, not_begun, long_turn, short_turn }))
+        Self(Arc::new(Inner { control, policies, not_begun, long_turn, short_turn }))
     }
 
     pub async fn read(&self, query: &StatusQuery) -> Outcome {
         self.join(query, Form::Value).await
     }
 
-    /// The status as one line of JSON.
-    pub async fn line(&self, query: &StatusQuery) -> Result<Bytes, ApiError> {
-        Ok(self.join(query, Form::Line).await?.line.clone())
+    /// What a caller with this access may see of the status, as one line of JSON.
+    pub async fn line(&self, query: &StatusQuery, access: Access) -> Result<Bytes, ApiError> {
+        Ok(self.join(query, Form::Line(access)).await?.line.clone())
     }
 
     async fn join(&self, query: &StatusQuery, form: Form) -> Outcome {
@@ -103,7 +107,7 @@ impl Inner {
         let now = Instant::now();
         rests.any = now + ((now - begun) * REST_FACTOR).min(MAX_REST);
         rests.repeats.retain(|_, moment| *moment > now);
-        if let (Ok(reading), Form::Line) = (&outcome, form) {
+        if let (Ok(reading), Form::Line(_)) = (&outcome, form) {
             let machines: usize = reading.status.groups.iter().map(|group| group.machines.len()).sum();
             let rest = REST_PER_MACHINE.saturating_mul(machines.try_into().unwrap_or(u32::MAX));
             rests.repeats.insert(key, now + rest.min(MAX_REST));
@@ -114,10 +118,12 @@ impl Inner {
     async fn gather(&self, query: &StatusQuery, form: Form) -> Outcome {
         self.not_begun.lock().remove(&(query.clone(), form));
         let status = self.control.status(query).await?;
-        if form == Form::Value {
-            return Ok(Arc::new(Reading { status, line: Bytes::new() }));
-        }
-        let serialise = move || Ok(Arc::new(Reading { line: super::streams::line(&status)?, status }));
+        let Form::Line(access) = form else { return Ok(Arc::new(Reading { status, line: Bytes::new() })) };
+        let policies = self.policies.current();
+        let serialise = move || {
+            let status = status.shown_to(access, &policies);
+            Ok(Arc::new(Reading { line: super::streams::line(&status)?, status }))
+        };
         tokio::task::spawn_blocking(serialise).await.map_err(ApiError::internal)?
     }
 }

@@ -1,9 +1,11 @@
 //! The built binary as its user meets it: flags, exit codes, messages and files.
 
 mod authoring;
+mod backup;
 mod client;
 mod dev;
 mod doctor;
+mod paths;
 mod serve;
 
 use reeve_support::host::Stage;

@@ -60,11 +60,10 @@ fn the_client_finds_a_generated_token_and_the_read_token_changes_nothing() {
 fn the_client_waits_for_the_token_of_a_host_that_is_just_starting() {
     let stage = stage();
     let host = stage.host().without_env("REEVE_TOKEN").start();
-    let token = std::fs::read(stage.state_dir().join("token")).unwrap();
     let client = host.client().env("REEVE_STATE_DIR", stage.path("late"));
     let mut status = client.command(&["status"]).stdout(std::process::Stdio::null()).spawn().unwrap();
     std::thread::sleep(std::time::Duration::from_millis(300));
-    std::fs::rename(stage.write("late/made", token), stage.path("late/token")).unwrap();
+    std::os::unix::fs::symlink(stage.state_dir(), stage.path("late")).unwrap();
     assert!(status.wait().unwrap().success());
 }
 

@@ -16,7 +16,7 @@ const ONLY_LOOPBACK = [
   "--disable-background-networking",
   "--disable-component-update",
   "--no-proxy-server",
-  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+  "--host-resolver-rules=MAP reeve.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
 const browser = await chromium.launch({ executablePath: process.argv[2], args: ONLY_LOOPBACK });

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use reeve_support::docker::Network;
 use reeve_support::moto::{self, Moto, Proxy};
 use reeve_support::swarm::node_id;
-use reeve_support::{require, wait_until};
+use reeve_support::{certificates, require, wait_until};
 use serde_json::Value;
 
 use crate::engines::turn;
@@ -47,6 +47,15 @@ fn the_seed_is_adopted_and_the_rest_launched_with_the_calls_that_the_policy_allo
     environment.push(("DOCKER_HOST", seed.host()));
     environment.push(("REEVE_COORDINATOR", "swarm".into()));
     environment.push(("REEVE_LISTEN", format!("{SEED_ADDRESS}:7370")));
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str| folder.path().join(name).display().to_string();
+    let names = ["REEVE_TLS_CA", "REEVE_TLS_CERT", "REEVE_TLS_KEY"];
+    for (name, pem) in names.into_iter().zip(certificates(SEED_ADDRESS)) {
+        std::fs::write(file(name), pem).unwrap();
+        environment.push((name, file(name)));
+    }
+    // The health check trusts the system's authorities, to which `install-host.sh` adds this one.
+    environment.push(("SSL_CERT_FILE", file("REEVE_TLS_CA")));
     let reeve = Reeve::start(&environment);
     reeve.apply(&filled(MANAGERS));
     reeve.run(&["machine", "adopt", "managers", "seed"]);

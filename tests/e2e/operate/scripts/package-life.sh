@@ -35,6 +35,7 @@ printf '#!/bin/sh\necho "$*" >>/tmp/systemctl.log\n' >/usr/bin/systemctl
 dpkg --install "$deb"
 [[ $(asked_of_systemd) == "" ]]
 [[ $(stat -c '%U %a' /var/lib/reeve) == "reeve 700" ]]
+[[ $(stat -c '%U %a' /etc/reeve/environment) == "root 600" ]]
 [[ $(getent passwd reeve) == *:/var/lib/reeve:/usr/sbin/nologin ]]
 [[ $(dpkg --verify reeve) == "" ]]
 systemd-analyze verify --man=no $unit >/tmp/verify.log 2>&1

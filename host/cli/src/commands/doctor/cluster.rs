@@ -1,9 +1,7 @@
 //! What a host can tell: of itself, the coordinator, its peers, and the leader's status.
 
-use std::net::IpAddr;
-
 use futures::future::join_all;
-use reeve_api::{Client, ClientError, ErrorCode, WITHOUT_MACHINES, parse_url};
+use reeve_api::{Client, ClientError, ErrorCode, WITHOUT_MACHINES, is_in_the_clear, parse_url};
 use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::status::{PolicyState, Status};
 
@@ -85,11 +83,9 @@ async fn reach(client: &Client, peer: &HostRecord) -> Finding {
 }
 
 fn in_the_clear(host: &HostRecord) -> Option<Finding> {
-    let url = parse_url(&host.url).ok().filter(|url| url.scheme() == "http")?;
-    let name = url.host_str()?.trim_matches(['[', ']']);
-    let is_local = name == "localhost" || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
     let (message, fix) = ("tokens cross the network in the clear", "give it --tls-cert and --tls-key");
-    (!is_local).then(|| Finding::warning(format!("host {}", host.url), message, fix))
+    is_in_the_clear(&parse_url(&host.url).ok()?)
+        .then(|| Finding::warning(format!("host {}", host.url), message, fix))
 }
 
 /// What would change if another host came to lead.

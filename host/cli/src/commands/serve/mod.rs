@@ -9,11 +9,14 @@ mod ports;
 use std::collections::BTreeMap;
 use std::env;
 use std::fs::DirBuilder;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use reeve_api::{Client, Listener, Server, ServerSettings, Sources, dashboard_link, parse_url, random_hex};
+use reeve_api::{
+    Client, Listener, Server, ServerSettings, Sources, dashboard_link, is_in_the_clear, parse_url, random_hex,
+};
 use reeve_controller::{Controller, Settings};
 use reeve_docker::{Engine, own_container};
 use reeve_model::Table;
@@ -25,6 +28,7 @@ use self::bootstrap::Bootstrap;
 use self::dev::Demo;
 pub use self::options::{Args, DEFAULT_POLICY_DIR};
 use crate::connection::Connection;
+use crate::token_urls::Listing;
 use crate::{files, output, token};
 
 const SELF_UPDATE_VARIABLE: &str = "INFRAKIT_GROUP_POLICY_LEADER_SELF_UPDATE";
@@ -32,11 +36,27 @@ const SELF_UPDATE_VARIABLE: &str = "INFRAKIT_GROUP_POLICY_LEADER_SELF_UPDATE";
 impl Args {
     /// Refuses options that do not go together. The parser cannot, as it takes those from the
     /// `--config` file for defaults.
-    pub fn check(&self) -> Result<()> {
+    pub fn check(&self, connection: &Connection) -> Result<()> {
         for (name, cert, key) in
             [("tls", &self.tls_cert, &self.tls_key), ("etcd", &self.etcd_cert, &self.etcd_key)]
         {
             ensure!(cert.is_some() == key.is_some(), "--{name}-cert and --{name}-key go together: give both");
+        }
+        if connection.allow_plain_http {
+            return Ok(());
+        }
+        ensure!(
+            self.tls_cert.is_some() || parse_url(&self.listen).is_ok_and(|url| !is_in_the_clear(&url)),
+            "with --listen {}, tokens would cross the network in the clear: \
+             give --tls-cert and --tls-key, or --allow-plain-http if the network is encrypted",
+            self.listen
+        );
+        if let Some(url) = &self.advertise {
+            ensure!(
+                !is_in_the_clear(&parse_url(url).map_err(Error::msg)?),
+                "with --advertise {url}, tokens would cross the network in the clear: \
+                 advertise https://, or give --allow-plain-http if the network is encrypted"
+            );
         }
         Ok(())
     }
@@ -61,13 +81,14 @@ impl Args {
             files::check_trusted("token file", file)?;
         }
         let api = self.api_settings(connection, &listener, &state_dir)?;
+        let _listing = self.list_urls(&listener, &api, &state_dir)?;
         let (bound, url) = (listener.url(), api.url.clone());
         let own_url = if self.tls_cert.is_some() { &url } else { &bound };
         let own_url = parse_url(&own_url.replace("//0.0.0.0:", "//127.0.0.1:")).map_err(Error::msg)?;
         let dashboard = dashboard_link(own_url.as_str(), &api.token);
         let own_client = Client::new(vec![own_url], Some(api.token.clone()), api.transport.clone());
         let engine = Engine::from_env();
-        let ports = ports::assemble(&self, &state_dir, &engine)?;
+        let ports = ports::assemble(&self, connection, &state_dir, &engine)?;
         let settings = Settings {
             cluster: self.cluster.clone(),
             host: HostRecord {
@@ -85,7 +106,9 @@ impl Args {
             default_settings,
             ..Default::default()
         };
-        self.warn_of_exposure(&listener);
+        if listener.address().ip().is_unspecified() && self.advertise.is_none() {
+            tracing::warn!("other hosts cannot reach this one at {bound}: give --advertise");
+        }
 
         let (policies, journal) = (ports.policies.clone(), ports.journal.clone());
         let controller = Controller::start(ports, settings);
@@ -163,21 +186,38 @@ impl Args {
         })
     }
 
+    /// Tells the commands on this computer where the generated token may go, if it is this host's.
+    fn list_urls(
+        &self,
+        listener: &Listener,
+        api: &ServerSettings,
+        state_dir: &Path,
+    ) -> Result<Option<Listing>> {
+        if !token::find_generated(state_dir).is_ok_and(|token| token.as_ref() == Some(&api.token)) {
+            return Ok(None);
+        }
+        let (scheme, port) =
+            (if self.tls_cert.is_some() { "https" } else { "http" }, listener.address().port());
+        let loopback: &[&str] = match listener.address().ip() {
+            IpAddr::V4(Ipv4Addr::LOCALHOST | Ipv4Addr::UNSPECIFIED) => &["127.0.0.1", "localhost"],
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => &["127.0.0.1", "localhost", "[::1]"],
+            _ => &[],
+        };
+        let hosts = loopback.iter().copied().chain(self.listen.rsplit_once(':').map(|(host, _)| host));
+        let urls =
+            hosts.map(|host| format!("{scheme}://{host}:{port}")).chain([listener.url(), api.url.clone()]);
+        let urls: Vec<_> = urls.flat_map(|url| parse_url(&url)).collect();
+        let listing = Listing::create(state_dir, api.id.as_str(), &urls);
+        listing
+            .map(Some)
+            .with_context(|| format!("cannot write to the state directory {}", state_dir.display()))
+    }
+
     async fn own_machine(&self, engine: &Engine) -> Option<String> {
         let mut named = [self.own_machine.clone(), env::var("REEVE_MACHINE_ID").ok()].into_iter().flatten();
         match named.find(|id| !id.is_empty()) {
             Some(id) => Some(id),
             None => own_container(engine).await.map(|id| id.to_string()),
-        }
-    }
-
-    fn warn_of_exposure(&self, listener: &Listener) {
-        let address = listener.address().ip();
-        if address.is_unspecified() && self.advertise.is_none() {
-            tracing::warn!("other hosts cannot reach this one at {}: give --advertise", listener.url());
-        }
-        if !address.is_loopback() && self.tls_cert.is_none() {
-            tracing::warn!("tokens cross the network in the clear: give --tls-cert and --tls-key");
         }
     }
 }

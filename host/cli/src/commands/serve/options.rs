@@ -26,9 +26,10 @@ Examples:
   reeve serve --dev
   reeve serve --config /etc/reeve/reeve.toml
   reeve serve --coordinator etcd://10.0.0.2:2379,10.0.0.3:2379 \\
-      --listen 0.0.0.0:7370 --advertise http://10.0.0.5:7370")]
+      --listen 0.0.0.0:7370 --advertise https://10.0.0.5:7370 --token-file token \\
+      --tls-cert host.pem --tls-key host.key --tls-ca ca.pem")]
 pub struct Args {
-    /// Where the API listens; port 0 takes a free one
+    /// Where the API listens; port 0 takes a free one, and any address but loopback needs TLS
     #[arg(long, env = "REEVE_LISTEN", value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
     #[arg(value_parser = parse_listen)]
     pub listen: String,
@@ -129,7 +130,7 @@ fn parse_listen(text: &str) -> Result<String, String> {
 fn parse_advertise(text: &str) -> Result<String, String> {
     reeve_api::parse_url(text)?;
     if !text.contains("://") {
-        return Err(format!("write http://{text}, or https:// for a host with --tls-cert"));
+        return Err(format!("write https://{text}, or http:// for a host without TLS"));
     }
     Ok(text.trim().trim_end_matches('/').into())
 }

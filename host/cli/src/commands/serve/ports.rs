@@ -18,9 +18,10 @@ use reeve_model::spec::BackendKind;
 use reeve_wasm::{PolicyDirectory, Safeguards, Sandbox};
 
 use super::options::{Args, CoordinatorChoice};
+use crate::connection::Connection;
 use crate::{files, token};
 
-pub fn assemble(args: &Args, state_dir: &Path, engine: &Engine) -> Result<Ports> {
+pub fn assemble(args: &Args, connection: &Connection, state_dir: &Path, engine: &Engine) -> Result<Ports> {
     if let Some(dir) = &args.secret_dir {
         ensure!(dir.is_dir(), "--secret-dir {} is not a directory", dir.display());
         files::check_trusted("secret directory", dir)?;
@@ -39,7 +40,7 @@ pub fn assemble(args: &Args, state_dir: &Path, engine: &Engine) -> Result<Ports>
     ];
     Ok(Ports {
         runtime: Arc::new(TokioRuntime::new()),
-        coordinator: coordinator(args, state_dir, engine)?,
+        coordinator: coordinator(args, connection, state_dir, engine)?,
         backends: BTreeMap::from(backends),
         swarm: Arc::new(DockerSwarm::new(engine.clone())),
         policies,
@@ -51,7 +52,12 @@ pub fn assemble(args: &Args, state_dir: &Path, engine: &Engine) -> Result<Ports>
     })
 }
 
-fn coordinator(args: &Args, state_dir: &Path, engine: &Engine) -> Result<Arc<dyn Coordinator>> {
+fn coordinator(
+    args: &Args,
+    connection: &Connection,
+    state_dir: &Path,
+    engine: &Engine,
+) -> Result<Arc<dyn Coordinator>> {
     Ok(match &args.coordinator {
         CoordinatorChoice::File => Arc::new(FileCoordinator::open(state_dir, &args.cluster)?),
         CoordinatorChoice::Swarm => Arc::new(SwarmCoordinator::new(engine.clone(), args.cluster.clone())),
@@ -63,6 +69,7 @@ fn coordinator(args: &Args, state_dir: &Path, engine: &Engine) -> Result<Arc<dyn
                 key: args.etcd_key.clone(),
                 user: args.etcd_user.clone(),
                 password: token::secret(args.etcd_password_file.as_deref(), "REEVE_ETCD_PASSWORD")?,
+                allow_plain_http: connection.allow_plain_http,
             };
             Arc::new(EtcdCoordinator::new(options, &args.cluster)?)
         }
