@@ -38,6 +38,8 @@ pub enum GroupCommand {
     Skip(PolicyName),
     /// Takes in machines, by the backend's ids or names for them.
     Adopt(Vec<String>),
+    /// Records that the group lives where the leader looks for it.
+    Relocate,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -84,6 +84,8 @@ text_id! {
     Address;
     /// A backend's name for a kind of machine.
     TypeName;
+    /// Where machines or nodes are looked for: an engine, an account and region, a directory or a Swarm.
+    Location;
 }
 
 /// Counts leaders. Each lease has a higher epoch than all before it.

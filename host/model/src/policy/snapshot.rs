@@ -79,6 +79,10 @@ pub struct Task {
     pub id: String,
     pub service: String,
     pub global: bool,
+    /// It runs to an end and is not started again elsewhere as if nothing had happened, so stopping
+    /// it loses work. No task of a node that is down is a job.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub job: bool,
     pub created_at: Timestamp,
     pub reservations: Resources,
     pub constraints: Vec<String>,

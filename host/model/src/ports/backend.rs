@@ -3,6 +3,7 @@
 //! A backend cannot check an epoch, so a deposed leader's call may arrive late. Every call here is
 //! therefore safe to repeat, and to make after the machine has gone.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,7 +11,7 @@ use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{
-    Address, BackendId, ClusterName, GroupName, MachineId, MemberName, Revision, StoreId, TypeName,
+    Address, BackendId, ClusterName, GroupName, Location, MachineId, MemberName, Revision, StoreId, TypeName,
 };
 use crate::placeholders::Values;
 use crate::policy::MachineType;
@@ -109,6 +110,8 @@ pub struct Launch {
     /// backend's to add. They must not be written anywhere but into the machine.
     pub values: Values,
     pub placement: Placement,
+    /// The group's base directory, from which the table's relative paths start.
+    pub base_dir: PathBuf,
 }
 
 /// Names one machine to its backend.
@@ -138,12 +141,27 @@ pub enum InstanceState {
     Ended,
 }
 
+/// What shows that [`Backend::create`] made a machine for the id in its marks. Marks get copied,
+/// with an image or by a tool that clones a machine, so they prove nothing by themselves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Provenance {
+    /// Nothing does.
+    #[default]
+    Unproven,
+    /// It has the name that `create` gives. Only one machine has that at a time, but a tool that
+    /// recreates a machine may take the name over.
+    Name,
+    /// The backend itself recorded the id with the launch, and no copy inherits that record.
+    LaunchToken,
+}
+
 /// A machine as its backend shows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Instance {
     pub backend_id: Option<BackendId>,
     /// `None` for a machine that Reeve did not launch.
     pub marks: Option<Marks>,
+    pub provenance: Provenance,
     pub state: InstanceState,
     /// Why it is in that state, such as `exited with code 3`.
     pub detail: String,
@@ -182,8 +200,14 @@ pub enum BackendError {
 
 #[async_trait]
 pub trait Backend: Send + Sync {
-    /// Checks a `[machine]` table as far as can be known without launching.
-    async fn validate(&self, machine: &Table) -> Result<(), BackendError>;
+    /// Names the engine, the account and region, or the directory in which this host looks for
+    /// machines, in words for an operator. It is stored, and compared as text: all hosts that look
+    /// in one place give the same, in every release, and two places never do.
+    async fn location(&self) -> Result<Location, BackendError>;
+
+    /// Checks a `[machine]` table as far as can be known without launching. Its relative paths
+    /// start from `base_dir`.
+    async fn validate(&self, machine: &Table, base_dir: &Path) -> Result<(), BackendError>;
 
     async fn offer(&self, machine: &Table) -> Result<Offer, BackendError>;
 
@@ -199,11 +223,12 @@ pub trait Backend: Send + Sync {
     /// A listing that is known to be incomplete is an error.
     async fn list(&self, cluster: &ClusterName) -> Result<Vec<Instance>, BackendError>;
 
-    /// Reads one machine. `None` is a promise that it is gone; doubt is `Unknown`.
+    /// Reads one machine. `None` is a promise that it is gone; doubt is `Unknown`. A handle without
+    /// a backend's id never names a machine whose provenance is `Unproven`, here or in any call.
     async fn inspect(&self, handle: &Handle) -> Result<Option<Instance>, BackendError>;
 
-    /// Ends the machine and removes its remains. On success it is gone or `Stopping`, which is
-    /// also the result for one that had gone before.
+    /// Ends the machine and removes its remains, but no data that its table did not say may go. On
+    /// success it is gone or `Stopping`, which is also the result for one that had gone before.
     async fn terminate(&self, handle: &Handle) -> Result<(), BackendError>;
 
     /// Finds a machine by the id or name that an operator typed, in order to adopt it.

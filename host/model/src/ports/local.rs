@@ -1,5 +1,7 @@
 //! What a leader does from its own computer: probes, effects, secrets, signals and the journal.
 
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -19,12 +21,24 @@ pub struct Probe {
     pub values: Values,
     pub interval: Duration,
     pub timeout: Duration,
+    /// The group's base directory, in which an `exec` check runs.
+    pub base_dir: Arc<Path>,
+}
+
+/// What one probe found. The text has its secrets redacted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ProbeResult {
+    Passed,
+    /// The machine failed its check, with this output.
+    Failed(String),
+    /// The host could not make the probe, for this reason. That says nothing about the machine.
+    Unknown(String),
 }
 
 pub trait Prober: Send + Sync {
     /// Probes for as long as the stream is held. It yields the first result and each that differs
-    /// from the one before; an error holds the probe's output, with secrets redacted.
-    fn watch(&self, probe: Probe) -> BoxStream<'static, Result<(), String>>;
+    /// from the one before.
+    fn watch(&self, probe: Probe) -> BoxStream<'static, ProbeResult>;
 }
 
 /// What an `exec` or `http` effect runs with.
@@ -37,6 +51,8 @@ pub struct EffectContext {
     /// For the request's placeholders, secrets included.
     pub values: Values,
     pub grants: Grants,
+    /// The group's base directory, in which a command runs.
+    pub base_dir: Arc<Path>,
 }
 
 /// Runs effects. Output and errors come back capped, with secrets redacted. Dropping the future

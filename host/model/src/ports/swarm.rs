@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use crate::ids::NodeId;
+use crate::ids::{Location, NodeId};
 use crate::policy::{Platform, Resources, Task};
 use crate::spec::Role;
 use crate::{Labels, words};
@@ -111,6 +111,9 @@ pub enum SwarmError {
 pub trait Swarm: Send + Sync {
     /// Reads nodes, services and tasks. If any part fails, all of it does.
     async fn view(&self) -> Result<SwarmView, SwarmError>;
+
+    /// Names the Swarm, under the terms of [`Backend::location`](super::backend::Backend::location).
+    async fn location(&self) -> Result<Location, SwarmError>;
 
     async fn invitation(&self) -> Result<Invitation, SwarmError>;
 
