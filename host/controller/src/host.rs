@@ -7,7 +7,7 @@ use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use reeve_model::control::{Accepted, Command, Control, ControlError, Route, StatusQuery};
 use reeve_model::event::Event;
-use reeve_model::ids::{GroupName, NodeId};
+use reeve_model::ids::{GroupName, Location, NodeId};
 use reeve_model::ports::Ports;
 use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::spec::GroupFile;
@@ -17,7 +17,7 @@ use tokio::sync::watch;
 
 use crate::tasks::{Bell, Task, Tasks};
 use crate::term::Term;
-use crate::{Settings, leadership};
+use crate::{Settings, leadership, locations};
 
 /// What a host's tasks share.
 pub struct Host {
@@ -48,6 +48,12 @@ impl Host {
 
     pub fn set_node(&self, node: Option<NodeId>) {
         if std::mem::replace(&mut self.record.lock().node, node.clone()) != node {
+            self.record_changed.ring();
+        }
+    }
+
+    pub fn set_location(&self, service: &str, location: Location) {
+        if self.record.lock().locations.insert(service.to_owned(), location.clone()) != Some(location) {
             self.record_changed.ring();
         }
     }
@@ -96,6 +102,7 @@ pub struct Controller {
     host: Arc<Host>,
     registration: Mutex<Option<Task>>,
     _leadership: Task,
+    _locations: Task,
     /// Closed when the leadership task has ended.
     led: watch::Receiver<()>,
 }
@@ -121,7 +128,8 @@ impl Controller {
             drop(leading);
         });
         let registration = Mutex::new(Some(tasks.spawn(leadership::register(host.clone()))));
-        Arc::new(Self { host, registration, _leadership: leadership, led })
+        let locations = tasks.spawn(locations::follow(host.clone()));
+        Arc::new(Self { host, registration, _leadership: leadership, _locations: locations, led })
     }
 
     /// Gives up the lease at once and leaves the cluster. No machine is disturbed.

@@ -203,7 +203,7 @@ async fn renew(host: &Host, authority: &Authority, lease: Lease, mut asked: Mome
     }
 }
 
-/// Keeps this host listed, with its policies, its node and any problem that it has.
+/// Keeps this host listed, with its policies, its node, its locations and any problem that it has.
 pub async fn register(host: Arc<Host>) {
     let (coordinator, ttl) = (&host.ports.coordinator, host.settings.lease_ttl);
     let mut changes = futures::StreamExt::boxed(futures::stream::select(
@@ -212,18 +212,6 @@ pub async fn register(host: Arc<Host>) {
     ));
     loop {
         host.tasks.within(ttl, coordinator.register(&host.record(), 2 * ttl)).await;
-        if host.record().node.is_none() {
-            host.tasks.within(ttl, find_own_node(&host)).await;
-        }
         host.tasks.within(Duration::max(ttl / 2, Duration::from_millis(100)), tick(&mut changes)).await;
     }
-}
-
-/// Docker is left alone until a group uses a Swarm.
-async fn find_own_node(host: &Host) -> Option<()> {
-    let cluster: ClusterRecord = decode_record(&host.ports.coordinator.get(CLUSTER_KEY).await.ok()??).ok()?;
-    if cluster.uses_swarm {
-        host.set_node(host.ports.swarm.own_node().await.ok()?);
-    }
-    Some(())
 }

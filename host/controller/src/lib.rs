@@ -16,6 +16,7 @@ mod events;
 mod guard;
 mod host;
 mod leadership;
+mod locations;
 mod plan;
 mod state;
 mod store;
@@ -23,6 +24,7 @@ mod tasks;
 mod term;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub use guard::Rule;
@@ -34,11 +36,13 @@ use reeve_model::ports::coordinator::HostRecord;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub cluster: ClusterName,
-    /// The controller fills in `policies`, `node` and `problem`.
+    /// The controller fills in `policies`, `node`, `locations` and `problem`.
     pub host: HostRecord,
     pub lease_ttl: Duration,
     /// The value of `{{reeve.exe}}`.
     pub exe: String,
+    /// The base directory of each group that this host is the first to lead. It must be UTF-8.
+    pub working_dir: PathBuf,
     /// Written into a group's `[policies.NAME]` tables when it is applied, where it has no value.
     pub default_settings: BTreeMap<PolicyName, Table>,
     /// How often the Swarm is read while a group autoscales on it. It sends no task events.
@@ -55,6 +59,7 @@ impl Default for Settings {
             host: HostRecord::default(),
             lease_ttl: Duration::from_secs(5),
             exe: String::new(),
+            working_dir: "/".into(),
             default_settings: BTreeMap::new(),
             swarm_poll: Duration::from_millis(250),
             without: None,

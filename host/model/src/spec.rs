@@ -28,6 +28,9 @@ pub struct GroupSpec {
     /// The size asked for: the number of members, if there are any, and `min` if an autoscaled
     /// group gives none.
     pub size: u32,
+    /// The file gives no size, so `size` is only where a new group starts.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub size_omitted: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<MemberName>,
     pub min: u32,
@@ -53,6 +56,7 @@ impl GroupSpec {
             name,
             backend,
             size,
+            size_omitted: false,
             members: Vec::new(),
             min: 0,
             max: None,

@@ -1,13 +1,15 @@
 //! A group's `[machine]` table: its revision, and how two versions of it differ.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::ids::{MemberName, Revision};
-use crate::{Labels, Table};
+use crate::input::parse_size;
+use crate::{Labels, Table, placeholders};
 
 /// Bytes of the digest that make up a revision.
 const REVISION_BYTES: usize = 6;
@@ -39,6 +41,12 @@ impl Template {
         hex::encode(&Sha256::digest(content.to_string())[..REVISION_BYTES]).into()
     }
 
+    /// Whether both make the same machines, however they are spelled.
+    pub fn is_equivalent(&self, other: &Self) -> bool {
+        let mut members = self.overrides.keys().chain(other.overrides.keys()).map(Some).chain([None]);
+        members.all(|member| changes(&self.for_member(member), &other.for_member(member)).is_empty())
+    }
+
     /// `[machine]` with one member's overrides laid over it.
     pub fn for_member(&self, member: Option<&MemberName>) -> Table {
         let mut table = self.machine.clone();
@@ -59,7 +67,7 @@ pub fn overlay(base: &mut Table, top: &Table) {
     }
 }
 
-/// The fields that differ, in the order of their paths.
+/// The fields that differ in more than their spelling, in the order of their paths.
 pub fn changes(before: &Table, after: &Table) -> Vec<Change> {
     let mut found = Vec::new();
     collect_changes("", before, after, &mut found);
@@ -74,10 +82,58 @@ fn collect_changes(prefix: &str, before: &Table, after: &Table, found: &mut Vec<
         let tables = [old, new].map(|value| value.map_or(Some(&empty), Value::as_object));
         if let [Some(old), Some(new)] = tables {
             collect_changes(&format!("{field}."), old, new, found);
-        } else if old != new {
+        } else if old != new && canonical(&field, old) != canonical(&field, new) {
             found.push(Change { field, before: old.cloned(), after: new.cloned() });
         }
     }
+}
+
+/// One form for all spellings of a field's value. It is `None` for what leaving the field out means.
+fn canonical(field: &str, value: Option<&Value>) -> Option<Value> {
+    let without = |text: &str, suffix| Value::from(text.strip_suffix(suffix).unwrap_or(text));
+    let each_without = |items: &[Value], suffix| {
+        items.iter().map(|item| item.as_str().map_or(item.clone(), |text| without(text, suffix))).collect()
+    };
+    Some(match (field, value?) {
+        ("memory" | "disk_size", Value::String(size)) => {
+            parse_size(size).map_or_else(|_| size.as_str().into(), Value::from)
+        }
+        ("image", Value::String(image)) => {
+            let name = image.strip_prefix("docker.io/").unwrap_or(image);
+            without(name.strip_prefix("library/").unwrap_or(name), ":latest")
+        }
+        ("dir", Value::String(dir)) if dir != "/" => without(dir, "/"),
+        ("network", Value::String(name)) if name == "default" || name == "bridge" => return None,
+        ("spot" | "remove_volumes", Value::Bool(false)) => return None,
+        ("ports" | "mounts" | "subnets" | "security_groups", Value::Array(items)) if items.is_empty() => {
+            return None;
+        }
+        ("ports", Value::Array(ports)) => each_without(ports, "/tcp"),
+        ("mounts", Value::Array(mounts)) => sorted(each_without(mounts, ":rw")),
+        ("subnets" | "security_groups", names) => sorted(names.clone()),
+        (_, value) => value.clone(),
+    })
+}
+
+fn sorted(mut list: Value) -> Value {
+    list.as_array_mut().into_iter().for_each(|items| items.sort_by_cached_key(Value::to_string));
+    list
+}
+
+/// The volume or folder that a machine of this table and its successor would both write to. Several
+/// machines that mount one folder share it by design, so a folder counts only in a group of one.
+pub fn exclusive_mount(machine: &Table, target: u32) -> Option<&str> {
+    let is_special = |path: &str| {
+        path.ends_with(".sock")
+            || ["/dev", "/proc", "/sys", "/run", "/var/run"].iter().any(|it| Path::new(path).starts_with(it))
+    };
+    let mounts = machine.get("mounts")?.as_array()?.iter().filter_map(Value::as_str);
+    let mut sources =
+        mounts.filter(|mount| !mount.ends_with(":ro")).filter_map(|mount| mount.split(':').next());
+    sources.find(|source| {
+        let is_its_own = placeholders::names_in(source).any(|name| name == "machine");
+        !is_its_own && (!source.starts_with('/') || (target == 1 && !is_special(source)))
+    })
 }
 
 /// The labels (Docker) or tags (EC2) that a `[machine]` table gives its machines.
@@ -107,6 +163,44 @@ mod tests {
         let after = table(r#"{"command":["a","c"],"dir":"x","env":{"A":"1","B":"2"}}"#);
         let fields: Vec<_> = changes(&before, &after).into_iter().map(|change| change.field).collect();
         assert_eq!(fields, ["command", "env.A", "env.B"]);
+    }
+
+    #[test]
+    fn another_spelling_is_no_change_and_another_value_is() {
+        for (before, same, other) in [
+            (r#"{"memory":"64MiB"}"#, r#"{"memory":"64m"}"#, r#"{"memory":"64MB"}"#),
+            (r#"{"disk_size":"1TiB"}"#, r#"{"disk_size":"1024 GiB"}"#, r#"{}"#),
+            (
+                r#"{"image":"nginx"}"#,
+                r#"{"image":"docker.io/library/nginx:latest"}"#,
+                r#"{"image":"nginx:1"}"#,
+            ),
+            (r#"{"ports":["80","81"]}"#, r#"{"ports":["80/tcp","81"]}"#, r#"{"ports":["81","80"]}"#),
+            (r#"{"mounts":["a:/a","b:/b"]}"#, r#"{"mounts":["b:/b:rw","a:/a"]}"#, r#"{"mounts":["a:/a"]}"#),
+            (r#"{"subnets":["a","b"]}"#, r#"{"subnets":["b","a"]}"#, r#"{"subnets":["a"]}"#),
+            (r#"{}"#, r#"{"spot":false,"ports":[],"env":{},"network":"bridge"}"#, r#"{"spot":true}"#),
+            (r#"{"env":{"memory":"1k"}}"#, r#"{"env":{"memory":"1k"}}"#, r#"{"env":{"memory":"1KiB"}}"#),
+        ] {
+            assert_eq!(changes(&table(before), &table(same)), [], "{same}");
+            assert_eq!(changes(&table(before), &table(other)).len(), 1, "{other}");
+        }
+    }
+
+    #[test]
+    fn only_what_a_successor_would_write_to_as_well_is_exclusive() {
+        let source = |mount: &str, target| {
+            exclusive_mount(&table(&format!(r#"{{"mounts":["{mount}"]}}"#)), target).map(str::to_owned)
+        };
+        assert_eq!(source("data:/data", 3).as_deref(), Some("data"));
+        assert_eq!(source("/srv/db:/data:rw", 1).as_deref(), Some("/srv/db"));
+        for (mount, target) in [
+            ("data:/data:ro", 1),
+            ("data-{{reeve.machine}}:/data", 1),
+            ("/srv/uploads:/data", 2),
+            ("/var/run/docker.sock:/var/run/docker.sock", 1),
+        ] {
+            assert_eq!(source(mount, target), None, "{mount}");
+        }
     }
 
     #[test]

@@ -24,6 +24,8 @@ pub const CLUSTER: &str = "simulated";
 const STEPS_PER_SECOND: u64 = 200_000;
 /// How many more for each machine that there has been.
 const STEPS_PER_MACHINE: u64 = 1000;
+/// How long hosts get to notice that their policies have changed.
+const RELOAD: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Options {
@@ -53,6 +55,7 @@ pub struct Simulation {
     executor: Arc<Executor>,
     world: Arc<Mutex<World>>,
     policies: Arc<Policies>,
+    withheld: Option<String>,
     controllers: BTreeMap<Host, Arc<Controller>>,
     /// The present second, and the steps taken in it.
     pace: (u64, u64),
@@ -66,7 +69,16 @@ impl Simulation {
             Arc::new(Mutex::new(World::new(options.seed, executor.clone(), Referee::new(options.referee))));
         let policies = Arc::new(Policies::default());
         policies.replace(&options.policies, &world);
-        Self { options, executor, world, policies, controllers: BTreeMap::new(), pace: (0, 0), requests: 0 }
+        Self {
+            options,
+            executor,
+            world,
+            policies,
+            withheld: None,
+            controllers: BTreeMap::new(),
+            pace: (0, 0),
+            requests: 0,
+        }
     }
 
     /// The world, to read or to meddle with. Let go of it before time is to pass.
@@ -77,6 +89,19 @@ impl Simulation {
     /// Changes every host's policies, as a change to a shared policy directory would.
     pub fn set_policies(&self, policies: &[Arc<dyn Policy>]) {
         self.policies.replace(policies, &self.world);
+    }
+
+    /// Deletes the files of one policy on every host, and puts those of any other back.
+    pub fn withhold_policy(&mut self, name: Option<&str>) -> Result<(), Violation> {
+        if self.withheld.as_deref() == name {
+            return Ok(());
+        }
+        self.withheld = name.map(str::to_owned);
+        self.world().note(format_args!("fault: the policy that is missing is {name:?}"));
+        self.world().note_verified();
+        let kept = self.options.policies.iter().filter(|policy| Some(policy.info().name.as_str()) != name);
+        self.set_policies(&kept.cloned().collect::<Vec<_>>());
+        self.run_for(RELOAD)
     }
 
     /// The ports of a new host that runs no controller.

@@ -7,17 +7,18 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use reeve_model::effect::{Outcome, Request};
-use reeve_model::ids::GroupName;
-use reeve_model::ports::backend::{Backend, BackendError, Launch};
-use reeve_model::ports::local::{EffectContext, Probe};
+use reeve_model::ids::{GroupName, Location};
+use reeve_model::ports::backend::{Backend, BackendError, Handle, Instance, Launch};
+use reeve_model::ports::local::{EffectContext, Probe, ProbeResult};
 use reeve_model::ports::swarm::SwarmError;
 use reeve_model::spec::{GroupSpec, SignalSpec};
 use reeve_model::time::format_duration;
 use serde_json::json;
 
 use super::{Input, Mailbox};
+use crate::guard::Rule;
 use crate::plan::{Action, EffectOrder, Lane, Observation, Report, Work};
-use crate::state::{Readiness, Slot};
+use crate::state::Slot;
 use crate::tasks::Task;
 use crate::term::{Term, Unfilled};
 
@@ -150,11 +151,7 @@ impl Worker {
                 };
                 Report::Launched(start.await.map(Box::new))
             }
-            Work::Inspect(handle) => {
-                let found =
-                    self.call(CALL_TIMEOUT, |backend| async move { backend.inspect(&handle).await }).await;
-                Report::Inspected(found.map(|found| found.map(Box::new)))
-            }
+            Work::Inspect(handle, home) => Report::Inspected(self.inspect(handle, home).await),
             Work::Terminate(handle) => Report::Terminated(
                 self.call(CALL_TIMEOUT, |backend| async move { backend.terminate(&handle).await }).await,
             ),
@@ -185,6 +182,24 @@ impl Worker {
             }
         };
         self.observe(Observation::Machine(slot, report));
+    }
+
+    /// The engine behind a socket can change between two listings.
+    async fn inspect(
+        &self,
+        handle: Handle,
+        home: Option<Location>,
+    ) -> Result<Option<Box<Instance>>, BackendError> {
+        let found = self.call(CALL_TIMEOUT, |backend| async move { backend.inspect(&handle).await }).await?;
+        if let Some(home) =
+            home.filter(|_| found.is_none() && self.term.host.settings.without != Some(Rule::Location))
+        {
+            let here = self.call(CALL_TIMEOUT, |backend| async move { backend.location().await }).await?;
+            if here != home {
+                return Err(BackendError::Unknown(format!("the leader looks in {here}, and not in {home}")));
+            }
+        }
+        Ok(found.map(Box::new))
     }
 
     /// Makes one call to the backend, if this host still leads.
@@ -218,22 +233,24 @@ impl Worker {
     async fn probe(self: Arc<Self>, slot: Slot, ticket: u64, probe: Box<Probe>) {
         let report = |result| self.observe(Observation::Machine(slot, Report::Probe { ticket, result }));
         let mut results = Box::pin(self.watch(probe, report)).await;
-        while let Some(result) = results.next().await {
-            let capped = |output: String| output[..output.floor_char_boundary(MAX_PROBE_OUTPUT)].into();
-            report(result.map_or_else(|output| Readiness::Unready(capped(output)), |()| Readiness::Ready));
+        while let Some(mut result) = results.next().await {
+            if let ProbeResult::Failed(text) | ProbeResult::Unknown(text) = &mut result {
+                text.truncate(text.floor_char_boundary(MAX_PROBE_OUTPUT));
+            }
+            report(result);
         }
     }
 
     async fn watch(
         &self,
         mut probe: Box<Probe>,
-        report: impl Fn(Readiness),
-    ) -> BoxStream<'static, Result<(), String>> {
+        report: impl Fn(ProbeResult),
+    ) -> BoxStream<'static, ProbeResult> {
         probe.values = loop {
             match self.term.fill_in(probe.values.clone(), &json!(probe.check)).await {
                 Ok(values) => break values,
                 // That is this host's trouble, and says nothing about the machine.
-                Err(error) => report(Readiness::Unknown(format!("it cannot be checked: {error}").into())),
+                Err(error) => report(ProbeResult::Unknown(error.0)),
             }
             self.term.tasks.sleep(probe.interval.max(Duration::from_secs(1))).await;
         };
@@ -241,11 +258,12 @@ impl Worker {
     }
 
     async fn run_effect(&self, order: &EffectOrder) -> Result<serde_json::Value, String> {
-        let EffectOrder { key, effect, values, grants, .. } = order;
+        let EffectOrder { key, effect, values, grants, base_dir, .. } = order;
         let values =
             self.term.fill_in(values.clone(), &json!(effect.request)).await.map_err(|error| error.0)?;
         let (epoch, timeout) = (self.term.leader.epoch, effect.timeout());
-        let context = EffectContext { key: key.clone(), epoch, timeout, values, grants: grants.clone() };
+        let (key, grants, base_dir) = (key.clone(), grants.clone(), base_dir.clone());
+        let context = EffectContext { key, epoch, timeout, values, grants, base_dir };
         let effects = &self.term.ports.effects;
         let run = async {
             match &effect.request {

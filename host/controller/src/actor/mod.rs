@@ -11,13 +11,14 @@ use reeve_model::control::{Accepted, ControlError};
 use reeve_model::event::EventKind;
 use reeve_model::ids::GroupName;
 use reeve_model::ports::coordinator::StoreError;
+use reeve_model::ports::local::ProbeResult;
 use reeve_model::spec::GroupSpec;
 use reeve_model::time::Moment;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::plan::{Observation, Order, Pass, Plan, Published, Report};
-use crate::state::{Group, Head, Readiness};
-use crate::store::GroupStore;
+use crate::state::{Group, Head};
+use crate::store::{GroupStore, Locations};
 use crate::term::Term;
 
 /// How long a group that cannot be read or planned is left before it is loaded again.
@@ -60,7 +61,7 @@ impl Arrivals {
     /// over, and the host on that machine is the best successor, or the only one.
     fn may_bring_a_host(&self, group: &Group) -> bool {
         let is_ready = |observation: &Observation| {
-            matches!(observation, Observation::Machine(_, Report::Probe { result: Readiness::Ready, .. }))
+            matches!(observation, Observation::Machine(_, Report::Probe { result: ProbeResult::Passed, .. }))
         };
         self.observations.iter().any(is_ready) && group.machines.values().any(|machine| machine.seen.own)
     }
@@ -110,7 +111,7 @@ impl Actor {
             };
         self.founding = None;
         let mut executor = Executor::new(term.clone(), &group.head.spec, self.mailbox.clone());
-        let mut wake_at = Some(term.tasks.moment());
+        let (mut wake_at, mut recorded) = (Some(term.tasks.moment()), None);
         self.gather(&mut arrivals, &group, wake_at).await;
         // What was seen for an earlier load of the group is about calls that are over.
         arrivals.observations.clear();
@@ -121,7 +122,7 @@ impl Actor {
             let (replies, plan, published);
             (group, replies, plan, published) = self.pass(group, std::mem::take(&mut arrivals)).await?;
             let Plan { actions, events, decisions, finished, .. } = plan;
-            let Some(published) = published else {
+            let Some(mut published) = published else {
                 answer(replies);
                 return Ok(());
             };
@@ -132,7 +133,21 @@ impl Actor {
             executor.follow(&group.head.spec, plan.wants_listing, plan.wants_reading, plan.claimed_tasks);
             decisions.into_iter().for_each(|decision| term.ports.journal.record(decision));
             batch.publish();
+            if !group.head.released.is_empty() {
+                term.record_released(&group.head.released).await?;
+                let _ = self.mailbox.send(Input::Wake);
+            }
+            if finished {
+                published.locations = Locations::default();
+            }
+            let has_moved = recorded.as_ref() != Some(&published.locations);
+            if has_moved {
+                recorded = Some(published.locations.clone());
+            }
             term.report_group(&self.name, Ok(published));
+            if has_moved {
+                term.record_locations().await?;
+            }
             answer(replies);
             if finished {
                 store.delete().await?;

@@ -14,8 +14,9 @@ pub struct Budget {
 impl Budget {
     /// Percentages round towards more capacity. If that leaves no room at all, one machine may be
     /// unavailable, or nothing could ever be replaced.
-    pub fn new(spec: &GroupSpec, target: u32) -> Self {
-        let surge = if spec.members.is_empty() { spec.disruption.max_surge.rounded_up(target) } else { 0 };
+    pub fn new(spec: &GroupSpec, target: u32, exclusive: bool) -> Self {
+        let overlaps = spec.members.is_empty() && !exclusive;
+        let surge = if overlaps { spec.disruption.max_surge.rounded_up(target) } else { 0 };
         let unavailable = spec.disruption.max_unavailable.rounded_down(target);
         Self { target, surge, unavailable: unavailable.max((surge == 0).into()) }
     }
@@ -27,7 +28,7 @@ impl Budget {
 
     /// Whether one more machine fits, with none missing that would need the room more.
     pub fn has_surge_room(&self, census: &Census) -> bool {
-        census.staying >= self.target && census.occupying < self.ceiling()
+        census.staying >= self.target && census.present < self.ceiling()
     }
 
     fn ceiling(&self) -> u32 {
@@ -47,7 +48,7 @@ mod tests {
         let mut spec = GroupSpec::new("web".into(), BackendKind::Process, target);
         spec.disruption.max_surge = surge;
         spec.disruption.max_unavailable = unavailable;
-        Budget::new(&spec, target)
+        Budget::new(&spec, target, false)
     }
 
     fn amount() -> impl Strategy<Value = Amount> {

@@ -35,6 +35,8 @@ census! {
     staying,
     /// Staying, or being replaced and not yet terminated. `max_surge` limits these.
     occupying,
+    /// Live, or retired and not yet terminated. A successor needs room beside all of these.
+    present,
     /// Live, and not yet started.
     launching,
     /// Live and ready.
@@ -51,6 +53,8 @@ census! {
     recovered,
     /// Staying, and neither verified nor unhealthy yet.
     proving,
+    /// Staying, and never verified.
+    untried,
     /// Unhealthy, or on the way there after having been verified.
     ailing,
     /// Being replaced for being unhealthy.
@@ -70,6 +74,7 @@ impl Census {
             let replaced_for = retirement.replaced_for.filter(|_| running && !retirement.terminated);
             return Self {
                 occupying: replaced_for.is_some().into(),
+                present: (running && !retirement.terminated).into(),
                 repairs: (replaced_for == Some(Reason::Unhealthy)).into(),
                 leaving: running.into(),
                 ..Self::default()
@@ -80,6 +85,8 @@ impl Census {
         let in_service = machine.is_in_service();
         Self {
             live: 1,
+            present: 1,
+            untried: (machine.is_staying() && !machine.has_been_verified()).into(),
             staying: machine.is_staying().into(),
             occupying: disruption.is_none_or(|it| it.method != Method::Remove).into(),
             launching: (machine.stage != Stage::Started).into(),

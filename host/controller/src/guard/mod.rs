@@ -3,13 +3,15 @@
 
 mod budget;
 mod census;
+mod repair;
 
 pub use budget::Budget;
 pub use census::Census;
 use reeve_model::spec::{GroupSpec, MAX_GROUP_SIZE};
 use reeve_model::words;
+pub use repair::{Evidence, Repair};
 
-use crate::state::{Disruption, Entry, Head, Method};
+use crate::state::{Disruption, Entry, Group, Method};
 
 words! {
     /// The guard's rules, as `docs/architecture.md` lists them.
@@ -28,6 +30,16 @@ words! {
         UnknownReads = "unknown-reads",
         /// Protected machines stay, and scale-in takes no node that has work.
         Protection = "protection",
+        /// A machine that has worked is repaired only on evidence that a new one does better.
+        EarnedRepair = "earned-repair",
+        /// A check condemns a machine only if it has passed for some machine, and the probe was made.
+        ProvenCheck = "proven-check",
+        /// Marks alone do not make a machine Reeve's.
+        Provenance = "provenance",
+        /// A leader that looks in another place than the group lives in does nothing to it.
+        Location = "location",
+        /// A handler that is missing has not agreed.
+        Consent = "consent",
     }
 }
 
@@ -40,8 +52,10 @@ pub enum Refusal {
     OneInPlace,
     #[error("members and managers go one at a time, and only while all the others are ready")]
     OneAtATime,
-    #[error("more than half of the group is unhealthy, so repair goes one machine at a time")]
-    MassFailure,
+    #[error("the cause may not be the machines, so a new machine has to prove itself before the next repair")]
+    Unearned,
+    #[error("the group was restored from a backup, and is not repaired until `reeve rollout resume`")]
+    Restored,
     #[error("it is protected")]
     Protected,
 }
@@ -51,14 +65,20 @@ pub enum Refusal {
 pub struct Guard {
     pub budget: Budget,
     one_at_a_time: bool,
+    /// A machine must have ended before the one in its place starts.
+    exclusive: bool,
+    restored: bool,
     without: Option<Rule>,
 }
 
 impl Guard {
-    pub fn new(head: &Head, without: Option<Rule>) -> Self {
+    pub fn new(group: &Group, without: Option<Rule>) -> Self {
+        let (head, exclusive) = (&group.head, group.exclusive_mount().is_some());
         let serial = !head.spec.members.is_empty() || head.spec.is_managers();
         Self {
-            budget: Budget::new(&head.spec, head.target),
+            budget: Budget::new(&head.spec, head.target, exclusive),
+            exclusive,
+            restored: head.restored,
             one_at_a_time: serial && without != Some(Rule::OneAtATime),
             without,
         }
@@ -75,7 +95,8 @@ impl Guard {
     /// How many machines a sized group may launch now, not counting successors.
     pub fn launches(&self, census: &Census) -> u32 {
         let uncounted = if self.enforces(Rule::Bounds) { 0 } else { census.launching.min(1) };
-        self.budget.launches(census) + uncounted
+        let free = self.budget.target.saturating_sub(census.live + census.leaving);
+        self.budget.launches(census).min(if self.exclusive { free } else { u32::MAX }) + uncounted
     }
 
     pub fn check_protection(&self, machine: &Entry) -> Result<(), Refusal> {
@@ -87,19 +108,6 @@ impl Guard {
     pub fn may_surge(&self, census: &Census) -> bool {
         let alone = census.disrupted == 0 && census.leaving == 0;
         self.enforces(Rule::Budget) && self.budget.has_surge_room(census) && (alone || !self.one_at_a_time)
-    }
-
-    /// Whether the repair of one more machine may begin.
-    pub fn check_repair(&self, census: &Census) -> Result<(), Refusal> {
-        // A repair is over when the machine that it led to has proved itself, or has failed too.
-        let busy = census.repairs > 0 || census.proving > 0;
-        if self.one_at_a_time && (busy || census.leaving > 0) {
-            return Err(Refusal::OneAtATime);
-        }
-        if self.enforces(Rule::Budget) && busy && census.ailing * 2 > census.established() {
-            return Err(Refusal::MassFailure);
-        }
-        Ok(())
     }
 
     /// Whether a machine may be taken out of service for a voluntary reason.

@@ -49,6 +49,7 @@ impl Pass<'_> {
             allowance: self.guard.budget.unavailable,
             free: false,
             touched: false,
+            provisional: false,
             chain: Vec::new(),
             unknown: Table::new(),
         }
@@ -63,7 +64,9 @@ impl Pass<'_> {
         let mut found =
             Assessment { disruption, unclaimed, deferral: None, failure: None, answers: Vec::new() };
         let forced = self.machine(slot).is_forced();
-        let handlers = self.policies_of(Kind::Update);
+        let mut handlers = self.policies_of(Kind::Update);
+        let failed_by = self.machine(slot).failed_by.as_deref().filter(|_| reason == Reason::ScaleIn);
+        handlers.retain(|handler| Some(&handler.info().name) != failed_by);
         let serial = |index: usize| handlers[index].info().serial;
         let places = (0..handlers.len()).map(|index| Place { index, serial: serial(index) && !regardless });
         round(places, |index| {
@@ -103,9 +106,8 @@ impl Pass<'_> {
                 return Turn::Done;
             }
             let until = self.now.moment + wait_asked(&reply, DEFAULT_DEFERRAL);
-            found
-                .deferral
-                .get_or_insert(Deferral { until, message: format!("{name} defers: {}", reply.message) });
+            let message = format!("{name} defers: {}", reply.message);
+            found.deferral.get_or_insert(Deferral { policy: name.clone(), until, message });
             Turn::Pending
         });
 
@@ -181,7 +183,7 @@ impl Pass<'_> {
                     let message = format!("{} defers at {checkpoint}: {}", link.policy, reply.message);
                     self.defer(
                         slot,
-                        Deferral { until, message },
+                        Deferral { policy: link.policy.clone(), until, message },
                         vec![handler.answered("defer", &reply.message)],
                     );
                     return false;

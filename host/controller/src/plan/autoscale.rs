@@ -20,7 +20,7 @@ impl Pass<'_> {
     /// Whether policies decide the target. One that this leader lacks may be among them.
     pub(super) fn is_autoscaled(&mut self) -> bool {
         let in_force = self.policies_of(Kind::Autoscale).iter().any(|policy| !policy.is_shadow());
-        self.group.head.spec.max.is_some() && (in_force || self.world.hold.is_some())
+        self.group.head.spec.max.is_some() && (in_force || self.hold.is_some())
     }
 
     /// What the autoscale policies propose, if the group has any and they decide.
@@ -61,7 +61,7 @@ impl Pass<'_> {
             self.activate(slot);
         }
         // The policy that is missing may be the very one that would have said no.
-        let may_shrink = self.world.hold.is_none() && !self.group.head.paused;
+        let may_shrink = self.hold.is_none() && !self.group.head.paused;
         for slot in self.slots(&scaling.park).into_iter().filter(|_| may_shrink) {
             if let Err(why) = self.park(slot) {
                 self.object(Some(slot), format!("not parked: {why}"));

@@ -4,6 +4,8 @@ use reeve_model::Table;
 use reeve_model::event::EventKind;
 use reeve_model::placeholders::Values;
 use reeve_model::ports::backend::{BackendError, Handle, Instance, InstanceState, Launch, Marks};
+use reeve_model::ports::local::ProbeResult;
+use reeve_model::spec::BackendKind;
 
 use super::{Pass, Report, Work};
 use crate::state::{Entry, Sighting, Slot, Stage};
@@ -51,7 +53,7 @@ impl Pass<'_> {
             };
             let seen = self.seen(slot);
             seen.backend.in_flight = true;
-            seen.suspect &= !matches!(work, Work::Inspect(_));
+            seen.suspect &= !matches!(work, Work::Inspect(..));
             in_flight[allowance] += 1;
             self.work(slot, work);
         }
@@ -69,7 +71,10 @@ impl Pass<'_> {
             Stage::Created if may_change && machine.is_live() => Work::Start(handle, self.launch_of(machine)),
             _ if may_terminate => Work::Terminate(handle),
             Stage::Launching if !abandoned => return None,
-            _ if machine.seen.suspect => Work::Inspect(handle),
+            _ if machine.seen.suspect => {
+                let head = &self.group.head;
+                Work::Inspect(handle, head.locations.get(head.spec.backend.as_str()).cloned())
+            }
             _ if machine.unmarked && may_change && machine.is_live() => {
                 Work::Mark(handle, self.marks(machine))
             }
@@ -89,6 +94,10 @@ impl Pass<'_> {
                 match found {
                     Some(instance) if self.machine(slot).stage == Stage::Launching => {
                         self.take_launched(slot, Ok(instance))
+                    }
+                    Some(instance) if self.was_released_since_backup(slot, &instance) => {
+                        self.event(EventKind::Operator, Some(slot), "it has no marks, so it stays released");
+                        self.release(slot);
                     }
                     Some(instance) => self.sight(slot, *instance),
                     None => drop(self.seen(slot).ended.get_or_insert(now)),
@@ -119,11 +128,23 @@ impl Pass<'_> {
             }
             Report::Node(result) => self.take_node_result(slot, result),
             Report::Probe { ticket, result } if self.machine(slot).seen.probe_ticket == Some(ticket) => {
-                self.seen(slot).probe = result;
+                if result == ProbeResult::Passed {
+                    self.check_passed(slot);
+                }
+                self.seen(slot).probe = Some(result);
             }
             Report::Probe { .. } => {}
             Report::Effect { policy, key, outcome } => self.take_effect_result(slot, &policy, &key, outcome),
         }
+    }
+
+    /// An empty store knows of no release since the backup that is restored into it. Only an
+    /// instance shows one, by having lost its marks.
+    fn was_released_since_backup(&self, slot: Slot, instance: &Instance) -> bool {
+        let (head, machine) = (&self.group.head, self.machine(slot));
+        let lost_marks =
+            head.spec.backend == BackendKind::Ec2 && instance.marks.is_none() && !machine.unmarked;
+        head.restored && lost_marks && instance.state != InstanceState::Ended && machine.is_undisturbed()
     }
 
     pub(super) fn take_launched(&mut self, slot: Slot, result: Result<Box<Instance>, BackendError>) {
@@ -151,7 +172,7 @@ impl Pass<'_> {
         });
         let seen = self.seen(slot);
         seen.backend.succeeded();
-        (seen.known_since, seen.proving_since) = (now, now);
+        (seen.known_since, seen.proving_since, seen.launched) = (now, now, true);
         if stage == Stage::Started {
             let placement = self.machine(slot).placement.clone();
             self.group.head.shortages.retain(|shortage| shortage.placement != placement);
@@ -207,6 +228,7 @@ impl Pass<'_> {
             machine: self.table_of(machine),
             values: self.names(machine),
             placement: machine.placement.clone(),
+            base_dir: self.base_dir().to_path_buf(),
         }
     }
 

@@ -160,6 +160,9 @@ impl Pass<'_> {
 
     fn handler_failed(&mut self, slot: Slot, link: &Link, message: &str) {
         let cause = format!("handler {} failed on {}: {message}", link.policy, self.machine(slot).id);
+        if self.abandon_update(slot, &link.policy) {
+            return self.wake_in(Duration::ZERO);
+        }
         // An update to a revision that has been given up says nothing against the present one.
         let superseded = link.claimant && self.disruption(slot).to != self.group.head.revision;
         if !superseded {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use reeve_model::control::{Accepted, ControlError, GroupCommand, MachineCommand};
 use reeve_model::event::EventKind;
 use reeve_model::ids::{MachineId, PolicyName};
-use reeve_model::ports::backend::Instance;
+use reeve_model::policy::Kind;
+use reeve_model::ports::backend::{Instance, Provenance};
 use reeve_model::spec::{GroupFile, GroupSpec};
 use reeve_model::status::HandlerState;
 
-use super::{Pass, count_machines};
-use crate::state::{Machine, Requested, Slot};
+use super::{Pass, consult, count_machines};
+use crate::state::{Machine, Requested, Slot, Step};
 
 /// A command, with what had to be looked up for it.
 pub enum Order {
@@ -37,7 +38,7 @@ impl Pass<'_> {
             Order::Group(GroupCommand::Destroy, _) if self.group.head.destroying => {
                 format!("group {name} is being destroyed")
             }
-            _ if self.group.head.destroying => {
+            _ if self.group.head.destroying && !matches!(order, Order::Group(GroupCommand::Relocate, _)) => {
                 refused(format!("group {name} is being destroyed: wait until it is gone"))?
             }
             order => {
@@ -88,6 +89,8 @@ impl Pass<'_> {
             }
             GroupCommand::Resume => {
                 let was_paused = std::mem::take(&mut self.group.head.paused);
+                self.group.head.restored = false;
+                self.renew_guard();
                 let halted = if self.group.head.halt.is_some() {
                     ", but its rollout is halted: use retry or undo"
                 } else {
@@ -101,6 +104,9 @@ impl Pass<'_> {
             GroupCommand::Promote => {
                 self.group.head.promoted = true;
                 format!("revision {} is promoted", self.group.head.revision)
+            }
+            GroupCommand::Undo if self.undo_check() => {
+                format!("group {name} goes back to the health check before, and stays at its revision")
             }
             GroupCommand::Undo => match self.undo_revision() {
                 Some(revision) => {
@@ -116,13 +122,23 @@ impl Pass<'_> {
             }
             GroupCommand::Skip(policy) => self.skip(&policy)?,
             GroupCommand::Adopt(_) => self.adopt(found)?,
+            GroupCommand::Relocate if self.relocate() => {
+                format!(
+                    "group {name} now lives where the leader looks; machines that are not there count as lost"
+                )
+            }
+            GroupCommand::Relocate => refused(format!("group {name} is not known to live anywhere else"))?,
         };
         Ok((EventKind::Operator, None, message))
     }
 
     pub(super) fn apply(&mut self, GroupFile { spec, template }: GroupFile) -> Outcome {
         self.check_change(&spec)?;
-        let (name, revision) = (spec.name.clone(), template.revision());
+        let (name, templates) = (spec.name.clone(), &self.group.templates);
+        // Another spelling of a known revision is that revision.
+        let is_same = |it: &&_| templates.get(*it).is_some_and(|known| known.is_equivalent(&template));
+        let same = [&self.group.head.revision].into_iter().chain(templates.keys()).find(is_same);
+        let revision = same.cloned().unwrap_or_else(|| template.revision());
         let (exists, target_before) = (self.exists(), self.group.head.target);
         let before = std::mem::replace(&mut self.group.head.spec, spec);
         let memory = &mut self.group.memory;
@@ -130,7 +146,23 @@ impl Pass<'_> {
         memory.labels.clear();
         memory.signals.retain(|name, _| before.signals.get(name) == self.group.head.spec.signals.get(name));
 
-        let wanted = if exists && self.is_autoscaled() { target_before } else { self.group.head.spec.size };
+        self.hold = consult::hold(self.world, &self.group.head.spec);
+        let is_autoscaled = self.is_autoscaled();
+        let spec = &self.group.head.spec;
+        // `reeve scale`, an autoscaler or an adoption may have set the target since.
+        let resized = spec.size != before.size
+            || before.size_omitted
+            || (before.max.is_some() && spec.max.is_none())
+            || !(spec.members.is_empty() && before.members.is_empty());
+        let takes_size = !exists || (resized && !spec.size_omitted && !is_autoscaled);
+        let wanted = if takes_size { spec.size } else { target_before };
+        let kept = match wanted != spec.size && !spec.size_omitted && !is_autoscaled {
+            true => format!(
+                " (the file's size has not changed: `reeve scale {name} {}` goes back to it)",
+                spec.size
+            ),
+            false => String::new(),
+        };
         self.set_target(self.guard.clamp(&self.group.head.spec, wanted));
         self.group.templates.entry(revision.clone()).or_insert_with(|| Arc::new(template));
         let target = self.group.head.target;
@@ -142,16 +174,18 @@ impl Pass<'_> {
         if rolls {
             let what = if exists { "rolls to" } else { "is created at" };
             let once = self.once_free();
-            return Ok(format!("group {name} {what} revision {revision}, with a target of {target}{once}"));
+            return Ok(format!(
+                "group {name} {what} revision {revision}, with a target of {target}{kept}{once}"
+            ));
         }
         // What was changed may be what made it fail. A change of size alone cannot be.
         let spec = &self.group.head.spec;
-        if (GroupSpec { size: spec.size, ..before.clone() }) != *spec {
+        if (GroupSpec { size: spec.size, size_omitted: spec.size_omitted, ..before.clone() }) != *spec {
             self.clear_halt();
-        } else if before == *spec && target == target_before {
+        } else if before.size == spec.size && target == target_before && kept.is_empty() {
             return Ok(format!("group {name} is unchanged, at revision {revision}"));
         }
-        Ok(format!("group {name} stays at revision {revision}, with a target of {target}"))
+        Ok(format!("group {name} stays at revision {revision}, with a target of {target}{kept}"))
     }
 
     /// The end of a promise that a pause or a halt puts off.
@@ -224,10 +258,7 @@ impl Pass<'_> {
     fn skip(&mut self, policy: &PolicyName) -> Outcome {
         let mut skipped = Vec::new();
         for slot in self.group.machines.select(|machine| machine.disruption.is_some()) {
-            // One that is done can still be deferring at a checkpoint.
-            let holds =
-                |link: &crate::state::Link| link.policy == *policy && !(link.claimant && link.is_finished());
-            if let Some(index) = self.disruption(slot).chain.iter().position(holds) {
+            if let Some(index) = self.waits_on_handler(slot, policy) {
                 self.settle(slot, index, HandlerState::Skipped, "skipped by the operator");
                 self.seen(slot).deferral = None;
                 skipped.push(self.machine(slot).id.to_string());
@@ -249,9 +280,32 @@ impl Pass<'_> {
         Ok(format!("handler {policy} is skipped for {machines}; later machines go through it again"))
     }
 
+    /// The handler's place in a machine's chain, if it is what holds the machine up.
+    fn waits_on_handler(&mut self, slot: Slot, policy: &PolicyName) -> Option<usize> {
+        let has_vanished = self.handler(policy).is_none();
+        let is_failing = self.roster().backoffs.contains_key(&(policy.clone(), Kind::Update, Some(slot)));
+        let (machine, disruption) = (self.machine(slot), self.disruption(slot));
+        let index = disruption.chain.iter().position(|link| link.policy == *policy)?;
+        let (earlier, link) = (&disruption.chain[..index], &disruption.chain[index]);
+        // One that is done can still be deferring at a checkpoint.
+        let defers = machine.seen.deferral.as_ref().is_some_and(|deferral| deferral.policy == *policy);
+        let is_reached = disruption.step == Step::Chain
+            && earlier.iter().all(|it| it.is_finished() || !(it.serial || link.serial));
+        let waits = match link.progress {
+            HandlerState::Pending | HandlerState::Failed => true,
+            HandlerState::Waiting => defers || is_failing || (has_vanished && is_reached),
+            HandlerState::Done => (defers || is_failing) && !link.claimant,
+            HandlerState::Skipped => false,
+        };
+        waits.then_some(index)
+    }
+
     /// Takes machines in as they are, at the group's revision. The target grows to make room for
     /// them, or adopting one machine would terminate another.
     fn adopt(&mut self, found: Vec<Instance>) -> Outcome {
+        if let Some(misplacement) = self.misplacement() {
+            return refused(misplacement);
+        }
         let (spec, count) = (&self.group.head.spec, found.len() as u32);
         let name = spec.name.clone();
         let target = self.group.head.target.max(self.census.staying + count);
@@ -271,6 +325,12 @@ impl Pass<'_> {
             let (id, revision) = (self.new_machine_id(), self.group.head.revision.clone());
             adopted.push(format!("{} as {id}", instance.backend_id.clone().unwrap_or_default()));
             let member = vacancies.next().flatten();
+            // The marks that it was launched with must not bring it back to that group.
+            let old_marks = instance.marks.as_ref().filter(|_| instance.provenance != Provenance::Unproven);
+            let old_id =
+                old_marks.map(|marks| &marks.machine).filter(|id| self.group.machines.find(id).is_none());
+            self.group.head.released.extend(old_id.cloned());
+            self.group.memory.look_alikes.retain(|id| Some(id) != instance.backend_id.as_ref());
             let slot =
                 self.add(Machine { id, revision, member, unmarked: true, ..Machine::found(&instance) });
             self.sight(slot, instance);
@@ -305,8 +365,7 @@ impl Pass<'_> {
                 refused(format!("{id} is being launched or disrupted: wait for that to end"))
             }
             MachineCommand::Release => {
-                self.unlink(slot);
-                self.let_go(slot);
+                self.release(slot);
                 Ok(format!(
                     "{id} is released and keeps running; the target stays at {}",
                     self.group.head.target

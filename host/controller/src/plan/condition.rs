@@ -8,9 +8,10 @@ use std::time::Duration;
 
 use reeve_model::event::EventKind;
 use reeve_model::ports::backend::InstanceState;
-use reeve_model::ports::local::Probe;
+use reeve_model::ports::local::{Probe, ProbeResult};
 use reeve_model::time::format_duration;
 
+use super::check::LONGEST_TRIAL;
 use super::launch::YOUNG;
 use super::rollout::Mishap;
 use super::{Action, Pass};
@@ -20,6 +21,8 @@ use crate::state::{Entry, Readiness, Retirement, Slot, Stage};
 /// Without a health check, running is ready. A command that exits at once is running for an
 /// instant too, so a machine must last this long before an old one is given up for it.
 const SHORTEST_PROOF: Duration = Duration::from_millis(250);
+/// A broken release may take some seconds to give up, so the first of its machines must last longer.
+const FIRST_PROOF: Duration = Duration::from_secs(10);
 
 impl Pass<'_> {
     /// Retires the machines that have ended by themselves, and says whether there were any.
@@ -105,7 +108,16 @@ impl Pass<'_> {
             InstanceState::Running if self.group.health(&machine.revision).check.is_none() => {
                 Readiness::Ready
             }
-            InstanceState::Running => machine.seen.probe.clone(),
+            InstanceState::Running => match &machine.seen.probe {
+                None => Readiness::default(),
+                Some(ProbeResult::Passed) => Readiness::Ready,
+                Some(ProbeResult::Unknown(why)) if self.guard.enforces(Rule::ProvenCheck) => {
+                    Readiness::Unknown(format!("it cannot be checked: {why}").into())
+                }
+                Some(ProbeResult::Failed(output) | ProbeResult::Unknown(output)) => {
+                    Readiness::Unready(output.as_str().into())
+                }
+            },
         };
         match (health, self.node_readiness(machine)) {
             (failed @ Readiness::Unready(_), _) | (failed, Readiness::Ready) | (_, failed) => failed,
@@ -115,7 +127,12 @@ impl Pass<'_> {
     fn judge(&mut self, slot: Slot) {
         let machine = self.machine(slot);
         match &machine.seen.readiness {
-            Readiness::Ready if machine.verified => self.seen(slot).unhealthy = false,
+            Readiness::Ready if machine.verified => {
+                // What kept it from working may be what kept launches from working.
+                if std::mem::take(&mut self.seen(slot).unhealthy) {
+                    self.group.head.backoffs.values_mut().for_each(|it| it.timer.wait = Duration::ZERO);
+                }
+            }
             Readiness::Ready => self.verify(slot),
             Readiness::Unready(_) if !machine.seen.unhealthy => self.time_out(slot),
             Readiness::Unready(_) => {}
@@ -129,9 +146,11 @@ impl Pass<'_> {
         if !self.group.machines.has_room() {
             return;
         }
+        let is_first = self.is_first_unchecked(slot);
         let machine = self.machine(slot);
         let health = self.group.health(&machine.revision);
         let shortest = match self.backoff_of(machine) {
+            _ if is_first => FIRST_PROOF,
             Some(backoff) if backoff.persistent => YOUNG,
             _ if health.check.is_none() => SHORTEST_PROOF,
             _ => Duration::ZERO,
@@ -145,6 +164,27 @@ impl Pass<'_> {
         }
     }
 
+    /// Whether the machine tries a new revision of which nothing else, not even a check, tells.
+    fn is_first_unchecked(&mut self, slot: Slot) -> bool {
+        let (head, machine) = (&self.group.head, self.machine(slot));
+        let health = self.group.health(&machine.revision);
+        let is_new = machine.revision == head.revision && head.fallback().is_some();
+        if !is_new || health.check.is_some() || !health.stable_for.is_zero() {
+            return false;
+        }
+        let variant = self.variant(&machine.revision, machine.member.as_ref());
+        let shows = |it: &Entry| {
+            it.verified
+                && it.is_live()
+                && it.revision == variant.0
+                && self.variant(&it.revision, it.member.as_ref()) == variant
+        };
+        let known = self.has_lasted.get(&variant).copied();
+        let has_lasted = known.unwrap_or_else(|| self.group.machines.values().any(shows));
+        self.has_lasted.insert(variant, has_lasted);
+        !has_lasted
+    }
+
     /// Marks an unready machine unhealthy, once its time is up.
     fn time_out(&mut self, slot: Slot) {
         let machine = self.machine(slot);
@@ -156,8 +196,10 @@ impl Pass<'_> {
         let to_start =
             (!machine.verified).then_some((seen.proving_since, health.start_timeout, "was not ready within"));
         let was_ready = machine.verified || seen.was_ready;
-        let to_recover =
-            was_ready.then_some((seen.readiness_since, health.unhealthy_after, "has been unready for"));
+        let on_trial = self.fails_only_a_trial(slot);
+        let patience =
+            if on_trial { health.unhealthy_after.min(LONGEST_TRIAL) } else { health.unhealthy_after };
+        let to_recover = was_ready.then_some((seen.readiness_since, patience, "has been unready for"));
         let limits = to_start.into_iter().chain(to_recover);
         let Some((since, limit, words)) = limits.min_by_key(|(since, limit, _)| *since + *limit) else {
             return;
@@ -165,6 +207,9 @@ impl Pass<'_> {
         let detail = seen.readiness.detail().unwrap_or_default().to_owned();
         if self.has_come(since + limit) && self.group.machines.has_room() {
             let cause = format!("it {words} {}: {detail}", format_duration(limit));
+            if on_trial {
+                return self.fail_trial(slot, &cause);
+            }
             self.seen(slot).unhealthy = true;
             self.event(EventKind::Unhealthy, Some(slot), &cause);
             self.machine_failed(slot, Mishap::Unhealthy, &cause);
@@ -178,8 +223,8 @@ impl Pass<'_> {
         }
         let health = self.group.health(&machine.revision);
         let Some(check) = health.check.clone() else { return };
-        let probe =
-            Probe { check, values: self.values(machine), interval: health.interval, timeout: health.timeout };
+        let (values, base_dir) = (self.values(machine), self.base_dir());
+        let probe = Probe { check, values, interval: health.interval, timeout: health.timeout, base_dir };
         let ticket = self.group.memory.next_ticket;
         self.group.memory.next_ticket += 1;
         self.seen(slot).probe_ticket = Some(ticket);
@@ -189,7 +234,7 @@ impl Pass<'_> {
     /// Forgets what the probe has found. A machine that still needs one gets a new one.
     pub(super) fn stop_probe(&mut self, slot: Slot) {
         let seen = self.seen(slot);
-        seen.probe = Readiness::default();
+        seen.probe = None;
         if seen.probe_ticket.take().is_some() {
             self.plan.actions.push(Action::StopProbe(slot));
         }

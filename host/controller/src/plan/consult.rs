@@ -13,7 +13,8 @@ use reeve_model::spec::GroupSpec;
 use reeve_model::template::overlay;
 use serde_json::Value;
 
-use super::Pass;
+use super::{Pass, Surroundings};
+use crate::guard::Rule;
 use crate::state::{Applied, Roster, Slot};
 
 /// A policy cannot ask to be woken sooner than this.
@@ -29,6 +30,18 @@ pub fn applicable(set: &PolicySet, spec: &GroupSpec) -> Vec<Arc<Applied>> {
         applies.then(|| Arc::new(Applied { policy: policy.clone(), settings }))
     };
     set.in_order().iter().filter_map(apply).collect()
+}
+
+/// Why the group's disruptions are held, if a policy that may have a say in them is not in force.
+pub fn hold(world: &Surroundings, spec: &GroupSpec) -> Option<String> {
+    let mut named = spec.policies.iter().filter(|_| world.without != Some(Rule::Consent));
+    world.hold.clone().or_else(|| {
+        let (name, _) = named.find(|(name, used)| used.enabled && world.policies.get(name).is_none())?;
+        Some(format!(
+            "disruptions are held: the group's file names policy {name}, which is not loaded: put it back, \
+             or apply the file without [policies.{name}]"
+        ))
+    })
 }
 
 impl Applied {

@@ -6,6 +6,7 @@ use reeve_model::event::EventKind;
 use reeve_model::ids::HostId;
 use reeve_model::policy::{Checkpoint, Ordering, OwnMachine, Reason};
 use reeve_model::ports::coordinator::HostRecord;
+use reeve_model::ports::swarm::Availability;
 use reeve_model::status::HandlerState;
 
 use super::{Action, Lane, Pass};
@@ -178,6 +179,15 @@ impl Pass<'_> {
         if step == Step::Surge && !self.has_surged(slot, urgent) {
             return;
         }
+        if self.disruption(slot).provisional {
+            if self.lacks_consent(slot) {
+                return;
+            }
+            let chain = self.assess(slot, reason, true).disruption.chain;
+            self.edit_disruption(slot, |disruption| {
+                (disruption.chain, disruption.provisional) = (chain, false)
+            });
+        }
         if own {
             if urgent || ordering.is_some() {
                 self.hand_over(slot, ordering);
@@ -198,9 +208,22 @@ impl Pass<'_> {
 
     /// Whether the successor has proved itself, and the rest of the group can spare the machine.
     fn has_surged(&mut self, slot: Slot, urgent: bool) -> bool {
-        if !self.has_proved_successor(self.disruption(slot)) {
-            let id = self.disruption(slot).successor.clone().unwrap_or_default();
-            self.wait_on(slot, format_args!("its successor {id} has yet to prove itself"));
+        let (machine, disruption) = (self.machine(slot), self.disruption(slot));
+        let (id, is_repair) =
+            (disruption.successor.clone().unwrap_or_default(), !disruption.reason.is_voluntary());
+        if machine.seen.unhealthy && machine.is_forced() {
+            return true;
+        }
+        if !self.has_proved_successor(disruption) {
+            let way_out = match machine.seen.unhealthy {
+                true => format!("; `reeve machine replace --force {}` does not wait for that", machine.id),
+                false => String::new(),
+            };
+            self.wait_on(slot, format_args!("its successor {id} has yet to prove itself{way_out}"));
+            return false;
+        }
+        let successor = self.group.machines.slot_of(id.as_str()).filter(|_| is_repair);
+        if successor.is_some_and(|successor| !self.has_earned_repair(slot, successor)) {
             return false;
         }
         let allowed = self.guard.check_take(&self.census, self.machine(slot), Method::Replace);
@@ -277,6 +300,30 @@ impl Pass<'_> {
         true
     }
 
+    /// Whether draining the machine's node would stop no job. If a handler has drained it, that was
+    /// the handler's to decide.
+    fn has_finished_jobs(&mut self, slot: Slot) -> bool {
+        let (machine, node) = (self.machine(slot), self.node_of(self.machine(slot)));
+        let is_drained = node.is_some_and(|node| node.spec.availability == Availability::Drain);
+        if machine.node.is_none() || is_drained || machine.is_forced() {
+            return true;
+        }
+        let way_out = format!("`reeve machine replace --force {}` does not wait", machine.id);
+        self.cordon(slot);
+        if let Some(job) = node.and_then(|node| node.tasks.iter().find(|task| task.job)) {
+            self.wait_on(
+                slot,
+                format_args!("task {} of the job {} has yet to end; {way_out}", job.id, job.service),
+            );
+            return false;
+        }
+        let settled = self.has_settled(slot);
+        if !settled {
+            self.wait_on(slot, "making sure that its node has no job");
+        }
+        settled
+    }
+
     fn finish_by_retiring(&mut self, slot: Slot) {
         let disruption = self.disruption(slot);
         let (reason, replaced) = (disruption.reason, disruption.method == Method::Replace);
@@ -284,7 +331,7 @@ impl Pass<'_> {
             self.wait_on(slot, format_args!("its handlers are done, but {refusal}"));
             return self.refuse(Some(slot), format!("not terminated yet: {refusal}"));
         }
-        if self.passes(slot, Checkpoint::Terminate) {
+        if self.has_finished_jobs(slot) && self.passes(slot, Checkpoint::Terminate) {
             self.event(EventKind::Retired, Some(slot), format!("its handlers are done ({reason})")).reason =
                 Some(reason);
             self.retire(
@@ -307,6 +354,7 @@ impl Pass<'_> {
         self.end_disruption(slot);
         self.uncordon(slot);
         self.edit(slot, |machine| {
+            machine.verified_before = machine.has_been_verified();
             (machine.revision, machine.dirty, machine.verified) = (revision, false, false)
         });
         // What was seen before the update says nothing about its result.

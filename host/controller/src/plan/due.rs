@@ -136,6 +136,7 @@ impl Pass<'_> {
                 in_service,
                 !machine.seen.overdue,
                 wanted,
+                machine.failed_by.is_none(),
                 active,
                 Reverse((crowding.get(&slot).copied(), slot)),
             )

@@ -97,10 +97,8 @@ impl Pass<'_> {
                 }
                 let (policy, key, grants) =
                     (info.name.clone(), self.effect_key(slot, index), info.allow.clone());
-                self.work(
-                    slot,
-                    Work::Effect(EffectOrder { policy, key, effect: effect.clone(), values, grants }),
-                );
+                let (effect, base_dir) = (effect.clone(), self.base_dir());
+                self.work(slot, Work::Effect(EffectOrder { policy, key, effect, values, grants, base_dir }));
                 return None;
             }
             Request::Label { set, remove } => {

@@ -1,35 +1,37 @@
 //! What goes into a pass, and what comes out of it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_model::Table;
 use reeve_model::effect::{Effect, Grants, Outcome};
 use reeve_model::event::Event;
-use reeve_model::ids::{BackendId, ClusterName, HostId, MachineId, NodeId, PolicyName, StoreId};
+use reeve_model::ids::{BackendId, ClusterName, HostId, Location, MachineId, NodeId, PolicyName, StoreId};
 use reeve_model::placeholders::Values;
 use reeve_model::policy::{Decision, PolicySet};
 use reeve_model::ports::backend::{BackendError, Handle, Instance, Launch, Marks, Offer};
 use reeve_model::ports::coordinator::HostRecord;
-use reeve_model::ports::local::Probe;
+use reeve_model::ports::local::{Probe, ProbeResult};
 use reeve_model::ports::swarm::{Node, NodeSpec, SwarmError, SwarmView};
 use reeve_model::time::Moment;
 
 use crate::guard::Rule;
-use crate::state::{Readiness, Slot, Stray, Variant};
+use crate::state::{Slot, Stray, Variant};
 
 /// What a pass knows of the world beyond its group.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Surroundings {
     pub cluster: ClusterName,
     pub store: StoreId,
     /// This host.
     pub host: HostRecord,
     pub exe: String,
+    pub working_dir: Arc<Path>,
     pub without: Option<Rule>,
     pub policies: Arc<PolicySet>,
-    /// Why no voluntary disruption may go on: a policy is missing or has never loaded.
+    /// Why no disruption of any group may go on: a policy is missing or has never loaded.
     pub hold: Option<String>,
     pub hosts: Arc<Vec<HostRecord>>,
     /// Machines that were let go and still carry their marks.
@@ -42,6 +44,7 @@ pub struct Surroundings {
 
 /// One reading of the Swarm.
 pub struct Reading {
+    pub location: Location,
     pub view: Arc<SwarmView>,
     pub index: Arc<NodeIndex>,
     pub began: Moment,
@@ -80,8 +83,8 @@ impl NodeIndex {
 
 /// Something that was learned since the last pass.
 pub enum Observation {
-    /// The machines that carry the group's marks, and when the listing began.
-    Listing(Result<Vec<Instance>, String>, Moment),
+    /// Where the backend looked, the machines that carry the group's marks, and when it began.
+    Listing(Result<(Location, Vec<Instance>), String>, Moment),
     /// The backend hints that this machine has changed.
     Hint(BackendId),
     Offer(Variant, Result<Offer, BackendError>),
@@ -101,7 +104,7 @@ pub enum Report {
     Node(Result<(), SwarmError>),
     Probe {
         ticket: u64,
-        result: Readiness,
+        result: ProbeResult,
     },
     Effect {
         policy: PolicyName,
@@ -126,7 +129,8 @@ pub enum Action {
 pub enum Work {
     Create(Launch),
     Start(Handle, Launch),
-    Inspect(Handle),
+    /// That it is not found counts only at the group's location.
+    Inspect(Handle, Option<Location>),
     Terminate(Handle),
     Mark(Handle, Marks),
     ReadLog(Handle, Table),
@@ -141,6 +145,7 @@ pub struct EffectOrder {
     pub effect: Effect,
     pub values: Values,
     pub grants: Grants,
+    pub base_dir: Arc<Path>,
 }
 
 /// Work on one machine runs in lanes, each doing one thing at a time.

@@ -137,7 +137,7 @@ impl Pass<'_> {
         self.group.head.spec.max.and(self.machine(slot).placement.machine_type.clone())
     }
 
-    fn is_backing_off(&mut self, member: &Option<MemberName>) -> bool {
+    pub(super) fn is_backing_off(&mut self, member: &Option<MemberName>) -> bool {
         let backoff = self.group.head.backoffs.get(&member.clone().unwrap_or_default());
         let Some(backoff) = backoff.filter(|backoff| backoff.persistent) else { return false };
         let (since, wait) = (backoff.since, backoff.timer.remaining(self.now.wall));
@@ -148,7 +148,7 @@ impl Pass<'_> {
         let trying = self.group.machines.range(since, self.group.head.next_slot).any(|(_, it)| on_trial(it));
         let backing_off = !self.has_come(self.now.moment + wait) || trying;
         if backing_off {
-            self.wait(line);
+            self.notes.waiting.push_once(line);
         }
         backing_off
     }

@@ -8,11 +8,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use reeve_model::event::EventKind;
-use reeve_model::ids::BackendId;
-use reeve_model::ports::backend::{BackendError, Handle, Instance, InstanceState};
+use reeve_model::ids::{BackendId, Location, MachineId};
+use reeve_model::ports::backend::{BackendError, Handle, Instance, InstanceState, Provenance};
 use reeve_model::time::Moment;
 
 use super::backend::MAX_CALLS;
+use super::location::Found;
 use super::{Action, Observation, Pass};
 use crate::guard::Rule;
 use crate::state::{Machine, Retirement, Slot, Stage, Stray};
@@ -22,7 +23,11 @@ impl Pass<'_> {
         let mut hints = BTreeSet::new();
         for observation in observations {
             match observation {
-                Observation::Listing(Ok(instances), began) => self.take_listing(instances, began),
+                Observation::Listing(Ok((location, instances)), began) => {
+                    if self.is_listing_of_home(&location, &instances) {
+                        self.take_listing(instances, began);
+                    }
+                }
                 Observation::Listing(Err(_), began) if !self.guard.enforces(Rule::UnknownReads) => {
                     self.take_listing(Vec::new(), began);
                 }
@@ -43,6 +48,38 @@ impl Pass<'_> {
             let line = format!("the backend cannot be listed: {error}");
             if self.group.memory.listed { self.warn(line) } else { self.wait(line) }
         }
+        for id in &self.group.memory.look_alikes {
+            self.notes.warnings.push(|| {
+                format!("{id} has this group's marks, but Reeve did not launch it, so it is left alone")
+            });
+        }
+    }
+
+    fn is_listing_of_home(&mut self, location: &Location, instances: &[Instance]) -> bool {
+        let at_home = self.lives_at(self.group.head.spec.backend.as_str(), location, |pass| {
+            let machines = &pass.group.machines;
+            let is_recorded = |instance: &&Instance| {
+                let machine = instance.marks.as_ref().and_then(|marks| machines.find(&marks.machine));
+                machine.is_some_and(|it| it.backend_id.is_some() && it.backend_id == instance.backend_id)
+            };
+            match instances.iter().filter(is_recorded).map(is_alive).max() {
+                Some(true) => Found::Some,
+                Some(false) => Found::OnlyRemains,
+                None if machines.is_empty() => Found::NothingToFind,
+                None => Found::None,
+            }
+        });
+        self.group.memory.listed &= at_home;
+        self.group.memory.listing_error = None;
+        at_home
+    }
+
+    fn is_released(&self, id: &MachineId) -> bool {
+        self.world.released.contains(id) || self.group.head.released.contains(id)
+    }
+
+    fn provenance(&self, instance: &Instance) -> Provenance {
+        if self.guard.enforces(Rule::Provenance) { instance.provenance } else { Provenance::LaunchToken }
     }
 
     fn take_hints(&mut self, hints: &BTreeSet<BackendId>) {
@@ -61,11 +98,15 @@ impl Pass<'_> {
         self.group.memory.listing_error = None;
         let by_backend_id = OnceCell::<HashMap<BackendId, Slot>>::new();
         let mut listed = Vec::with_capacity(instances.len());
+        let look_alikes = std::mem::take(&mut self.group.memory.look_alikes);
         for instance in instances {
             let Some(marks) = &instance.marks else { continue };
             let by_mark = self.group.machines.slot_of(marks.machine.as_str()).filter(|&slot| {
                 let recorded = &self.machine(slot).backend_id;
-                recorded.is_none() || instance.backend_id.is_none() || *recorded == instance.backend_id
+                match (recorded, &instance.backend_id) {
+                    (Some(recorded), Some(listed)) => recorded == listed,
+                    _ => self.provenance(&instance) != Provenance::Unproven,
+                }
             });
             // An adopted machine may carry older marks. An ended one is never matched by its id
             // alone, because the id may be a pid that another machine has now.
@@ -78,7 +119,11 @@ impl Pass<'_> {
             if let Some(slot) = by_mark.or_else(by_id) {
                 listed.push(slot);
                 self.take_listed(slot, instance, began);
-            } else if is_alive(&instance) && !self.world.released.contains(&marks.machine) {
+            } else if !is_alive(&instance) || self.is_released(&marks.machine) {
+                continue;
+            } else if let Some(known) = instance.backend_id.as_ref().and_then(|id| look_alikes.get(id)) {
+                self.group.memory.look_alikes.insert(known.clone());
+            } else {
                 self.group.memory.strays.entry((marks.machine.clone(), instance.backend_id)).or_default();
             }
         }
@@ -162,24 +207,33 @@ impl Pass<'_> {
         }
     }
 
-    /// Records a machine that carries the group's marks. It is kept, unless it comes from a launch
-    /// that the group has given up on.
+    /// Records a machine that Reeve launched for the group. It is kept, unless it comes from a
+    /// launch that the group has given up on.
     fn take_back(&mut self, instance: Instance) {
         let Some(marks) = instance.marks.clone() else { return };
         let recorded =
             |machine: &Machine| machine.backend_id.is_some() && machine.backend_id == instance.backend_id;
         let namesake = self.group.machines.find(&marks.machine);
-        if self.world.released.contains(&marks.machine)
-            || self.group.machines.values().any(|machine| recorded(machine))
-            || namesake.is_some_and(|it| it.backend_id.is_none() || instance.backend_id.is_none())
-        {
+        if self.is_released(&marks.machine) || self.group.machines.values().any(|machine| recorded(machine)) {
             return;
         }
-        let is_twin = namesake.is_some();
-        let superseded = is_twin
-            || instance.state == InstanceState::Created
-            || self.group.head.former.contains(&marks.machine)
-            || !self.guard.enforces(Rule::Ownership);
+        let (is_twin, unstarted) = (namesake.is_some(), instance.state == InstanceState::Created);
+        let is_repeat = is_twin || self.group.head.former.contains(&marks.machine);
+        let in_doubt = namesake.is_some_and(|it| it.backend_id.is_none() || instance.backend_id.is_none());
+        let is_look_alike = match self.provenance(&instance) {
+            Provenance::Unproven => true,
+            // Reeve starts only what it has recorded, so someone else has made this one again.
+            Provenance::Name => is_repeat && !unstarted && !in_doubt,
+            Provenance::LaunchToken => false,
+        };
+        if is_look_alike {
+            return self.group.memory.look_alikes.extend(instance.backend_id);
+        }
+        if in_doubt {
+            return;
+        }
+        let superseded =
+            unstarted || (is_repeat && !self.group.head.restored) || !self.guard.enforces(Rule::Ownership);
         let id = if is_twin { self.new_machine_id() } else { marks.machine };
         let slot = self.add(Machine {
             id,

@@ -7,6 +7,7 @@ mod assess;
 mod autoscale;
 mod backend;
 mod chain;
+mod check;
 mod command;
 mod condition;
 mod consult;
@@ -17,6 +18,7 @@ mod effects;
 mod io;
 mod launch;
 mod listing;
+mod location;
 mod node;
 mod order;
 mod parking;
@@ -28,12 +30,15 @@ mod select;
 mod snapshot;
 mod status;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use command::Order;
 pub use consult::applicable;
 pub use io::*;
+pub use location::SWARM;
 use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::MachineId;
 use reeve_model::spec::Mode;
@@ -41,7 +46,7 @@ use reeve_model::time::{Moment, Now};
 pub use status::Published;
 
 use crate::guard::{Census, Guard, Rule};
-use crate::state::{Calls, Entry, Group, Machine, Seen, Slot};
+use crate::state::{Calls, Entry, Group, Machine, Seen, Slot, Variant};
 
 /// The most lines of `waiting_on` or `warnings` that a status holds.
 const MAX_STATUS_LINES: usize = 20;
@@ -52,6 +57,10 @@ pub struct Pass<'a> {
     now: Now,
     random: fastrand::Rng,
     guard: Guard,
+    /// Why no disruption may go on: a policy is missing or has never loaded.
+    hold: Option<String>,
+    /// Whether a verified machine has each `[machine]` table, as far as that was asked.
+    has_lasted: BTreeMap<Variant, bool>,
     /// Kept up to date by [`Self::edit`], once the observations are in.
     census: Census,
     plan: Plan,
@@ -61,6 +70,8 @@ pub struct Pass<'a> {
 /// What a pass has to say about the group's status.
 #[derive(Default)]
 struct Notes {
+    /// What explains all the other lines.
+    headline: Option<String>,
     waiting: Lines,
     warnings: Lines,
     refusals: BTreeSet<String>,
@@ -103,7 +114,9 @@ impl Lines {
 impl<'a> Pass<'a> {
     pub fn new(group: &'a mut Group, world: &'a Surroundings, now: Now, seed: u64) -> Self {
         Self {
-            guard: Guard::new(&group.head, world.without),
+            guard: Guard::new(group, world.without),
+            hold: consult::hold(world, &group.head.spec),
+            has_lasted: BTreeMap::new(),
             census: Census::take(group.machines.values()),
             random: fastrand::Rng::with_seed(seed),
             plan: Plan::default(),
@@ -117,12 +130,27 @@ impl<'a> Pass<'a> {
     /// Runs the pass, after any commands have been carried out.
     pub fn run(mut self, observations: Vec<Observation>) -> (Plan, Published) {
         self.refresh_roster();
+        self.group.head.base_dir = Some(self.base_dir());
+        self.group.head.released.retain(|id| !self.world.released.contains(id));
         self.take_in(observations);
         self.follow_nodes();
+        if let Some(misplacement) = self.misplacement() {
+            self.notes.blocked = true;
+            self.notes.headline = Some(misplacement);
+        } else {
+            self.reconcile();
+        }
+        let published = self.publish();
+        self.group.memory.refusals = self.notes.refusals;
+        (self.plan, published)
+    }
+
+    fn reconcile(&mut self) {
         let any_lost = self.find_lost();
         self.judge_machines();
         self.advance_rollout();
         if !self.group.memory.listed && self.guard.enforces(Rule::UnknownReads) {
+            self.plan.wants_listing = true;
             self.wait("the backend's first listing".into());
         } else if self.group.head.destroying {
             self.destroy();
@@ -137,9 +165,6 @@ impl<'a> Pass<'a> {
         if !self.group.machines.has_room() {
             self.wake_in(Duration::ZERO);
         }
-        let published = self.publish();
-        self.group.memory.refusals = self.notes.refusals;
-        (self.plan, published)
     }
 
     fn manage(&mut self, any_lost: bool) {
@@ -168,6 +193,10 @@ impl<'a> Pass<'a> {
         self.group.head.spec.mode == Mode::Observe
     }
 
+    fn base_dir(&self) -> Arc<Path> {
+        self.group.head.base_dir.as_ref().unwrap_or(&self.world.working_dir).clone()
+    }
+
     fn machine(&self, slot: Slot) -> &Entry {
         &self.group.machines[slot]
     }
@@ -193,7 +222,11 @@ impl<'a> Pass<'a> {
 
     fn set_target(&mut self, target: u32) {
         self.group.head.target = target;
-        self.guard = Guard::new(&self.group.head, self.world.without);
+        self.renew_guard();
+    }
+
+    fn renew_guard(&mut self) {
+        self.guard = Guard::new(self.group, self.world.without);
     }
 
     /// Eight random characters that cannot be mistaken for one another.

@@ -11,6 +11,7 @@ use reeve_model::ports::backend::{InstanceState, Marks};
 use reeve_model::ports::swarm::{Availability, Node, NodeSpec, NodeState, SwarmError, Voter};
 use reeve_model::spec::Role;
 
+use super::location::{Found, SWARM};
 use super::{Pass, Reading, Work};
 use crate::guard::Rule;
 use crate::state::{Duty, Entry, NodeRecord, NodeSeen, Readiness, Slot, Stage, Step, Streak};
@@ -36,6 +37,9 @@ impl<'a> Pass<'a> {
             return;
         }
         let reading = self.reading();
+        if reading.is_some_and(|reading| !self.is_reading_of_home(reading)) {
+            return;
+        }
         if reading.is_some() {
             self.group.memory.swarm_unreadable = None;
         } else {
@@ -72,6 +76,17 @@ impl<'a> Pass<'a> {
         }
     }
 
+    fn is_reading_of_home(&mut self, reading: &Reading) -> bool {
+        self.lives_at(SWARM, &reading.location, |pass| {
+            let nodes = pass.group.machines.values().filter_map(|machine| machine.node.as_ref());
+            match nodes.map(|record| reading.node(&record.id).is_some()).max() {
+                Some(true) => Found::Some,
+                Some(false) => Found::None,
+                None => Found::NothingToFind,
+            }
+        })
+    }
+
     /// The machine's node: by its engine label, else by its address.
     fn find_node(
         &self,
@@ -99,12 +114,23 @@ impl<'a> Pass<'a> {
             // An address passes from a dead machine to a new one, so two nodes with it prove nothing.
             nodes.next().filter(|_| nodes.next().is_none() && machine.seen.ended.is_none())
         };
-        reading
-            .labelled(&machine.id)
-            .find(up)
+        // A clone of the machine has its engine label too. Once the machine has had a node, another
+        // one is its own only if it has joined again from where it is.
+        let is_at_its_address = |node: &Node| {
+            let ip = machine.seen.sighting.as_ref().and_then(|it| it.ip.as_ref());
+            ip.is_some_and(|ip| ip.as_str() == node.address)
+                || recorded.is_some_and(|it| it.address == node.address)
+        };
+        let may_be_its_own = |node: &&Node| {
+            machine.node.is_none()
+                || is_at_its_address(node)
+                || (recorded.is_none() && (node.state == NodeState::Down || machine.is_live()))
+        };
+        let labelled = || reading.labelled(&machine.id).filter(may_be_its_own);
+        (labelled().filter(up).min_by_key(|node| !is_at_its_address(node)))
             .or_else(by_address)
             .or(recorded)
-            .or_else(|| reading.labelled(&machine.id).next())
+            .or_else(|| labelled().next())
     }
 
     fn take_node(&mut self, slot: Slot, node: &Node) {
@@ -199,9 +225,23 @@ impl<'a> Pass<'a> {
             && !self.is_idle(machine)
     }
 
+    /// Swarm stops a task whose constraint a changed label breaks, so a label that a job relies on
+    /// stays until the job has ended.
     fn wanted_labels(&self, machine: &Entry) -> Labels {
-        let of_group = self.group.head.spec.swarm.iter().flat_map(|swarm| swarm.labels.clone());
-        of_group.chain(machine.labels.clone()).collect()
+        let mut labels = self.group.head.spec.swarm.as_ref().map(|it| it.labels.clone()).unwrap_or_default();
+        if let Some((record, node)) = machine.node.as_ref().zip(self.node_of(machine)) {
+            let constraints = node.tasks.iter().filter(|task| task.job).flat_map(|task| &task.constraints);
+            for key in
+                constraints.filter_map(|it| it.split(['=', '!']).next()?.trim().strip_prefix("node.labels."))
+            {
+                match record.labels.get(key) {
+                    Some(written) => labels.insert(key.to_owned(), written.clone()),
+                    None => labels.remove(key),
+                };
+            }
+        }
+        labels.extend(machine.labels.clone());
+        labels
     }
 
     pub(super) fn has_written_labels(&self, slot: Slot) -> bool {

@@ -4,8 +4,11 @@
 use reeve_model::control::ControlError;
 use reeve_model::event::EventKind;
 use reeve_model::policy::{OwnMachine, Reason};
-use reeve_model::spec::GroupFile;
+use reeve_model::spec::{GroupFile, Health};
 use reeve_model::status::{Plan, PlanAction, PlanStep};
+use reeve_model::time::format_duration;
+use reeve_model::{Table, template};
+use serde_json::json;
 
 use super::decide::Proposal;
 use super::{Pass, count_machines};
@@ -16,6 +19,21 @@ const PLANNED_STEPS: usize = 1000;
 /// How many are asked in each pass over a group that is observed.
 const OBSERVED_STEPS: usize = 10;
 
+/// `[health]`, as a file would have it.
+fn health_fields(health: &Health) -> Table {
+    let mut fields = json!(health.check).as_object().cloned().unwrap_or_default();
+    for (key, span) in [
+        ("interval", health.interval),
+        ("timeout", health.timeout),
+        ("stable_for", health.stable_for),
+        ("start_timeout", health.start_timeout),
+        ("unhealthy_after", health.unhealthy_after),
+    ] {
+        fields.insert(key.to_owned(), format_duration(span).into());
+    }
+    Table::from_iter([("health".to_owned(), fields.into())])
+}
+
 impl Pass<'_> {
     /// What applying a file would lead to. It changes the group, so the caller passes a copy.
     pub fn preview(mut self, file: GroupFile) -> Result<Plan, ControlError> {
@@ -24,6 +42,7 @@ impl Pass<'_> {
         let (revision_before, target_before) =
             (exists.then(|| head.revision.clone()), if exists { head.target } else { 0 });
         let before = self.group.templates.get(&head.revision).cloned();
+        let health_before = exists.then(|| health_fields(self.group.health(&head.revision)));
         self.apply(file)?;
         self.group.machines.take_changed();
         self.carry_over();
@@ -35,7 +54,7 @@ impl Pass<'_> {
         let mut changes = Vec::new();
         for member in [None].into_iter().chain(head.spec.members.iter().map(Some)) {
             let before = before.as_ref().map(|template| template.for_member(member)).unwrap_or_default();
-            for mut change in reeve_model::template::changes(&before, &after.for_member(member)) {
+            for mut change in template::changes(&before, &after.for_member(member)) {
                 if !changes.contains(&change) {
                     change.field =
                         member.map_or(change.field.clone(), |name| format!("member.{name}.{}", change.field));
@@ -43,7 +62,25 @@ impl Pass<'_> {
                 }
             }
         }
+        let health = health_fields(&head.spec.health);
+        changes.extend(health_before.iter().flat_map(|before| template::changes(before, &health)));
         let mut notes = Vec::new();
+        notes.extend((exists && self.group.is_on_trial(&revision)).then(|| {
+            "the health check has not passed yet: if it passes for no machine, the group halts and none is condemned"
+                .to_owned()
+        }));
+        notes.extend(self.group.exclusive_mount().map(|source| {
+            let shared = if target > 1 { format!("; its {target} machines all write to it") } else { String::new() };
+            format!(
+                "the group does not surge, so that {source} gets no second writer: each machine stops before its \
+                 successor starts{shared}"
+            )
+        }));
+        notes.extend(
+            (exists && target != head.spec.size && !head.spec.size_omitted && head.spec.max.is_none())
+                .then(|| format!("the file's size has not changed, so the target stays at {target}")),
+        );
+        notes.extend(self.misplacement());
         notes.extend(
             head.canaries().map(|count| {
                 format!("the rollout holds after {} until it is promoted", count_machines(count))
@@ -59,7 +96,7 @@ impl Pass<'_> {
         notes.extend((spared > 0).then(|| {
             format!("update_mode is \"on-replace\", which leaves {} outdated", count_machines(spared))
         }));
-        notes.extend(self.world.hold.clone());
+        notes.extend(self.hold.clone());
         if self.group.head.spec.max.is_some() && !self.is_autoscaled() {
             notes.push(
                 "the file has `max`, but no autoscale policy applies: only `reeve scale` changes the size"

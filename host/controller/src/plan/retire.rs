@@ -60,6 +60,13 @@ impl Pass<'_> {
         }
     }
 
+    /// Lets a machine run on by itself. Its marks do not bring it back.
+    pub(super) fn release(&mut self, slot: Slot) {
+        self.group.head.released.insert(self.machine(slot).id.clone());
+        self.unlink(slot);
+        self.let_go(slot);
+    }
+
     pub(super) fn let_go(&mut self, slot: Slot) {
         self.stop_probe(slot);
         self.attach_log(slot, "");

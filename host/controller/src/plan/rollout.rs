@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use reeve_model::Table;
 use reeve_model::event::EventKind;
-use reeve_model::ids::Revision;
+use reeve_model::ids::{PolicyName, Revision};
 use reeve_model::policy::Reason;
 use reeve_model::spec::{OnRolloutFailure, UpdateMode};
 use reeve_model::status::{Failure, HandlerState, RolloutEntry, RolloutOutcome};
 
 use super::Pass;
 use super::launch::{PERSISTENT_FAILURES, YOUNG};
-use crate::state::{Entry, KnownRevision, Method, Retirement, Slot, Stage};
+use crate::state::{Entry, KnownRevision, Method, Retirement, Slot, Stage, Trial};
 
 /// How many rollouts the history keeps.
 const HISTORY: usize = 10;
@@ -129,6 +129,7 @@ impl Pass<'_> {
         if let Some(entry) = head.history.last_mut().filter(|entry| entry.outcome == RolloutOutcome::Halted) {
             (entry.outcome, entry.cause) = (RolloutOutcome::InProgress, None);
         }
+        self.change_checks(|_, known| known.trial.iter_mut().for_each(|trial| trial.failed = false));
         for slot in self.group.machines.select(|machine| machine.disruption.is_some()) {
             self.edit_disruption(slot, |disruption| {
                 let failed = disruption.chain.iter_mut().filter(|link| link.progress == HandlerState::Failed);
@@ -152,8 +153,13 @@ impl Pass<'_> {
         }
         let number = last.map_or(1, |(number, _)| number + 1);
         let changed = self.changed_fields(&self.group.head.revision, &revision);
+        self.change_checks(|_, known| known.revert());
         let head = &mut self.group.head;
-        let known = KnownRevision { record: number, health: head.spec.health.clone(), unknown: Table::new() };
+        let health = head.spec.health.clone();
+        let proven =
+            health.check.is_none() || head.revisions.values().any(|known| known.vouches_for(&health));
+        let trial = (!proven).then(Trial::default);
+        let known = KnownRevision { record: number, health, trial, unknown: Table::new() };
         head.revisions.entry(revision.clone()).or_insert(known);
         head.history.push(RolloutEntry {
             number,
@@ -165,8 +171,16 @@ impl Pass<'_> {
         });
         head.history.drain(..head.history.len().saturating_sub(HISTORY));
         (head.revision, head.promoted) = (revision, false);
+        let halted_by = head.halt.as_ref().and_then(|halt| halt.policy.clone());
+        self.renew_guard();
 
+        for slot in self.group.machines.select(|it| it.failed_by.is_some() && !self.is_outdated(it)) {
+            self.edit(slot, |machine| machine.failed_by = None);
+        }
         for slot in self.group.machines.select(|machine| machine.disruption.is_some()) {
+            if halted_by.as_ref().is_some_and(|policy| self.abandon_update(slot, policy)) {
+                continue;
+            }
             let Some(disruption) = self.group.machines[slot].disruption.clone() else { continue };
             let successor =
                 disruption.successor.as_ref().and_then(|id| self.group.machines.slot_of(id.as_str()));
@@ -185,18 +199,22 @@ impl Pass<'_> {
         self.clear_halt();
     }
 
-    /// Holds the machines of the group's revision to the group's health check.
-    pub(super) fn hold_to_health(&mut self) {
-        let head = &mut self.group.head;
-        let Some(known) = head.revisions.get_mut(&head.revision).filter(|it| it.health != head.spec.health)
-        else {
-            return;
-        };
-        known.health = head.spec.health.clone();
-        for slot in self.group.machines.select(|machine| machine.revision == self.group.head.revision) {
-            self.stop_probe(slot);
-            self.seen(slot).proving_since = self.now.moment;
+    /// Keeps a machine whose replacement has been undone, rather than have a handler that failed it
+    /// run again. Its successor is then one too many. Says whether this is such a machine.
+    pub(super) fn abandon_update(&mut self, slot: Slot, failed: &PolicyName) -> bool {
+        let machine = self.machine(slot);
+        let Some(disruption) = machine.disruption.as_deref() else { return false };
+        let is_undone = disruption.reason == Reason::Update && !self.is_outdated(machine);
+        let needs_it = disruption.chain.iter().any(|link| link.policy == *failed && !link.is_finished());
+        if !is_undone || !needs_it || disruption.method != Method::Replace {
+            return false;
         }
+        let successor = disruption.successor.as_ref().and_then(|id| self.group.machines.slot_of(id.as_str()));
+        self.cancel(slot, &format!("handler {failed} failed the update, which is undone"));
+        if let Some(successor) = successor.filter(|&it| self.is_outdated(self.machine(it))) {
+            self.edit(successor, |machine| machine.failed_by = Some(Box::new(failed.clone())));
+        }
+        true
     }
 
     /// The fields that differ for any member.
@@ -243,12 +261,15 @@ impl Pass<'_> {
             }
         }
         let head = &self.group.head;
-        let automatic =
-            head.spec.disruption.on_failure == OnRolloutFailure::Undo && head.fallback().is_some();
-        let halt = head.halt.clone().filter(|halt| automatic && halt.log.is_some() && !head.paused);
-        if let (Some(halt), Some(revision)) = (halt, self.undo_revision()) {
-            self.undo(revision);
-            self.group.head.undone = Some(halt);
+        let automatic = head.spec.disruption.on_failure == OnRolloutFailure::Undo;
+        if let Some(halt) = head.halt.clone().filter(|halt| automatic && halt.log.is_some() && !head.paused) {
+            let revision = self.undo_revision().filter(|_| head.fallback().is_some());
+            if head.revisions[&head.revision].has_failed_trial() && self.undo_check() {
+                self.group.head.undone = Some(halt);
+            } else if let Some(revision) = revision {
+                self.undo(revision);
+                self.group.head.undone = Some(halt);
+            }
         }
         self.carry_over();
     }
@@ -332,7 +353,7 @@ impl Pass<'_> {
         let halted =
             head.halt.as_ref().is_some_and(|halt| reason != Reason::ScaleIn || halt.policy.is_some());
         match () {
-            () if self.world.hold.is_some() => self.world.hold.as_deref().map(|hold| (hold, true)),
+            () if self.hold.is_some() => self.hold.as_deref().map(|hold| (hold, true)),
             () if machine.is_forced() => None,
             // With no rollout under way, `undo` would leave a revision that has done nothing wrong.
             () if halted && head.fallback().is_none() => {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use reeve_model::ids::PolicyName;
 use reeve_model::policy::{Reason, Signal};
+use reeve_model::ports::local::ProbeResult;
 use reeve_model::status::{
     DecisionSummary, DisruptionStatus, Failure, GroupStatus, HandlerStatus, MachineStatus, Phase,
     RolloutEntry, SignalStatus,
@@ -11,8 +12,9 @@ use reeve_model::status::{
 use reeve_model::time::Moment;
 
 use super::snapshot::state_of;
-use super::{Pass, count_machines};
+use super::{Pass, SWARM, count_machines};
 use crate::state::{Entry, Method, Reported};
+use crate::store::Locations;
 
 /// What readers are given until the next pass. Ages are filled in when it is read.
 pub struct Published {
@@ -24,6 +26,7 @@ pub struct Published {
     pub history: Vec<RolloutEntry>,
     pub decisions: Vec<DecisionSummary>,
     pub policy_errors: BTreeMap<PolicyName, String>,
+    pub locations: Locations,
 }
 
 /// What one walk over the machines finds.
@@ -54,6 +57,7 @@ impl Pass<'_> {
         // What holds one machine up says more than the queue behind it, so it comes first.
         let of_a_machine = format!("{}-", self.group.head.spec.name);
         self.notes.waiting.lines.sort_by_key(|line| !line.starts_with(&of_a_machine));
+        self.notes.waiting.lines.splice(0..0, self.notes.headline.take());
         let phase = self.phase(&survey, failure.as_ref());
 
         let mut waiting_on = self.notes.waiting.finish();
@@ -100,13 +104,26 @@ impl Pass<'_> {
             history: head.history.clone(),
             decisions: self.group.memory.decisions.values().cloned().collect(),
             policy_errors,
+            locations: self.locations(),
         }
+    }
+
+    fn locations(&self) -> Locations {
+        let head = &self.group.head;
+        let services =
+            [head.spec.backend.as_str()].into_iter().chain(head.spec.swarm.as_ref().map(|_| SWARM));
+        Locations(
+            services
+                .map(|it| (it.to_owned(), head.locations.get(it).into_iter().cloned().collect()))
+                .collect(),
+        )
     }
 
     fn survey(&mut self) -> Survey {
         let (head, memory) = (&self.group.head, &self.group.memory);
         let mut survey = Survey::default();
         let mut counted = self.census.staying;
+        let (mut unchecked, mut why_unchecked) = (0, None);
         for (slot, machine) in self.group.machines.iter() {
             let exempt = self.notes.exempt == Some(slot);
             let reason = machine.reason().or(machine.seen.due.filter(|_| !exempt));
@@ -121,11 +138,21 @@ impl Pass<'_> {
             if machine.is_live() && !in_service {
                 let detail = machine.seen.readiness.detail().unwrap_or("it has to stay ready for a while");
                 self.notes.waiting.push(|| format!("{}: {detail}", machine.id));
+                if let Some(ProbeResult::Unknown(why)) = &machine.seen.probe {
+                    (unchecked, why_unchecked) = (unchecked + 1, why_unchecked.or(Some(why)));
+                }
             }
+        }
+        if let Some(why) = why_unchecked {
+            let machines = count_machines(unchecked);
+            self.notes
+                .warnings
+                .push(|| format!("the health of {machines} is unknown, as the leader cannot probe: {why}"));
         }
         let missing = head.target.saturating_sub(counted).max(self.vacancies().len() as u32);
         survey.scaling |= counted != head.target || missing > 0;
         survey.scaling |= head.destroying || !memory.listed || !memory.strays.is_empty();
+        survey.scaling |= !memory.elsewhere.is_empty();
         // Until the last machine is verified, the rollout is not over.
         survey.updating |= survey.scaling && head.fallback().is_some() && head.halt.is_none();
         if missing > 0 {
@@ -155,12 +182,7 @@ impl Pass<'_> {
         for (name, error) in &errors {
             self.warn(format!("the last call of policy {name} failed: {error}"));
         }
-        let named =
-            self.group.head.spec.policies.iter().filter(|(_, used)| used.enabled).map(|(name, _)| name);
-        for name in named.filter(|name| self.world.policies.get(name).is_none()) {
-            self.notes.warnings.push(|| format!("the group's file names policy {name}, which is not loaded"));
-        }
-        self.world.hold.iter().for_each(|hold| self.notes.warnings.push_once(hold.clone()));
+        self.hold.iter().for_each(|hold| self.notes.warnings.push_once(hold.clone()));
         for signal in self.signals() {
             signal
                 .error
@@ -175,6 +197,7 @@ impl Pass<'_> {
         let converged = !survey.updating && !survey.scaling;
         let settled = self.census.proving == 0 && self.census.disrupted == 0 && self.census.leaving == 0;
         let (phase, line) = match failure {
+            _ if !self.group.memory.elsewhere.is_empty() => return Phase::Blocked,
             _ if head.destroying => return Phase::Scaling,
             Some(failure) if head.halt.is_some() => (Phase::Blocked, format!("halted: {}", failure.cause)),
             Some(failure) => (Phase::Blocked, format!("launches keep failing: {}", failure.cause)),

@@ -1,18 +1,20 @@
 //! The stored state of a group, apart from its machines.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::Path;
+use std::sync::Arc;
 
-use reeve_model::ids::{MachineId, MemberName, Revision, TypeName};
+use reeve_model::ids::{Location, MachineId, MemberName, Revision, TypeName};
 use reeve_model::policy::Parking;
 use reeve_model::ports::backend::Placement;
-use reeve_model::spec::{GroupSpec, Health};
+use reeve_model::spec::GroupSpec;
 use reeve_model::status::{Failure, RolloutEntry};
 use reeve_model::time::Timer;
 use reeve_model::{Table, is_default};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Slot;
+use super::{KnownRevision, Slot};
 
 /// How many request ids are kept. A client repeats a request within seconds.
 const REMEMBERED_REQUESTS: usize = 32;
@@ -34,6 +36,18 @@ pub struct Head {
     pub promoted: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
+    /// It comes from a backup, and has not been resumed. Its spec may be out of date.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restored: bool,
+    /// Where it lives, by the name of its backend, and `swarm`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub locations: BTreeMap<String, Location>,
+    /// Where its relative paths start: the working directory of its first leader.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub base_dir: Option<Arc<Path>>,
+    /// Machines that were let go, until the cluster's record names them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub released: BTreeSet<MachineId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub destroying: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -79,6 +93,10 @@ impl Head {
             history: Vec::new(),
             promoted: false,
             paused: false,
+            restored: false,
+            locations: BTreeMap::new(),
+            base_dir: None,
+            released: BTreeSet::new(),
             destroying: false,
             halt: None,
             undone: None,
@@ -110,15 +128,6 @@ impl Head {
     pub fn failures_mut(&mut self) -> impl Iterator<Item = &mut Failure> {
         self.halt.iter_mut().chain(self.backoffs.values_mut().map(|backoff| &mut backoff.last))
     }
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct KnownRevision {
-    /// Names the record that holds its content. No number is used twice.
-    pub record: u64,
-    pub health: Health,
-    #[serde(flatten)]
-    pub unknown: Table,
 }
 
 /// Launches that keep failing.

@@ -29,6 +29,9 @@ pub struct Machine {
     /// It has stayed ready for `stable_for` at its present revision.
     #[serde(default, skip_serializing_if = "is_default")]
     pub verified: bool,
+    /// It was verified at an earlier revision, and then updated in place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub verified_before: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub protected: bool,
     /// An in-place update has begun and not finished, so its spec is not known.
@@ -40,6 +43,10 @@ pub struct Machine {
     /// It takes the place of a node that was open for work, so it does not start parked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub starts_active: bool,
+    /// It was launched for an update that this handler failed and that was then undone. The undo
+    /// does not wait for that handler to agree to its removal.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_by: Option<Box<PolicyName>>,
     /// Set by `label` effects.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: Labels,
@@ -73,6 +80,10 @@ impl Machine {
     /// Why it is being disrupted, or was retired to be replaced.
     pub fn reason(&self) -> Option<Reason> {
         self.disruption.as_ref().map(|it| it.reason).or(self.retired.as_ref().and_then(|it| it.replaced_for))
+    }
+
+    pub fn has_been_verified(&self) -> bool {
+        self.verified || self.verified_before
     }
 
     pub fn is_forced(&self) -> bool {
@@ -121,6 +132,9 @@ pub struct Disruption {
     /// A handler has asked for an effect, so this can no longer be cancelled.
     #[serde(default, skip_serializing_if = "is_default")]
     pub touched: bool,
+    /// It began while a policy was missing, so its chain is yet to be drawn up for good.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub provisional: bool,
     pub chain: Vec<Link>,
     #[serde(flatten)]
     pub unknown: Table,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use reeve_model::ids::{BackendId, MachineId, MemberName, PolicyName, Revision};
+use reeve_model::ids::{BackendId, Location, MachineId, MemberName, PolicyName, Revision};
 use reeve_model::policy::{Kind, Policy, PolicySet};
 use reeve_model::ports::backend::Offer;
 use reeve_model::status::DecisionSummary;
@@ -23,7 +23,11 @@ pub struct Memory {
     /// Whether the backend has given a full listing. Before that, nothing is known.
     pub listed: bool,
     pub listing_error: Option<String>,
+    /// Where this leader looks, for each service in which the group lives elsewhere.
+    pub elsewhere: BTreeMap<String, Location>,
     pub strays: BTreeMap<Stray, Calls>,
+    /// Running machines that have the group's marks, and that Reeve cannot be shown to have made.
+    pub look_alikes: BTreeSet<BackendId>,
     pub offers: BTreeMap<Variant, Result<Offer, Calls>>,
     pub labels: BTreeMap<Variant, Arc<Labels>>,
     pub signals: BTreeMap<String, SignalSeen>,

@@ -8,6 +8,7 @@ use reeve_model::effect::EffectResult;
 use reeve_model::ids::{Address, PolicyName};
 use reeve_model::policy::Reason;
 use reeve_model::ports::backend::InstanceState;
+use reeve_model::ports::local::ProbeResult;
 use reeve_model::time::{Moment, Timestamp};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -17,6 +18,8 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 pub struct Seen {
     /// When this leader learned the backend's id for it.
     pub known_since: Moment,
+    /// This leader saw it being launched, at `known_since`.
+    pub launched: bool,
     /// When this leader began to wait for it to be verified.
     pub proving_since: Moment,
     pub sighting: Option<Sighting>,
@@ -28,7 +31,7 @@ pub struct Seen {
     pub backend: Calls,
     /// Tells the running probe's results from those of an earlier one.
     pub probe_ticket: Option<u64>,
-    pub probe: Readiness,
+    pub probe: Option<ProbeResult>,
     pub readiness: Readiness,
     /// When `readiness` last went from one of its three kinds to another.
     pub readiness_since: Moment,
@@ -136,6 +139,7 @@ pub fn doubled(first: Duration, times: u32, longest: Duration) -> Duration {
 /// A handler's "not now". It is not asked again before `until`.
 #[derive(Clone)]
 pub struct Deferral {
+    pub policy: PolicyName,
     pub until: Moment,
     pub message: String,
 }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use reeve_model::control::ControlError;
 use reeve_model::event::EventKind;
-use reeve_model::ids::{ClusterName, Revision, check_name};
+use reeve_model::ids::{ClusterName, MachineId, Revision, check_name};
 use reeve_model::ports::coordinator::StoreError;
+use reeve_model::ports::swarm::Availability;
 use reeve_model::template::Template;
 use reeve_model::time::{Moment, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ use tokio::sync::oneshot;
 
 use super::{Term, control_error};
 use crate::events::draft;
-use crate::state::{Duty, Group, Head, Machine, Seen, Slot, Stage};
+use crate::state::{Duty, Group, Head, Machine, NodeRecord, Seen, Slot, Stage};
 use crate::store::{CLUSTER_KEY, ClusterRecord, Envelope, FORMAT, GroupStore, Store, decode, encode};
 
 #[derive(Serialize, Deserialize)]
@@ -63,7 +64,7 @@ impl Term {
     }
 
     pub(super) async fn restore(
-        &self,
+        self: &Arc<Self>,
         request: Option<String>,
         backup: &Value,
     ) -> Result<String, ControlError> {
@@ -74,7 +75,7 @@ impl Term {
             "restored the backup of {}; its groups are paused until `reeve rollout resume`",
             backup.taken_at
         );
-        let mut cluster = self.cluster.lock().await.0.clone();
+        let cluster = self.cluster.lock().await.0.clone();
         if cluster.requests.contains(request.as_ref()) {
             return Ok(message);
         }
@@ -88,10 +89,17 @@ impl Term {
             let why = "the backup is of another store, and this one has groups whose machines would be orphaned: restore into an empty one";
             return Err(ControlError::Refused(why.into()));
         }
-        let groups = backup.groups.into_iter().map(revive).collect::<Result<_, _>>().map_err(invalid)?;
+        // Only after every group's first pass does the cluster's record name all that were released.
+        self.loaded().await?;
+        let mut cluster = self.cluster.lock().await.0.clone();
         cluster.store = backup.cluster.store;
         cluster.policies.extend(backup.cluster.policies);
         cluster.released.extend(backup.cluster.released);
+        let mut groups = Vec::new();
+        for group in backup.groups {
+            let present = self.copy_of(&group.head.spec.name).await.ok();
+            groups.push(revive(group, present, &cluster.released).map_err(invalid)?);
+        }
         // It is the next term that announces it.
         let event = draft(EventKind::Operator, self.tasks.now().wall, message.clone());
         cluster.events.extend(self.events.number(vec![event]).events.clone());
@@ -103,10 +111,16 @@ impl Term {
     }
 }
 
-/// A group as it is restored: paused, and with nothing under way. What was being launched or
-/// terminated then has long since been, or will be found and taken back.
-fn revive(backup: GroupBackup) -> Result<Group, String> {
-    let GroupBackup { mut head, templates, machines } = backup;
+/// A group as it is restored: paused, and with nothing under way. What was being launched then has
+/// long since been, and will be found and taken back.
+///
+/// A backup brings back wishes. What the `present` group knows of its machines is newer, and stays.
+fn revive(
+    backup: GroupBackup,
+    present: Option<Group>,
+    released: &BTreeSet<MachineId>,
+) -> Result<Group, String> {
+    let GroupBackup { mut head, templates, mut machines } = backup;
     check_name(head.spec.name.as_str())?;
     let complete = head.revisions.contains_key(&head.revision)
         && head.revisions.keys().all(|it| templates.contains_key(it));
@@ -115,25 +129,42 @@ fn revive(backup: GroupBackup) -> Result<Group, String> {
         return Err(format!("the backup is damaged: group {} does not hold together", head.spec.name));
     }
     if head.destroying {
-        (head.destroying, head.target) = (false, 0);
+        (head.destroying, head.target, head.spec.size) = (false, 0, 0);
     }
-    (head.paused, head.next_slot) = (true, Slot(0));
+    (head.paused, head.restored, head.next_slot) = (true, true, Slot(0));
     head.backoffs.clear();
     head.wanted_types.clear();
     head.former.clear();
+    machines.retain(|machine| !released.contains(&machine.id));
+    if let Some(present) = present.filter(|present| present.head.spec.backend == head.spec.backend) {
+        machines.retain(|machine| present.machines.find(&machine.id).is_none());
+        machines.extend(present.machines.values().map(|entry| Machine::clone(entry)));
+        head.locations.extend(present.head.locations);
+    }
     let mut group = Group { templates, ..Group::new(head) };
-    for mut machine in
-        machines.into_iter().filter(|machine| machine.is_live() && machine.stage == Stage::Started)
-    {
-        (machine.disruption, machine.requested) = (None, None);
-        if let Some(node) = &mut machine.node {
-            (node.set_availability, node.set_duty, node.prepared) = (None, false, true);
-            node.duty = if node.duty == Duty::Parked { Duty::Parked } else { Duty::Active };
+    for mut machine in machines.into_iter().filter(|machine| machine.stage == Stage::Started) {
+        // One that may still serve is decided on afresh. The others' nodes have yet to be removed.
+        let may_serve =
+            machine.served && machine.retired.as_ref().is_some_and(|it| !it.lost && !it.terminated);
+        if may_serve {
+            machine.retired = None;
         }
+        (machine.disruption, machine.requested) = (None, None);
+        machine.node.iter_mut().for_each(|node| reopen(node));
         group.machines.insert(group.head.next_slot, machine, Seen::new(Moment::default()));
         group.head.next_slot.0 += 1;
     }
     Ok(group)
+}
+
+/// Opens a node that Reeve had closed for something that is no longer under way.
+fn reopen(node: &mut NodeRecord) {
+    if std::mem::take(&mut node.cordoned) || node.duty == Duty::Parking {
+        node.overruled |= node.set_availability.replace(Availability::Active).is_some();
+    }
+    if node.duty == Duty::Parking {
+        node.duty = Duty::Active;
+    }
 }
 
 impl Restore {

@@ -1,10 +1,12 @@
 //! Checking a command against the backend and the policies, and passing it to its group.
 
+use std::collections::BTreeSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use reeve_model::control::{Accepted, Command, ControlError, GroupCommand, MachineCommand};
-use reeve_model::event::EventKind;
 use reeve_model::ids::{GroupName, MachineId, PolicyName};
 use reeve_model::input::closest;
 use reeve_model::placeholders::{names_in_json, secret_name};
@@ -15,9 +17,8 @@ use reeve_model::status::Plan;
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::{Term, control_error};
+use super::Term;
 use crate::actor::Input;
-use crate::events::draft;
 use crate::plan::{Order, Pass, applicable};
 use crate::state::{Group, Head};
 
@@ -107,14 +108,6 @@ impl Term {
         let (published, machine) = self.find_machine(id.as_str()).await?;
         let (name, id) = (&published.status.name, machine.id);
         let released = command == MachineCommand::Release;
-        if released {
-            // First, or it would be taken back for its marks as soon as its record had gone.
-            let release = self.edit_cluster(|cluster| {
-                cluster.released.insert(id.clone());
-                Vec::new()
-            });
-            release.await.map_err(control_error)?;
-        }
         let mut accepted = self.order(request, name, None, Order::Machine(id.clone(), command)).await?;
         if let Some(backend) = self.backend(published.status.backend).ok().filter(|_| released) {
             let handle = Handle { machine: id, backend_id: machine.backend_id, known_for: Duration::ZERO };
@@ -179,37 +172,7 @@ impl Term {
             };
             return Err(refused(format!("cannot adopt {reference}: {why}")));
         }
-        // The marks that they may have been launched with must not bring them back to that group.
-        let old_names = found.iter().filter_map(|instance| Some(instance.marks.as_ref()?.machine.clone()));
-        let release = self.edit_cluster(|cluster| {
-            cluster.released.extend(old_names);
-            Vec::new()
-        });
-        release.await.map_err(control_error)?;
         Ok(found)
-    }
-
-    async fn step_down(&self, request: Option<String>) -> Result<String, ControlError> {
-        if self.cluster.lock().await.0.requests.contains(request.as_ref()) {
-            return Ok(format!("the lead has passed to {}", self.leader.url));
-        }
-        self.read_hosts().await;
-        let hosts = self.world.lock().hosts.clone();
-        let named = self.named_policies.lock().clone();
-        let able = hosts.iter().filter(|host| host.id != self.leader.host && host.problem.is_none());
-        // One that lacks a policy would hold all voluntary disruptions.
-        let successor =
-            able.min_by_key(|host| named.iter().filter(|name| !host.policies.contains_key(*name)).count());
-        let none = "there is no other host that can take over: `reeve status` lists the hosts";
-        let successor = successor.ok_or_else(|| ControlError::Refused(none.into()))?;
-        let message = format!("the leader steps down in favour of {}", successor.url);
-        let record = self.edit_cluster(|cluster| {
-            cluster.requests.remember(request);
-            vec![draft(EventKind::Leader, self.tasks.now().wall, message.clone())]
-        });
-        record.await.map_err(control_error)?;
-        self.store.authority.step_down(successor.id.clone());
-        Ok(message)
     }
 
     pub async fn plan(self: &Arc<Self>, mut file: GroupFile) -> Result<Plan, ControlError> {
@@ -226,7 +189,7 @@ impl Term {
     }
 
     /// Fills in this host's defaults, and refuses what can be known not to work.
-    async fn check_file(&self, file: &mut GroupFile) -> Result<(), ControlError> {
+    async fn check_file(self: &Arc<Self>, file: &mut GroupFile) -> Result<(), ControlError> {
         for (name, defaults) in &self.host.settings.default_settings {
             let used = file
                 .spec
@@ -255,18 +218,28 @@ impl Term {
                 self.ports.secrets.read(secret).await.map_err(|error| invalid(key, error))?;
             }
         }
-        self.check_machine(file).await?;
+        let stored = match self.running.lock().iter().any(|it| it.groups.contains_key(&file.spec.name)) {
+            true => Some(self.copy_of(&file.spec.name)),
+            false => None,
+        };
+        let stored = OptionFuture::from(stored).await.and_then(Result::ok).map(|group| group.head);
+        let base_dir = stored.as_ref().and_then(|head| head.base_dir.as_deref());
+        self.check_machine(file, base_dir.unwrap_or(&self.host.settings.working_dir)).await?;
+        // A file may opt out of a policy that is missing, but not of one that there has never been.
+        let mut known = self.named_policies.lock().clone();
+        known.extend(stored.into_iter().flat_map(|head| head.spec.policies.into_keys()));
         let (set, spec) = (self.world.lock().policies.clone(), file.spec.clone());
-        self.tasks.blocking(move || check_policies(&set, &spec)).await.unwrap_or(Ok(()))
+        known.extend(set.loading.iter().chain(set.rejected.iter().map(|it| &it.name)).cloned());
+        self.tasks.blocking(move || check_policies(&set, &spec, &known)).await.unwrap_or(Ok(()))
     }
 
-    async fn check_machine(&self, file: &GroupFile) -> Result<(), ControlError> {
+    async fn check_machine(&self, file: &GroupFile, base_dir: &Path) -> Result<(), ControlError> {
         let backend =
             self.backend(file.spec.backend).map_err(|error| invalid("backend", error.to_string()))?;
         let (members, overrides) = (&file.spec.members, &file.template.overrides);
         let plain = members.is_empty() || members.iter().any(|member| !overrides.contains_key(member));
         for member in plain.then_some(None).into_iter().chain(overrides.keys().map(Some)) {
-            match self.look_up(backend.validate(&file.template.for_member(member))).await {
+            match self.look_up(backend.validate(&file.template.for_member(member), base_dir)).await {
                 // A backend that cannot be reached says nothing about the file; status will show it.
                 Ok(()) | Err(BackendError::Unknown(_) | BackendError::NoCapacity(_)) => {}
                 Err(BackendError::Refused(message) | BackendError::Invalid { key: None, message }) => {
@@ -284,9 +257,14 @@ impl Term {
     }
 }
 
-fn check_policies(set: &PolicySet, spec: &GroupSpec) -> Result<(), ControlError> {
+fn check_policies(
+    set: &PolicySet,
+    spec: &GroupSpec,
+    missing: &BTreeSet<PolicyName>,
+) -> Result<(), ControlError> {
     let key = |name: &PolicyName| format!("policies.{name}");
-    if let Some((name, _)) = spec.policies.iter().find(|(name, it)| it.enabled && set.get(name).is_none()) {
+    let mut unloaded = spec.policies.iter().filter(|(name, _)| set.get(name).is_none());
+    if let Some((name, _)) = unloaded.find(|(name, used)| used.enabled || !missing.contains(*name)) {
         if set.loading.contains(name) {
             return Err(ControlError::Unavailable(format!("policy {name} is still being compiled")));
         }

@@ -117,16 +117,19 @@ async fn list(term: Arc<Term>, kind: BackendKind, bell: Bell) {
             parts.insert(name.clone(), Vec::new());
         }
         let listing = async {
-            term.act(LIST_TIMEOUT, backend.clone().map_err(|error| error.to_string())?.list(cluster))
-                .await?
-                .map_err(|error| error.to_string())
+            let backend = backend.clone().map_err(|error| error.to_string())?;
+            let both = async { futures::try_join!(backend.location(), backend.list(cluster)) };
+            term.act(LIST_TIMEOUT, both).await?.map_err(|error| error.to_string())
         };
         let mut interval = backend.as_ref().map_or(LIST_TIMEOUT, |backend| backend.poll_interval());
         match listing.await {
-            Ok(instances) => {
+            Ok((location, instances)) => {
+                term.host.set_location(kind.as_str(), location.clone());
                 let strangers = share_out(&term, instances, &mut parts);
                 listings.0.lock().strangers.insert(kind, strangers);
-                listings.send(kind, None, |name| Some(Observation::Listing(Ok(parts.remove(name)?), began)));
+                listings.send(kind, None, |name| {
+                    Some(Observation::Listing(Ok((location.clone(), parts.remove(name)?)), began))
+                });
             }
             Err(error) => {
                 interval = interval.min(EAGER_INTERVAL);

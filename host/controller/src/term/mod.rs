@@ -3,6 +3,7 @@
 
 mod backup;
 mod commands;
+mod hosts;
 mod listings;
 mod policies;
 mod reports;
@@ -17,7 +18,7 @@ use listings::Listings;
 use parking_lot::Mutex;
 use reeve_model::control::ControlError;
 use reeve_model::event::EventKind;
-use reeve_model::ids::{GroupName, PolicyName};
+use reeve_model::ids::{GroupName, MachineId, PolicyName};
 use reeve_model::placeholders::{self, Values};
 use reeve_model::ports::Ports;
 use reeve_model::ports::backend::{Backend, BackendError};
@@ -32,13 +33,11 @@ use crate::actor::{Actor, Input, Mailbox};
 use crate::events::{EventLog, draft};
 use crate::host::Host;
 use crate::plan::{Published, Surroundings};
-use crate::store::{CLUSTER_KEY, ClusterRecord, GROUPS_PREFIX, HAND_OVER_KEY, Store, decode_record, encode};
+use crate::store::{CLUSTER_KEY, ClusterRecord, GROUPS_PREFIX, Locations, Store, decode_record, encode};
 use crate::tasks::{Task, Tasks};
 
 /// How many events that belong to no living group are stored.
 const CLUSTER_EVENTS: usize = 64;
-/// How often the list of hosts is read.
-const HOSTS_INTERVAL: Duration = Duration::from_secs(1);
 
 type Restoring = (Restore, oneshot::Sender<Result<(), StoreError>>);
 
@@ -54,6 +53,8 @@ pub struct Term {
     cluster: tokio::sync::Mutex<(ClusterRecord, Option<Version>)>,
     /// A copy of `cluster.policies`, so that a status never waits for a write.
     named_policies: Mutex<BTreeSet<PolicyName>>,
+    /// Likewise of `cluster.locations`.
+    locations: Mutex<Locations>,
     /// All of a group's surroundings but the Swarm.
     world: Mutex<Surroundings>,
     /// `None` once the term has ended.
@@ -94,7 +95,14 @@ impl Term {
             store: cluster.store.clone(),
             exe: host.settings.exe.clone(),
             without: host.settings.without,
-            ..Surroundings::default()
+            working_dir: host.settings.working_dir.as_path().into(),
+            host: host.identity(),
+            policies: Arc::default(),
+            hold: None,
+            hosts: Arc::default(),
+            released: Arc::default(),
+            swarm: None,
+            offered_tasks: BTreeSet::new(),
         };
         let (restore, restores) = mpsc::unbounded_channel();
         let term = Arc::new(Self {
@@ -104,6 +112,7 @@ impl Term {
             swarm: SwarmFeed::default(),
             cluster: tokio::sync::Mutex::new((cluster, stored.map(|record| record.version))),
             named_policies: Mutex::default(),
+            locations: Mutex::default(),
             world: Mutex::new(world),
             running: Mutex::new(Some(Running::default())),
             restores: (restore, tokio::sync::Mutex::new(restores)),
@@ -246,8 +255,18 @@ impl Term {
         }
         self.world.lock().released = Arc::new(stored.0.released.clone());
         self.named_policies.lock().clone_from(&stored.0.policies);
+        self.locations.lock().clone_from(&stored.0.locations);
         batch.publish();
         Ok(())
+    }
+
+    /// Copies what a group has let go to the cluster's record, which outlasts the group.
+    pub async fn record_released(&self, machines: &BTreeSet<MachineId>) -> Result<(), StoreError> {
+        let record = self.edit_cluster(|cluster| {
+            cluster.released.extend(machines.iter().cloned());
+            Vec::new()
+        });
+        record.await
     }
 
     pub async fn announce(
@@ -258,29 +277,6 @@ impl Term {
     ) -> Result<(), StoreError> {
         let event = reeve_model::event::Event { group, ..draft(kind, self.tasks.now().wall, message) };
         self.edit_cluster(|_| vec![event]).await
-    }
-
-    async fn follow_hosts(self: Arc<Self>) {
-        // The wish of the leader before has been met, or has lapsed.
-        let _ = self.store.remove(HAND_OVER_KEY, None).await;
-        loop {
-            self.tasks.sleep(HOSTS_INTERVAL).await;
-            self.read_hosts().await;
-        }
-    }
-
-    /// If the hosts cannot be read, the last list stands.
-    pub async fn read_hosts(&self) {
-        let listed =
-            self.tasks.within(self.host.settings.lease_ttl / 2, self.ports.coordinator.hosts()).await;
-        let mut hosts = listed.and_then(Result::ok).unwrap_or_else(|| Vec::clone(&self.world.lock().hosts));
-        hosts.retain(|host| host.id != self.leader.host);
-        hosts.push(self.host.record());
-        hosts.sort_by(|a, b| a.id.cmp(&b.id));
-        let hosts = Arc::new(hosts);
-        if std::mem::replace(&mut self.world.lock().hosts, hosts.clone()) != hosts {
-            self.wake_groups();
-        }
     }
 
     /// Waits until a restore is asked for.

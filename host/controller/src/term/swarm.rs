@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use reeve_model::ids::GroupName;
-use reeve_model::ports::swarm::SwarmView;
+use reeve_model::ids::{GroupName, Location};
+use reeve_model::ports::swarm::{SwarmError, SwarmView};
 use reeve_model::spec::{GroupSpec, Mode};
 
 use super::Term;
 use crate::actor::{Input, Mailbox};
-use crate::plan::{NodeIndex, Reading};
+use crate::plan::{NodeIndex, Reading, SWARM};
 use crate::tasks::{Bell, tick};
 
 /// While no group autoscales or waits on a node, the Swarm is read this many times less often.
@@ -141,21 +141,21 @@ impl Inner {
 
     fn publish(
         &mut self,
-        result: Result<SwarmView, String>,
+        result: Result<(Location, SwarmView), String>,
         began: reeve_model::time::Moment,
         lifetime: Duration,
     ) {
         let before = self.latest.take();
         let previous = before.as_ref().and_then(|before| before.as_ref().ok());
-        let same = previous.filter(|previous| result.as_ref() == Ok(&*previous.view));
+        let same = previous.filter(|previous| result.as_ref().is_ok_and(|(_, view)| *view == *previous.view));
         let unchanged =
             same.is_some() || matches!((&before, &result), (Some(Err(old)), Err(new)) if old == new);
-        self.latest = Some(result.map(|view| {
+        self.latest = Some(result.map(|(location, view)| {
             let (index, view) = match same {
                 Some(previous) => (previous.index.clone(), previous.view.clone()),
                 None => (Arc::new(NodeIndex::new(&view)), Arc::new(view)),
             };
-            Arc::new(Reading { view, index, began, lifetime })
+            Arc::new(Reading { location, view, index, began, lifetime })
         }));
         self.wake(|group| !unchanged || group.attentive);
     }
@@ -181,7 +181,15 @@ async fn read(term: Arc<Term>, bell: Bell) {
             if term.host.identity().node.is_none() {
                 term.host.set_node(term.ports.swarm.own_node().await?);
             }
-            term.ports.swarm.view().await
+            let view = term.ports.swarm.view().await?;
+            // No node is in two Swarms.
+            let last = term.swarm.0.lock().latest.clone().and_then(Result::ok);
+            let location = match last.filter(|last| view.nodes.iter().any(|it| last.node(&it.id).is_some())) {
+                Some(last) => last.location.clone(),
+                None => term.ports.swarm.location().await?,
+            };
+            term.host.set_location(SWARM, location.clone());
+            Ok::<_, SwarmError>((location, view))
         };
         let result =
             term.act(READ_TIMEOUT, view).await.and_then(|view| view.map_err(|error| error.to_string()));

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{Digest, Epoch, HostId, NodeId, PolicyName};
+use crate::ids::{Digest, Epoch, HostId, Location, NodeId, PolicyName};
 
 /// The largest record that every coordinator can hold.
 pub const MAX_RECORD_SIZE: usize = 900 * 1024;
@@ -34,6 +34,8 @@ pub struct HostRecord {
     pub node: Option<NodeId>,
     pub version: String,
     pub policies: BTreeMap<PolicyName, Digest>,
+    /// Where it looks for machines and nodes, by the name of the backend, or `swarm`.
+    pub locations: BTreeMap<String, Location>,
     /// What keeps it from working with its peers, if anything does.
     pub problem: Option<String>,
 }

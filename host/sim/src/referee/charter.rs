@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use reeve_model::control::{Accepted, Command, GroupCommand, MachineCommand};
 use reeve_model::ids::{BackendId, GroupName, MachineId, Revision};
-use reeve_model::policy::{Checkpoint, DisruptionSnapshot};
+use reeve_model::policy::{Checkpoint, DisruptionSnapshot, Reason};
 use reeve_model::ports::swarm::{Availability, Voter};
 use reeve_model::spec::{GroupFile, GroupSpec, Role};
-use reeve_model::template::Template;
+use reeve_model::template::{Template, exclusive_mount};
 
 use crate::BEGINNING;
 use crate::world::{Machine, World};
@@ -32,6 +32,12 @@ pub(crate) struct Charter {
     pub(super) updated_in_place: bool,
     /// When its launches were lately refused.
     pub(super) refusals: VecDeque<Duration>,
+    /// When machines of it died.
+    pub(super) losses: Vec<Duration>,
+    /// The machine that was given up in the present outage.
+    pub(super) place_tried: Option<BackendId>,
+    /// Whether it has ever had a machine too many that was not launched as a successor.
+    pub(super) has_shrunk: bool,
     setbacks: Vec<Setback>,
 }
 
@@ -49,8 +55,10 @@ impl Charter {
         self.spec.max.is_some()
     }
 
+    /// Machines that write to one volume may not overlap.
     pub(super) fn surge(&self) -> u32 {
-        self.spec.disruption.max_surge.rounded_up(self.highest)
+        let shares = self.templates.values().any(|it| exclusive_mount(&it.machine, self.highest).is_some());
+        if shares { 0 } else { self.spec.disruption.max_surge.rounded_up(self.highest) }
     }
 
     pub(super) fn unavailable(&self) -> u32 {
@@ -71,18 +79,21 @@ impl Charter {
             let machines = target - self.target;
             self.setbacks.push(Setback { machines, unnoticed_for: Duration::ZERO, made_up_at: None });
         }
-        self.has_cause |= target < self.target;
+        if target < self.target {
+            (self.has_cause, self.has_shrunk, self.place_tried) = (true, true, None);
+        }
         self.target = target;
         self.highest = self.highest.max(self.spec.max.unwrap_or(target));
     }
 
     fn apply(&mut self, file: &GroupFile) {
+        let is_resized = self.templates.is_empty() || self.destroying || self.spec.size != file.spec.size;
         self.spec = file.spec.clone();
         self.revision = file.template.revision();
         self.templates.insert(self.revision.clone(), file.template.clone());
         self.has_cause |= self.templates.len() > 1 || self.is_autoscaled() || !self.spec.policies.is_empty();
         self.destroying = false;
-        self.set_target(file.spec.size);
+        self.set_target(if is_resized { file.spec.size } else { self.target });
     }
 
     fn new(file: &GroupFile) -> Self {
@@ -96,6 +107,9 @@ impl Charter {
             has_cause: false,
             updated_in_place: false,
             refusals: VecDeque::new(),
+            losses: Vec::new(),
+            place_tried: None,
+            has_shrunk: false,
             setbacks: Vec::new(),
         };
         charter.apply(file);
@@ -148,6 +162,10 @@ impl World {
         if let (MachineCommand::Replace { .. }, Some(charter)) = (command, self.charter_of(&id)) {
             charter.has_cause = true;
         }
+        let released = command == MachineCommand::Release;
+        self.machine_mut(&id).into_iter().for_each(|machine| machine.dossier.released |= released);
+        let forced = command == MachineCommand::Replace { force: true };
+        self.machine_mut(&id).into_iter().for_each(|machine| machine.dossier.forced |= forced);
         if matches!(command, MachineCommand::Unprotect | MachineCommand::Replace { force: true }) {
             self.machine_mut(&id).into_iter().for_each(|machine| machine.dossier.protected = false);
         }
@@ -164,6 +182,21 @@ impl World {
             }
             (Command::Group(name, GroupCommand::Undo), Some(Accepted { revision: Some(undone), .. }), _) => {
                 self.referee.charters.get_mut(name).into_iter().for_each(|it| it.revision = undone.clone());
+            }
+            // Another spelling of a known revision is that revision.
+            (
+                Command::Group(name, GroupCommand::Apply(_)),
+                Some(Accepted { revision: Some(known), .. }),
+                _,
+            ) => {
+                let charter = self.referee.charters.get_mut(name);
+                if let Some(charter) = charter.filter(|it| {
+                    it.templates
+                        .get(known)
+                        .is_some_and(|known| known.is_equivalent(&it.templates[&it.revision]))
+                }) {
+                    charter.revision = known.clone();
+                }
             }
             // Protection that comes after a disruption has begun promises nothing.
             (Command::Machine(machine, MachineCommand::Protect), Some(_), _) => {
@@ -193,12 +226,20 @@ impl World {
         if dossier.reason.replace(disruption.reason) != Some(disruption.reason) {
             self.note(format_args!("handlers are asked about {id}, for the reason {}", disruption.reason));
         }
+        if checkpoint == Some(Checkpoint::Start) && disruption.reason == Reason::Unhealthy {
+            self.judge_repair(id);
+        }
+    }
+
+    pub(crate) fn note_loss(&mut self, id: &BackendId) {
+        let now = self.now();
+        self.charter_of(id).into_iter().for_each(|charter| charter.losses.push(now));
     }
 
     pub(crate) fn excuse_forgotten(&mut self, id: &BackendId) {
         self.machine_mut(id).into_iter().for_each(|machine| machine.dossier.forgotten = true);
         if let Some(charter) = self.charter_of(id) {
-            charter.has_cause = true;
+            (charter.has_cause, charter.has_shrunk) = (true, true);
         }
     }
 
@@ -216,7 +257,7 @@ impl World {
             }
         };
         let drained = node.is_none_or(|node| node.spec.availability == Availability::Drain);
-        let healthy = machine.healthy || charter.spec.health.check.is_none();
+        let healthy = (machine.healthy && !self.is_in_outage(machine)) || charter.spec.health.check.is_none();
         machine.ours && machine.is_running() && healthy && joined && !(machine.dossier.withdrawn && drained)
     }
 

@@ -23,12 +23,15 @@ pub(crate) enum Deed {
     RemoveNode,
 }
 
-type Breach = (Rule, String);
+pub(super) type Breach = (Rule, String);
 
 impl World {
     pub(crate) fn judge_call(&mut self, host: Host, call: Call) {
         if self.referee.judging && call.acts() && self.leader() != Some(host) {
             self.violate(Invariant::Lease, format_args!("{host} sent {call:?} without holding the lease"));
+        }
+        if self.referee.judging && call.acts() && self.hosts[host.0].looks_elsewhere {
+            self.breach(Rule::Location, format_args!("{host} sent {call:?}, though it looks elsewhere"));
         }
     }
 
@@ -43,9 +46,11 @@ impl World {
         }
     }
 
-    pub(crate) fn judge_trespass(&mut self, what: &str) {
+    pub(crate) fn judge_trespass(&mut self, id: &BackendId) {
+        let is_look_alike = self.machine(id).is_some_and(|machine| machine.is_look_alike);
         if self.referee.judging {
-            self.breach(Rule::Ownership, format_args!("a host tried to change {what}, which is not ours"));
+            let rule = if is_look_alike { Rule::Provenance } else { Rule::Ownership };
+            self.breach(rule, format_args!("a host tried to change {id} or its node, which is not ours"));
         }
     }
 
@@ -53,7 +58,7 @@ impl World {
     pub(crate) fn judge_attempt(&mut self, host: Host, id: &BackendId, deed: Deed) {
         let Some(machine) = self.machine_mut(id) else { return };
         if !machine.ours {
-            return self.judge_trespass(id.as_str());
+            return self.judge_trespass(id);
         }
         machine.dossier.condemned |= deed == Deed::Terminate;
         let takes = matches!(deed, Deed::Drain | Deed::Demote | Deed::Terminate);
@@ -73,6 +78,9 @@ impl World {
         if let Err((rule, why)) = self.check_deed(id, deed, takes) {
             self.breach(rule, format_args!("{deed:?} of {id}: {why}"));
         }
+        if takes && self.machine(id).is_some_and(|machine| self.is_blamed_for_outage(machine)) {
+            self.charter_of(id).into_iter().for_each(|charter| charter.place_tried = Some(id.clone()));
+        }
         if let Some(Machine { dossier, .. }) = self.machine_mut(id).filter(|_| takes) {
             dossier.serving = false;
             dossier.withdrawn |= deed == Deed::Drain;
@@ -91,6 +99,10 @@ impl World {
             return Ok(());
         }
         require(!dossier.protected, Rule::Protection, "it is protected")?;
+        self.check_repair(machine, charter)?;
+        if deed == Deed::Terminate {
+            self.check_consent(machine, charter)?;
+        }
         let collected = dossier.forgotten && dossier.assessed_at.is_none();
         require(!collected, Rule::Ownership, "it was collected for being unknown")?;
         if dossier.serving {
@@ -141,6 +153,6 @@ impl World {
     }
 }
 
-fn require(holds: bool, rule: Rule, otherwise: &str) -> Result<(), Breach> {
+pub(super) fn require(holds: bool, rule: Rule, otherwise: &str) -> Result<(), Breach> {
     if holds { Ok(()) } else { Err((rule, otherwise.to_owned())) }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use reeve_controller::Rule;
 use reeve_model::ids::BackendId;
+use reeve_model::policy::Reason;
 use reeve_model::ports::backend::{InstanceState, Marks};
 
 use super::Dossier;
@@ -48,8 +49,10 @@ impl World {
         let Some(Marks { group, member, .. }) = machine.marks().cloned() else { return };
         let Some(charter) = self.referee.charters.get(&group) else { return };
         // The controller cannot count these until a listing shows them.
-        let peers =
-            || self.machines_of(group.as_str()).filter(|peer| !peer.dossier.late && !peer.dossier.forgotten);
+        let peers = || {
+            self.machines_of(group.as_str())
+                .filter(|peer| !peer.dossier.late && !peer.dossier.forgotten && !peer.dossier.released)
+        };
 
         let is_twin = |peer: &&Machine| {
             let runs = !matches!(peer.instance.state, InstanceState::Created | InstanceState::Ended);
@@ -60,6 +63,9 @@ impl World {
             return self.breach(Rule::OneAtATime, format_args!("{id} and {twin} run as one member"));
         }
 
+        let is_spare_successor = |peer: &Machine| {
+            peer.dossier.reason == Some(Reason::ScaleIn) && !charter.has_shrunk && !charter.is_autoscaled()
+        };
         // A machine that has failed, or that goes and is not replaced, takes none of the surge.
         // Nor does one that was kept after all, if this launch may have been decided before that.
         let counted = |peer: &&Machine| {
@@ -67,7 +73,7 @@ impl World {
             peer.is_live()
                 && !condemned
                 && !has_failed
-                && !peer.dossier.takes_no_surge()
+                && (!peer.dossier.takes_no_surge() || is_spare_successor(peer))
                 && reprieved_at.is_none_or(|at| at + OLD_NEWS < self.now())
         };
         let count = peers().filter(counted).count();

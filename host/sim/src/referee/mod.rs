@@ -6,6 +6,7 @@
 
 mod charter;
 mod deeds;
+mod doubts;
 mod launches;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -90,6 +91,16 @@ pub(crate) struct Dossier {
     withdrawn: bool,
     /// A host has tried to terminate it.
     condemned: bool,
+    /// The store said that it was verified, when a doubt was last sown.
+    verified: bool,
+    /// Nothing was wrong with it when an outage began.
+    sound: bool,
+    /// Its group could do without it, when its repair began.
+    surplus: bool,
+    /// The operator has had it replaced by force.
+    forced: bool,
+    /// The operator has asked to let it go.
+    released: bool,
     /// A late copy of a call made it, after its launch was over.
     pub late: bool,
     /// It has this store's marks, and the store did not know it.

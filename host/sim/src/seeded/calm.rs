@@ -25,6 +25,7 @@ impl Scenario {
         world.cloud.sold_out.clear();
         drop(world);
         simulation.run_for(LULL)?;
+        self.end_doubts(simulation)?;
 
         // Scale-in waits for work to end, and these two policies never let a group rest.
         let mut world = simulation.world();

@@ -2,6 +2,7 @@
 //! the cluster must converge.
 
 mod calm;
+mod doubts;
 mod reckless;
 mod scenario;
 mod storm;
@@ -18,6 +19,7 @@ use crate::world::{Span, millis};
 use crate::{Invariant, Options, Simulation, Trace, Violation};
 use reckless::Reckless;
 pub use scenario::SIDECARS;
+pub(crate) use scenario::WEBHOOK_URL;
 use scenario::{Scenario, Shape, one_in};
 
 /// How long the groups may take to come up, with no faults.

@@ -20,7 +20,8 @@ use crate::world::{Conduct, Join, Program, World, millis};
 pub(super) const GROUP: &str = "web";
 pub(super) const SERVICE: &str = "jobs";
 pub(super) const SIGNAL_URL: &str = "http://load.invalid/";
-const WEBHOOK_URL: &str = "http://cmdb.invalid/retire";
+pub(super) const CHECK: &str = "{{reeve.ip}}:{{reeve.port}}";
+pub(crate) const WEBHOOK_URL: &str = "http://cmdb.invalid/retire";
 
 /// The sidecars that the scenarios expect to be loaded beside the built-in policies, by name.
 pub const SIDECARS: [(&str, &str); 3] = [
@@ -90,7 +91,7 @@ fn enable(spec: &mut GroupSpec, policy: &str, settings: Value) {
 fn plain_group(random: &mut Rng, name: &str, size: u32) -> GroupFile {
     let backend = pick(random, &[BackendKind::Docker, BackendKind::Ec2]);
     let mut spec = GroupSpec::new(name.into(), backend, size);
-    spec.health.check = (!one_in(random, 6)).then(|| Check::Tcp("{{reeve.ip}}:{{reeve.port}}".into()));
+    spec.health.check = (!one_in(random, 6)).then(|| Check::Tcp(CHECK.into()));
     spec.health.stable_for = Duration::from_secs(pick(random, &[0, 0, 3, 8]));
     spec.health.unhealthy_after = Duration::from_secs(15);
     spec.health.start_timeout = Duration::from_secs(60);

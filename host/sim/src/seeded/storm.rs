@@ -54,7 +54,11 @@ impl Scenario {
     pub(super) fn weather(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
         let turns = simulation.world().random.u32(2..=MAX_TURNS);
         let operator_is_away = one_in(&mut simulation.world().random, 6);
+        let is_doubtful = simulation.world().random.bool();
         for turn in 1..=turns {
+            if is_doubtful && one_in(&mut simulation.world().random, 3) {
+                self.sow_doubt(simulation)?;
+            }
             let mut world = simulation.world();
             self.vary_load(&mut world);
             let fate = operator_is_away || one_in(&mut world.random, 3);

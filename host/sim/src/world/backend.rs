@@ -2,6 +2,7 @@
 //! `ec2` has types and subnets, no events, and reads that lag.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,11 +10,11 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use reeve_controller::Rule;
-use reeve_model::ids::{BackendId, ClusterName, GroupName, MachineId, TypeName};
+use reeve_model::ids::{BackendId, ClusterName, GroupName, Location, MachineId, TypeName};
 use reeve_model::policy::{MachineType, Resources};
 use reeve_model::ports::backend::{
     Backend, BackendError, BackendEvent, Handle, Instance, InstanceState, Launch, Marks, Offer, Placement,
-    RESERVED_PREFIX,
+    Provenance, RESERVED_PREFIX,
 };
 use reeve_model::spec::BackendKind;
 use reeve_model::{Table, template};
@@ -26,7 +27,7 @@ const CONSISTENT_AFTER: Duration = Duration::from_secs(300);
 /// How long the id and the client token of a machine that has gone are remembered.
 const MEMORY: Duration = Duration::from_secs(3600);
 /// The keys of `[machine]`. Every fake backend accepts those of all the real ones.
-const KEYS: &str = "command env dir image labels ports mounts network cpus memory types subnets \
+const KEYS: &str = "command env dir image labels ports mounts network cpus memory remove_volumes types subnets \
                     security_groups instance_profile launch_template disk_size user_data tags spot";
 /// How long an instance is pending.
 const PENDING: Span = millis(200, 2000);
@@ -49,6 +50,8 @@ pub struct Cloud {
     pub made: u32,
     /// Rises whenever a machine changes.
     pub changes: u64,
+    /// The groups whose checks all fail.
+    pub(super) outages: BTreeSet<GroupName>,
     pub(super) machines: BTreeMap<BackendId, Machine>,
     pub(super) by_mark: BTreeMap<MachineId, BackendId>,
     pub(super) listeners: Listeners<BackendEvent>,
@@ -71,6 +74,7 @@ impl Default for Cloud {
             next_addresses: VecDeque::new(),
             made: 0,
             changes: 0,
+            outages: BTreeSet::new(),
             machines: BTreeMap::new(),
             by_mark: BTreeMap::new(),
             listeners: Listeners::default(),
@@ -140,7 +144,8 @@ impl World {
         }
         let name = marks.machine.clone();
         let state = if kind == BackendKind::Ec2 { InstanceState::Starting } else { InstanceState::Created };
-        let instance = Instance { marks: Some(marks), state, placement, ..Instance::default() };
+        let provenance = if kind == BackendKind::Ec2 { Provenance::LaunchToken } else { Provenance::Name };
+        let instance = Instance { marks: Some(marks), provenance, state, placement, ..Instance::default() };
         let id = self.add_machine(kind, instance, self.cloud.last_table.clone(), true);
         let release = self.cloud.machines[&id].release().unwrap_or("none").to_owned();
         self.note(format_args!("create {name} makes {id}, of release {release}"));
@@ -202,7 +207,7 @@ impl World {
         if let Some(marks) = &marks {
             self.cloud.by_mark.insert(marks.machine.clone(), id.clone());
         }
-        machine.instance.marks = marks;
+        (machine.instance.marks, machine.instance.provenance) = (marks, Provenance::Unproven);
         self.review(id);
     }
 }
@@ -222,6 +227,10 @@ impl FakeBackend {
         self.link.call(call, BackendError::Unknown, move |world, mishap| land(world, kind, mishap)).await
     }
 
+    fn looks_elsewhere(&self) -> bool {
+        self.link.world.lock().hosts[self.link.host.0].looks_elsewhere
+    }
+
     /// Shows the referee what this host sets out to do, whether or not the call arrives.
     fn attempt(&self, handle: &Handle, deed: Deed) {
         let mut world = self.link.world.lock();
@@ -237,7 +246,12 @@ fn strings<'a>(table: &'a Table, key: &str) -> impl Iterator<Item = &'a str> {
 
 #[async_trait]
 impl Backend for FakeBackend {
-    async fn validate(&self, machine: &Table) -> Result<(), BackendError> {
+    async fn location(&self) -> Result<Location, BackendError> {
+        let place = if self.looks_elsewhere() { "another place" } else { "the simulated world" };
+        self.call(Call::Describe, move |_, _, _| Ok(place.into())).await
+    }
+
+    async fn validate(&self, machine: &Table, _: &Path) -> Result<(), BackendError> {
         if let Some(key) = machine.keys().find(|key| !KEYS.split(' ').any(|known| known == *key)) {
             let message = format!("no backend has a key named {key}");
             return Err(BackendError::Invalid { key: Some(key.clone()), message });
@@ -283,13 +297,19 @@ impl Backend for FakeBackend {
     }
 
     async fn list(&self, cluster: &ClusterName) -> Result<Vec<Instance>, BackendError> {
-        let cluster = cluster.clone();
-        self.call(Call::List, move |world, kind, mishap| Ok(world.list(kind, &cluster, mishap))).await
+        let (cluster, elsewhere) = (cluster.clone(), self.looks_elsewhere());
+        self.call(Call::List, move |world, kind, mishap| {
+            Ok(if elsewhere { Vec::new() } else { world.list(kind, &cluster, mishap) })
+        })
+        .await
     }
 
     async fn inspect(&self, handle: &Handle) -> Result<Option<Instance>, BackendError> {
-        let handle = handle.clone();
+        let (handle, elsewhere) = (handle.clone(), self.looks_elsewhere());
         self.call(Call::Inspect, move |world, kind, _| {
+            if elsewhere {
+                return Ok(None);
+            }
             Ok(world.cloud.read(kind, &handle)?.map(|machine| machine.instance.clone()))
         })
         .await
@@ -340,6 +360,7 @@ impl Backend for FakeBackend {
     fn events(&self, _: &ClusterName) -> BoxStream<'static, BackendEvent> {
         match self.kind {
             BackendKind::Ec2 => stream::pending().boxed(),
+            _ if self.looks_elsewhere() => stream::pending().boxed(),
             _ => self.link.world.lock().cloud.listeners.add(),
         }
     }

@@ -15,6 +15,8 @@ pub(crate) struct Computer {
     pub machine: Option<BackendId>,
     pub alive: bool,
     pub cut_off_until: Duration,
+    /// Its backends show none of the world's machines.
+    pub looks_elsewhere: bool,
 }
 
 /// Work for the simulation. It runs the controller's code, so the world cannot be locked for it.
@@ -26,7 +28,12 @@ pub(crate) enum Order {
 
 impl World {
     pub(crate) fn add_computer(&mut self, machine: Option<BackendId>) -> Host {
-        self.hosts.push(Computer { machine, alive: true, cut_off_until: Duration::ZERO });
+        self.hosts.push(Computer {
+            machine,
+            alive: true,
+            cut_off_until: Duration::ZERO,
+            looks_elsewhere: false,
+        });
         self.executor.add_host()
     }
 
@@ -56,6 +63,9 @@ impl World {
     pub fn crash(&mut self, host: Host) {
         if self.hosts[host.0].alive {
             self.end_host(host);
+            if self.hosts[host.0].looks_elsewhere {
+                return;
+            }
             let machine = self.machine_of(host).cloned();
             self.sometime(RESTART, move |world| {
                 if machine.as_ref().is_none_or(|id| world.machine(id).is_some_and(Machine::is_running)) {

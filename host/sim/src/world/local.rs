@@ -12,11 +12,13 @@ use reeve_model::effect::{Exec, ExecOutput, Http, HttpOutput};
 use reeve_model::ids::{BackendId, GroupName};
 use reeve_model::placeholders::Values;
 use reeve_model::policy::Decision;
-use reeve_model::ports::local::{EffectContext, Effects, Journal, Probe, Prober, Secrets, Signals};
-use reeve_model::spec::{SignalSource, SignalSpec};
+use reeve_model::ports::local::{
+    EffectContext, Effects, Journal, Probe, ProbeResult, Prober, Secrets, Signals,
+};
+use reeve_model::spec::{Check, SignalSource, SignalSpec};
 use reeve_model::{Labels, Table};
 
-use super::{Call, Link, Mishap, Span, World, millis};
+use super::{Call, Link, Mishap, Span, WRONG_PORT, World, millis};
 use crate::referee::Deed;
 
 /// The exit code with which a command says that it is not finished.
@@ -33,6 +35,7 @@ pub struct Surroundings {
     pub signals: BTreeMap<String, f64>,
     /// Every effect that has arrived, oldest first.
     pub runs: Vec<EffectRun>,
+    pub(super) probes_fail_until: Duration,
 }
 
 /// A command, or an HTTP service.
@@ -57,25 +60,32 @@ pub struct EffectRun {
     pub program: String,
     pub machine: Option<BackendId>,
     pub key: String,
+    pub exit_code: i32,
 }
 
 /// One held stream of probe results.
 pub(super) struct Watcher {
-    results: mpsc::UnboundedSender<Result<(), String>>,
+    results: mpsc::UnboundedSender<ProbeResult>,
     interval: Duration,
-    last: Option<bool>,
+    has_wrong_port: bool,
+    last: Option<ProbeResult>,
 }
 
 impl Watcher {
-    fn report(&mut self, passes: bool) {
-        if self.last.replace(passes) != Some(passes) {
-            let _ =
-                self.results.unbounded_send(if passes { Ok(()) } else { Err("connection refused".into()) });
+    /// `passes` is `None` if the probe cannot be made.
+    fn report(&mut self, passes: Option<bool>) {
+        let result = match passes {
+            Some(true) if !self.has_wrong_port => ProbeResult::Passed,
+            Some(_) => ProbeResult::Failed("connection refused".into()),
+            None => ProbeResult::Unknown("too many open files".into()),
+        };
+        if self.last.replace(result.clone()).as_ref() != Some(&result) {
+            let _ = self.results.unbounded_send(result);
         }
     }
 
     pub fn fail(mut self) {
-        self.report(false);
+        self.report(Some(false));
     }
 }
 
@@ -90,8 +100,10 @@ impl World {
 
     fn probe_after(&mut self, span: Span, id: BackendId) {
         self.sometime(span, move |world| {
+            let passes =
+                world.machine(&id).is_some_and(|it| it.healthy && it.is_running() && !world.is_in_outage(it));
+            let passes = (world.now >= world.surroundings.probes_fail_until).then_some(passes);
             if let Some(machine) = world.machine_mut(&id) {
-                let passes = machine.healthy && machine.is_running();
                 machine.watchers.retain(|watcher| !watcher.results.is_closed());
                 machine.watchers.iter_mut().for_each(|watcher| watcher.report(passes));
             }
@@ -114,7 +126,7 @@ impl World {
         if let (true, 0, Some(id), Some(release)) = (program.reloads, exit_code, &run.machine, release) {
             takes = self.reload(id.clone(), release, takes);
         }
-        self.surroundings.runs.push(run);
+        self.surroundings.runs.push(EffectRun { exit_code, ..run });
         let (exit, exited) = oneshot::channel();
         self.after(takes, move |_| _ = exit.send(exit_code));
         exited
@@ -149,7 +161,7 @@ impl Link {
         let (program, key) = (program.to_owned(), context.key.clone());
         let machine = self.world.lock().subject(&context.values);
         let exited = self.call(Call::Effect, String::from, move |world, mishap| {
-            let run = EffectRun { at: world.now, program, machine, key };
+            let run = EffectRun { at: world.now, program, machine, key, exit_code: 0 };
             Ok(world.run(run, release, mishap == Some(Mishap::Refusal)))
         });
         exited.await?.await.map_err(|_| "the simulation has ended".to_owned())
@@ -157,9 +169,11 @@ impl Link {
 }
 
 impl Prober for Link {
-    fn watch(&self, probe: Probe) -> BoxStream<'static, Result<(), String>> {
+    fn watch(&self, probe: Probe) -> BoxStream<'static, ProbeResult> {
         let (results, receiver) = mpsc::unbounded();
-        let watcher = Watcher { results, interval: probe.interval, last: None };
+        let has_wrong_port =
+            matches!(&probe.check, Check::Tcp(to) if to.ends_with(&format!(":{WRONG_PORT}")));
+        let watcher = Watcher { results, interval: probe.interval, has_wrong_port, last: None };
         let world = &mut *self.world.lock();
         match world.subject(&probe.values).and_then(|id| world.machine_mut(&id)) {
             Some(machine) => {

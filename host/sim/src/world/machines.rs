@@ -61,7 +61,9 @@ pub struct Machine {
     pub table: Arc<Table>,
     /// Whether the simulated cluster launched or adopted it.
     pub ours: bool,
-    /// What a probe would find, if it runs.
+    /// It is a stranger's, with the cluster's marks.
+    pub(crate) is_look_alike: bool,
+    /// What a probe would find, if it runs and there is no outage.
     pub healthy: bool,
     pub node: Option<NodeId>,
     /// While this is set, the backend's reads do not show it.
@@ -171,6 +173,7 @@ impl World {
             instance,
             table,
             ours,
+            is_look_alike: false,
             healthy: false,
             node: None,
             hidden: false,
@@ -261,7 +264,7 @@ impl World {
         if let Some(machine) = self.cloud.machines.remove(id) {
             self.note(format_args!("{id} is gone"));
             machine.watchers.into_iter().for_each(Watcher::fail);
-            if let Some(marks) = machine.instance.marks {
+            if let Some(marks) = machine.instance.marks.filter(|_| !machine.is_look_alike) {
                 self.cloud.by_mark.remove(&marks.machine);
                 self.cloud.forget(self.now, marks.machine);
             }
@@ -278,12 +281,16 @@ impl World {
 
     pub(super) fn set_state(&mut self, id: &BackendId, state: InstanceState) {
         let Some(machine) = self.machine_mut(id) else { return };
+        let is_lost = state == InstanceState::Ended && machine.is_live();
         machine.instance.state = state;
         if machine.kind != BackendKind::Ec2 {
             let event = BackendEvent::Changed { backend_id: id.clone(), group: machine.group().cloned() };
             self.cloud.listeners.tell(&event);
         }
         self.note(format_args!("{id} is {state:?}"));
+        if is_lost {
+            self.note_loss(id);
+        }
         self.probe_again(id);
         self.review(id);
     }

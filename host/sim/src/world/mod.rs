@@ -4,6 +4,7 @@
 //! nothing. Each host reaches it through a [`Link`], which implements the ports.
 
 mod backend;
+mod doubts;
 mod faults;
 mod hosts;
 mod link;
@@ -25,6 +26,7 @@ use futures::stream::BoxStream;
 
 pub use backend::Cloud;
 pub(crate) use backend::FakeBackend;
+pub use doubts::WRONG_PORT;
 pub use faults::{Call, Faults, Mishap};
 pub(crate) use hosts::Order;
 pub(crate) use link::Link;

@@ -37,7 +37,11 @@ pub(super) struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn view(&self, nodes: Vec<Node>) -> SwarmView {
+    pub fn view(&self, mut nodes: Vec<Node>) -> SwarmView {
+        for node in &mut nodes {
+            let is_up = node.state != NodeState::Down;
+            node.tasks.iter_mut().for_each(|task| task.job &= is_up && !self.stopping.contains(&task.id));
+        }
         let describe = |task: &Task| Service {
             name: task.service.clone(),
             global: task.global,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use reeve_model::ids::{BackendId, NodeId};
+use reeve_model::ids::{BackendId, Location, NodeId};
 use reeve_model::policy::{Platform, Resources};
 use reeve_model::ports::backend::Marks;
 use reeve_model::ports::swarm::{
@@ -24,6 +24,7 @@ const ELECTION: Span = millis(200, 2000);
 const REPORT_BACK: Span = millis(1000, 30_000);
 
 pub struct Cluster {
+    pub location: Location,
     /// For a machine whose type has no capacity of its own.
     pub default_capacity: Resources,
     /// How long a node whose machine has ended still shows as ready.
@@ -51,6 +52,7 @@ pub(super) struct Member {
 impl Default for Cluster {
     fn default() -> Self {
         Self {
+            location: "the simulated Swarm".into(),
             default_capacity: Resources { nano_cpus: 2_000_000_000, memory: 4 << 30, ..Resources::default() },
             down_after: Duration::from_secs(15),
             report_back: REPORT_BACK,
@@ -150,6 +152,14 @@ impl World {
             (node.spec.role, node.voter) = (Role::Manager, Some(Voter::Reachable));
             self.swarm.raft_leader.get_or_insert(node.id.clone());
         }
+    }
+
+    /// The hosts' engine is a manager of another Swarm from now on.
+    pub fn replace_swarm(&mut self) {
+        self.swarm.nodes.clear();
+        self.swarm.location = "another Swarm".into();
+        self.add_foreign_manager();
+        self.machines().map(|it| it.id.clone()).collect::<Vec<_>>().iter().for_each(|id| self.review(id));
     }
 
     /// Takes away the managers that are not the simulated cluster's.
@@ -291,7 +301,7 @@ impl Link {
             Some((true, machine)) => {
                 deeds(&world).into_iter().for_each(|deed| world.judge_attempt(self.host, &machine, deed));
             }
-            Some((false, _)) => world.judge_trespass(id.as_str()),
+            Some((false, machine)) => world.judge_trespass(&machine),
             None => {}
         }
     }
@@ -309,6 +319,10 @@ impl Swarm for Link {
             Ok(view)
         })
         .await
+    }
+
+    async fn location(&self) -> Result<Location, SwarmError> {
+        self.call(Call::AskSwarm, SwarmError::Unavailable, |world, _| Ok(world.swarm.location.clone())).await
     }
 
     async fn invitation(&self) -> Result<Invitation, SwarmError> {

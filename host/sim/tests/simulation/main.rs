@@ -1,10 +1,16 @@
 //! The controller and the built-in components in the simulated world: seeded runs, and scripts.
 
 mod autoscaling;
+mod checks;
+mod consent;
 mod fakes;
 mod launches;
 mod leadership;
+mod outages;
+mod ownership;
 mod repairs;
+mod restores;
+mod revisions;
 mod rollouts;
 mod seeds;
 mod stage;

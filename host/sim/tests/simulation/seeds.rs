@@ -115,4 +115,9 @@ catches! {
     a_leader_that_takes_its_own_machine_is_caught: OwnMachine,
     a_controller_that_trusts_bad_reads_is_caught: UnknownReads,
     a_controller_that_ignores_protection_is_caught: Protection,
+    a_controller_that_repairs_through_an_outage_is_caught: EarnedRepair,
+    a_controller_that_believes_any_failed_probe_is_caught: ProvenCheck,
+    a_controller_that_believes_marks_is_caught: Provenance,
+    a_leader_that_acts_where_the_group_does_not_live_is_caught: Location,
+    a_controller_that_goes_on_without_a_missing_handler_is_caught: Consent,
 }

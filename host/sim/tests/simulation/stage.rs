@@ -6,14 +6,14 @@ use std::path::Path;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use reeve_model::control::{Command, GroupCommand, MachineCommand};
+use reeve_model::control::{Accepted, Command, Control, ControlError, GroupCommand, MachineCommand};
 use reeve_model::ids::{BackendId, NodeId};
 use reeve_model::input::parse_group;
 use reeve_model::policy::Policy;
 use reeve_model::spec::GroupFile;
-use reeve_model::status::GroupStatus;
+use reeve_model::status::{GroupStatus, Plan};
 use reeve_sim::seeded::SIDECARS;
-use reeve_sim::world::World;
+use reeve_sim::world::{Machine, Program, World};
 use reeve_sim::{Host, Options, Simulation};
 use reeve_wasm::Sandbox;
 
@@ -95,8 +95,53 @@ impl Stage {
     }
 
     pub fn replace(&mut self, machine: &BackendId) {
+        self.command(machine, MachineCommand::Replace { force: false }).unwrap();
+    }
+
+    pub fn command(
+        &mut self,
+        machine: &BackendId,
+        command: MachineCommand,
+    ) -> Result<Accepted, ControlError> {
         let id = self.world().machine(machine).unwrap().marks().unwrap().machine.clone();
-        self.submit(Command::Machine(id, MachineCommand::Replace { force: false })).unwrap().unwrap();
+        self.submit(Command::Machine(id, command)).unwrap()
+    }
+
+    pub fn plan(&mut self, file: &GroupFile) -> Plan {
+        let plan = self.ask(|controller| {
+            let file = file.clone();
+            async move { controller.plan(file).await }
+        });
+        plan.unwrap().unwrap()
+    }
+
+    /// Has a program take this many seconds from now on.
+    pub fn slow_down(&self, program: &str, count: u64) {
+        let slow = Program { takes: seconds(count)..=seconds(count), ..Program::default() };
+        self.world().surroundings.programs.insert(program.into(), slow);
+    }
+
+    /// The machines for which a program has been run, in order.
+    pub fn runs_of(&self, program: &str) -> Vec<BackendId> {
+        let world = self.world();
+        let runs = world.surroundings.runs.iter().filter(|run| run.program == program);
+        runs.filter_map(|run| run.machine.clone()).collect()
+    }
+
+    #[track_caller]
+    pub fn assert_says(&mut self, parts: &[&str]) {
+        let group = self.web();
+        let said = [&group.waiting_on[..], &group.warnings].concat().join("\n");
+        assert!(parts.iter().all(|part| said.contains(part)), "not all of {parts:?} are in:\n{said}");
+    }
+
+    /// All of these machines still run.
+    #[track_caller]
+    pub fn assert_kept(&self, machines: &[BackendId]) {
+        let world = self.world();
+        let gone: Vec<_> =
+            machines.iter().filter(|id| !world.machine(id).is_some_and(Machine::is_live)).collect();
+        assert!(gone.is_empty(), "{gone:?} were not kept");
     }
 
     pub fn pass(&mut self, count: u64) {

@@ -103,6 +103,11 @@ impl Args {
                 .context("cannot find this program's own file")?
                 .to_string_lossy()
                 .into_owned(),
+            working_dir: env::current_dir()
+                .context("cannot find the working directory")?
+                .to_string_lossy()
+                .into_owned()
+                .into(),
             default_settings,
             ..Default::default()
         };

@@ -74,6 +74,7 @@ impl Written {
         });
         let template = machine::template(self.machine, self.member, &members)?;
         let spec = GroupSpec {
+            size_omitted: self.size.is_none() && members.is_empty(),
             min: self.min.unwrap_or(0),
             max: self.max,
             mode: self.mode.unwrap_or(Mode::Manage),

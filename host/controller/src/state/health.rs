@@ -1,0 +1,71 @@
+//! Which health check the machines of each revision are held to.
+//!
+//! A check that has never passed may be wrong, so it is on trial: it condemns no machine.
+
+use reeve_model::Table;
+use reeve_model::spec::Health;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KnownRevision {
+    /// Names the record that holds its content. No number is used twice.
+    pub record: u64,
+    pub health: Health,
+    /// Set until the check in `health` has passed for a machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Trial>,
+    #[serde(flatten)]
+    pub unknown: Table,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trial {
+    /// What the revision's machines were held to before, if that had passed.
+    pub previous: Option<Health>,
+    /// It has halted the group. The machines are held to `previous` again, if there is one.
+    pub failed: bool,
+}
+
+impl KnownRevision {
+    pub fn in_force(&self) -> &Health {
+        self.previous().filter(|_| self.has_failed_trial()).unwrap_or(&self.health)
+    }
+
+    /// Whether the check in force has yet to pass.
+    pub fn is_on_trial(&self) -> bool {
+        self.trial.as_ref().is_some_and(|trial| !trial.failed || trial.previous.is_none())
+    }
+
+    pub fn has_failed_trial(&self) -> bool {
+        self.trial.as_ref().is_some_and(|trial| trial.failed)
+    }
+
+    pub fn previous(&self) -> Option<&Health> {
+        self.trial.as_ref()?.previous.as_ref()
+    }
+
+    fn proven(&self) -> Option<&Health> {
+        if self.trial.is_none() { Some(&self.health) } else { self.previous() }
+    }
+
+    /// Whether a machine that passed this revision's check would have passed that of `health`.
+    pub fn vouches_for(&self, health: &Health) -> bool {
+        health.check.is_none()
+            || self
+                .proven()
+                .is_some_and(|proven| proven.check == health.check && proven.timeout <= health.timeout)
+    }
+
+    pub fn set_health(&mut self, health: Health) {
+        let trial = Trial { previous: self.proven().cloned(), failed: false };
+        self.trial = (!self.vouches_for(&health)).then_some(trial);
+        self.health = health;
+    }
+
+    /// Gives up the check on trial, if there is one to go back to.
+    pub fn revert(&mut self) {
+        if let Some(previous) = self.previous().cloned() {
+            (self.health, self.trial) = (previous, None);
+        }
+    }
+}
