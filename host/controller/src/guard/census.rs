@@ -53,8 +53,10 @@ census! {
     recovered,
     /// Staying, and neither verified nor unhealthy yet.
     proving,
-    /// Staying, and never verified.
+    /// Live, and never verified.
     untried,
+    /// Staying, and verified at some time.
+    tried,
     /// Unhealthy, or on the way there after having been verified.
     ailing,
     /// Being replaced for being unhealthy.
@@ -86,7 +88,8 @@ impl Census {
         Self {
             live: 1,
             present: 1,
-            untried: (machine.is_staying() && !machine.has_been_verified()).into(),
+            untried: (!machine.has_been_verified()).into(),
+            tried: (machine.is_staying() && machine.has_been_verified()).into(),
             staying: machine.is_staying().into(),
             occupying: disruption.is_none_or(|it| it.method != Method::Remove).into(),
             launching: (machine.stage != Stage::Started).into(),

@@ -56,6 +56,8 @@ pub enum Refusal {
     Unearned,
     #[error("the group was restored from a backup, and is not repaired until `reeve rollout resume`")]
     Restored,
+    #[error("machines that are being removed take up the surge")]
+    Crowded,
     #[error("it is protected")]
     Protected,
 }
@@ -126,6 +128,14 @@ impl Guard {
             return self.check_rest(&others, 1);
         }
         self.check_rest(&others, self.budget.unavailable)
+    }
+
+    /// Whether a machine's voluntary replacement may begin without a successor. One is launched at
+    /// once if there is surge, and machines that are being removed may still take that up.
+    pub fn check_replace(&self, census: &Census, machine: &Entry) -> Result<(), Refusal> {
+        self.check_take(census, machine, Method::Replace)?;
+        let crowded = self.budget.surge > 0 && census.present > census.occupying;
+        if crowded && self.enforces(Rule::Budget) { Err(Refusal::Crowded) } else { Ok(()) }
     }
 
     /// Whether a machine whose disruption has been free may be drained or changed in place.

@@ -119,11 +119,14 @@ impl Guard {
             return Ok(Repair::Surge);
         }
         let undecided = evidence.suggests(machine) && !evidence.shows(machine);
-        let is_trying_elsewhere = busy || census.untried > 0 || census.occupying < self.budget.target;
+        let is_trying_elsewhere = busy
+            || census.untried > 0
+            || census.present > census.live
+            || census.occupying < self.budget.target;
         let earned = match wanted {
-            Repair::Remove => !undecided && census.staying - census.untried > self.budget.target,
+            Repair::Remove => !undecided && census.tried > self.budget.target,
             _ if evidence.shows(machine) && !widespread => true,
-            _ if can_surge && (census.leaving > 0 || evidence.room_is_coming) => false,
+            _ if can_surge && evidence.room_is_coming => false,
             _ => !undecided && !is_trying_elsewhere,
         };
         if earned || !self.enforces(Rule::EarnedRepair) { Ok(at_once) } else { Err(Refusal::Unearned) }

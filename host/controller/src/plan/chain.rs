@@ -174,6 +174,7 @@ impl Pass<'_> {
         if link.claimant && !retries {
             self.edit(slot, |machine| machine.dirty = true);
             self.cancel(slot, "its update in place failed, so it is dirty and will be replaced");
+            self.forget_readiness(slot);
         }
     }
 }

@@ -115,7 +115,7 @@ impl Pass<'_> {
         }
     }
 
-    fn shows_work(&self, slot: Slot) -> bool {
+    pub(super) fn shows_work(&self, slot: Slot) -> bool {
         let node = self.node_of(self.machine(slot)).filter(|_| self.guard.enforces(Rule::Protection));
         node.is_some_and(|node| node.work().next().is_some())
     }
@@ -183,10 +183,9 @@ impl Pass<'_> {
             if self.lacks_consent(slot) {
                 return;
             }
-            let chain = self.assess(slot, reason, true).disruption.chain;
-            self.edit_disruption(slot, |disruption| {
-                (disruption.chain, disruption.provisional) = (chain, false)
-            });
+            if self.hold.is_none() {
+                self.complete_chain(slot);
+            }
         }
         if own {
             if urgent || ordering.is_some() {
@@ -357,12 +356,18 @@ impl Pass<'_> {
             machine.verified_before = machine.has_been_verified();
             (machine.revision, machine.dirty, machine.verified) = (revision, false, false)
         });
-        // What was seen before the update says nothing about its result.
-        self.stop_probe(slot);
-        let now = self.now.moment;
+        self.seen(slot).proving_since = self.now.moment;
         let seen = self.seen(slot);
-        (seen.readiness, seen.proving_since) = (Readiness::default(), now);
-        (seen.was_ready, seen.unhealthy, seen.due) = (false, false, None);
+        (seen.was_ready, seen.due) = (false, None);
+        self.forget_readiness(slot);
+    }
+
+    /// What was seen before an update in place says nothing about its result.
+    pub(super) fn forget_readiness(&mut self, slot: Slot) {
+        self.stop_probe(slot);
+        let seen = self.seen(slot);
+        (seen.readiness, seen.unhealthy) = (Readiness::default(), false);
         self.census = Census::take(self.group.machines.values());
+        self.wake_in(Duration::ZERO);
     }
 }

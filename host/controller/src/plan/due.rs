@@ -121,7 +121,7 @@ impl Pass<'_> {
         let successors = self.successors(|_| true);
         candidates.retain(|&slot| {
             let machine = self.machine(slot);
-            !successors.contains(&machine.id) && !machine.protected && !self.may_have_work(machine)
+            !successors.contains(&machine.id) && !machine.protected && !self.shows_work(slot)
                 || !self.guard.enforces(Rule::Protection)
         });
         let (keep, crowding) = (self.launch_revision(Some(0)), self.crowding());
@@ -141,6 +141,9 @@ impl Pass<'_> {
                 Reverse((crowding.get(&slot).copied(), slot)),
             )
         });
+        // One that seems idle is waited for until that is certain, and no other goes in its place.
+        candidates.truncate(excess);
+        candidates.retain(|&slot| !self.may_have_work(self.machine(slot)));
         if candidates.len() < excess {
             let line = format!(
                 "{} too many, but the rest are protected, have work or are succeeding others",
@@ -148,7 +151,7 @@ impl Pass<'_> {
             );
             self.wait(line);
         }
-        candidates.into_iter().take(excess).collect()
+        candidates.into_iter().collect()
     }
 
     fn successors(&self, of: impl Fn(&Disruption) -> bool) -> BTreeSet<MachineId> {

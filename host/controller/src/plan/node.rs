@@ -362,7 +362,8 @@ impl<'a> Pass<'a> {
         }
         let is_current = self.reading().is_some_and(|reading| reading.began >= written);
         self.plan.wants_reading |= !is_current;
-        self.may_call(&calls) && is_current
+        // Until the backend has been listed, this leader may be looking in the wrong place.
+        self.may_call(&calls) && is_current && self.group.memory.listed
     }
 
     pub(super) fn write_node(&mut self, slot: Slot, work: Work) {

@@ -29,7 +29,7 @@ impl Pass<'_> {
             let (machine, is_misfit) = (self.machine(slot), misfits.contains(&slot));
             if is_misfit {
                 // No machine could take its name, so none has to prove anything.
-                census.staying = u32::MAX;
+                census.tried = u32::MAX;
             }
             let wanted = self.best_repair(machine, is_misfit);
             let allowed = (self.guard.check_protection(machine))
@@ -51,15 +51,14 @@ impl Pass<'_> {
                 spared += 1;
                 continue;
             }
-            let provisional = self.lacks_consent(slot);
-            if provisional && repair != Repair::Surge {
+            if self.lacks_consent(slot) && repair != Repair::Surge {
                 continue;
             }
             if !self.group.machines.has_room() {
                 break;
             }
             let mut assessment = self.assess(slot, Reason::Unhealthy, true);
-            assessment.disruption.provisional = provisional;
+            assessment.disruption.provisional = self.hold.is_some();
             if repair == Repair::Remove {
                 assessment.disruption.method = Method::Remove;
             }
@@ -97,6 +96,20 @@ impl Pass<'_> {
         self.blocked_on(slot, "it is unhealthy, and is kept until all policies can be asked");
         self.notes.waiting.push_once(hold);
         true
+    }
+
+    /// Gives the handlers that were missing when a repair began their places in its chain.
+    pub(super) fn complete_chain(&mut self, slot: Slot) {
+        let mut chain = self.assess(slot, Reason::Unhealthy, true).disruption.chain;
+        self.edit_disruption(slot, |disruption| {
+            for link in std::mem::take(&mut disruption.chain) {
+                match chain.iter_mut().find(|it| it.policy == link.policy) {
+                    Some(place) => *place = link,
+                    None => chain.push(link),
+                }
+            }
+            (disruption.chain, disruption.provisional) = (chain, false);
+        });
     }
 
     /// Whether a successor in service has shown that the unhealthy machine is at fault.

@@ -99,7 +99,10 @@ impl Pass<'_> {
         }
         let surge =
             reason != Reason::ScaleIn && !is_out_of_service(machine) && self.guard.may_surge(&self.census);
-        let take = self.guard.check_take(&self.census, machine, Method::Replace);
+        let take = match reason {
+            Reason::ScaleIn => self.guard.check_take(&self.census, machine, Method::Remove),
+            _ => self.guard.check_replace(&self.census, machine),
+        };
         let in_place = reason == Reason::Update
             && !walk.replacement_waits
             && self.guard.check_take(&self.census, machine, Method::InPlace).is_ok();
