@@ -3,6 +3,7 @@
 //! Tests judge by what the machines show: the process table, their replies, and the ledger in which
 //! machines and handlers write what happens to them.
 
+mod bad_days;
 mod bad_input;
 mod chain;
 mod crashes;

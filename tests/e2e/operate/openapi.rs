@@ -245,6 +245,7 @@ fn every_operation_answers_as_described() {
     tour.look_at("db");
 
     tour.send("POST /v1/groups/db/adopt", json!({"backend_ids": ["none"]}), 409);
+    tour.send("POST /v1/groups/db/relocate", Value::Null, 409);
     tour.send("GET /v1/status?group=none", Value::Null, 404);
     tour.send("POST /v1/groups", "size = ".into(), 422);
     tour.ask("GET /v1/events");
@@ -265,10 +266,13 @@ fn every_operation_answers_as_described() {
     client.wait_hosts(2);
     tour.ask("POST /v1/leader/step-down");
 
-    // No process can be adopted, so that operation was only seen to refuse.
+    // No process can be adopted, and no group lives elsewhere, so those were only seen to refuse.
     let unseen =
         operations(&tour.description).map(|(name, _)| name).filter(|it| !tour.succeeded.contains(it));
-    assert_eq!(unseen.collect::<Vec<_>>(), ["POST /v1/groups/{group}/adopt"]);
+    assert_eq!(
+        unseen.collect::<Vec<_>>(),
+        ["POST /v1/groups/{group}/adopt", "POST /v1/groups/{group}/relocate"]
+    );
     let faults = iter::zip(&tour.requests, json_schema::faults(&tour.description, &tour.bodies));
     let faults: Vec<_> = faults.filter(|(_, faults)| !faults.is_empty()).collect();
     assert!(faults.is_empty(), "{faults:#?}");

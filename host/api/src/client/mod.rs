@@ -161,6 +161,10 @@ impl Client {
         self.post(&["groups", group.as_str(), "scale"], &[], encode(&wire::Scale { size })).await
     }
 
+    pub async fn relocate(&self, group: &GroupName) -> Result<Accepted, ClientError> {
+        self.post(&["groups", group.as_str(), "relocate"], &[], Bytes::new()).await
+    }
+
     pub async fn destroy(&self, group: &GroupName) -> Result<Accepted, ClientError> {
         decode(&self.send(self.request(Method::DELETE, &["groups", group.as_str()], &[])).await?)
     }

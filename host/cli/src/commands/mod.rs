@@ -12,6 +12,7 @@ mod leader;
 mod machine;
 mod plan;
 mod policy;
+mod relocate;
 mod restore;
 mod rollout;
 mod scale;
@@ -34,6 +35,7 @@ pub enum Command {
     Events(events::Args),
     Explain(explain::Args),
     Destroy(destroy::Args),
+    Relocate(relocate::Args),
     Rollout(rollout::Args),
     Machine(machine::Args),
     Policy(policy::Args),
@@ -60,6 +62,7 @@ impl Command {
             Self::Events(args) => args.run(&client()?).await,
             Self::Explain(args) => args.run(&client()?).await,
             Self::Destroy(args) => args.run(&client()?).await,
+            Self::Relocate(args) => args.run(&client()?).await,
             Self::Rollout(args) => args.run(&client()?).await,
             Self::Machine(args) => args.run(&client()?).await,
             Self::Policy(args) => args.run(connection).await,

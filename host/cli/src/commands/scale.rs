@@ -4,7 +4,7 @@ use reeve_model::ids::GroupName;
 
 use crate::wait::Wait;
 
-/// Set how many machines a group has, until the next apply
+/// Set how many machines a group has, until a file with another size is applied
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  reeve scale web 5 --wait")]
 pub struct Args {

@@ -119,8 +119,8 @@ impl Census {
         self
     }
 
-    /// The live machines of which it is known how they turned out.
-    pub fn established(&self) -> u32 {
-        self.live.saturating_sub(self.proving)
+    /// Whether more than half are ailing, of the live machines of which it is known how they turned out.
+    pub fn is_mostly_ailing(&self) -> bool {
+        self.ailing * 2 > self.live.saturating_sub(self.proving)
     }
 }

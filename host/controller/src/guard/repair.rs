@@ -93,7 +93,7 @@ impl Guard {
         let forced = machine.is_forced();
         // A repair is over when the machine that it led to has proved itself, or has failed too.
         let busy = census.repairs > 0 || census.proving > 0;
-        let widespread = census.ailing * 2 > census.established();
+        let widespread = census.is_mostly_ailing();
         let at_once = if wanted == Repair::Remove { wanted } else { Repair::TerminateFirst };
         if self.restored && !forced {
             return Err(Refusal::Restored);

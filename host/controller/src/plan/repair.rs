@@ -65,6 +65,7 @@ impl Pass<'_> {
             spared += u32::from(!self.begin(slot, assessment, repair == Repair::Surge));
         }
         if spared > 0 {
+            self.notes.blocked |= self.census.is_mostly_ailing();
             evidence.changes_at.into_iter().for_each(|moment| self.wake_at(moment));
             self.notes.headline = Some(format!(
                 "repair spares {}: {}; `reeve machine replace --force ID` overrides that",

@@ -266,7 +266,7 @@ fn check_policies(
     let mut unloaded = spec.policies.iter().filter(|(name, _)| set.get(name).is_none());
     if let Some((name, _)) = unloaded.find(|(name, used)| used.enabled || !missing.contains(*name)) {
         if set.loading.contains(name) {
-            return Err(ControlError::Unavailable(format!("policy {name} is still being compiled")));
+            return Err(ControlError::Unavailable(format!("policy {name} is still loading")));
         }
         let known: Vec<_> = set.in_order().iter().map(|policy| policy.info().name.as_str()).collect();
         let why = set

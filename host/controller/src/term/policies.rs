@@ -159,7 +159,10 @@ fn with_files(set: &PolicySet) -> BTreeSet<PolicyName> {
 fn absent(set: &PolicySet, named: &BTreeSet<PolicyName>) -> Vec<(PolicyName, String)> {
     let broken =
         set.rejected.iter().filter(|it| !it.superseded).map(|it| (it.name.clone(), it.error.clone()));
-    let loading = set.loading.iter().map(|name| (name.clone(), format!("policy {name} is being compiled")));
+    let loading = set
+        .loading
+        .iter()
+        .map(|name| (name.clone(), format!("policy {name} is being compiled, or waits for its sidecar")));
     let lacking = |name: &PolicyName| {
         let why = format!(
             "the leader lacks {name}.wasm or {name}.toml: put it in its policy directory, or run `reeve policy forget {name}`"
