@@ -5,13 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::channel::oneshot;
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
 use parking_lot::{Mutex, MutexGuard};
 use reeve_controller::{Controller, Rule, Settings};
+use reeve_model::control::{Control, StatusQuery};
 use reeve_model::policy::Policy;
 use reeve_model::ports::Ports;
 use reeve_model::ports::backend::Backend;
 use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::spec::BackendKind;
+use reeve_model::status::GroupStatus;
+use serde_json::json;
 
 use crate::executor::{Executor, Host};
 use crate::policies::Policies;
@@ -38,12 +43,22 @@ pub struct Options {
     pub without: Option<Rule>,
     /// Whether to check the invariants. That takes time in the square of a group's size.
     pub referee: bool,
+    /// Whether the trace's fingerprint covers each status that a leader publishes.
+    pub trace_status: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let Settings { lease_ttl, swarm_poll, .. } = Settings::default();
-        Self { seed: 0, policies: Vec::new(), lease_ttl, swarm_poll, without: None, referee: true }
+        Self {
+            seed: 0,
+            policies: Vec::new(),
+            lease_ttl,
+            swarm_poll,
+            without: None,
+            referee: true,
+            trace_status: false,
+        }
     }
 }
 
@@ -57,6 +72,8 @@ pub struct Simulation {
     policies: Arc<Policies>,
     withheld: Option<String>,
     controllers: BTreeMap<Host, Arc<Controller>>,
+    /// Each host's news of a changed status, if the trace covers those.
+    status_changes: BTreeMap<Host, BoxStream<'static, ()>>,
     /// The present second, and the steps taken in it.
     pace: (u64, u64),
     pub(crate) requests: u64,
@@ -75,6 +92,7 @@ impl Simulation {
             world,
             policies,
             withheld: None,
+            status_changes: BTreeMap::new(),
             controllers: BTreeMap::new(),
             pace: (0, 0),
             requests: 0,
@@ -128,6 +146,7 @@ impl Simulation {
             if self.executor.poll_one() {
                 continue;
             }
+            self.trace_status();
             let mut world = self.world();
             if !world.orders.is_empty() {
                 continue;
@@ -167,6 +186,25 @@ impl Simulation {
         Ok(answer.ok().flatten())
     }
 
+    fn trace_status(&mut self) {
+        for (host, changes) in &mut self.status_changes {
+            let Some(controller) = self.controllers.get(host) else { continue };
+            if changes.next().now_or_never().is_some()
+                && let Some(Ok(status)) = controller.status(&StatusQuery::default()).now_or_never()
+            {
+                let trace = &mut self.world.lock().trace;
+                for group in status.groups {
+                    let GroupStatus { phase, target, ready, updated, waiting_on, warnings, .. } = &group;
+                    trace.absorb((phase, target, ready, updated, waiting_on, warnings));
+                    trace.absorb(
+                        json!([group.halted, group.undone, group.disruptions, group.machines]).to_string(),
+                    );
+                }
+                trace.absorb(status.warnings);
+            }
+        }
+    }
+
     fn count_step(&mut self) -> Result<(), Violation> {
         let mut world = self.world.lock();
         let second = world.now().as_secs();
@@ -182,6 +220,7 @@ impl Simulation {
         match order {
             Order::Start(host) => {
                 let controller = Controller::start(self.ports(host), self.settings(host));
+                self.status_changes.extend(self.options.trace_status.then(|| (host, controller.changes())));
                 self.controllers.insert(host, controller);
             }
             Order::ShutDown(host) => {

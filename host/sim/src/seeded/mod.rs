@@ -11,8 +11,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use reeve_controller::Rule;
-use reeve_model::policy::Policy;
 use reeve_model::ports::coordinator::Record;
 
 use crate::world::{Span, millis};
@@ -42,12 +40,11 @@ pub struct Run {
     pub length: Duration,
 }
 
-/// Runs one seed. `policies` are the built-in ones and those that [`SIDECARS`] describes.
-pub fn run(seed: u64, policies: &[Arc<dyn Policy>], without: Option<Rule>) -> Run {
-    let mut policies = policies.to_vec();
-    policies.push(Arc::new(Reckless::new()));
-    let options = Options { seed, policies, without, swarm_poll: SWARM_POLL, ..Options::default() };
-    let mut simulation = Simulation::new(options);
+/// Runs one seed. Its policies are the built-in ones and those that [`SIDECARS`] describes.
+pub fn run(mut options: Options) -> Run {
+    let seed = options.seed;
+    options.policies.push(Arc::new(Reckless::new()));
+    let mut simulation = Simulation::new(Options { swarm_poll: SWARM_POLL, ..options });
     let mut scenario = Scenario::draw(&mut simulation.world().random);
     let hosting = if scenario.self_hosting { "self-hosting " } else { "" };
     let summary = format!("{hosting}{:?} {}", scenario.shape, serde_json::json!(scenario.file.spec));

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use reeve_controller::Rule;
-use reeve_sim::Invariant;
 use reeve_sim::seeded::{self, Run};
+use reeve_sim::{Invariant, Options};
 
 use crate::stage::{POLICIES, TAIL};
 
@@ -20,10 +20,14 @@ fn number(variable: &str) -> Option<u64> {
     Some(text.parse().unwrap_or_else(|_| panic!("{variable} must be a whole number, not {text:?}")))
 }
 
+fn options() -> Options {
+    Options { policies: POLICIES.clone(), ..Options::default() }
+}
+
 /// Runs seeds on all cores, until `enough` runs are `wanted`. Returns those, lowest seed first.
 fn search(
     seeds: Range<u64>,
-    without: Option<Rule>,
+    options: &Options,
     enough: usize,
     wanted: impl Fn(&Run) -> bool + Sync,
 ) -> Vec<Run> {
@@ -32,7 +36,7 @@ fn search(
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
             .take_while(|seed| seeds.contains(seed) && found.lock().len() < enough);
         seeds
-            .map(|seed| seeded::run(seed, &POLICIES, without))
+            .map(|seed| seeded::run(Options { seed, ..options.clone() }))
             .filter(&wanted)
             .for_each(|run| found.lock().push(run));
     };
@@ -52,7 +56,12 @@ fn every_seed_keeps_the_invariants_and_converges() {
     let count = number("REEVE_SIM_SEEDS").unwrap_or(if chosen.is_some() { 1 } else { DEFAULT_SEEDS });
     let first = chosen.unwrap_or(0);
     let (began, simulated) = (Instant::now(), AtomicU64::new(0));
-    let failed = search(first..first.saturating_add(count), None, ENOUGH_FAILURES, |run| {
+    let trace_status = std::env::var_os("REEVE_SIM_FINGERPRINTS").is_some();
+    let options = Options { trace_status, ..options() };
+    let failed = search(first..first.saturating_add(count), &options, ENOUGH_FAILURES, |run| {
+        if trace_status {
+            println!("fingerprint {} {:016x}", run.seed, run.trace.fingerprint());
+        }
         simulated.fetch_add(run.length.as_secs(), Ordering::Relaxed);
         run.violation.is_some()
     });
@@ -74,7 +83,7 @@ fn every_seed_keeps_the_invariants_and_converges() {
 #[test]
 fn a_seed_replays_exactly() {
     let fingerprints = || {
-        let runs = search(0..30, None, usize::MAX, |_| true);
+        let runs = search(0..30, &Options { trace_status: true, ..options() }, usize::MAX, |_| true);
         runs.iter().map(|run| run.trace.fingerprint()).collect::<Vec<_>>()
     };
     let mut first = fingerprints();
@@ -85,9 +94,9 @@ fn a_seed_replays_exactly() {
 
 /// The seed must also pass with the rule on, or the catch would prove nothing about the rule.
 fn assert_caught(rule: Rule) {
-    let caught = search(0..DEFAULT_SEEDS, Some(rule), 1, |run| {
+    let caught = search(0..DEFAULT_SEEDS, &Options { without: Some(rule), ..options() }, 1, |run| {
         run.violation.as_ref().is_some_and(|violation| violation.invariant == Invariant::Guard(rule))
-            && seeded::run(run.seed, &POLICIES, None).violation.is_none()
+            && seeded::run(Options { seed: run.seed, ..options() }).violation.is_none()
     });
     let run = caught.first().unwrap_or_else(|| panic!("no seed catches a controller without {rule}"));
     println!("without {rule}, seed {}: {:?}", run.seed, run.violation);
