@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -10,11 +11,11 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use parking_lot::{Mutex, MutexGuard};
 use reeve_model::Table;
-use reeve_model::ids::{BackendId, ClusterName, GroupName, MachineId, Revision};
+use reeve_model::ids::{BackendId, ClusterName, GroupName, Location, MachineId, Revision};
 use reeve_model::ports::backend::{
-    Backend, BackendError, BackendEvent, Handle, Instance, Launch, Marks, Offer,
+    Backend, BackendError, BackendEvent, Handle, Instance, Launch, Marks, Offer, Provenance,
 };
-use reeve_model::ports::local::{Probe, Prober};
+use reeve_model::ports::local::{Probe, ProbeResult, Prober};
 use reeve_model::time::Timestamp;
 use tokio::sync::Notify;
 
@@ -58,6 +59,7 @@ fn describe((number, machine): (&u32, &Machine)) -> Instance {
     Instance {
         backend_id: Some(machine.backend_id.clone()),
         marks: Some(Marks { machine: machine.id.clone(), ..Marks::clone(&machine.marks) }),
+        provenance: Provenance::LaunchToken,
         launched_at: machine.launched_at,
         ip: Some(Ipv4Addr::from_bits(0x0a00_0000 + number).to_string().into()),
         ..Instance::default()
@@ -97,7 +99,12 @@ impl Machines {
 
 #[async_trait]
 impl Backend for Machines {
-    async fn validate(&self, _: &Table) -> Result<(), BackendError> {
+    async fn location(&self) -> Result<Location, BackendError> {
+        drop(self.called());
+        Ok("the benchmark's memory".into())
+    }
+
+    async fn validate(&self, _: &Table, _: &Path) -> Result<(), BackendError> {
         drop(self.called());
         Ok(())
     }
@@ -178,7 +185,7 @@ impl Backend for Machines {
 pub struct Passing;
 
 impl Prober for Passing {
-    fn watch(&self, _: Probe) -> BoxStream<'static, Result<(), String>> {
-        stream::iter([Ok(())]).chain(stream::pending()).boxed()
+    fn watch(&self, _: Probe) -> BoxStream<'static, ProbeResult> {
+        stream::iter([ProbeResult::Passed]).chain(stream::pending()).boxed()
     }
 }

@@ -2,22 +2,27 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join_all;
 use reeve_model::Table;
-use reeve_model::ids::ClusterName;
+use reeve_model::ids::{BackendId, ClusterName};
 use reeve_model::placeholders::Values;
 use reeve_model::ports::backend::{
     Backend, BackendError, BackendEvent, Handle, Instance, InstanceState, Launch, Marks, Placement,
+    Provenance,
 };
 
 use crate::clock::{Clock, eventually, next_soon, settle};
 
 /// Long enough for any backend to trust a "not found".
 const LONG_KNOWN: Duration = Duration::from_secs(24 * 3600);
+
+/// No fixture's table has a relative path.
+const BASE_DIR: &str = "/";
 
 /// Where backends may differ.
 #[derive(Clone, Copy, Debug, Default)]
@@ -45,6 +50,12 @@ pub trait BackendFixture: Clock {
 
     /// Ends a running machine behind the adapter's back.
     async fn kill(&self, instance: &Instance);
+
+    /// Makes a second running machine with the same marks behind the adapter's back, as a tool that
+    /// clones machines would, and gives its id. `None` where machines cannot be cloned.
+    async fn copy(&self, _original: &Instance) -> Option<BackendId> {
+        None
+    }
 
     fn abilities(&self) -> Abilities;
 }
@@ -106,7 +117,7 @@ impl<F: BackendFixture> Trial<'_, F> {
         values.set("machine", &marks.machine);
         values.set("group", &marks.group);
         values.set("member", "a");
-        Launch { marks, machine, values, placement }
+        Launch { marks, machine, values, placement, base_dir: BASE_DIR.into() }
     }
 
     /// Launches a machine as the controller does, and waits until it runs.
@@ -154,7 +165,7 @@ impl<F: BackendFixture> Trial<'_, F> {
 
 pub async fn a_good_table_is_accepted_and_offers_a_type(trial: &Trial<'_, impl BackendFixture>) {
     let machine = trial.fixture.machine();
-    trial.backend.validate(&machine).await.unwrap();
+    trial.backend.validate(&machine, Path::new(BASE_DIR)).await.unwrap();
     assert!(!trial.backend.offer(&machine).await.unwrap().types.is_empty());
     assert!(!trial.backend.poll_interval().is_zero());
     assert_eq!(trial.living().await, []);
@@ -163,7 +174,7 @@ pub async fn a_good_table_is_accepted_and_offers_a_type(trial: &Trial<'_, impl B
 pub async fn an_unknown_key_is_refused_by_name(trial: &Trial<'_, impl BackendFixture>) {
     let mut machine = trial.fixture.machine();
     machine.insert("colour".into(), "red".into());
-    match trial.backend.validate(&machine).await {
+    match trial.backend.validate(&machine, Path::new(BASE_DIR)).await {
         Err(BackendError::Invalid { key, message }) => {
             assert!(message.contains("colour"), "{key:?}: {message}")
         }
@@ -346,4 +357,39 @@ pub async fn a_released_machine_keeps_running(trial: &Trial<'_, impl BackendFixt
 pub async fn an_unknown_reference_is_not_found(trial: &Trial<'_, impl BackendFixture>) {
     let found = trial.backend.find("i-0123456789abcdef0").await;
     assert!(matches!(found, Err(BackendError::Refused(_) | BackendError::Invalid { .. })), "{found:?}");
+}
+
+pub async fn every_host_names_one_location_whatever_runs_there(trial: &Trial<'_, impl BackendFixture>) {
+    let location = trial.backend.location().await.unwrap();
+    assert_ne!(location.as_str(), "");
+    trial.run(&trial.new_launch().await).await;
+    assert_eq!(trial.fixture.connect().location().await, Ok(location));
+}
+
+pub async fn a_launched_machine_is_proven(trial: &Trial<'_, impl BackendFixture>) {
+    let launch = trial.new_launch().await;
+    let created = trial.backend.create(&launch).await.unwrap();
+    let running = trial.run(&launch).await;
+    let by_machine = Handle { backend_id: None, ..handle_of(&running) };
+    let found = trial.fixture.connect().inspect(&by_machine).await.unwrap().unwrap();
+    assert_eq!(found.backend_id, running.backend_id);
+    for instance in [created, running, found, trial.living().await.remove(0)] {
+        assert_ne!(instance.provenance, Provenance::Unproven, "{instance:?}");
+    }
+}
+
+pub async fn a_copy_of_a_machine_is_unproven_and_out_of_reach(trial: &Trial<'_, impl BackendFixture>) {
+    let original = trial.run(&trial.new_launch().await).await;
+    let Some(id) = trial.fixture.copy(&original).await else { return };
+    let copy = trial.living().await.into_iter().find(|it| it.backend_id.as_ref() == Some(&id)).unwrap();
+    assert_eq!((&copy.marks, copy.provenance), (&original.marks, Provenance::Unproven));
+
+    let by_machine = Handle { backend_id: None, ..handle_of(&original) };
+    assert_eq!(trial.backend.inspect(&by_machine).await.unwrap().unwrap().backend_id, original.backend_id);
+    trial.backend.terminate(&by_machine).await.unwrap();
+    trial.wait_until_ended(&original).await;
+    // Now only the copy has these marks, and runs.
+    assert!(trial.backend.inspect(&by_machine).await.unwrap().as_ref().is_none_or(is_leaving));
+    trial.backend.terminate(&by_machine).await.unwrap();
+    trial.assert_running(&copy).await;
 }

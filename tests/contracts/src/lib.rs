@@ -59,6 +59,9 @@ macro_rules! backend_contract {
             output_outlasts_the_machine
             a_released_machine_keeps_running
             an_unknown_reference_is_not_found
+            every_host_names_one_location_whatever_runs_there
+            a_launched_machine_is_proven
+            a_copy_of_a_machine_is_unproven_and_out_of_reach
         );
     };
 }
