@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use bollard::models::{ContainerInspectResponse, ContainerSummary, EndpointSettings, PortSummaryTypeEnum};
-use reeve_model::ports::backend::{Instance, InstanceState, Marks, Placement};
+use reeve_model::ids::MachineId;
+use reeve_model::ports::backend::{Instance, InstanceState, Marks, Placement, Provenance};
 use reeve_model::time::Timestamp;
 
-use super::spec::{HOST_NETWORK, PORT_LABEL};
+use super::spec::{HOST_NETWORK, PORT_LABEL, REMOVE_VOLUMES_LABEL};
 use crate::engine::timestamp;
 
 pub const LOOPBACK: &str = "127.0.0.1";
@@ -22,6 +23,9 @@ pub enum Reach {
 
 pub struct Container {
     id: Option<String>,
+    /// Each starts with a slash.
+    names: Vec<String>,
+    pub image_id: String,
     labels: HashMap<String, String>,
     state: String,
     detail: String,
@@ -41,6 +45,8 @@ impl From<ContainerSummary> for Container {
         let state = listed.state.map(|state| state.to_string()).unwrap_or_default();
         Self {
             id: listed.id,
+            names: listed.names.unwrap_or_default(),
+            image_id: listed.image_id.unwrap_or_default(),
             labels: listed.labels.unwrap_or_default(),
             detail: detail(&state, code),
             state,
@@ -62,6 +68,8 @@ impl From<ContainerInspectResponse> for Container {
         });
         Self {
             id: inspected.id,
+            names: inspected.name.into_iter().collect(),
+            image_id: inspected.image.unwrap_or_default(),
             labels: inspected.config.and_then(|config| config.labels).unwrap_or_default(),
             detail: match status.error.filter(|error| !error.is_empty()) {
                 Some(error) => error,
@@ -76,12 +84,44 @@ impl From<ContainerInspectResponse> for Container {
     }
 }
 
+/// Docker allows one container of each name, which makes a launch safe to repeat.
+pub fn container_name(machine: &MachineId) -> String {
+    format!("reeve-{machine}")
+}
+
+/// An empty label counts as none: that is how a launch overrides a label of its image.
+pub fn read_marks(labels: &HashMap<String, String>) -> Option<Marks> {
+    let marks = Marks::from_labels(|key| labels.get(key).map(String::as_str))?;
+    Some(Marks { member: marks.member.filter(|member| !member.as_str().is_empty()), ..marks })
+}
+
 impl Container {
-    pub fn into_instance(self, reach: &Reach) -> Instance {
+    /// The machine in its marks, if it has the name that a launch of that machine gives.
+    pub fn named_machine(&self) -> Option<MachineId> {
+        let machine = read_marks(&self.labels)?.machine;
+        self.names.contains(&format!("/{}", container_name(&machine))).then_some(machine)
+    }
+
+    /// An adopted container is managed under another id than any in its labels.
+    pub fn was_launched_as(&self, machine: &MachineId) -> bool {
+        self.labels.get(Marks::MACHINE).is_some_and(|label| label == machine.as_str())
+    }
+
+    /// Whether it is down in a way that `docker restart`, a restart policy or the engine can undo.
+    pub fn can_restart(&self) -> bool {
+        matches!(self.state.as_str(), "exited" | "restarting")
+    }
+
+    pub fn allows_volume_removal(&self) -> bool {
+        self.labels.get(REMOVE_VOLUMES_LABEL).is_some_and(|label| label == "true")
+    }
+
+    pub fn to_instance(&self, reach: &Reach, provenance: Provenance) -> Instance {
         let (ip, port) = self.address(reach);
         Instance {
-            backend_id: self.id.map(Into::into),
-            marks: Marks::from_labels(|key| self.labels.get(key).map(String::as_str)),
+            backend_id: self.id.as_deref().map(Into::into),
+            marks: read_marks(&self.labels),
+            provenance,
             state: match self.state.as_str() {
                 "created" => InstanceState::Created,
                 "restarting" => InstanceState::Starting,
@@ -91,7 +131,7 @@ impl Container {
                 "exited" | "dead" => InstanceState::Ended,
                 _ => InstanceState::Stopped,
             },
-            detail: self.detail,
+            detail: self.detail.clone(),
             launched_at: Timestamp(self.created.saturating_mul(1000)),
             ip: ip.map(Into::into),
             port,

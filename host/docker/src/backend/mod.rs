@@ -2,8 +2,11 @@
 
 mod container;
 mod image;
+mod location;
+mod provenance;
 mod spec;
 
+use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,17 +17,18 @@ use bollard::query_parameters::{
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future};
 use reeve_model::Table;
-use reeve_model::ids::{ClusterName, MachineId};
+use reeve_model::ids::{ClusterName, Location};
 use reeve_model::placeholders::names_in_json;
 use reeve_model::policy::{MachineType, Platform, Resources};
 use reeve_model::ports::backend::{
-    Backend, BackendError, BackendEvent, Handle, Instance, InstanceState, Launch, Marks, Offer,
+    Backend, BackendError, BackendEvent, Handle, Instance, InstanceState, Launch, Marks, Offer, Provenance,
 };
 use tokio::sync::OnceCell;
 
 use crate::engine::{Engine, Failure, filters, found};
 use crate::events::{Notice, follow};
-use container::{Container, LOOPBACK, Reach};
+use container::{Container, LOOPBACK, Reach, container_name, read_marks};
+use provenance::ImageMarks;
 use spec::{Spec, invalid, is_plain};
 
 /// Events tell of changes, so listing is only a safety net.
@@ -40,6 +44,15 @@ const CHANGES: [&str; 5] = ["start", "die", "pause", "unpause", "destroy"];
 pub struct DockerBackend {
     engine: Engine,
     reach: OnceCell<Reach>,
+    images: ImageMarks,
+}
+
+/// The container that a handle names.
+struct Resolved {
+    /// In full.
+    id: String,
+    instance: Instance,
+    remove_volumes: bool,
 }
 
 impl From<Failure> for BackendError {
@@ -50,33 +63,47 @@ impl From<Failure> for BackendError {
 
 impl DockerBackend {
     pub fn new(engine: Engine) -> Self {
-        Self { engine, reach: OnceCell::new() }
+        Self { engine, reach: OnceCell::new(), images: ImageMarks::default() }
     }
 
     async fn reach(&self) -> Result<&Reach, Failure> {
         self.reach.get_or_try_init(async || Ok(reach(self.engine.host(), &self.engine.info().await?))).await
     }
 
+    async fn describe(&self, container: &Container) -> Result<Instance, Failure> {
+        let provenance = self.images.provenance(&self.engine, container).await?;
+        Ok(container.to_instance(self.reach().await?, provenance))
+    }
+
     /// Docker takes a reference as an id, then as a name, then as the start of an id.
-    async fn read(&self, reference: &str) -> Result<Option<Instance>, Failure> {
+    async fn read(&self, reference: &str) -> Result<Option<(Container, Instance)>, Failure> {
         if !is_plain(reference, "") {
             return Ok(None);
         }
-        let reach = self.reach().await?;
         let attempt = format!("inspect the container {reference}");
         let inspected =
             self.engine.call(&attempt, async |docker| docker.inspect_container(reference, None).await);
-        Ok(found(inspected.await)?.map(|inspected| Container::from(inspected).into_instance(reach)))
+        let Some(container) = found(inspected.await)?.map(Container::from) else { return Ok(None) };
+        let instance = self.describe(&container).await?;
+        Ok(Some((container, instance)))
     }
 
-    /// The container that the handle names and no other, with its full id.
-    async fn resolve(&self, handle: &Handle) -> Result<Option<(String, Instance)>, Failure> {
-        let instance = match &handle.backend_id {
-            Some(id) => self.read(id.as_str()).await?.filter(|found| found.backend_id == handle.backend_id),
-            None => (self.read(&container_name(&handle.machine)).await?)
-                .filter(|found| found.marks.as_ref().is_some_and(|marks| marks.machine == handle.machine)),
-        };
-        Ok(instance.and_then(|instance| Some((instance.backend_id.as_ref()?.to_string(), instance))))
+    /// The container that the handle names and no other.
+    async fn resolve(&self, handle: &Handle) -> Result<Option<Resolved>, Failure> {
+        let reference =
+            handle.backend_id.as_ref().map_or_else(|| container_name(&handle.machine), ToString::to_string);
+        let Some((container, mut instance)) = self.read(&reference).await? else { return Ok(None) };
+        let is_adopted = !container.was_launched_as(&handle.machine);
+        let is_proven = !is_adopted && instance.provenance != Provenance::Unproven;
+        let is_meant =
+            if handle.backend_id.is_some() { instance.backend_id == handle.backend_id } else { is_proven };
+        // Reeve restarts none of its own, but whoever started this one may.
+        if is_adopted && container.can_restart() {
+            instance.state = InstanceState::Stopped;
+        }
+        let remove_volumes = is_proven && container.allows_volume_removal();
+        let id = instance.backend_id.as_ref().filter(|_| is_meant).map(ToString::to_string);
+        Ok(id.map(|id| Resolved { id, instance, remove_volumes }))
     }
 
     async fn create_container(&self, name: &str, spec: &Spec, marks: &Marks) -> Result<(), Failure> {
@@ -90,7 +117,11 @@ impl DockerBackend {
 
 #[async_trait]
 impl Backend for DockerBackend {
-    async fn validate(&self, machine: &Table) -> Result<(), BackendError> {
+    async fn location(&self) -> Result<Location, BackendError> {
+        Ok(location::of(&self.engine).await?)
+    }
+
+    async fn validate(&self, machine: &Table, _: &Path) -> Result<(), BackendError> {
         let spec = Spec::preview(machine)?;
         let is_literal = |key| machine.get(key).is_some_and(|value| names_in_json(value).is_empty());
         if let Some(network) =
@@ -137,9 +168,12 @@ impl Backend for DockerBackend {
             }
         }
         // Whatever this call was told, the name shows what it or an earlier one has made.
-        let is_ours = |theirs: &Marks| theirs.machine == marks.machine && theirs.store == marks.store;
-        match (self.read(&name).await?, outcome) {
-            (Some(instance), _) if instance.marks.as_ref().is_some_and(is_ours) => Ok(instance),
+        let is_ours = |instance: &Instance| {
+            let theirs = instance.marks.as_ref().filter(|_| instance.provenance != Provenance::Unproven);
+            theirs.is_some_and(|theirs| theirs.machine == marks.machine && theirs.store == marks.store)
+        };
+        match (self.read(&name).await?.map(|(_, instance)| instance), outcome) {
+            (Some(instance), _) if is_ours(&instance) => Ok(instance),
             (Some(_), _) => Err(BackendError::Refused(format!("another container has the name {name}"))),
             (None, Ok(())) => Err(BackendError::Refused(format!("the container {name} was removed at once"))),
             (None, Err(failure)) => Err(match failure.status {
@@ -152,14 +186,14 @@ impl Backend for DockerBackend {
 
     async fn start(&self, handle: &Handle, launch: &Launch) -> Result<Instance, BackendError> {
         let gone = || BackendError::Refused(format!("the machine {} has no container", handle.machine));
-        let (id, instance) = self.resolve(handle).await?.ok_or_else(gone)?;
+        let Resolved { id, instance, .. } = self.resolve(handle).await?.ok_or_else(gone)?;
         if instance.state != InstanceState::Created {
             return Ok(instance);
         }
         let attempt = format!("start the container of {}", handle.machine);
         let outcome =
             self.engine.call(&attempt, async |docker| docker.start_container(&id, None).await).await;
-        let (_, instance) = self.resolve(handle).await?.ok_or_else(gone)?;
+        let instance = self.resolve(handle).await?.ok_or_else(gone)?.instance;
         match outcome {
             Err(failure) if instance.state == InstanceState::Created => Err(match failure.status {
                 None | Some(502..) => failure.into(),
@@ -170,26 +204,31 @@ impl Backend for DockerBackend {
     }
 
     async fn list(&self, cluster: &ClusterName) -> Result<Vec<Instance>, BackendError> {
-        let reach = self.reach().await?;
         let filters = filters(&[("label", &format!("{}={cluster}", Marks::CLUSTER))]);
         let options = ListContainersOptions { all: true, filters, ..Default::default() };
         let listed =
             self.engine.call("list containers", async |docker| docker.list_containers(Some(options)).await);
-        Ok(listed.await?.into_iter().map(|listed| Container::from(listed).into_instance(reach)).collect())
+        let mut instances = Vec::new();
+        for listed in listed.await? {
+            instances.push(self.describe(&listed.into()).await?);
+        }
+        Ok(instances)
     }
 
     async fn inspect(&self, handle: &Handle) -> Result<Option<Instance>, BackendError> {
-        Ok(self.resolve(handle).await?.map(|(_, instance)| instance))
+        Ok(self.resolve(handle).await?.map(|resolved| resolved.instance))
     }
 
     async fn terminate(&self, handle: &Handle) -> Result<(), BackendError> {
-        let Some((id, instance)) = self.resolve(handle).await? else { return Ok(()) };
+        let Some(Resolved { id, instance, remove_volumes }) = self.resolve(handle).await? else {
+            return Ok(());
+        };
         if !matches!(instance.state, InstanceState::Created | InstanceState::Ended) {
             let attempt = format!("stop the container of {}", handle.machine);
             found(self.engine.call(&attempt, async |docker| docker.stop_container(&id, None).await).await)?;
         }
         // By force, in case a deposed leader's start has just arrived.
-        let options = RemoveContainerOptions { force: true, v: true, link: false };
+        let options = RemoveContainerOptions { force: true, v: remove_volumes, link: false };
         let attempt = format!("remove the container of {}", handle.machine);
         match self
             .engine
@@ -204,7 +243,7 @@ impl Backend for DockerBackend {
 
     async fn find(&self, reference: &str) -> Result<Instance, BackendError> {
         match self.read(reference).await {
-            Ok(Some(instance)) => Ok(instance),
+            Ok(Some((_, instance))) => Ok(instance),
             Ok(None) => Err(BackendError::Refused(format!(
                 "the Docker engine at {} has no container {reference:?}: give an id or name from `docker ps`",
                 self.engine.host()
@@ -221,7 +260,7 @@ impl Backend for DockerBackend {
     }
 
     async fn log_tail(&self, handle: &Handle) -> Result<String, BackendError> {
-        let Some((id, _)) = self.resolve(handle).await? else { return Ok(String::new()) };
+        let Some(Resolved { id, .. }) = self.resolve(handle).await? else { return Ok(String::new()) };
         let options = LogsOptions {
             stdout: true,
             stderr: true,
@@ -248,8 +287,7 @@ impl Backend for DockerBackend {
         let hint = move |notice| {
             let Notice::Event(event) = notice else { return Some(BackendEvent::Relist) };
             let actor = event.actor?;
-            let labels = actor.attributes.unwrap_or_default();
-            let marks = Marks::from_labels(|key| labels.get(key).map(String::as_str));
+            let marks = read_marks(&actor.attributes.unwrap_or_default());
             let group = marks.filter(|marks| marks.cluster == cluster).map(|marks| marks.group);
             Some(BackendEvent::Changed { backend_id: actor.id?.into(), group })
         };
@@ -259,11 +297,6 @@ impl Backend for DockerBackend {
     fn poll_interval(&self) -> Duration {
         POLL_INTERVAL
     }
-}
-
-/// Docker allows one container of each name, which makes a launch safe to repeat.
-fn container_name(machine: &MachineId) -> String {
-    format!("reeve-{machine}")
 }
 
 fn reach(host: &str, engine: &SystemInfo) -> Reach {

@@ -13,6 +13,9 @@ use serde::Deserialize;
 /// Holds the first of a container's `ports`, because Docker does not keep their order.
 pub const PORT_LABEL: &str = "reeve.port";
 
+/// Says whether the container's anonymous volumes go with it.
+pub const REMOVE_VOLUMES_LABEL: &str = "reeve.remove_volumes";
+
 /// The network on which a container shares the engine's own addresses.
 pub const HOST_NETWORK: &str = "host";
 
@@ -36,6 +39,8 @@ struct Written {
     network: Option<String>,
     cpus: Option<f64>,
     memory: Option<String>,
+    #[serde(default)]
+    remove_volumes: bool,
 }
 
 /// A checked table.
@@ -49,6 +54,7 @@ pub struct Spec {
     labels: Labels,
     ports: Vec<Port>,
     mounts: Vec<Mount>,
+    remove_volumes: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -98,7 +104,8 @@ impl Spec {
 
     /// A mistake is a key and a message.
     fn check(written: Written) -> Result<Self, (String, String)> {
-        let Written { image, command, env, labels, ports, mounts, network, cpus, memory } = written;
+        let Written { image, command, env, labels, ports, mounts, network, cpus, memory, remove_volumes } =
+            written;
         let mistake = |key: &str, message: String| Err((key.to_owned(), message));
         if !is_plain(&image, "/:@") {
             return mistake("image", format!("{image:?} is not the name of an image"));
@@ -129,12 +136,16 @@ impl Spec {
         let (ports, mounts) =
             (parse_each("ports", &ports, Port::parse)?, parse_each("mounts", &mounts, mount)?);
         let nano_cpus = cpus.map(|cpus| (cpus * 1e9).round() as u64);
-        Ok(Self { image, network, nano_cpus, memory, command, env, labels, ports, mounts })
+        Ok(Self { image, network, nano_cpus, memory, command, env, labels, ports, mounts, remove_volumes })
     }
 
     pub fn container(&self, marks: &Marks) -> ContainerCreateBody {
         let mut labels: HashMap<_, _> = self.labels.clone().into_iter().chain(marks.to_labels()).collect();
-        labels.extend(self.ports.first().map(|port| (PORT_LABEL.to_owned(), port.container.to_string())));
+        // All are set, if only to nothing: an image that was committed from a machine has its labels.
+        let port = self.ports.first().map(|port| port.container.to_string());
+        labels.insert(PORT_LABEL.to_owned(), port.unwrap_or_default());
+        labels.insert(REMOVE_VOLUMES_LABEL.to_owned(), self.remove_volumes.to_string());
+        labels.entry(Marks::MEMBER.to_owned()).or_default();
         let env = self.env.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let mut bindings = PortMap::new();
         for port in &self.ports {
@@ -254,6 +265,7 @@ mod tests {
             ("ports", json!([80, 70000]), "ports[1]"),
             ("ports", json!(["80/http"]), "ports[0]"),
             ("mounts", json!(["./here:/there"]), "mounts[0]"),
+            ("remove_volumes", json!("all"), "remove_volumes"),
             ("cpus", json!(0), "cpus"),
             ("memory", json!(512), "memory"),
             ("memory", json!("1KiB"), "memory"),

@@ -6,7 +6,7 @@ mod task;
 use async_trait::async_trait;
 use bollard::models::{self, NodeSpecAvailabilityEnum, NodeSpecRoleEnum};
 use bollard::query_parameters::{DeleteNodeOptions, UpdateNodeOptions};
-use reeve_model::ids::NodeId;
+use reeve_model::ids::{Location, NodeId};
 use reeve_model::ports::swarm::{Availability, Invitation, NodeSpec, Swarm, SwarmError, SwarmView};
 use reeve_model::spec::Role;
 
@@ -65,6 +65,13 @@ impl Swarm for DockerSwarm {
             pending,
             services: services.iter().map(task::service).collect(),
         })
+    }
+
+    async fn location(&self) -> Result<Location, SwarmError> {
+        let swarm =
+            self.engine.call("read the Swarm's id", async |docker| docker.inspect_swarm().await).await?;
+        let id = swarm.id.ok_or_else(|| SwarmError::Unavailable("the Swarm gave no id".into()))?;
+        Ok(format!("the Swarm {id}").into())
     }
 
     async fn invitation(&self) -> Result<Invitation, SwarmError> {

@@ -8,10 +8,14 @@ use reeve_model::policy::{Platform, Resources, Task};
 use reeve_model::ports::swarm::{Availability, Node, NodeSpec, NodeState, Voter};
 use reeve_model::spec::Role;
 
-pub fn read(node: models::Node, tasks: Vec<Task>) -> Node {
+pub fn read(node: models::Node, mut tasks: Vec<Task>) -> Node {
     let version = version(&node);
     let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
     let description = node.description.unwrap_or_default();
+    // A node that is down never reports that its tasks have ended, and Swarm has given them up.
+    if status.state == Some(models::NodeState::DOWN) {
+        tasks.iter_mut().for_each(|task| task.job = false);
+    }
     // A manager may give its own address as 0.0.0.0 or loopback. Raft has the one it advertises.
     let advertised =
         node.manager_status.as_ref().and_then(|raft| raft.addr.as_ref()?.parse::<SocketAddr>().ok());
@@ -91,6 +95,14 @@ pub fn resources(object: &models::ResourceObject) -> Resources {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_node_that_is_down_loses_its_jobs() {
+        for (state, job) in [("ready", true), ("unknown", true), ("disconnected", true), ("down", false)] {
+            let node = serde_json::from_value(serde_json::json!({"Status": {"State": state}})).unwrap();
+            assert_eq!(read(node, vec![Task { job: true, ..Task::default() }]).tasks[0].job, job, "{state}");
+        }
+    }
 
     #[test]
     fn an_invitation_avoids_managers_that_are_unreachable_or_being_demoted() {

@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
-use bollard::models::{self, EndpointPortConfigPublishModeEnum, ServiceSpec, TaskSpec, TaskState};
+use bollard::models::{
+    self, EndpointPortConfigPublishModeEnum, ServiceSpec, TaskSpec,
+    TaskSpecRestartPolicyConditionEnum as Restart, TaskState,
+};
 use reeve_model::policy::Task;
 use reeve_model::ports::swarm::Service;
 
@@ -68,9 +71,13 @@ fn read(task: &models::Task, service: Option<&ServiceSpec>) -> Task {
     let present = service.and_then(|service| service.task_template.as_ref());
     let is_placed = task.node_id.as_ref().is_some_and(|node| !node.is_empty());
     let status = task.status.as_ref();
+    let looks_global = service_id.is_some() && task.slot.is_none() && task.job_iteration.is_none();
+    let global = service.map_or(looks_global, is_global);
     Task {
         id: task.id.clone().unwrap_or_default(),
-        global: service.map_or(service_id.is_some() && task.slot.is_none(), is_global),
+        global,
+        // A global service's task never ends, whatever its restart condition.
+        job: !global && is_job(task),
         service: service.and_then(|it| it.name.clone()).or(service_id).unwrap_or_else(|| NO_SERVICE.into()),
         created_at: timestamp(task.created_at.as_deref()).unwrap_or_default(),
         reservations: reservations.map(resources).unwrap_or_default(),
@@ -81,6 +88,14 @@ fn read(task: &models::Task, service: Option<&ServiceSpec>) -> Task {
         labels: service.and_then(|service| service.labels.clone()).into_iter().flatten().collect(),
         message: status.and_then(|it| it.err.clone().or_else(|| it.message.clone())).unwrap_or_default(),
     }
+}
+
+/// Whether the task runs to an end, and Swarm is not stopping it already.
+fn is_job(task: &models::Task) -> bool {
+    let restart = task.spec.as_ref().and_then(|spec| spec.restart_policy.as_ref()?.condition);
+    // Only the tasks of replicated and global jobs have an iteration.
+    let ends = task.job_iteration.is_some() || matches!(restart, Some(Restart::NONE | Restart::ON_FAILURE));
+    ends && !matches!(task.desired_state, Some(TaskState::SHUTDOWN | TaskState::REMOVE))
 }
 
 pub fn service(service: &models::Service) -> Service {

@@ -7,6 +7,7 @@ use std::{env, fs};
 use reeve_contracts::{Abilities, BackendFixture, Clock};
 use reeve_docker::{Engine, own_container};
 use reeve_model::Table;
+use reeve_model::ids::BackendId;
 use reeve_model::ports::backend::BackendError::{Invalid, Refused};
 use reeve_model::ports::backend::{Backend, Handle, Instance, InstanceState};
 use reeve_support::docker::{Dockerd, IMAGE, SERVER};
@@ -30,6 +31,11 @@ impl BackendFixture for Fixture {
 
     async fn kill(&self, instance: &Instance) {
         self.0.docker(&["kill", id(instance)]);
+    }
+
+    async fn copy(&self, original: &Instance) -> Option<BackendId> {
+        let image = self.0.docker(&["commit", "--pause=false", id(original)]);
+        Some(self.0.docker(&["run", "--detach", &image]).into())
     }
 
     fn abilities(&self) -> Abilities {
@@ -67,7 +73,7 @@ async fn every_key_reaches_the_container() {
         }),
     );
     launch.values.set("secret.key", "hidden");
-    backend.validate(&launch.machine).await.unwrap();
+    backend.validate(&launch.machine, "/".as_ref()).await.unwrap();
     let instance = run(&backend, &launch).await;
 
     let real = engine.inspect("container", id(&instance));
@@ -101,7 +107,7 @@ async fn a_container_on_the_host_network_is_reached_on_loopback() {
 async fn what_cannot_work_is_refused_with_the_engines_reason() {
     let Some(engine) = engine() else { return };
     let backend = backend_of(engine);
-    let validate = async |keys| backend.validate(&launch("", keys).machine).await;
+    let validate = async |keys| backend.validate(&launch("", keys).machine, "/".as_ref()).await;
     assert_fails!(validate(json!({"network": "absent"})).await, Invalid { .. }, "no network absent");
     assert_fails!(validate(json!({"image": "Capital"})).await, Invalid { .. }, "lowercase");
     let unmountable = launch("unmountable", json!({"mounts": ["/no/such/folder:/www"]}));

@@ -76,7 +76,7 @@ async fn an_outage_is_unknown_and_events_resume_after_it() {
     assert_eq!(next().await, BackendEvent::Relist);
 
     let all_is_unknown = async {
-        assert_fails!(backend.validate(&launch.machine).await, Unknown(_), &engine.host());
+        assert_fails!(backend.validate(&launch.machine, "/".as_ref()).await, Unknown(_), &engine.host());
         assert_fails!(backend.create(&launch).await, Unknown(_), "refused");
         assert_fails!(backend.list(&launch.marks.cluster).await, Unknown(_), "list containers");
         assert_fails!(backend.inspect(&handle(&instance)).await, Unknown(_), "");
@@ -111,4 +111,31 @@ async fn an_engine_outside_any_swarm_says_so() {
     assert_eq!(swarm.own_node().await, Ok(None));
     assert_fails!(swarm.view().await, SwarmError::Unavailable(_), "not a swarm manager");
     assert_fails!(swarm.remove_node(&"a".into()).await, SwarmError::Unavailable(_), "not a swarm manager");
+}
+
+#[tokio::test]
+async fn an_engine_has_one_location_by_any_route_and_after_a_restart_and_its_neighbour_another() {
+    if !require(NEEDS) {
+        return;
+    }
+    let network = Network::start();
+    let options = ["--hostname", "twin", "--engine", "--host=tcp://0.0.0.0:2375", "--engine", "--tls=false"];
+    let [engine, neighbour] = ["one", "two"].map(|name| network.start_machine(name, &options));
+    let backend = backend_of(&engine);
+    let location = backend.location().await.unwrap();
+    assert_ne!(backend_of(&neighbour).location().await.unwrap(), location);
+
+    let _in_hub = network.enter();
+    let by_tcp = DockerBackend::new(Engine::at(format!("tcp://{}:2375", engine.address())));
+    assert_eq!(by_tcp.location().await.as_ref(), Ok(&location));
+    engine.without_daemon(|| ());
+    engine.docker(&["swarm", "init", "--advertise-addr", &engine.address()]);
+    assert_eq!(crate::eventually("an answer", async || backend.location().await.ok()).await, location);
+
+    // And so has a Swarm.
+    neighbour.docker(&["swarm", "init", "--advertise-addr", &neighbour.address()]);
+    let swarm_of = async |host: String| DockerSwarm::new(Engine::at(host)).location().await.unwrap();
+    let swarm = swarm_of(engine.host()).await;
+    assert!(swarm.as_str().ends_with(&engine.docker(&["info", "--format", "{{.Swarm.Cluster.ID}}"])));
+    assert_ne!(swarm_of(neighbour.host()).await, swarm);
 }

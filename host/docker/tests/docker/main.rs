@@ -4,6 +4,7 @@
 mod backend;
 mod connection;
 mod coordinator;
+mod data;
 mod machines;
 mod registry;
 mod swarm;
@@ -51,7 +52,8 @@ fn launch(name: &str, keys: Value) -> Launch {
 }
 
 fn handle(instance: &Instance) -> Handle {
-    Handle { machine: "web-1".into(), backend_id: instance.backend_id.clone(), known_for: Duration::ZERO }
+    let machine = instance.marks.as_ref().map_or("adopted".into(), |marks| marks.machine.clone());
+    Handle { machine, backend_id: instance.backend_id.clone(), known_for: Duration::ZERO }
 }
 
 fn id(instance: &Instance) -> &str {

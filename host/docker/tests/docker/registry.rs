@@ -62,15 +62,15 @@ async fn a_missing_image_is_pulled_and_an_unknown_one_refused() {
     std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| drop(serve(stream))));
 
     let known = launch("pulled", json!({"image": format!("{registry}/web")}));
-    backend.validate(&known.machine).await.unwrap();
+    backend.validate(&known.machine, "/".as_ref()).await.unwrap();
     let created = backend.create(&known).await.unwrap();
     assert_eq!(engine.inspect("container", id(&created))["Config"]["Labels"]["from"], "registry");
 
     let unknown = launch("unknown", json!({"image": format!("{registry}/web:2")}));
-    assert_fails!(backend.validate(&unknown.machine).await, Invalid { .. }, "manifest unknown");
+    assert_fails!(backend.validate(&unknown.machine, "/".as_ref()).await, Invalid { .. }, "manifest unknown");
     assert_fails!(backend.create(&unknown).await, Refused(_), "manifest unknown");
 
     let unreachable = launch("unreachable", json!({"image": format!("127.0.0.1:{}/web", free_port())}));
-    backend.validate(&unreachable.machine).await.unwrap();
+    backend.validate(&unreachable.machine, "/".as_ref()).await.unwrap();
     assert_fails!(backend.create(&unreachable).await, Refused(_), "connection refused");
 }

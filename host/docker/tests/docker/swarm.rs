@@ -156,3 +156,28 @@ async fn tasks_show_on_their_node_or_as_pending() {
     assert_eq!(names(node(&port, &seed).await.unwrap().work().collect()), ["crashing", "later"]);
     eventually("nothing pending", async || port.view().await.unwrap().pending.is_empty().then_some(())).await;
 }
+
+#[tokio::test]
+async fn tasks_that_run_to_an_end_are_jobs_and_all_jobs_are_work() {
+    if !require(NEEDS) {
+        return;
+    }
+    let swarm = swarm::Swarm::start();
+    let port = DockerSwarm::new(Engine::at(swarm.manager.host()));
+    let services = [
+        ("agent", &["--mode=global", "--restart-condition=on-failure"][..], false),
+        ("batch", &["--mode=replicated-job"], true),
+        ("everywhere", &["--mode=global-job"], true),
+        ("once", &["--restart-condition=none"], true),
+        ("retried", &["--restart-condition=on-failure"], true),
+        ("server", &[], false),
+    ];
+    services.iter().for_each(|(name, options, _)| swarm.create_service(name, options, &["sleep", "600"]));
+    let all_placed =
+        async || port.view().await.ok()?.nodes.pop().filter(|it| it.tasks.len() == services.len());
+    let node = eventually("the tasks", all_placed).await;
+    for (name, _, job) in services {
+        assert_eq!(node.tasks.iter().find(|task| task.service == name).unwrap().job, job, "{name}");
+    }
+    assert_eq!(node.work().count(), services.len() - 1);
+}
