@@ -1,5 +1,6 @@
 //! The `Backend` port.
 
+use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -8,11 +9,12 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures::stream::{self, BoxStream};
 use reeve_model::Table;
-use reeve_model::ids::{BackendId, ClusterName};
+use reeve_model::ids::{BackendId, ClusterName, Location};
 use reeve_model::ports::backend::{
-    Backend, BackendError, BackendEvent, Handle, Instance, InstanceState, Launch, Marks, Offer,
+    Backend, BackendError, BackendEvent, Handle, Instance, InstanceState, Launch, Marks, Offer, Provenance,
 };
 
+use crate::account;
 use crate::catalog::Catalog;
 use crate::connection::{Connection, Endpoint};
 use crate::failure::{Attempt, Failure, found};
@@ -57,7 +59,7 @@ impl Ec2Backend {
         Self { connection, catalog: Catalog::default(), launcher, visibility_delay }
     }
 
-    /// The handle's id, or else that of the instance with its machine's mark. `None` if it is gone.
+    /// The handle's id, or else that of the instance launched for its machine. `None` if it is gone.
     async fn id(&self, handle: &Handle) -> Result<Option<BackendId>, BackendError> {
         match &handle.backend_id {
             Some(id) => Ok(Some(id.clone())),
@@ -87,7 +89,11 @@ impl Ec2Backend {
 
 #[async_trait]
 impl Backend for Ec2Backend {
-    async fn validate(&self, machine: &Table) -> Result<(), BackendError> {
+    async fn location(&self) -> Result<Location, BackendError> {
+        account::location(self.connection.client().await?).await
+    }
+
+    async fn validate(&self, machine: &Table, _: &Path) -> Result<(), BackendError> {
         let spec = Spec::preview(machine)?;
         self.catalog.check(self.connection.check().await?, &spec).await
     }
@@ -116,7 +122,10 @@ impl Backend for Ec2Backend {
         let client = self.connection.client().await?;
         let instance = match &handle.backend_id {
             Some(id) => instances::by_id(client, id.as_str()).await?,
-            None => instances::by_tag(client, Marks::MACHINE, handle.machine.as_str()).await?.pop(),
+            None => {
+                let tagged = instances::by_tag(client, Marks::MACHINE, handle.machine.as_str()).await?;
+                tagged.into_iter().rfind(|instance| instance.provenance == Provenance::LaunchToken)
+            }
         };
         if instance.is_none() {
             self.trust_absence(handle)?;
@@ -179,8 +188,10 @@ impl Backend for Ec2Backend {
             answer = request.send().await.attempt(&attempt);
         }
         let encoded = found(answer)?.and_then(|reply| reply.output).unwrap_or_default();
-        let bytes = BASE64_STANDARD.decode(encoded.replace(char::is_whitespace, ""));
-        let text = bytes.map_or(encoded, |bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let bytes = BASE64_STANDARD.decode(encoded).map_err(|error| {
+            BackendError::Unknown(format!("could not {attempt}: the reply is not base64: {error}"))
+        })?;
+        let text = String::from_utf8_lossy(&bytes);
         let lines: Vec<_> = text.lines().collect();
         Ok(lines[lines.len().saturating_sub(LOG_TAIL_LINES)..].join("\n"))
     }

@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 
 use aws_sdk_ec2::Client;
-use aws_sdk_ec2::types::{ArchitectureType, Image, InstanceType, InstanceTypeInfo};
+use aws_sdk_ec2::types::{
+    ArchitectureType, BlockDeviceMapping, Image, InstanceType, InstanceTypeInfo, ResponseLaunchTemplateData,
+};
 use parking_lot::Mutex;
 use reeve_model::policy::{MachineType, Platform, Resources};
 use reeve_model::ports::backend::{BackendError, Offer};
 
+use crate::disks::{self, RootDisk};
 use crate::failure::{Attempt, Failure, found};
 use crate::spec::{Spec, invalid};
 
@@ -18,12 +21,12 @@ const GPU: &str = "gpu";
 #[derive(Default)]
 pub struct Catalog {
     types: Mutex<HashMap<String, InstanceTypeInfo>>,
-    root_devices: Mutex<HashMap<String, String>>,
+    root_disks: Mutex<HashMap<String, RootDisk>>,
 }
 
 impl Catalog {
     pub async fn check(&self, client: &Client, spec: &Spec) -> Result<(), BackendError> {
-        let (image_id, types) = image_and_types(client, spec).await?;
+        let (image_id, types) = image_and_types(spec, template(client, spec).await?.as_ref())?;
         // A template may name its image through a parameter, which only a launch resolves.
         let image = match image_id.starts_with("ami-") {
             true => Some(image(client, &image_id).await?),
@@ -55,8 +58,10 @@ impl Catalog {
     }
 
     pub async fn offer(&self, client: &Client, spec: &Spec) -> Result<Offer, BackendError> {
-        let names =
-            if spec.types.is_empty() { image_and_types(client, spec).await?.1 } else { spec.types.clone() };
+        let names = match spec.types.is_empty() {
+            true => image_and_types(spec, template(client, spec).await?.as_ref())?.1,
+            false => spec.types.clone(),
+        };
         let mut types = Vec::new();
         for name in names {
             types.push(machine_type(&name, &self.instance_type(client, &name).await?));
@@ -64,17 +69,32 @@ impl Catalog {
         Ok(Offer { types, subnets: spec.subnets.clone() })
     }
 
-    /// The name under which the size of the image's disk is set.
-    pub async fn root_device(&self, client: &Client, spec: &Spec) -> Result<String, BackendError> {
-        let (id, _) = image_and_types(client, spec).await?;
-        if let Some(device) = self.root_devices.lock().get(&id) {
-            return Ok(device.clone());
+    /// The disks of an instance whose root disk has this size.
+    pub async fn disks(
+        &self,
+        client: &Client,
+        spec: &Spec,
+        gibibytes: i32,
+    ) -> Result<Vec<BlockDeviceMapping>, BackendError> {
+        let template = template(client, spec).await?;
+        let root = self.root_disk(client, image_and_types(spec, template.as_ref())?.0).await?;
+        let mappings = template.and_then(|template| template.block_device_mappings);
+        Ok(disks::resized(mappings.unwrap_or_default(), root, gibibytes))
+    }
+
+    async fn root_disk(&self, client: &Client, id: String) -> Result<RootDisk, BackendError> {
+        if let Some(root) = self.root_disks.lock().get(&id) {
+            return Ok(root.clone());
         }
-        let device = image(client, &id).await?.root_device_name;
+        let image = image(client, &id).await?;
+        let device = image.root_device_name();
         let device =
             device.ok_or_else(|| invalid("disk_size", format!("the image {id} has no root disk")))?;
-        self.root_devices.lock().insert(id, device.clone());
-        Ok(device)
+        let mapping = image.block_device_mappings().iter().find(|it| it.device_name() == Some(device));
+        let delete_on_termination = mapping.and_then(|mapping| mapping.ebs()?.delete_on_termination);
+        let root = RootDisk { device: device.to_owned(), delete_on_termination };
+        self.root_disks.lock().insert(id, root.clone());
+        Ok(root)
     }
 
     async fn instance_type(&self, client: &Client, name: &str) -> Result<InstanceTypeInfo, BackendError> {
@@ -92,24 +112,30 @@ impl Catalog {
     }
 }
 
+/// What the spec's launch template holds, if it names one.
+async fn template(client: &Client, spec: &Spec) -> Result<Option<ResponseLaunchTemplateData>, BackendError> {
+    let Some(template) = spec.launch_template() else { return Ok(None) };
+    let name =
+        template.launch_template_id().or(template.launch_template_name()).unwrap_or_default().to_owned();
+    let request = client
+        .describe_launch_template_versions()
+        .set_launch_template_id(template.launch_template_id)
+        .set_launch_template_name(template.launch_template_name)
+        .set_versions(template.version.map(|version| vec![version]));
+    let answer = request.send().await.attempt(format!("read the launch template {name}"));
+    Ok(one("launch_template", &name, answer.map(|reply| reply.launch_template_versions))?
+        .launch_template_data)
+}
+
 /// The spec's own, or else its launch template's.
-async fn image_and_types(client: &Client, spec: &Spec) -> Result<(String, Vec<String>), BackendError> {
-    let (mut image, mut types) = (spec.image.clone(), spec.types.clone());
-    if let Some(template) = spec.launch_template() {
-        let name =
-            template.launch_template_id().or(template.launch_template_name()).unwrap_or_default().to_owned();
-        let request = client
-            .describe_launch_template_versions()
-            .set_launch_template_id(template.launch_template_id)
-            .set_launch_template_name(template.launch_template_name)
-            .set_versions(template.version.map(|version| vec![version]));
-        let answer = request.send().await.attempt(format!("read the launch template {name}"));
-        let data = one("launch_template", &name, answer.map(|reply| reply.launch_template_versions))?
-            .launch_template_data;
-        image = image.or_else(|| data.as_ref()?.image_id.clone());
-        if types.is_empty() {
-            types.extend(data.and_then(|data| data.instance_type).map(|name| name.as_str().to_owned()));
-        }
+fn image_and_types(
+    spec: &Spec,
+    template: Option<&ResponseLaunchTemplateData>,
+) -> Result<(String, Vec<String>), BackendError> {
+    let image = spec.image.clone().or_else(|| template?.image_id.clone());
+    let mut types = spec.types.clone();
+    if types.is_empty() {
+        types.extend(template.and_then(|it| it.instance_type()).map(|name| name.as_str().to_owned()));
     }
     let lacks = |key| invalid(key, format!("the launch template does not settle `{key}`: add it"));
     match image {

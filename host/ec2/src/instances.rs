@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, HashSet};
 use aws_sdk_ec2::Client;
 use aws_sdk_ec2::types::{self, Filter, InstanceStateName, Tag};
 use reeve_model::Labels;
-use reeve_model::ports::backend::{BackendError, Instance, InstanceState, Marks, Placement};
+use reeve_model::ports::backend::{BackendError, Instance, InstanceState, Marks, Placement, Provenance};
 use reeve_model::time::Timestamp;
+use sha2::{Digest, Sha256};
 
 use crate::failure::{Attempt, found};
 
@@ -15,6 +16,11 @@ const PAGE_SIZE: i32 = 1000;
 
 /// The tag that the console shows as an instance's name.
 pub const NAME_TAG: &str = "Name";
+
+/// The same on every host, and exactly the 64 characters that EC2 allows.
+pub fn client_token(marks: &Marks) -> String {
+    hex::encode(Sha256::digest(format!("{}/{}", marks.store, marks.machine)))
+}
 
 /// The instance with this id, if EC2 shows it.
 pub async fn by_id(client: &Client, id: &str) -> Result<Option<Instance>, BackendError> {
@@ -73,9 +79,13 @@ pub fn read(instance: &types::Instance) -> Instance {
     };
     let has_reason = !matches!(state, InstanceState::Running | InstanceState::Starting);
     let reason = instance.state_reason().and_then(|reason| reason.message()).filter(|_| has_reason);
+    let marks = Marks::from_labels(|key| tag(instance, key));
+    // "Launch more like this" and backup tools copy the tags, but never the token.
+    let has_token = marks.as_ref().is_some_and(|marks| instance.client_token == Some(client_token(marks)));
     Instance {
         backend_id: instance.instance_id().map(Into::into),
-        marks: Marks::from_labels(|key| tag(instance, key)),
+        marks,
+        provenance: if has_token { Provenance::LaunchToken } else { Provenance::Unproven },
         state,
         detail: reason.unwrap_or_default().to_owned(),
         launched_at: first_launch(instance),

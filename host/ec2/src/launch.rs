@@ -10,19 +10,18 @@ use std::time::{Duration, Instant};
 use aws_sdk_ec2::config::retry::RetryConfig;
 use aws_sdk_ec2::operation::run_instances::builders::RunInstancesFluentBuilder;
 use aws_sdk_ec2::types::{
-    BlockDeviceMapping, EbsBlockDevice, IamInstanceProfileSpecification, InstanceMarketOptionsRequest,
-    InstanceType, MarketType, ResourceType, TagSpecification,
+    IamInstanceProfileSpecification, InstanceMarketOptionsRequest, InstanceType, MarketType, ResourceType,
+    TagSpecification,
 };
 use aws_sdk_ec2::{Client, Config};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use parking_lot::Mutex;
-use reeve_model::ports::backend::{BackendError, Instance, Launch, Marks, Offer};
-use sha2::{Digest, Sha256};
+use reeve_model::ports::backend::{BackendError, Instance, Launch, Offer, Provenance};
 
 use crate::catalog::Catalog;
 use crate::failure::{Attempt, Kind};
-use crate::instances::{self, NAME_TAG};
+use crate::instances::{self, NAME_TAG, client_token};
 use crate::spec::Spec;
 
 /// When a doubt is forgotten, if its launch was never asked for again.
@@ -102,7 +101,8 @@ impl Launcher {
                 let instance =
                     instance.ok_or_else(|| BackendError::Unknown("EC2 named no instance".into()))?;
                 // The reply may leave out the tags, which come into being with the instance.
-                return Ok(Ok(Instance { marks: Some(launch.marks.clone()), ..instance }));
+                let marks = Some(launch.marks.clone());
+                return Ok(Ok(Instance { marks, provenance: Provenance::LaunchToken, ..instance }));
             }
             Err(failure) => failure,
         };
@@ -124,11 +124,6 @@ impl Launcher {
     }
 }
 
-/// The same on every host, and exactly the 64 characters that EC2 allows.
-fn client_token(marks: &Marks) -> String {
-    hex::encode(Sha256::digest(format!("{}/{}", marks.store, marks.machine)))
-}
-
 /// The same launch always gives the same request.
 async fn request(
     client: &Client,
@@ -136,12 +131,8 @@ async fn request(
     launch: &Launch,
 ) -> Result<RunInstancesFluentBuilder, BackendError> {
     let spec = Spec::render(&launch.machine, &launch.values)?;
-    let disk = match spec.disk_gibibytes {
-        Some(size) => {
-            let mapping =
-                BlockDeviceMapping::builder().device_name(catalog.root_device(client, &spec).await?);
-            Some(vec![mapping.ebs(EbsBlockDevice::builder().volume_size(size).build()).build()])
-        }
+    let disks = match spec.disk_gibibytes {
+        Some(size) => Some(catalog.disks(client, &spec, size).await?),
         None => None,
     };
     let mut labels = spec.tags.clone();
@@ -172,7 +163,7 @@ async fn request(
         .set_image_id(spec.image)
         .set_security_group_ids(Some(spec.security_groups).filter(|groups| !groups.is_empty()))
         .set_iam_instance_profile(profile)
-        .set_block_device_mappings(disk)
+        .set_block_device_mappings(disks)
         .set_user_data(spec.user_data.map(|data| BASE64_STANDARD.encode(data)))
         .set_instance_market_options(spec.spot.then_some(spot))
         .set_tag_specifications(Some(tags.into())))

@@ -1,8 +1,10 @@
 //! EC2 instances as machines. This is the only crate that uses the AWS SDK.
 
+mod account;
 mod backend;
 mod catalog;
 mod connection;
+mod disks;
 mod failure;
 mod instances;
 mod launch;

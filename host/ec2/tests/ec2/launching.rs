@@ -28,7 +28,7 @@ async fn every_key_reaches_the_instance() {
     launch.values.set("group", "web");
     launch.placement.machine_type = Some("m5.large".into());
     launch.placement.subnet = Some(SUBNETS[1].clone());
-    ec2.backend.validate(&launch.machine).await.unwrap();
+    ec2.backend.validate(&launch.machine, "/".as_ref()).await.unwrap();
     let instance = ec2.backend.create(&launch).await.unwrap();
 
     let [real] = &ec2.living()[..] else { panic!() };
@@ -71,7 +71,7 @@ async fn a_launch_template_can_give_the_image_and_type() {
     let keys =
         json!({"image": null, "types": null, "launch_template": format!("{name}:1"), "disk_size": "20GiB"});
     let mut launch = ec2.launch("web-1", keys);
-    ec2.backend.validate(&launch.machine).await.unwrap();
+    ec2.backend.validate(&launch.machine, "/".as_ref()).await.unwrap();
     launch.placement.machine_type =
         Some(ec2.backend.offer(&launch.machine).await.unwrap().types.remove(0).name);
     ec2.backend.create(&launch).await.unwrap();
@@ -180,4 +180,36 @@ async fn a_refusal_after_a_lost_reply_is_not_believed() {
         assert_fails!(successor.create(&launch).await, Unknown, "AuthFailure");
         assert_eq!(id(&successor.create(&launch).await.unwrap()), ec2.living()[0].id);
     }
+}
+
+#[tokio::test]
+async fn a_disk_size_keeps_what_the_template_and_the_image_say_of_their_volumes() {
+    let Some(ec2) = Ec2::start() else { return };
+    let name = ec2.cluster();
+    let image = MOTO.call("DescribeImages", &[("ImageId.1", &IMAGE)]);
+    let root = image.text("imagesSet/item/rootDeviceName");
+    let disks = [
+        ("1.DeviceName", root.as_str()),
+        ("1.Ebs.VolumeSize", "8"),
+        ("1.Ebs.Encrypted", "true"),
+        ("1.Ebs.DeleteOnTermination", "true"),
+        ("2.DeviceName", "/dev/sdf"),
+        ("2.Ebs.VolumeSize", "100"),
+        ("2.Ebs.DeleteOnTermination", "false"),
+    ];
+    let keys = disks.map(|(key, _)| format!("LaunchTemplateData.BlockDeviceMapping.{key}"));
+    let data = keys.iter().zip(disks).map(|(key, (_, value))| (key.as_str(), value));
+    MOTO.call("CreateLaunchTemplate", &data.chain([("LaunchTemplateName", &*name)]).collect::<Vec<_>>());
+    let sent = async |machine, keys| {
+        ec2.backend.create(&ec2.launch(machine, keys)).await.unwrap();
+        let call = ec2.proxy.calls(RUN).pop().unwrap();
+        move |key: &str| call[&format!("BlockDeviceMapping.{key}")].clone()
+    };
+
+    let templated = sent("web-1", json!({"launch_template": name, "disk_size": "20GiB"})).await;
+    for (key, value) in disks {
+        assert_eq!(templated(key), if key == "1.Ebs.VolumeSize" { "20" } else { value }, "{key}");
+    }
+    assert_eq!(image.text("imagesSet/item/blockDeviceMapping/item/ebs/deleteOnTermination"), "false");
+    assert_eq!(sent("web-2", json!({"disk_size": "20GiB"})).await("1.Ebs.DeleteOnTermination"), "false");
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use reeve_contracts::{Abilities, BackendFixture, Clock};
 use reeve_ec2::{Ec2Backend, Endpoint};
 use reeve_model::Table;
+use reeve_model::ids::BackendId;
 use reeve_model::ports::backend::{Backend, Handle, Instance, Launch, Marks};
 use reeve_support::moto::{self, Moto, Proxy};
 use reeve_support::{PATIENCE, require};
@@ -115,6 +116,12 @@ impl BackendFixture for Ec2 {
 
     async fn kill(&self, instance: &Instance) {
         MOTO.terminate(id(instance));
+    }
+
+    async fn copy(&self, original: &Instance) -> Option<BackendId> {
+        let tags = MOTO.instance(id(original)).tags;
+        let tags: Vec<_> = tags.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
+        Some(MOTO.create_instance(&tags).into())
     }
 
     fn abilities(&self) -> Abilities {

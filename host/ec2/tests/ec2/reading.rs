@@ -1,11 +1,12 @@
 use std::time::SystemTime;
 
+use reeve_ec2::{Ec2Backend, Endpoint};
 use reeve_model::ports::backend::{Backend, InstanceState};
 use reeve_support::moto::Fault;
 use reeve_support::wait_until;
 use serde_json::json;
 
-use crate::{Ec2, MOTO, NEW, OLD, assert_fails, handle, id};
+use crate::{Ec2, MOTO, NEW, OLD, assert_fails, endpoint, handle, id};
 
 const DESCRIBE: &str = "DescribeInstances";
 
@@ -81,4 +82,28 @@ async fn a_stranger_is_adopted_by_name_and_released_with_its_own_tags() {
 
     MOTO.create_instance(&[("Name", &name)]);
     assert_fails!(ec2.backend.find(&name).await, Refused, "2 instances");
+}
+
+#[tokio::test]
+async fn a_location_is_the_account_and_region_and_an_outage_is_no_other_location() {
+    let Some(ec2) = Ec2::start() else { return };
+    let location = async || ec2.backend.location().await.map(|location| location.to_string());
+    assert_eq!(location().await.unwrap(), "the AWS account 123456789012 in us-east-1");
+    let elsewhere = Ec2Backend::at(Endpoint { region: "eu-west-1".into(), ..endpoint(&ec2.proxy) });
+    assert_eq!(elsewhere.location().await.unwrap().as_str(), "the AWS account 123456789012 in eu-west-1");
+
+    let answer_with = |status, code| {
+        ec2.proxy.faults(|faults| faults.always.insert("DescribeSecurityGroups", Fault::Error(status, code)))
+    };
+    for (status, code) in [(503, "Unavailable"), (401, "AuthFailure"), (400, "RequestExpired")] {
+        answer_with(status, code);
+        assert_fails!(location().await, Unknown, code);
+    }
+    for (status, code) in [(403, "UnauthorizedOperation"), (400, "InvalidAction")] {
+        answer_with(status, code);
+        assert_eq!(
+            location().await.unwrap(),
+            "an AWS account that shows no default security group in us-east-1"
+        );
+    }
 }

@@ -32,13 +32,13 @@ async fn each_mistake_names_its_key() {
         (json!({"tags": {"a": "x".repeat(257)}}), "tags.a", "256"),
         (json!({"tags": many}), "tags", "43"),
     ] {
-        match ec2.backend.validate(&table(keys)).await {
+        match ec2.backend.validate(&table(keys), "/".as_ref()).await {
             Err(BackendError::Invalid { key: Some(key), message })
                 if key == culprit && message.contains(text) => {}
             other => panic!("expected {culprit} and {text:?}, got {other:?}"),
         }
     }
-    ec2.backend.validate(&table(json!({"user_data": "x".repeat(16 * 1024)}))).await.unwrap();
+    ec2.backend.validate(&table(json!({"user_data": "x".repeat(16 * 1024)})), "/".as_ref()).await.unwrap();
 }
 
 #[tokio::test]
@@ -48,8 +48,12 @@ async fn a_missing_permission_is_refused_and_an_outage_is_not() {
         faults.queue("DescribeImages", [Fault::Error(403, "UnauthorizedOperation")]);
         faults.always.insert("DescribeImages", Fault::Error(503, "Unavailable"));
     });
-    assert_fails!(ec2.backend.validate(&table(json!({}))).await, Refused, "UnauthorizedOperation");
-    assert_fails!(ec2.backend.validate(&table(json!({}))).await, Unknown, "Unavailable");
+    assert_fails!(
+        ec2.backend.validate(&table(json!({})), "/".as_ref()).await,
+        Refused,
+        "UnauthorizedOperation"
+    );
+    assert_fails!(ec2.backend.validate(&table(json!({})), "/".as_ref()).await, Unknown, "Unavailable");
 }
 
 #[tokio::test]
@@ -76,7 +80,10 @@ async fn an_offer_has_each_type_in_order_with_its_capacity() {
 async fn the_environment_gives_the_endpoint_region_and_credentials() {
     if let Ok(image) = env::var("IMAGE_TO_VALIDATE") {
         let machine = json!({"image": image, "types": ["t3.micro"]});
-        return println!("{:?}", Ec2Backend::new().validate(machine.as_object().unwrap()).await);
+        return println!(
+            "{:?}",
+            Ec2Backend::new().validate(machine.as_object().unwrap(), "/".as_ref()).await
+        );
     }
     let Some(ec2) = Ec2::start() else { return };
     for (without, expected) in [
