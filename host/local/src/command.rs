@@ -1,6 +1,8 @@
 //! Running a command to its end, for an effect or a probe.
 
+use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
 use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
@@ -26,11 +28,27 @@ const QUOTED_CHARACTERS: usize = 1024;
 pub struct Run<'a> {
     /// With its placeholders still in it.
     pub command: &'a [String],
+    /// The group's base directory. Where this host lacks it, the command runs in `/`.
+    pub dir: &'a Path,
     pub env: Labels,
     pub stdin: String,
     pub values: &'a Values,
     pub timeout: Duration,
     pub output_limit: usize,
+}
+
+/// Why a command has no exit code.
+pub enum RunError {
+    /// The host could not start it, or lost track of it.
+    NotRun(String),
+    TimedOut(String),
+}
+
+impl From<RunError> for String {
+    fn from(error: RunError) -> Self {
+        let (RunError::NotRun(message) | RunError::TimedOut(message)) = error;
+        message
+    }
 }
 
 /// A command whose process group is killed if it is dropped before it has ended.
@@ -46,9 +64,12 @@ impl Drop for Running {
 }
 
 impl Run<'_> {
-    pub async fn output(self) -> Result<ExecOutput, String> {
-        let (values, program) = (self.values, self.command.first().ok_or("the command is empty")?);
-        let mut running = self.spawn().await.map_err(|why| format!("cannot run {program:?}: {why}"))?;
+    pub async fn output(self) -> Result<ExecOutput, RunError> {
+        let values = self.values;
+        let program = self.command.first().ok_or_else(|| RunError::NotRun("the command is empty".into()))?;
+        let spawned = self.spawn().await;
+        let mut running =
+            spawned.map_err(|why| RunError::NotRun(format!("cannot run {program:?}: {why}")))?;
         let child = &mut running.0;
         let (stdin, stdout_pipe, stderr_pipe) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take());
@@ -79,9 +100,12 @@ impl Run<'_> {
             let said: String = stderr.trim().chars().take(QUOTED_CHARACTERS).collect();
             let separator = if said.is_empty() { "" } else { ": " };
             let timeout = format_duration(self.timeout);
-            return Err(format!("{program:?} did not end within {timeout}, and was killed{separator}{said}"));
+            let message =
+                format!("{program:?} did not end within {timeout}, and was killed{separator}{said}");
+            return Err(RunError::TimedOut(message));
         };
-        let status = status.map_err(|error| format!("cannot wait for {program:?}: {error}"))?;
+        let status =
+            status.map_err(|error| RunError::NotRun(format!("cannot wait for {program:?}: {error}")))?;
         let exit_code = status.code().unwrap_or(128 + status.signal().unwrap_or_default());
         Ok(ExecOutput { exit_code, stdout, stderr })
     }
@@ -96,7 +120,18 @@ impl Run<'_> {
         {
             command.env(variable, self.values.get(name).unwrap_or_default());
         }
-        unblock(move || command.spawn().map(Running)).await.map_err(|error| error.to_string())
+        let is_relative = words[0].contains('/') && !words[0].starts_with('/');
+        let dir = self.dir.to_owned();
+        let spawn = move || {
+            let has_dir = dir.is_dir();
+            if is_relative && !has_dir {
+                let why =
+                    format!("its path starts from {}, which is not a directory on this host", dir.display());
+                return Err(io::Error::other(why));
+            }
+            command.current_dir(if has_dir { dir.as_path() } else { Path::new("/") }).spawn().map(Running)
+        };
+        unblock(spawn).await.map_err(|error| error.to_string())
     }
 }
 

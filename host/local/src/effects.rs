@@ -43,9 +43,10 @@ impl Effects for LocalEffects {
         env.insert("REEVE_IDEMPOTENCY_KEY".into(), context.key.clone());
         env.insert("REEVE_EPOCH".into(), context.epoch.to_string());
         let (stdin, timeout) = (render(&exec.stdin)?, context.timeout);
-        Run { command: &exec.command, env, stdin, values, timeout, output_limit: MAX_EFFECT_OUTPUT }
+        let (command, dir) = (&exec.command, &*context.base_dir);
+        Ok(Run { command, dir, env, stdin, values, timeout, output_limit: MAX_EFFECT_OUTPUT }
             .output()
-            .await
+            .await?)
     }
 
     async fn http(&self, effect: &Http, context: &EffectContext) -> Result<HttpOutput, String> {

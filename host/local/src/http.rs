@@ -10,7 +10,7 @@ use reeve_model::placeholders::{self, Values};
 use reeve_model::time::format_duration;
 use reeve_model::urls::{self, UrlParts};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Method, Response, redirect};
+use reqwest::{Client, Method, RequestBuilder, Response, redirect};
 use serde_json::Value;
 use url::Url;
 
@@ -68,24 +68,25 @@ impl Request {
         })
     }
 
-    /// Sends it through no proxy.
-    pub async fn send_direct(&self) -> Result<Response, String> {
-        self.send_by(false).await
+    /// Readies it to be sent through no proxy.
+    pub fn direct(&self) -> Result<RequestBuilder, String> {
+        self.prepare(false)
     }
 
     /// Sends it through the environment's proxy, unless it is for this computer or the machine, which
     /// a proxy could not reach. So a credential passes a proxy only inside TLS.
     pub async fn send(&self, values: &Values) -> Result<Response, String> {
-        self.send_by(!urls::is_loopback(&self.url) && !urls::is_own_machine(&self.url, values)).await
+        let proxy = !urls::is_loopback(&self.url) && !urls::is_own_machine(&self.url, values);
+        self.prepare(proxy)?.send().await.map_err(cause)
     }
 
-    async fn send_by(&self, proxy: bool) -> Result<Response, String> {
+    fn prepare(&self, proxy: bool) -> Result<RequestBuilder, String> {
         let client = client(self.url.scheme() == "https", proxy)?;
         let mut request = client.request(self.method.clone(), self.url.clone()).headers(self.headers.clone());
         if let Some(body) = &self.body {
             request = request.body(body.clone());
         }
-        request.send().await.map_err(cause)
+        Ok(request)
     }
 }
 
@@ -150,7 +151,7 @@ pub async fn refusal(response: Response, values: &Values) -> String {
     }
 }
 
-/// Limits the time of an exchange, and words its failure with `subject` in front and no secret in it.
+/// Limits the time of an exchange, and describes its failure.
 pub async fn exchange<T>(
     subject: &str,
     timeout: Duration,
@@ -158,15 +159,21 @@ pub async fn exchange<T>(
     work: impl Future<Output = Result<T, String>>,
 ) -> Result<T, String> {
     let late = |_| Err(format!("no answer within {}", format_duration(timeout)));
-    tokio::time::timeout(timeout, work).await.unwrap_or_else(late).map_err(|why| {
-        // Errors reach those who may only read, and a URL's login or query is often a credential.
-        let subject = match UrlParts::of(subject) {
-            Some(UrlParts { scheme, address, rest, .. }) => {
-                format!("{scheme}://{address}{}", rest.split('?').next().unwrap_or_default())
-            }
-            None => subject.to_owned(),
-        };
-        let subject = values.render(&subject).unwrap_or(subject);
-        values.redact(&format!("{subject}: {why}"))
-    })
+    tokio::time::timeout(timeout, work)
+        .await
+        .unwrap_or_else(late)
+        .map_err(|why| describe(subject, &why, values))
+}
+
+/// Words a failure with `subject` in front and no secret in it.
+pub fn describe(subject: &str, why: &str, values: &Values) -> String {
+    // Errors reach those who may only read, and a URL's login or query is often a credential.
+    let subject = match UrlParts::of(subject) {
+        Some(UrlParts { scheme, address, rest, .. }) => {
+            format!("{scheme}://{address}{}", rest.split('?').next().unwrap_or_default())
+        }
+        None => subject.to_owned(),
+    };
+    let subject = values.render(&subject).unwrap_or(subject);
+    values.redact(&format!("{subject}: {why}"))
 }

@@ -13,6 +13,7 @@ mod journal;
 mod os;
 mod output;
 mod ownership;
+mod probe;
 mod prober;
 mod process;
 mod runtime;

@@ -1,17 +1,14 @@
-//! Health checks.
+//! When health checks are made.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::{self, BoxStream, StreamExt};
-use reeve_model::Labels;
-use reeve_model::ports::local::{Probe, Prober};
+use reeve_model::ports::local::{Probe, ProbeResult, Prober};
 use reeve_model::spec::Check;
-use tokio::net::TcpStream;
 use tokio::time::Instant;
 
-use crate::command::Run;
-use crate::http::{self, Request};
+use crate::probe;
 
 /// The first pause between probes of a machine that has not passed yet.
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
@@ -22,8 +19,6 @@ const BACKOFF_DIVISOR: u32 = 20;
 /// would otherwise take the processor from a thousand machines that start together.
 const NETWORK_PACE: Duration = Duration::from_millis(2);
 const EXEC_PACE: Duration = Duration::from_millis(20);
-/// How much of a failed command's output is kept.
-const MAX_OUTPUT: usize = 1024;
 
 /// Probes machines from this computer.
 #[derive(Default)]
@@ -39,7 +34,7 @@ impl LocalProber {
 }
 
 impl Prober for LocalProber {
-    fn watch(&self, probe: Probe) -> BoxStream<'static, Result<(), String>> {
+    fn watch(&self, probe: Probe) -> BoxStream<'static, ProbeResult> {
         let watch = Watch { probe, began: Instant::now(), starting: Some(self.starting.clone()), last: None };
         stream::unfold(watch, |mut watch| async { Some((watch.next_change().await, watch)) }).boxed()
     }
@@ -49,18 +44,18 @@ struct Watch {
     probe: Probe,
     began: Instant,
     starting: Option<Arc<()>>,
-    last: Option<Result<(), String>>,
+    last: Option<ProbeResult>,
 }
 
 impl Watch {
-    async fn next_change(&mut self) -> Result<(), String> {
+    async fn next_change(&mut self) -> ProbeResult {
         loop {
             if self.last.is_some() {
                 tokio::time::sleep(self.pause()).await;
             }
             // Boxed, or each idle watch would hold the room for a whole request.
-            let result = Box::pin(probe_once(&self.probe)).await;
-            if result.is_ok() {
+            let result = Box::pin(probe::once(&self.probe)).await;
+            if result == ProbeResult::Passed {
                 self.starting = None;
             }
             if self.last.replace(result.clone()).as_ref() != Some(&result) {
@@ -74,38 +69,5 @@ impl Watch {
         let pace = if matches!(self.probe.check, Check::Exec(_)) { EXEC_PACE } else { NETWORK_PACE };
         let watches = u32::try_from(Arc::strong_count(starting) - 1).unwrap_or(u32::MAX);
         FIRST_PAUSE.max(self.began.elapsed() / BACKOFF_DIVISOR).max(pace * watches).min(self.probe.interval)
-    }
-}
-
-async fn probe_once(probe: &Probe) -> Result<(), String> {
-    let (values, timeout) = (&probe.values, probe.timeout);
-    match &probe.check {
-        Check::Http(url) => {
-            let get = async {
-                let response = Request::new(url, &Labels::new(), values)?.send_direct().await?;
-                let passed = response.status().is_success() || response.status().is_redirection();
-                if passed { Ok(()) } else { Err(http::refusal(response, values).await) }
-            };
-            http::exchange(url, timeout, values, get).await
-        }
-        Check::Tcp(address) => {
-            let connect = async {
-                let address = values.render(address).map_err(|error| error.to_string())?;
-                TcpStream::connect(address).await.map(drop).map_err(|error| error.to_string())
-            };
-            http::exchange(address, timeout, values, connect).await
-        }
-        Check::Exec(command) => {
-            let env =
-                values.get("port").map(|port| ("PORT".to_owned(), port.to_owned())).into_iter().collect();
-            let run = Run { command, env, stdin: String::new(), values, timeout, output_limit: MAX_OUTPUT };
-            let output = run.output().await?;
-            let ending = format!("{:?} exited with code {}", command[0], output.exit_code);
-            match format!("{}{}", output.stdout, output.stderr).trim() {
-                _ if output.exit_code == 0 => Ok(()),
-                "" => Err(ending),
-                said => Err(format!("{ending}: {said}")),
-            }
-        }
     }
 }

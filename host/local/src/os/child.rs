@@ -1,6 +1,6 @@
 //! Starting children that take nothing of the host with them.
 
-use std::ffi::{CStr, CString};
+use std::ffi::{CStr, CString, OsStr};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
@@ -37,13 +37,18 @@ pub fn search_path() -> std::ffi::OsString {
     env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into())
 }
 
+/// The `HOME` that children get.
+pub fn home() -> PathBuf {
+    env::home_dir().unwrap_or_else(|| "/".into())
+}
+
 /// A command that runs in a session of its own, with `PATH` and `HOME` as its only variables, and
 /// with none of the host's descriptors or signal settings.
 #[allow(unsafe_code)]
-pub fn detached(program: &str, arguments: &[String], claim: Option<Claim>) -> Command {
+pub fn detached(program: impl AsRef<OsStr>, arguments: &[String], claim: Option<Claim>) -> Command {
     let mut command = Command::new(program);
     command.args(arguments).env_clear().env("PATH", search_path());
-    command.env("HOME", env::home_dir().unwrap_or_else(|| "/".into()));
+    command.env("HOME", home());
     let file_limit = *FIRST_FILE_LIMIT;
     let last_signal = libc::SIGRTMAX();
     // SAFETY: the closure runs between fork and exec, where it only makes system calls and formats

@@ -5,6 +5,7 @@ pub mod clock;
 pub mod files;
 pub mod heap;
 pub mod identity;
+pub mod namespace;
 
 use std::io;
 use std::os::fd::OwnedFd;

@@ -6,17 +6,20 @@
 use std::collections::HashSet;
 use std::io::{self, ErrorKind};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
-use std::process::{Child, ExitStatus, Stdio};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ExitStatus};
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use reeve_model::ids::{BackendId, ClusterName, MachineId};
-use reeve_model::ports::backend::{BackendError, BackendEvent, Instance, InstanceState, Launch, Marks};
+use reeve_model::ports::backend::{
+    BackendError, BackendEvent, Instance, InstanceState, Launch, Marks, Provenance,
+};
 use rustix::process::{Pid, Signal};
 use tokio::sync::broadcast;
 
+use super::dirs::{self, Dirs};
 use super::group::ProcessGroup;
 use super::logs::Logs;
 use super::ports::Ports;
@@ -24,7 +27,7 @@ use super::records::{Facts, Records, Stage};
 use super::spec::{ADDRESS, ProcessSpec};
 use crate::os::files::{self, unblock};
 use crate::os::identity::{Identity, Stat};
-use crate::os::{child, clock};
+use crate::os::{child, clock, namespace};
 
 /// Hints that a slow reader may fall behind by before it is told to list again.
 const HINT_BACKLOG: usize = 1024;
@@ -41,6 +44,7 @@ enum Duty {
 }
 
 pub struct Machines {
+    pub state_dir: PathBuf,
     records: Records,
     ports: Ports,
     pub logs: Logs,
@@ -52,6 +56,7 @@ pub struct Machines {
 impl Machines {
     pub fn new(state_dir: &Path) -> Self {
         Self {
+            state_dir: state_dir.to_owned(),
             records: Records::new(state_dir),
             ports: Ports::new(state_dir),
             logs: Logs::new(state_dir),
@@ -63,6 +68,11 @@ impl Machines {
 
     pub fn subscribe(&self) -> broadcast::Receiver<(ClusterName, BackendEvent)> {
         self.hints.subscribe()
+    }
+
+    /// Whether machines run where this host cannot see them, and would take them for gone.
+    pub fn are_out_of_sight(&self) -> io::Result<bool> {
+        namespace::is_another_occupied(&self.records.namespaces)
     }
 
     pub fn create(self: &Arc<Self>, marks: Marks) -> io::Result<Instance> {
@@ -104,20 +114,25 @@ impl Machines {
             Ok(spec) => spec,
             Err(invalid) => return Ok(Err(invalid)),
         };
-        let mut command = match spec.command(facts, &launch.values, self.records.claim(id)?) {
+        let dirs = Dirs { state: &self.state_dir, base: &launch.base_dir };
+        let refusal = |error: io::Error| {
+            BackendError::Refused(launch.values.redact(&spec.cannot_run(dirs.base, &error)))
+        };
+        let mut command = match spec.command(facts, &launch.values, &dirs, self.records.claim(id)?) {
             Ok(command) => command,
-            Err(error) => return Ok(Err(BackendError::Refused(error.to_string()))),
+            Err(error) => return Ok(Err(refusal(error))),
         };
         let log = self.logs.open(id)?;
-        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        command.stdin(namespace::occupy(&self.records.namespaces)?).stdout(log.try_clone()?).stderr(log);
         match command.spawn() {
             Ok(child) => self.watch_child(&facts.marks, child)?,
             Err(error) if child::lost_claim(&error) => {
                 if self.records.stage(id)?.is_none() {
                     self.logs.retire(id)?;
+                    dirs::remove_if_empty(&self.state_dir, id);
                 }
             }
-            Err(error) => return Ok(Err(BackendError::Refused(spec.cannot_run(&error)))),
+            Err(error) => return Ok(Err(refusal(error))),
         }
         Ok(Ok(()))
     }
@@ -125,9 +140,16 @@ impl Machines {
     pub fn list(self: &Arc<Self>, cluster: &ClusterName) -> io::Result<Vec<Instance>> {
         let mut instances = Vec::new();
         for id in self.records.ids()? {
-            if let Some((facts, stage)) = self.read(&id)?.filter(|(facts, _)| facts.marks.cluster == *cluster)
-            {
-                instances.push(self.observe(facts, stage)?);
+            match self.read_folder(&id)?.filter(|(facts, _)| facts.marks.cluster == *cluster) {
+                Some((facts, stage)) if facts.marks.machine == id => {
+                    instances.push(self.observe(facts, stage)?)
+                }
+                Some((facts, stage)) => {
+                    let state =
+                        if self.is_running(&id)? { InstanceState::Running } else { InstanceState::Ended };
+                    instances.push(Instance { state, ..instance(facts, stage) });
+                }
+                None => {}
             }
         }
         Ok(instances)
@@ -160,14 +182,25 @@ impl Machines {
         Ok(())
     }
 
-    /// Removes all but the log, and leaves any process alone.
-    pub fn forget(&self, id: &MachineId) -> io::Result<()> {
+    /// Removes all that is left of an ended machine, but for its log and the files that it made.
+    fn forget(&self, id: &MachineId) -> io::Result<()> {
+        dirs::remove_if_empty(&self.state_dir, id);
+        self.release(id)
+    }
+
+    /// Removes the record, and leaves any process alone, in its directory.
+    pub fn release(&self, id: &MachineId) -> io::Result<()> {
         let facts = self.records.remove(id)?;
         self.logs.retire(id)?;
         facts.map_or(Ok(()), |facts| self.ports.release(facts.port))
     }
 
+    /// A folder that holds another machine's record is a copy, and stands for no machine.
     fn read(&self, id: &MachineId) -> io::Result<Option<(Facts, Stage)>> {
+        Ok(self.read_folder(id)?.filter(|(facts, _)| facts.marks.machine == *id))
+    }
+
+    fn read_folder(&self, id: &MachineId) -> io::Result<Option<(Facts, Stage)>> {
         match self.records.facts(id) {
             // A loss of power can leave the file empty, and then its process is gone as well.
             Err(error) if error.kind() == ErrorKind::InvalidData && !self.is_running(id)? => {
@@ -213,16 +246,7 @@ impl Machines {
                 (InstanceState::Stopping, "told to stop".into())
             }
         };
-        Ok(Instance {
-            backend_id: stage.process().map(backend_id),
-            marks: Some(facts.marks),
-            state,
-            detail,
-            launched_at: facts.created_at,
-            ip: Some(ADDRESS.into()),
-            port: Some(facts.port),
-            ..Instance::default()
-        })
+        Ok(Instance { provenance: Provenance::LaunchToken, state, detail, ..instance(facts, stage) })
     }
 
     fn watch_child(self: &Arc<Self>, marks: &Marks, child: Child) -> io::Result<()> {
@@ -317,6 +341,18 @@ impl Machines {
             }
         }
         Ok(())
+    }
+}
+
+/// What a record says by itself.
+fn instance(facts: Facts, stage: Stage) -> Instance {
+    Instance {
+        backend_id: stage.process().map(backend_id),
+        marks: Some(facts.marks),
+        launched_at: facts.created_at,
+        ip: Some(ADDRESS.into()),
+        port: Some(facts.port),
+        ..Instance::default()
     }
 }
 

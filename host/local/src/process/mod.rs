@@ -3,7 +3,9 @@
 //! All that is known of a machine is in the state directory, so any host can take it over. Nothing
 //! is synced to disk: a loss of power ends the processes too.
 
+mod dirs;
 mod group;
+mod location;
 mod logs;
 mod machines;
 mod ports;
@@ -18,13 +20,14 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use reeve_model::Table;
-use reeve_model::ids::{ClusterName, MachineId};
+use reeve_model::ids::{ClusterName, Location, MachineId};
 use reeve_model::policy::MachineType;
 use reeve_model::ports::backend::{
     Backend, BackendError, BackendEvent, Handle, Instance, Launch, Marks, Offer,
 };
 use tokio::sync::Semaphore;
 
+use self::dirs::Dirs;
 use self::machines::Machines;
 use self::spec::ProcessSpec;
 use crate::os::child;
@@ -39,6 +42,9 @@ const MAX_CALLS: usize = 16;
 
 const NO_ADOPTION: &str = "the process backend cannot adopt: Reeve has neither the output nor the session \
     of a process that it did not start. Stop the process, and let the group launch its own";
+
+const OUT_OF_SIGHT: &str = "machines of this state directory run in another pid namespace, where this host \
+    cannot see them. Run the host in that namespace, or end those processes";
 
 /// Runs machines as processes on this computer.
 pub struct ProcessBackend {
@@ -63,7 +69,20 @@ impl ProcessBackend {
         Self { stop_grace, ..self }
     }
 
+    /// Does work that depends on seeing the machines' processes.
     async fn call<T: Send + 'static>(
+        &self,
+        action: &str,
+        work: impl FnOnce(&Arc<Machines>) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, BackendError> {
+        self.call_anywhere(action, |machines| match machines.are_out_of_sight()? {
+            true => Err(io::Error::other(OUT_OF_SIGHT)),
+            false => work(machines),
+        })
+        .await
+    }
+
+    async fn call_anywhere<T: Send + 'static>(
         &self,
         action: &str,
         work: impl FnOnce(&Arc<Machines>) -> io::Result<T> + Send + 'static,
@@ -86,9 +105,21 @@ fn checked(id: &MachineId) -> Result<MachineId, BackendError> {
 
 #[async_trait]
 impl Backend for ProcessBackend {
-    async fn validate(&self, machine: &Table) -> Result<(), BackendError> {
-        let spec = ProcessSpec::read(machine)?;
-        self.call("check the command", move |_| Ok(spec.check_files())).await?
+    async fn location(&self) -> Result<Location, BackendError> {
+        self.call_anywhere("name the state directory", |machines| {
+            let place = location::describe(&machines.state_dir)?;
+            let view = if machines.are_out_of_sight()? { ", from another pid namespace" } else { "" };
+            Ok(format!("{place}{view}").into())
+        })
+        .await
+    }
+
+    async fn validate(&self, machine: &Table, base_dir: &Path) -> Result<(), BackendError> {
+        let (spec, base) = (ProcessSpec::read(machine)?, base_dir.to_owned());
+        self.call_anywhere("check the command", move |machines| {
+            Ok(spec.check_files(&Dirs { state: &machines.state_dir, base: &base }))
+        })
+        .await?
     }
 
     async fn offer(&self, machine: &Table) -> Result<Offer, BackendError> {
@@ -133,7 +164,7 @@ impl Backend for ProcessBackend {
             return Err(BackendError::Refused(NO_ADOPTION.into()));
         }
         let id = checked(&handle.machine)?;
-        self.call("release a process", move |machines| machines.forget(&id)).await
+        self.call("release a process", move |machines| machines.release(&id)).await
     }
 
     async fn log_tail(&self, handle: &Handle) -> Result<String, BackendError> {

@@ -94,12 +94,14 @@ pub struct Records {
     dir: PathBuf,
     /// Records that are being made or removed.
     pub scratch: PathBuf,
+    /// Shows the pid namespaces in which machines run.
+    pub namespaces: PathBuf,
 }
 
 impl Records {
     pub fn new(state_dir: &Path) -> Self {
         let dir = state_dir.join("processes");
-        Self { scratch: dir.join(".scratch"), dir }
+        Self { scratch: dir.join(".scratch"), namespaces: dir.join(".namespaces"), dir }
     }
 
     pub fn dir_of(&self, id: &MachineId) -> PathBuf {

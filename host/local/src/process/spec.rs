@@ -4,14 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, io, iter};
 
-use reeve_model::placeholders::{self, PlaceholderError, Values};
+use reeve_model::placeholders::{self, Values};
 use reeve_model::ports::backend::{BackendError, Marks};
 use reeve_model::{Labels, Table, input};
 use rustix::fs::Access;
 use serde::Deserialize;
 
+use super::dirs::{self, Dirs};
 use super::records::Facts;
 use crate::os::child::{self, Claim};
+use crate::os::files;
 
 /// Every process's `{{reeve.ip}}`.
 pub const ADDRESS: &str = "127.0.0.1";
@@ -68,26 +70,33 @@ impl ProcessSpec {
     }
 
     /// Checks the directory and the program, unless a placeholder decides which they are.
-    pub fn check_files(&self) -> Result<(), BackendError> {
-        let (dir, program) = (self.dir.as_deref().unwrap_or("."), &self.command[0]);
-        let own_path = self.env.get("PATH");
-        if !is_literal(dir) {
-            return Ok(());
-        }
-        let dir = std::path::absolute(dir).unwrap_or_else(|_| dir.into());
-        if !dir.is_dir() {
-            return Err(invalid("dir", format!("{} is not a directory on this host", dir.display())));
-        }
+    pub fn check_files(&self, dirs: &Dirs) -> Result<(), BackendError> {
+        let (program, own_path) = (&self.command[0], self.env.get("PATH"));
+        let start = match &self.dir {
+            Some(dir) if !is_literal(dir) => return Ok(()),
+            Some(dir) => {
+                let dir = resolve(dirs.base, dir);
+                if !dir.is_dir() {
+                    return Err(invalid("dir", format!("{} is not a directory on this host", dir.display())));
+                }
+                check_not_state(dirs, &dir).map_err(|why| invalid("dir", why))?;
+                dir
+            }
+            None => {
+                self.check_arguments(dirs.base)?;
+                dirs.base.to_owned()
+            }
+        };
         if !is_literal(program) || own_path.is_some_and(|path| !is_literal(path)) {
             return Ok(());
         }
         let problem = if program.contains('/') {
-            let file: PathBuf = dir.join(program).components().collect();
+            let file = resolve(&start, program);
             check_executable(&file).err().map(|error| format!("{}: {error}", file.display()))
         } else {
             let path = own_path.map_or_else(child::search_path, Into::into);
             let found =
-                env::split_paths(&path).any(|it| check_executable(&dir.join(it).join(program)).is_ok());
+                env::split_paths(&path).any(|it| check_executable(&start.join(it).join(program)).is_ok());
             let hint = match program.contains(' ') {
                 true => "no shell is used, so give each argument as its own string",
                 false => "install it, or give its path",
@@ -97,25 +106,79 @@ impl ProcessSpec {
         problem.map_or(Ok(()), |why| Err(invalid("command", format!("cannot run {program:?}: {why}"))))
     }
 
-    pub fn command(&self, facts: &Facts, values: &Values, claim: Claim) -> Result<Command, PlaceholderError> {
+    /// Refuses what is evidently meant to run in `base`, such as `["python3", "app.py"]`.
+    fn check_arguments(&self, base: &Path) -> Result<(), BackendError> {
+        let arguments = || self.command[1..].iter().map(String::as_str);
+        let whole = arguments().filter(|argument| base.join(argument).is_file());
+        // Within an option or a shell's script, only a word that looks like a path counts.
+        let words = arguments().flat_map(|argument| argument.split([' ', '\n', '=', ';']));
+        let is_path = |word: &&str| word.contains(['.', '/']) && word.contains(char::is_alphanumeric);
+        let within = words.filter(is_path).filter(|word| base.join(word).exists());
+        let Some(name) = whole.chain(within).find(|name| !name.starts_with('/')) else { return Ok(()) };
+        let message = format!(
+            "{name:?} is in {}, but a machine without `dir` runs in an empty directory of its own: \
+             add dir = {base:?}, or give the full path",
+            base.display()
+        );
+        Err(invalid("command", message))
+    }
+
+    /// Makes the machine's own directory, if it needs one. An error may hold a secret.
+    pub fn command(&self, facts: &Facts, values: &Values, dirs: &Dirs, claim: Claim) -> io::Result<Command> {
         let mut values = values.clone();
         values.set("ip", ADDRESS);
         values.set("port", facts.port);
-        let words = self.command.iter().map(|word| values.render(word)).collect::<Result<Vec<_>, _>>()?;
-        let mut command = child::detached(&words[0], &words[1..], Some(claim));
+        let render = |text: &String| values.render(text).map_err(io::Error::other);
+        let words = self.command.iter().map(render).collect::<io::Result<Vec<_>>>()?;
+        let dir = self.dir.as_ref().map(render).transpose()?.map(|dir| resolve(dirs.base, dir));
+        dir.iter().try_for_each(|dir| check_not_state(dirs, dir)).map_err(io::Error::other)?;
+
+        let start = dir.as_deref().unwrap_or(dirs.base);
+        let program =
+            if words[0].contains('/') { resolve(start, &words[0]) } else { words[0].clone().into() };
+        let mut command = child::detached(program, &words[1..], Some(claim));
+        let own = dirs::own(dirs.state, &facts.marks.machine);
+        // A service's home is often its state directory.
+        let needs_home = dirs.is_state(&child::home());
+        if needs_home {
+            command.env("HOME", &own);
+        }
+        if needs_home || dir.is_none() {
+            files::make_dir(&own)?;
+        }
         command.env("PORT", facts.port.to_string()).envs(facts.marks.environment());
         for (name, value) in &self.env {
-            command.env(name, values.render(value)?);
+            command.env(name, render(value)?);
         }
-        if let Some(dir) = &self.dir {
-            command.current_dir(values.render(dir)?);
-        }
+        let path = self.env.get("PATH").map(render).transpose()?.map_or_else(child::search_path, Into::into);
+        let path = env::split_paths(&path).map(|it| if it.is_absolute() { it } else { resolve(start, it) });
+        command.env("PATH", env::join_paths(path).map_err(io::Error::other)?);
+        command.current_dir(dir.unwrap_or(own));
         Ok(command)
     }
 
-    pub fn cannot_run(&self, error: &io::Error) -> String {
-        let place = self.dir.as_ref().map(|dir| format!(" in {dir}")).unwrap_or_default();
-        format!("cannot run {:?}{place}: {error}", self.command[0])
+    pub fn cannot_run(&self, base: &Path, error: &io::Error) -> String {
+        let program = &self.command[0];
+        let place = match &self.dir {
+            Some(dir) => format!(" in {}", resolve(base, dir).display()),
+            None if program.contains('/') && !program.starts_with('/') => format!(" from {}", base.display()),
+            None => String::new(),
+        };
+        format!("cannot run {program:?}{place}: {error}")
+    }
+}
+
+fn resolve(start: &Path, path: impl AsRef<Path>) -> PathBuf {
+    start.join(path).components().collect()
+}
+
+fn check_not_state(dirs: &Dirs, dir: &Path) -> Result<(), String> {
+    match dirs.is_state(dir) {
+        true => Err(format!(
+            "{} is the host's state directory, which holds its token: name another `dir`, or leave it out",
+            dir.display()
+        )),
+        false => Ok(()),
     }
 }
 

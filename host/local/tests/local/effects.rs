@@ -1,6 +1,7 @@
 //! The `exec` and `http` effects.
 
 use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,7 +24,14 @@ fn context(origins: &[&str]) -> EffectContext {
     let exec = ["sh", "env", "/absent"].map(String::from).into();
     let grants =
         Grants { exec, http: origins.iter().map(ToString::to_string).collect(), secrets: vec!["key".into()] };
-    EffectContext { key: "key-1".into(), epoch: Epoch(7), timeout: PATIENCE, values: values(), grants }
+    EffectContext {
+        key: "key-1".into(),
+        epoch: Epoch(7),
+        timeout: PATIENCE,
+        values: values(),
+        grants,
+        base_dir: Path::new("/").into(),
+    }
 }
 
 async fn exec(command: Vec<String>) -> Result<ExecOutput, String> {
@@ -183,4 +191,21 @@ async fn a_request_that_fails_says_why_without_its_secret() {
     assert!(http(other_host, &[&origin]).await.unwrap_err().contains("not a header that can be set"));
     hasty.values.set("secret.key", "..");
     assert!(LocalEffects::new().http(&effect, &hasty).await.unwrap_err().contains("change the path"));
+}
+
+#[tokio::test]
+async fn a_command_runs_in_the_base_directory_and_needs_it_only_for_a_relative_path() {
+    let dir = tempfile::tempdir().unwrap();
+    let base = dir.path().canonicalize().unwrap();
+    crate::write_program(&base.join("hook"), "#!/bin/sh\npwd");
+    let run = async |base: &Path, command: Vec<String>| {
+        let mut context = EffectContext { base_dir: base.into(), ..context(&[]) };
+        context.grants.exec.push("./hook".into());
+        LocalEffects::new().exec(&Exec { command, ..Exec::default() }, &context).await.map(|it| it.stdout)
+    };
+    assert_eq!(run(&base, vec!["./hook".into()]).await, Ok(format!("{}\n", base.display())));
+    let absent = base.join("absent");
+    assert_eq!(run(&absent, shell("pwd")).await, Ok("/\n".into()));
+    let error = run(&absent, vec!["./hook".into()]).await.unwrap_err();
+    assert!(error.contains(absent.to_str().unwrap()), "{error}");
 }

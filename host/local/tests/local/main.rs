@@ -8,6 +8,8 @@ mod probes;
 mod process;
 mod signals;
 
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use reeve_local::{SecretDir, TokioRuntime};
@@ -48,6 +50,14 @@ fn values() -> Values {
 
 fn shell(script: &str) -> Vec<String> {
     ["sh", "-c", script].map(String::from).into()
+}
+
+fn write_program(path: &Path, text: &str) {
+    // By a child, or another test's fork could hold the file open for writing as it is run.
+    let write =
+        std::process::Command::new("sh").args(["-c", r#"printf %s "$1" >"$0""#]).arg(path).arg(text).status();
+    assert!(write.unwrap().success());
+    std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
 }
 
 /// Whether a pid is that of a process which is not a zombie.

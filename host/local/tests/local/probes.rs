@@ -1,5 +1,6 @@
 //! Health checks.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -9,16 +10,32 @@ use axum::http::StatusCode;
 use axum::response::Redirect;
 use futures::StreamExt;
 use reeve_local::LocalProber;
+use reeve_model::ports::local::ProbeResult::{self, Failed, Passed, Unknown};
 use reeve_model::ports::local::{Probe, Prober};
 use reeve_model::spec::Check;
 use reeve_support::PATIENCE;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpSocket;
 
-use crate::{serve, shell, values};
+use crate::other_host::{self, OtherHost};
+use crate::{serve, shell, values, write_program};
+
+fn probe(check: Check) -> Probe {
+    Probe { check, values: values(), interval: PATIENCE, timeout: PATIENCE, base_dir: Path::new("/").into() }
+}
+
+async fn first(probe: Probe) -> ProbeResult {
+    LocalProber::new().watch(probe).next().await.unwrap()
+}
+
+#[track_caller]
+fn assert_unknown(result: ProbeResult, cause: &str) {
+    assert!(matches!(&result, Unknown(why) if why.contains(cause)), "expected {cause:?}, got {result:?}");
+}
 
 /// The first results of a watch.
-async fn results(check: Check, interval: Duration, count: usize) -> Vec<Result<(), String>> {
-    let watch = LocalProber::new().watch(Probe { check, values: values(), interval, timeout: PATIENCE });
+async fn results(check: Check, interval: Duration, count: usize) -> Vec<ProbeResult> {
+    let watch = LocalProber::new().watch(Probe { interval, ..probe(check) });
     tokio::time::timeout(PATIENCE, watch.take(count).collect()).await.expect("results in time")
 }
 
@@ -35,10 +52,10 @@ async fn server(healthy: std::ops::Range<usize>) -> String {
 #[tokio::test]
 async fn only_changes_are_reported() {
     let url = server(3..6).await;
-    let failed = Err(format!("{url}: it answered 503 Service Unavailable: no database"));
+    let failed = Failed(format!("{url}: it answered 503 Service Unavailable: no database"));
     assert_eq!(
         results(Check::Http(url), Duration::from_millis(5), 3).await,
-        [failed.clone(), Ok(()), failed]
+        [failed.clone(), Passed, failed]
     );
 }
 
@@ -47,21 +64,21 @@ async fn of_a_long_error_page_only_the_start_is_quoted() {
     let page = format!("<html><title>No upstream</title>{}</html>", "x".repeat(5000));
     let quoted = page[..1024].to_owned();
     let url = serve(Router::new().fallback(async move || (StatusCode::BAD_GATEWAY, page))).await;
-    let failed = Err(format!("{url}: it answered 502 Bad Gateway: {quoted}"));
+    let failed = Failed(format!("{url}: it answered 502 Bad Gateway: {quoted}"));
     assert_eq!(results(Check::Http(url), PATIENCE, 1).await, [failed]);
 }
 
 #[tokio::test]
 async fn a_starting_machine_is_not_left_waiting_for_a_whole_interval() {
     let check = Check::Http(server(5..6).await);
-    assert_eq!(results(check, Duration::from_secs(3600), 2).await[1], Ok(()));
+    assert_eq!(results(check, Duration::from_secs(3600), 2).await[1], Passed);
 }
 
 #[tokio::test]
 async fn a_redirect_passes_and_is_not_followed() {
     let failing = server(0..0).await;
     let url = serve(Router::new().fallback(async move || Redirect::to(&failing))).await;
-    assert_eq!(results(Check::Http(url), PATIENCE, 1).await, [Ok(())]);
+    assert_eq!(results(Check::Http(url), PATIENCE, 1).await, [Passed]);
 }
 
 #[tokio::test]
@@ -71,16 +88,81 @@ async fn a_port_passes_once_something_listens_on_it() {
     let address = socket.local_addr().unwrap().to_string();
     let urls = ["http", "https"].map(|scheme| Check::Http(format!("{scheme}://{address}/")));
     for check in urls.into_iter().chain([Check::Tcp(address.clone())]) {
-        let error = results(check, PATIENCE, 1).await.remove(0).unwrap_err();
+        let Failed(error) = first(probe(check)).await else { panic!("it did not fail") };
         assert!(error.contains(&address) && error.contains("Connection refused"), "{error}");
     }
     let _listener = socket.listen(8).unwrap();
-    assert_eq!(results(Check::Tcp(address), PATIENCE, 1).await, [Ok(())]);
+    assert_eq!(results(Check::Tcp(address), PATIENCE, 1).await, [Passed]);
 }
 
 #[tokio::test]
 async fn a_command_passes_with_code_zero_and_is_quoted_otherwise() {
-    assert_eq!(results(Check::Exec(shell("test $REEVE_MACHINE_ID = web-1")), PATIENCE, 1).await, [Ok(())]);
+    assert_eq!(results(Check::Exec(shell("test $REEVE_MACHINE_ID = web-1")), PATIENCE, 1).await, [Passed]);
     let failing = Check::Exec(shell("echo 'bad {{reeve.secret.key}}'; exit 2"));
-    assert_eq!(results(failing, PATIENCE, 1).await, [Err("\"sh\" exited with code 2: bad [secret]".into())]);
+    assert_eq!(
+        results(failing, PATIENCE, 1).await,
+        [Failed("\"sh\" exited with code 2: bad [secret]".into())]
+    );
+}
+
+#[tokio::test]
+async fn a_command_that_cannot_be_run_says_nothing_about_the_machine() {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("plain"), "exit 1").unwrap();
+    write_program(&dir.path().join("orphan"), "#!/absent/interpreter");
+    write_program(&dir.path().join("indirect"), "#!/usr/bin/env absent-interpreter");
+    let run = async |words: &[&str]| {
+        let check = Check::Exec(words.iter().map(ToString::to_string).collect());
+        first(Probe { base_dir: dir.path().into(), ..probe(check) }).await
+    };
+    for (command, cause) in [
+        (&["./absent"][..], "No such file"),
+        (&["absent-program"], "No such file"),
+        (&["./plain"], "Permission denied"),
+        (&["./orphan"], "No such file"),
+        (&["./indirect"], "code 127"),
+        (&["sh", "-c", "absent-program"], "code 127"),
+        (&["sh", "-c", "./plain"], "code 126"),
+        (&["/bin/sh", "absent.sh"], "absent.sh"),
+        (&["echo", "{{reeve.port}}"], "has no value"),
+    ] {
+        assert_unknown(run(command).await, cause);
+    }
+    assert_eq!(run(&["sh", "plain"]).await, Failed("\"sh\" exited with code 1".into()));
+    assert!(matches!(run(&["cat", "absent"]).await, Failed(_)));
+}
+
+#[tokio::test]
+async fn a_machine_that_does_not_answer_in_time_has_failed() {
+    let silent = serve(Router::new().fallback(std::future::pending::<()>)).await;
+    for check in [Check::Http(silent), Check::Exec(shell("exec sleep 300"))] {
+        let result = first(Probe { timeout: Duration::from_millis(50), ..probe(check) }).await;
+        assert!(matches!(&result, Failed(why) if why.contains("within 50ms")), "{result:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_address_that_cannot_be_had_says_nothing_about_the_machine() {
+    // No label of a name may be this long, so no name server is asked.
+    let nameless = format!("{}.invalid:80", "a".repeat(70));
+    for (address, cause) in [("127.0.0.1:{{reeve.port}}", "has no value"), (&nameless, "lookup")] {
+        assert_unknown(first(probe(Check::Tcp(address.into()))).await, cause);
+        assert_unknown(first(probe(Check::Http(format!("http://{address}/")))).await, cause);
+    }
+}
+
+#[tokio::test]
+async fn a_host_without_descriptors_learns_nothing_about_the_machine() {
+    if other_host::role().is_none() {
+        let test = "probes::a_host_without_descriptors_learns_nothing_about_the_machine";
+        return drop(OtherHost::start(test, Path::new("/")));
+    }
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    setrlimit(Resource::Nofile, Rlimit { current: Some(3), ..getrlimit(Resource::Nofile) }).unwrap();
+    for check in [Check::Http(format!("http://{address}/")), Check::Tcp(address), Check::Exec(shell("true"))]
+    {
+        assert_unknown(first(probe(check)).await, "Too many open files");
+    }
+    other_host::ready();
 }

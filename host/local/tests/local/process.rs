@@ -12,13 +12,15 @@ use futures::future::join_all;
 use reeve_contracts::{Abilities, BackendFixture, Clock};
 use reeve_local::ProcessBackend;
 use reeve_model::Table;
-use reeve_model::ports::backend::{Backend, BackendError, Handle, Instance, InstanceState, Launch, Marks};
+use reeve_model::ports::backend::{
+    Backend, BackendError, Handle, Instance, InstanceState, Launch, Marks, Provenance,
+};
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::other_host::{self, OtherHost};
-use crate::{SECRET, eventually, is_alive, shell, values};
+use crate::{SECRET, eventually, is_alive, shell, values, write_program};
 
 /// A state directory whose machines are terminated when the test ends.
 struct Computer {
@@ -102,7 +104,7 @@ fn sleeper() -> Value {
 fn launch(id: &str, machine: Value) -> Launch {
     let marks =
         Marks { cluster: "default".into(), group: "web".into(), machine: id.into(), ..Marks::default() };
-    Launch { marks, machine: table(machine), values: values(), ..Launch::default() }
+    Launch { marks, machine: table(machine), values: values(), base_dir: "/".into(), ..Launch::default() }
 }
 
 fn handle(id: &str) -> Handle {
@@ -190,7 +192,8 @@ async fn what_cannot_run_is_refused_with_the_key_and_the_cause() {
         (json!({"command": ["sleep"], "env": {"A=B": ""}}), "env.A=B", "name of a variable"),
         (json!({"command": ["sleep"], "env": {"REEVE_GROUP": ""}}), "env.REEVE_GROUP", "set by Reeve"),
     ] {
-        let Err(BackendError::Invalid { key, message }) = backend.validate(&table(machine.clone())).await
+        let Err(BackendError::Invalid { key, message }) =
+            backend.validate(&table(machine.clone()), "/".as_ref()).await
         else {
             panic!("{machine} was accepted");
         };
@@ -296,10 +299,10 @@ async fn hosts_killed_at_any_instant_start_each_machine_once() {
     const MACHINES: usize = 60;
     let start_all = async |state_dir: &Path| {
         let backend = ProcessBackend::new(state_dir);
-        let script = "echo $REEVE_MACHINE_ID $$ >> starts; exec sleep 300";
+        let script = "echo $REEVE_MACHINE_ID $$ >> ../../starts; exec sleep 300";
         let mut started = BTreeSet::new();
         for id in (0..MACHINES).map(|index| format!("web-{index}")) {
-            let launch = launch(&id, json!({"command": shell(script), "dir": state_dir}));
+            let launch = launch(&id, json!({"command": shell(script)}));
             started.insert(format!("{id} {}", pid(&run(&backend, &launch).await.unwrap())));
         }
         started
@@ -395,4 +398,141 @@ async fn a_thousand_machines_get_a_port_each_and_leave_little_behind() {
     assert!(!listed.iter().any(|instance| is_alive(pid(instance))));
     let left = || ["ports", "processes/.scratch", "logs", "logs/ended"].map(|dir| count(&computer.path(dir)));
     eventually("the remains to go", async || matches!(left(), [0, 0, 1, 1..=100]).then_some(())).await;
+}
+
+fn working_dir(instance: &Instance) -> PathBuf {
+    fs::read_link(Path::new("/proc").join(pid(instance)).join("cwd")).unwrap()
+}
+
+#[tokio::test]
+async fn a_machine_gets_an_empty_directory_that_goes_with_it_only_if_it_stays_empty() {
+    let computer = Computer::new();
+    let tidy = working_dir(&computer.run("tidy", "exec sleep 300").await);
+    let writer = working_dir(&computer.run("writer", "echo kept > data; echo up; exec sleep 300").await);
+    let released = computer.run("released", "exec sleep 300").await;
+    assert_eq!((count(&tidy), &tidy), (0, &computer.path("work/tidy").canonicalize().unwrap()));
+    computer.output("writer").await;
+
+    computer.backend.mark(&handle("released"), None).await.unwrap();
+    let is_undisturbed = working_dir(&released).is_dir();
+    kill(pid(&released));
+    remove_all(&computer.backend).await;
+    assert!(is_undisturbed && !tidy.exists());
+    assert_eq!(fs::read_to_string(writer.join("data")).unwrap(), "kept\n");
+}
+
+#[tokio::test]
+async fn relative_paths_start_from_the_base_directory() {
+    let (computer, base) = (Computer::new(), TempDir::new().unwrap());
+    fs::create_dir(base.path().join("bin")).unwrap();
+    write_program(&base.path().join("bin/server"), "#!/bin/sh\necho in ${PWD##*/}");
+    for (id, machine, output) in [
+        ("a", json!({"command": ["./bin/server"]}), "in a"),
+        ("b", json!({"command": ["server"], "env": {"PATH": "/absent:bin"}}), "in b"),
+        ("c", json!({"command": ["./server"], "dir": "bin"}), "in bin"),
+        ("d", json!({"command": ["sh", "server"], "dir": "./bin"}), "in bin"),
+    ] {
+        let launch = Launch { base_dir: base.path().into(), ..launch(id, machine) };
+        computer.backend.validate(&launch.machine, base.path()).await.unwrap();
+        run(&computer.backend, &launch).await.unwrap();
+        assert_eq!(computer.output(id).await, output);
+    }
+}
+
+#[tokio::test]
+async fn a_command_that_is_meant_for_the_base_directory_is_told_to_set_dir() {
+    let (computer, base) = (Computer::new(), TempDir::new().unwrap());
+    fs::write(base.path().join("app.py"), "").unwrap();
+    fs::create_dir(base.path().join("serve")).unwrap();
+    let validate = async |machine| computer.backend.validate(&table(machine), base.path()).await;
+    for command in [json!(["sh", "app.py"]), json!(["sh", "--file=./app.py"]), json!(shell("exec sh app.py"))]
+    {
+        let error = validate(json!({"command": command})).await.unwrap_err().to_string();
+        assert!(error.contains("app.py") && error.contains("add dir = "), "{error}");
+        validate(json!({"command": command, "dir": "."})).await.unwrap();
+    }
+    validate(json!({"command": ["sh", "serve", ".", "other.py", base.path().join("app.py")]})).await.unwrap();
+}
+
+#[tokio::test]
+async fn no_machine_runs_in_the_state_directory_by_any_name() {
+    let computer = Computer::new();
+    let state = computer.dir.path();
+    std::os::unix::fs::symlink(state, computer.path("link")).unwrap();
+    for (index, dir) in [json!(state), json!("."), json!("link")].into_iter().enumerate() {
+        let launch = launch(&format!("web-{index}"), json!({"command": ["sleep", "300"], "dir": dir}));
+        let launch = Launch { base_dir: state.into(), ..launch };
+        let checked = computer.backend.validate(&launch.machine, state).await;
+        for error in [checked.unwrap_err(), run(&computer.backend, &launch).await.unwrap_err()] {
+            assert!(error.to_string().contains("state directory"), "{error}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_copied_record_is_unproven_and_out_of_reach() {
+    let computer = Computer::new();
+    let original = computer.run("web-1", "exec sleep 300").await;
+    let copy = computer.path("processes/web-2");
+    assert!(
+        Command::new("cp")
+            .arg("-r")
+            .arg(computer.path("processes/web-1"))
+            .arg(&copy)
+            .status()
+            .unwrap()
+            .success()
+    );
+    let listed = computer.backend.list(&"default".into()).await.unwrap();
+    let inspected = computer.backend.inspect(&handle("web-2")).await;
+    computer.backend.terminate(&handle("web-2")).await.unwrap();
+    fs::remove_dir_all(copy).unwrap();
+
+    let with = |provenance| listed.iter().filter(|it| it.provenance == provenance).count();
+    assert_eq!((with(Provenance::LaunchToken), with(Provenance::Unproven), inspected), (1, 1, Ok(None)));
+    assert_eq!(computer.backend.inspect(&handle("web-1")).await, Ok(Some(original)));
+}
+
+#[tokio::test]
+async fn a_location_is_the_directory_by_any_name_and_asking_writes_nothing() {
+    let dir = TempDir::new().unwrap();
+    let location = async |name| ProcessBackend::new(dir.path().join(name)).location().await.unwrap();
+    let before = location("state").await;
+    assert_eq!(count(dir.path()), 0);
+    fs::create_dir(dir.path().join("state")).unwrap();
+    std::os::unix::fs::symlink("state", dir.path().join("link")).unwrap();
+    assert_eq!([location("state").await, location("link").await], [before.clone(), before.clone()]);
+    assert_ne!(location("other").await, before);
+}
+
+#[tokio::test]
+async fn a_host_in_another_pid_namespace_takes_no_running_process_for_gone() {
+    if let Some(state_dir) = other_host::role() {
+        let backend = ProcessBackend::new(state_dir);
+        let state = backend.inspect(&handle("web-1")).await.map(|found| found.map(|it| it.state));
+        let ended = backend.terminate(&handle("web-1")).await;
+        return println!("{state:?} {ended:?} at {}.", backend.location().await.unwrap());
+    }
+    if !reeve_support::require(&["root", "unshare"]) {
+        return;
+    }
+    let computer = Computer::new();
+    let look_from_elsewhere = || {
+        let test = "process::a_host_in_another_pid_namespace_takes_no_running_process_for_gone";
+        let mut unshare = Command::new("unshare");
+        unshare.args(["--pid", "--fork", "--mount-proc"]).args(OtherHost::command(test, computer.dir.path()));
+        String::from_utf8(unshare.output().unwrap().stdout).unwrap()
+    };
+    let instance = computer.run("web-1", "exec sleep 300").await;
+    let here = format!("at {}.", computer.backend.location().await.unwrap());
+    let seen = look_from_elsewhere();
+    assert!(seen.matches("Err(Unknown(").count() == 2 && !seen.contains(&here), "{seen}");
+    assert_eq!(computer.backend.inspect(&handle("web-1")).await.as_ref(), Ok(&Some(instance.clone())));
+
+    // As after the restart of a container, in which the host and its machines ran.
+    kill(pid(&instance));
+    computer.ended("web-1").await;
+    let ended = format!("Ok(Some(Ended)) Ok(()) {here}");
+    eventually("the namespace to be empty", async || look_from_elsewhere().contains(&ended).then_some(()))
+        .await;
 }

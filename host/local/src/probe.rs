@@ -1,0 +1,151 @@
+//! One probe, and whether its failure is the machine's or the host's.
+
+use std::error::Error;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::{io, iter};
+
+use reeve_model::Labels;
+use reeve_model::ports::local::Probe;
+use reeve_model::ports::local::ProbeResult::{self, Failed, Passed, Unknown};
+use reeve_model::spec::Check;
+use reeve_model::time::format_duration;
+use rustix::io::Errno;
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::timeout;
+
+use crate::command::{Run, RunError};
+use crate::http::{self, Request};
+
+/// How much of a failed command's output is kept.
+const MAX_OUTPUT: usize = 1024;
+
+/// How shells, `env` and the dynamic loader say that a program is not executable, or is missing.
+const NOT_RUN: [i32; 2] = [126, 127];
+
+/// These report a missing script with the codes of a script that failed.
+const INTERPRETERS: [&str; 9] = ["sh", "bash", "dash", "zsh", "python", "perl", "ruby", "node", "php"];
+
+/// The host has no descriptors, memory or local ports left, or no way to send to the address.
+const HOST_ERRORS: [Errno; 12] = [
+    Errno::MFILE,
+    Errno::NFILE,
+    Errno::NOMEM,
+    Errno::NOBUFS,
+    Errno::AGAIN,
+    Errno::ADDRINUSE,
+    Errno::ADDRNOTAVAIL,
+    Errno::AFNOSUPPORT,
+    Errno::NETDOWN,
+    Errno::NETUNREACH,
+    Errno::ACCESS,
+    Errno::PERM,
+];
+
+pub async fn once(probe: &Probe) -> ProbeResult {
+    let (subject, result) = match &probe.check {
+        Check::Http(url) => (url, get(probe, url).await),
+        Check::Tcp(address) => (address, open(probe, address).await),
+        Check::Exec(command) => return run(probe, command).await,
+    };
+    let describe = |why: String| http::describe(subject, &why, &probe.values);
+    match result.unwrap_or_else(Unknown) {
+        Passed => Passed,
+        Failed(why) => Failed(describe(why)),
+        Unknown(why) => Unknown(describe(why)),
+    }
+}
+
+/// An error means that nothing was sent.
+async fn get(probe: &Probe, url: &str) -> Result<ProbeResult, String> {
+    let request = Request::new(url, &Labels::new(), &probe.values)?;
+    let (host, port) = (request.url.host_str(), request.url.port_or_known_default());
+    let addresses =
+        resolve(probe, &format!("{}:{}", host.unwrap_or_default(), port.unwrap_or_default())).await?;
+    let request = request.direct()?;
+    let exchange = async {
+        match request.send().await {
+            Ok(reply) if reply.status().is_success() || reply.status().is_redirection() => Passed,
+            Ok(reply) => Failed(http::refusal(reply, &probe.values).await),
+            Err(error) if error.is_dns() => Unknown(http::cause(error)),
+            // The client reports on only one of a name's addresses, and another may have refused.
+            Err(error) if is_the_hosts(&error) => match connect(&addresses).await {
+                Passed => Unknown(http::cause(error)),
+                other => other,
+            },
+            Err(error) => Failed(http::cause(error)),
+        }
+    };
+    Ok(in_time(probe, exchange).await)
+}
+
+/// An error means that nothing was sent.
+async fn open(probe: &Probe, address: &str) -> Result<ProbeResult, String> {
+    let address = probe.values.render(address).map_err(|error| error.to_string())?;
+    let addresses = resolve(probe, &address).await?;
+    Ok(in_time(probe, connect(&addresses)).await)
+}
+
+/// A step of its own, so that a name server that is silent is not taken for a machine that is.
+async fn resolve(probe: &Probe, address: &str) -> Result<Vec<SocketAddr>, String> {
+    match timeout(probe.timeout, lookup_host(address)).await {
+        Ok(found) => found.map(Iterator::collect).map_err(|error| error.to_string()),
+        Err(_) => Err(format!("its name was not resolved within {}", format_duration(probe.timeout))),
+    }
+}
+
+async fn in_time(probe: &Probe, exchange: impl Future<Output = ProbeResult>) -> ProbeResult {
+    let late = |_| Failed(format!("no answer within {}", format_duration(probe.timeout)));
+    timeout(probe.timeout, exchange).await.unwrap_or_else(late)
+}
+
+/// A refusal at one address outweighs another that the host cannot use, as `::1` often is.
+async fn connect(addresses: &[SocketAddr]) -> ProbeResult {
+    let mut result = Unknown("its name has no address".into());
+    for &address in addresses {
+        match TcpStream::connect(address).await {
+            Ok(_) => return Passed,
+            Err(error) if !is_the_hosts(&error) => result = Failed(error.to_string()),
+            Err(error) if matches!(result, Unknown(_)) => result = Unknown(error.to_string()),
+            Err(_) => {}
+        }
+    }
+    result
+}
+
+fn is_the_hosts(error: &(dyn Error + 'static)) -> bool {
+    iter::successors(Some(error), |&error| error.source())
+        .filter_map(|cause| Errno::from_io_error(cause.downcast_ref::<io::Error>()?))
+        .any(|errno| HOST_ERRORS.contains(&errno))
+}
+
+async fn run(probe: &Probe, command: &[String]) -> ProbeResult {
+    let (values, dir, timeout) = (&probe.values, &*probe.base_dir, probe.timeout);
+    let env = values.get("port").map(|port| ("PORT".to_owned(), port.to_owned())).into_iter().collect();
+    let run = Run { command, dir, env, stdin: String::new(), values, timeout, output_limit: MAX_OUTPUT };
+    let output = match run.output().await {
+        Ok(output) if output.exit_code == 0 => return Passed,
+        Ok(output) => output,
+        Err(RunError::NotRun(why)) => return Unknown(why),
+        Err(RunError::TimedOut(why)) => return Failed(why),
+    };
+    let ending = format!("{:?} exited with code {}", command[0], output.exit_code);
+    let message = match format!("{}{}", output.stdout, output.stderr).trim() {
+        "" => ending,
+        said => format!("{ending}: {said}"),
+    };
+    let not_run = NOT_RUN.contains(&output.exit_code) || lacks_script(probe, command).await;
+    if not_run { Unknown(message) } else { Failed(message) }
+}
+
+/// Whether the command is like `python3 check.py`, and the host cannot read that file.
+async fn lacks_script(probe: &Probe, command: &[String]) -> bool {
+    let [program, script, ..] = command else { return false };
+    let name = Path::new(program).file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    if !INTERPRETERS.contains(&unversioned) || script.starts_with('-') {
+        return false;
+    }
+    let Ok(script) = probe.values.render(script) else { return false };
+    tokio::fs::File::open(probe.base_dir.join(script)).await.is_err()
+}
