@@ -1,8 +1,8 @@
-//! The built-in `drain` policy: closes a Swarm node, lets its work end, and then empties it.
+//! The built-in `drain` policy: closes a Swarm node, lets its jobs end, and then empties it.
 
 use reeve_sdk::{
     Assessment, Availability, Checkpoint, Disruption, Duration, Effect, EffectResult, Node, Reason, Request,
-    Step, Timestamp, Update,
+    Step, Task, Timestamp, Update,
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,8 @@ const REPAIR_LIMIT: Duration = Duration::from_secs(15);
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
-    max_wait: Duration,
+    /// Without one, jobs are waited for without limit, and other work not at all.
+    max_wait: Option<Duration>,
     on_timeout: OnTimeout,
 }
 
@@ -55,16 +56,12 @@ impl Update for Drain {
         let Some(node) = &disruption.machine.node else {
             return Step::done().because("the machine has left the Swarm");
         };
-        let broken = disruption.reason == Reason::Unhealthy && !disruption.machine.ready;
-        let turn = match broken {
-            true => Turn { node, broken, max_wait: settings.max_wait.min(REPAIR_LIMIT), force: true },
-            false => Turn {
-                node,
-                broken,
-                max_wait: settings.max_wait,
-                force: settings.on_timeout == OnTimeout::Force,
-            },
-        };
+        let has_job = node.work().any(is_job);
+        // A job on a machine that fails its check may still finish, so it gets all its time.
+        let broken = disruption.reason == Reason::Unhealthy && !disruption.machine.ready && !has_job;
+        let max_wait = settings.max_wait.map(|it| if broken { it.min(REPAIR_LIMIT) } else { it });
+        let force = broken || settings.on_timeout == OnTimeout::Force;
+        let turn = Turn { node, has_job, broken, max_wait, force };
         let now = disruption.now();
         let stored: Progress = disruption.state();
         let just_cordoned = match results.first() {
@@ -85,11 +82,16 @@ impl Update for Drain {
     }
 }
 
+fn is_job(task: &Task) -> bool {
+    task.attributes.get("job").is_some_and(|value| value == "true")
+}
+
 /// One node, and the terms on which it is emptied.
 struct Turn<'a> {
     node: &'a Node,
+    has_job: bool,
     broken: bool,
-    max_wait: Duration,
+    max_wait: Option<Duration>,
     force: bool,
 }
 
@@ -99,7 +101,8 @@ impl Turn<'_> {
     }
 
     fn drain(&self) -> Step {
-        self.run(Request::Drain).because(format!("draining {}", self.describe()))
+        let loss = if self.has_job { ", which stops a job: max_wait has passed" } else { "" };
+        self.run(Request::Drain).because(format!("draining {}{loss}", self.describe()))
     }
 
     fn run(&self, request: Request) -> Step {
@@ -109,20 +112,30 @@ impl Turn<'_> {
     fn after_cordon(&self, waited: Duration, just_cordoned: bool) -> Step {
         let closed = self.node.availability != Availability::Active;
         let busy = self.node.work().next().is_some();
-        let timed_out = waited >= self.max_wait;
+        // Someone has reopened it, so its work would never end, and a job may be on its way.
+        let reopened = !closed && !just_cordoned;
+        let max_wait = match self.max_wait {
+            Some(max_wait) => max_wait,
+            None if reopened => return self.cordon(),
+            None if self.has_job => {
+                let subject = self.describe();
+                return Step::wait(
+                    POLL,
+                    format!("waiting for a job to end on {subject}; only max_wait limits this"),
+                );
+            }
+            None => Duration::default(),
+        };
+        let timed_out = waited >= max_wait;
         if (closed && !busy && self.node.idle_since.is_some()) || (timed_out && self.force) {
             self.drain()
         } else if timed_out && busy {
-            self.halt(format!("after {}, work has not ended on {}", self.max_wait, self.describe()))
-        } else if !closed && !just_cordoned {
-            // Someone has reopened it, and its work would never end.
+            self.halt(format!("after {max_wait}, work has not ended on {}", self.describe()))
+        } else if reopened {
             self.cordon()
         } else {
-            let wait = if timed_out { POLL } else { POLL.min(self.max_wait - waited) };
-            Step::wait(
-                wait,
-                format!("waiting up to {} for work to end on {}", self.max_wait, self.describe()),
-            )
+            let wait = if timed_out { POLL } else { POLL.min(max_wait - waited) };
+            Step::wait(wait, format!("waiting up to {max_wait} for work to end on {}", self.describe()))
         }
     }
 
@@ -130,7 +143,10 @@ impl Turn<'_> {
         let message = format!("could not {kind} {}: {error}", self.describe());
         // Swarm took the order, so it is the tasks that would not stop.
         let overran = kind == "drain" && self.node.availability == Availability::Drain;
-        if self.broken || (overran && self.force) {
+        let keeps_job = self.has_job && self.max_wait.is_none();
+        if keeps_job {
+            Step::wait(RETRY, message)
+        } else if self.broken || (overran && self.force) {
             Step::done().because(message)
         } else if overran {
             self.halt(message)
@@ -145,8 +161,8 @@ impl Turn<'_> {
     }
 
     fn describe(&self) -> String {
-        let (name, mut work) = (&self.node.hostname, self.node.work());
-        match (work.next(), work.count()) {
+        let (name, work) = (&self.node.hostname, || self.node.work());
+        match (work().find(|task| is_job(task)).or(work().next()), work().count().saturating_sub(1)) {
             (None, _) => format!("node {name}"),
             (Some(task), 0) => format!("node {name} (task {} of {})", task.id, task.service),
             (Some(task), more) => {

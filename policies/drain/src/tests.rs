@@ -15,6 +15,13 @@ fn busy() -> Node {
     node
 }
 
+fn with_job() -> Node {
+    let mut node = busy();
+    let attributes = [("job".into(), "true".into())].into_iter().collect();
+    node.tasks.push(Task { id: "t2".into(), service: "export".into(), attributes, ..Task::default() });
+    node
+}
+
 fn cordoned(node: Node) -> Builder<Disruption> {
     disruption(Reason::Expired).node(node).state(&Progress { cordoned_at: Some(NOW) })
 }
@@ -114,4 +121,42 @@ fn a_clock_set_back_does_not_lengthen_the_wait() {
     let first = handle(back(), json!({"max_wait": "1h"}), &[]);
     let later = handle(back().after(&first).later("1h"), json!({"max_wait": "1h"}), &[]);
     assert_eq!(requests(&later), [Request::Drain]);
+}
+
+#[test]
+fn by_default_a_job_is_waited_for_without_limit_even_on_a_broken_machine() {
+    let words =
+        "waiting for a job to end on node worker-1 (task t2 of export and 1 more); only max_wait limits this";
+    for reason in [Reason::Update, Reason::Expired, Reason::Unhealthy] {
+        let step = |node, results: &[EffectResult]| {
+            let mut disruption = cordoned(node).later("400d").build();
+            (disruption.reason, disruption.machine.ready) = (reason.clone(), false);
+            Drain::handle(&disruption, &Settings::default(), results)
+        };
+        assert_eq!(step(with_job(), &[]), Step::wait(POLL, words));
+        assert_eq!(step(with_job(), &error("cordon")).verdict, Verdict::Pending(vec![]));
+        assert_eq!(requests(&step(busy(), &[])), [Request::Drain]);
+    }
+}
+
+#[test]
+fn a_node_that_was_reopened_during_a_job_is_closed_before_it_is_drained() {
+    let open = cordoned(Node { availability: Availability::Active, ..busy() });
+    assert_eq!(requests(&handle(open, json!({}), &[])), [Request::Cordon]);
+}
+
+#[test]
+fn a_job_is_stopped_only_when_all_of_a_written_wait_has_passed() {
+    let repair = |settings, after| {
+        let mut repair = cordoned(with_job()).later(after).build();
+        (repair.reason, repair.machine.ready) = (Reason::Unhealthy, false);
+        Drain::handle(&repair, &testing::settings(settings), &[])
+    };
+    assert_eq!(requests(&repair(json!({"max_wait": "6h"}), "5h")), []);
+    for max_wait in ["6h", "0s"] {
+        let step = repair(json!({"max_wait": max_wait}), "6h");
+        assert_eq!(requests(&step), [Request::Drain]);
+        assert!(step.message.contains("stops a job: max_wait"), "{}", step.message);
+    }
+    assert_eq!(repair(json!({"max_wait": "6h", "on_timeout": "block"}), "6h").verdict, Verdict::Failed);
 }

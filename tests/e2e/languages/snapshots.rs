@@ -140,6 +140,7 @@ impl Dice {
             id: self.word(),
             service: self.word(),
             global: self.flag(),
+            job: self.flag(),
             created_at: self.time(),
             reservations: self.resources(),
             constraints: self.some(2, Self::word),

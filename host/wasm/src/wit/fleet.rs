@@ -173,7 +173,11 @@ fn task(task: &Task) -> types::Task {
         host_ports: task.host_ports.clone(),
         labels: pairs(&task.labels),
         message: task.message.clone(),
-        attributes: Vec::new(),
+        attributes: task
+            .job
+            .then(|| types::Pair { key: "job".into(), value: "true".into() })
+            .into_iter()
+            .collect(),
     }
 }
 
