@@ -18,6 +18,7 @@ mod lifetime;
 mod limits;
 mod machines;
 mod ownership;
+mod paths;
 mod previews;
 mod rollouts;
 mod sandbox;

@@ -100,3 +100,32 @@ fn scaling_in_takes_the_idle_node_and_waits_for_the_busy_one() {
     reeve.until_steady("workers");
     assert_eq!(node_ids(&swarm).len(), 1);
 }
+
+#[test]
+fn by_default_a_job_outlives_a_rollout_and_a_server_does_not_hold_it_up() {
+    let Some(_turn) = turn() else { return };
+    let swarm = Swarm::start();
+    let reeve = host_of(&swarm.manager);
+    reeve.converge(&workers(&swarm));
+    let node = reeve.only("workers", "node");
+    let shared = tempfile::tempdir().unwrap();
+    let mount = format!("--mount=type=bind,source={},target=/shared", shared.path().display());
+    let job =
+        "echo began >>/shared/log; until [ -e /shared/finish ]; do sleep 1; done; echo ended >>/shared/log";
+    let options = [&ON_A_WORKER[..], &[&mount, "--mode=replicated-job"]].concat();
+    swarm.create_service("export", &options, &["sh", "-c", job]);
+    swarm.create_service("server", &ON_A_WORKER, &SERVER);
+    running_task(&swarm, "server");
+    let task = running_task(&swarm, "export")["ID"].as_str().unwrap().to_owned();
+
+    reeve.apply(&workers(&swarm).replace("[swarm]", "env.RELEASE = '2'\n[swarm]"));
+    reeve.until_it_says("workers", &format!("task {task} of export"));
+    reeve.until_it_says("workers", "max_wait");
+    assert_eq!(availability(&swarm, &node), "pause");
+
+    fs::write(shared.path().join("finish"), "").unwrap();
+    reeve.until_steady("workers");
+    assert_eq!(fs::read_to_string(shared.path().join("log")).unwrap(), "began\nended\n");
+    assert!(!node_ids(&swarm).contains(&node));
+    assert_eq!(running_task(&swarm, "server")["NodeID"], *reeve.only("workers", "node"));
+}

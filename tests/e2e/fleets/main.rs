@@ -2,10 +2,12 @@
 //! Each test is judged by what those show.
 
 mod containers;
+mod data;
 mod draining;
 #[cfg(feature = "ec2")]
 mod ec2;
 mod engines;
+mod locations;
 mod managers;
 mod membership;
 mod operator;

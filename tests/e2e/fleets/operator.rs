@@ -26,18 +26,24 @@ pub const CACHE_DIR: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/fleets-cache"
 
 pub struct Reeve {
     host: Host,
-    _stage: Stage,
+    stage: Stage,
 }
 
 impl Reeve {
     pub fn start(environment: &[(&str, String)]) -> Self {
         let stage = Stage::new(&*BINARY);
-        let launch = environment
-            .iter()
-            .fold(stage.host().env("REEVE_CACHE_DIR", CACHE_DIR), |launch, (name, value)| {
-                launch.env(name, value)
-            });
-        Self { host: launch.start(), _stage: stage }
+        Self { host: start_host(&stage, environment), stage }
+    }
+
+    /// Starts a second host of the cluster, and waits until the leader lists it.
+    pub fn start_follower(&self, environment: &[(&str, String)]) -> Host {
+        let follower = start_host(&self.stage, environment);
+        self.host.client().wait_hosts(2);
+        follower
+    }
+
+    pub fn host(&mut self) -> &mut Host {
+        &mut self.host
     }
 
     /// Kills the host, and starts it again.
@@ -65,6 +71,12 @@ impl Reeve {
     #[track_caller]
     pub fn apply(&self, file: &str) {
         self.host.apply(file);
+    }
+
+    /// What `reeve plan` prints for a file.
+    #[track_caller]
+    pub fn plan(&self, file: &str) -> String {
+        self.run(&["plan", self.stage.write("planned.toml", file).to_str().unwrap()])
     }
 
     /// Applies a file, and waits until its group is steady.
@@ -123,6 +135,11 @@ impl Reeve {
             group.waiting_on.iter().chain(&group.warnings).any(|line| line.contains(words))
         });
     }
+}
+
+fn start_host(stage: &Stage, environment: &[(&str, String)]) -> Host {
+    let launch = stage.host().env("REEVE_CACHE_DIR", CACHE_DIR);
+    environment.iter().fold(launch, |launch, (name, value)| launch.env(name, value)).start()
 }
 
 #[track_caller]

@@ -78,7 +78,8 @@ fn a_lost_stores_containers_are_left_alone_until_they_are_adopted() {
     let ids: Vec<_> = old.iter().map(String::as_str).collect();
 
     let reeve = host_of(&engine);
-    reeve.converge(&web("size = 0", 1));
+    // An adopted container has this long to come back.
+    reeve.converge(&(web("size = 0", 1) + "unhealthy_after = '2s'"));
     assert!(reeve.status().warnings.concat().contains(ids[0]));
     reeve.run(&[&["machine", "adopt", "web"], &ids[..]].concat());
     reeve.until_steady("web");

@@ -1,5 +1,6 @@
 //! Instances from launch to termination, and in and out of Reeve's care.
 
+use reeve_support::moto::{Moto, Proxy};
 use reeve_support::wait_until;
 
 use super::{Account, DESCRIBE, IMAGES, MOTO, RUN, SUBNETS, TERMINATE, group, web};
@@ -119,4 +120,43 @@ fn instances_are_observed_untouched_then_marked_and_released_running() {
     reeve.destroy("web");
     assert_eq!(MOTO.instance(&old[0].id), old[0]);
     assert_eq!(MOTO.instance(&old[1].id).state, "terminated");
+}
+
+#[test]
+fn an_instance_with_a_machines_tags_is_reported_and_left_alone() {
+    let Some(account) = Account::open() else { return };
+    let mut reeve = account.host();
+    reeve.converge(&web("size = 1", 1));
+    let tags = account.living().remove(0).tags;
+    let tags: Vec<_> = tags.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
+    let copy = MOTO.instance(&MOTO.create_instance(&tags));
+    reeve.until_it_says("web", &copy.id);
+
+    reeve.converge(&web("size = 1", 2));
+    reeve.restart();
+    reeve.until_it_says("web", &copy.id);
+    reeve.destroy("web");
+    assert_eq!(account.living(), [copy]);
+}
+
+#[test]
+fn a_leader_in_another_region_launches_nothing() {
+    let Some(account) = Account::open() else { return };
+    let mut reeve = account.host();
+    reeve.converge(&web("size = 1", 1));
+    let before = account.living();
+    // A proxy sends every call to one region, so the other is a moto of its own.
+    let other_region = Proxy::start(&Moto::start());
+    let mut environment = account.environment();
+    environment.extend([("AWS_REGION", "eu-west-1".into()), ("AWS_ENDPOINT_URL", other_region.url().into())]);
+    let abroad = reeve.start_follower(&environment);
+
+    reeve.host().terminate();
+    abroad.client().wait_group("web", "to name the region", |group| {
+        group.waiting_on.iter().chain(&group.warnings).any(|line| line.contains("eu-west-1"))
+    });
+    reeve.restart();
+    reeve.until_steady("web");
+    assert_eq!((account.proxy.calls(RUN).len(), account.living()), (1, before));
+    assert_eq!(other_region.calls(RUN), []);
 }
