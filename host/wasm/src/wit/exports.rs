@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use reeve_model::policy::{
-    Answer, Call, Called, FailureKind, Fleet, Kind, OnFailure, PolicyFailure, Question, Scope,
+    Answer, Call, Called, FailureKind, Kind, OnFailure, PolicyFailure, Question, Scope,
 };
 use reeve_model::time::{duration, millis};
 use reeve_model::{Table, is_default};
 use serde::{Deserialize, Serialize};
-use wasmtime::Store;
-use wasmtime::component::{InstancePre, Lift, Lower, TypedFunc};
+use wasmtime::component::InstancePre;
 
-use super::{answer, autoscale, fleet, lifetime, packed, policy, question, self_update, types, update};
+use super::{answer, autoscale, fleet, lifetime, policy, question, self_update, update};
 use crate::gate::Gate;
 use crate::limits::{DEFAULT_TIMEOUT, MAX_CALLS_OF_ONE_MODULE, MAX_TIMEOUT};
 use crate::runtime::{Conditions, Guest, Runtime};
@@ -128,37 +127,25 @@ impl Exports {
                 Question::Order { fleet, proposal } => {
                     let guest = exported(&self.self_update, kind)?.load(&mut *store, instance)?;
                     let proposal = question::ordering(proposal, fleet);
-                    let said = propose(store, guest.func_order(), &context, fleet, &proposal).await?;
+                    let said = guest.call_order(store, &context, &fleet::flatten(fleet), &proposal).await?;
                     (answer::ordering(said.verdict, fleet).map(Answer::Order), said.notes)
                 }
                 Question::Expire { fleet, proposal } => {
                     let guest = exported(&self.lifetime, kind)?.load(&mut *store, instance)?;
                     let proposal = question::expiry(proposal, fleet);
-                    let said = propose(store, guest.func_expire(), &context, fleet, &proposal).await?;
+                    let said = guest.call_expire(store, &context, &fleet::flatten(fleet), &proposal).await?;
                     (answer::expiry(said.verdict, fleet).map(Answer::Expire), said.notes)
                 }
                 Question::Scale { fleet, proposal } => {
                     let guest = exported(&self.autoscale, kind)?.load(&mut *store, instance)?;
                     let proposal = question::scaling(proposal);
-                    let said = propose(store, guest.func_scale(), &context, fleet, &proposal).await?;
+                    let said = guest.call_scale(store, &context, &fleet::flatten(fleet), &proposal).await?;
                     (answer::scaling(said.verdict).map(Answer::Scale), said.notes)
                 }
             })
         });
         Called { result: result.and_then(|(answer, notes)| answer::reply(answer?, notes)), log }
     }
-}
-
-/// Calls a function that takes a fleet, with the quicker form of it in place of the generated one.
-async fn propose<P: Lower, A: Lift + 'static>(
-    store: &mut Store<Guest>,
-    function: TypedFunc<(&types::Context, &types::Fleet, &P), (A,)>,
-    context: &types::Context,
-    fleet: &Fleet,
-    proposal: &P,
-) -> wasmtime::Result<A> {
-    let function = function.func().typed::<(&types::Context, &packed::Fleet, &P), (A,)>(&*store)?;
-    Ok(function.call_async(store, (context, &fleet::flatten(fleet), proposal)).await?.0)
 }
 
 fn manifest(said: policy::Manifest, kinds: Vec<Kind>) -> Manifest {

@@ -10,13 +10,12 @@ use reeve_model::Labels;
 use reeve_model::ids::MachineId;
 use reeve_model::policy::{Fleet, MachineSnapshot, NodeSnapshot, Platform, Resources, Task};
 
-use super::packed;
 use super::question::pairs;
 use super::types::{self, Span, Traits};
 
 const NO_ENTRIES: Span = Span { start: 0, end: 0 };
 
-pub fn flatten(fleet: &Fleet) -> packed::Fleet {
+pub fn flatten(fleet: &Fleet) -> types::Fleet {
     let mut ids = String::with_capacity(fleet.machines.iter().map(|machine| machine.id.as_str().len()).sum());
     let (mut words, mut labels, mut nodes) = (Words::new(), LabelSets::default(), Vec::new());
     let [mut state, mut revision, mut member, mut machine_type, mut reason] = [("", 0); 5];
@@ -24,7 +23,7 @@ pub fn flatten(fleet: &Fleet) -> packed::Fleet {
         .map(|machine| {
             let start = ids.len() as u32;
             ids.push_str(machine.id.as_str());
-            packed::Machine(types::Machine {
+            types::Machine {
                 id: Span { start, end: ids.len() as u32 },
                 launched_at: machine.launched_at.0,
                 state: words.index(&mut state, machine.state.as_str()),
@@ -40,7 +39,7 @@ pub fn flatten(fleet: &Fleet) -> packed::Fleet {
                 }),
                 labels: labels.span(&machine.labels),
                 attributes: NO_ENTRIES,
-            })
+            }
         })
         .collect();
     let machine_types = fleet.machine_types.iter().map(|it| types::MachineType {
@@ -59,7 +58,7 @@ pub fn flatten(fleet: &Fleet) -> packed::Fleet {
         eligible: host.eligible,
         attributes: Vec::new(),
     });
-    packed::Fleet {
+    types::Fleet {
         machines,
         ids,
         words: words.list,

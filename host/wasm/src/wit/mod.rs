@@ -3,7 +3,6 @@
 mod answer;
 mod exports;
 mod fleet;
-mod packed;
 mod question;
 
 pub use exports::{Exports, Manifest};
