@@ -1,24 +1,14 @@
 /** @import * as sdk from "./reeve.js" */
 
-/** @type {Record<string, number>} */
-const UNITS = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000, w: 604_800_000 };
-const MAX_DURATION = 100 * 365 * UNITS.d;
-const PART = /(\d+(?:\.\d+)?) *(ms|[smhdw]) */g;
+import { readDuration } from "./duration.js";
 
 export class SettingsError extends Error {}
 
 /** @type {typeof sdk.parseDuration} */
 export function parseDuration(written) {
-  const text = written.trim();
-  if (text === "0") return 0;
-  if (/^\d+(\.\d+)?$/.test(text)) {
-    throw new SettingsError(`the duration ${text} has no unit: write "${text}s" or "${text}m"`);
-  }
-  const total = [...text.matchAll(PART)].reduce((sum, [, count, unit]) => sum + Number(count) * UNITS[unit], 0);
-  if (text === "" || text.replace(PART, "") !== "" || total > MAX_DURATION) {
-    throw new SettingsError(`"${text}" is not a duration such as "500ms", "90s", "1h30m" or "7d"`);
-  }
-  return Math.round(total);
+  const read = readDuration(written);
+  if ("refusal" in read) throw new SettingsError(read.refusal);
+  return read.milliseconds;
 }
 
 /**

@@ -9,8 +9,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+// Sharing the Rust SDK's source makes a duration mean the same to the host and to a policy.
+#[path = "../../../sdk/rust/src/duration_text.rs"]
+mod duration_text;
+
 /// The longest duration accepted anywhere. It keeps all arithmetic on times far from overflow.
-pub const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+pub const MAX_DURATION: Duration = Duration::from_millis(duration_text::MAX_MILLIS);
 
 /// Wall-clock time, in milliseconds since 1970. Written as RFC 3339.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -119,34 +123,12 @@ pub fn millis(span: Duration) -> u64 {
 
 /// Reads a duration such as `500ms`, `90s`, `1h30m` or `7d`. A day is 24 hours.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let text = text.trim();
-    if text == "0" {
-        return Ok(Duration::ZERO);
-    }
-    if text.parse::<f64>().is_ok_and(f64::is_finite) {
-        return Err(format!("the duration {text} has no unit: write \"{text}s\" or \"{text}m\""));
-    }
-    text.parse::<jiff::Span>()
-        .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()))
-        .ok()
-        .and_then(|signed| Duration::try_from(signed).ok())
-        .filter(|span| *span <= MAX_DURATION)
-        .ok_or_else(|| format!("{text:?} is not a duration such as \"500ms\", \"90s\", \"1h30m\" or \"7d\""))
+    duration_text::parse(text).map(Duration::from_millis)
 }
 
 /// Writes a duration to the millisecond, in the form that [`parse_duration`] reads.
 pub fn format_duration(span: Duration) -> String {
-    const UNITS: [(&str, u64); 5] =
-        [("d", 86_400_000), ("h", 3_600_000), ("m", 60_000), ("s", 1000), ("ms", 1)];
-    let mut rest = millis(span.min(MAX_DURATION));
-    let mut text = String::new();
-    for (unit, size) in UNITS {
-        if rest >= size {
-            text += &format!("{}{unit}", rest / size);
-            rest %= size;
-        }
-    }
-    if text.is_empty() { "0s".into() } else { text }
+    duration_text::format(millis(span.min(MAX_DURATION)))
 }
 
 /// A duration that serde reads and writes as text.
@@ -200,22 +182,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn durations_are_read_as_people_write_them() {
-        for (text, ms) in
-            [("90s", 90_000), ("1h30m", 5_400_000), ("7d", 604_800_000), ("0.5s", 500), ("0", 0)]
-        {
-            let span = parse_duration(text).unwrap();
-            assert_eq!(span, Duration::from_millis(ms));
-            assert_eq!(parse_duration(&format_duration(span)), Ok(span));
+    fn durations_are_read_as_the_shared_examples_say() {
+        let examples: serde_json::Value =
+            serde_json::from_str(include_str!("../../../sdk/durations.json")).unwrap();
+        for (text, millis) in examples["accepted"].as_object().unwrap() {
+            let span = Duration::from_millis(millis.as_u64().unwrap());
+            assert_eq!(parse_duration(text), Ok(span), "{text}");
+            assert_eq!(parse_duration(&format_duration(span)), Ok(span), "{text}");
+        }
+        for (message, texts) in examples["refused"].as_object().unwrap() {
+            for text in texts.as_array().unwrap().iter().map(|text| text.as_str().unwrap()) {
+                assert!(parse_duration(text).is_err_and(|error| error.contains(message)), "{text}");
+            }
         }
     }
 
     #[test]
-    fn unclear_durations_are_refused() {
+    fn a_bare_number_is_told_its_unit() {
         assert!(parse_duration("30").unwrap_err().contains("\"30s\""));
-        for text in ["", "-5s", "1 month", "soon", "999999w"] {
-            assert!(parse_duration(text).is_err(), "{text}");
-        }
     }
 
     #[test]

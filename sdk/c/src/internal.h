@@ -9,6 +9,9 @@
 void *reeve_allocate(size_t count, size_t size);
 #define NEW(pointer) ((pointer) = reeve_allocate(1, sizeof *(pointer)))
 
+// Sets `duration` from text such as "1h30m". Returns NULL, or why it is refused.
+const char *reeve_read_duration(const char *written, reeve_duration *duration);
+
 // Sets the variables of `settings` from a JSON object. Returns NULL, or why it is refused.
 const char *reeve_read_settings(const reeve_setting *settings, const char *json);
 

@@ -2,53 +2,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "internal.h"
-
-#define MAX_DURATION (100 * 365 * REEVE_DAY)
-#define DIGITS "0123456789"
-
-static const struct {
-    const char *name;
-    reeve_duration size;
-} UNITS[] = {
-    {"ms", 1}, {"s", REEVE_SECOND}, {"m", REEVE_MINUTE}, {"h", REEVE_HOUR}, {"d", REEVE_DAY}, {"w", 7 * REEVE_DAY},
-};
-
-// The length of the decimal number that `text` begins with.
-static size_t number_length(const char *text) {
-    size_t whole = strspn(text, DIGITS);
-    size_t fraction = whole && text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
-    return fraction ? whole + 1 + fraction : whole;
-}
-
-// Adds one number and its unit to `total`, and gives what follows them, or NULL.
-static const char *add_part(const char *text, double *total) {
-    size_t length = number_length(text);
-    const char *unit = text + length + strspn(text + length, " ");
-    for (size_t at = 0; length && at < sizeof UNITS / sizeof *UNITS; at++) {
-        size_t letters = strlen(UNITS[at].name);
-        if (strncmp(unit, UNITS[at].name, letters) != 0) continue;
-        *total += strtod(text, NULL) * (double)UNITS[at].size;
-        return unit + letters + strspn(unit + letters, " ");
-    }
-    return NULL;
-}
-
-static const char *read_duration(const char *text, reeve_duration *duration) {
-    double total = 0;
-    const char *rest = reeve_equal(text, "0") ? "" : add_part(text + strspn(text, " "), &total);
-    while (rest && *rest) rest = add_part(rest, &total);
-    if (rest && total <= (double)MAX_DURATION) {
-        *duration = (reeve_duration)(total + 0.5);
-        return NULL;
-    }
-    if (*text && !text[number_length(text)]) {
-        return reeve_format("the duration %s has no unit: write \"%ss\" or \"%sm\"", text, text, text);
-    }
-    return reeve_format("\"%s\" is not a duration such as \"500ms\", \"90s\", \"1h30m\" or \"7d\"", text);
-}
 
 static bool read_integer(const char *json, int64_t *integer) {
     char *end;
@@ -70,7 +25,7 @@ static bool read_texts(const reeve_json *value, reeve_texts *texts) {
 static const char *read_value(const reeve_setting *setting, const reeve_json *value) {
     const char *json = reeve_json_print(value), *expected = NULL;
     reeve_json_type type = reeve_json_type_of(value);
-    if (setting->duration) return read_duration(reeve_json_as_text(value, json), setting->duration);
+    if (setting->duration) return reeve_read_duration(reeve_json_as_text(value, json), setting->duration);
     if (setting->json) *setting->json = value;
     if (setting->text && !(*setting->text = reeve_json_as_text(value, NULL))) expected = "text";
     if (setting->integer && !read_integer(json, setting->integer)) expected = "a whole number";

@@ -1,6 +1,7 @@
-// The parts of the SDK that read text from outside. `scripts/lint-sdks` runs this natively.
+// The parts of the SDK that read text from outside. `scripts/lint-sdks` runs this natively, from the repository's root.
 
 #include <assert.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "../src/internal.h"
@@ -53,9 +54,28 @@ static void a_refusal_names_the_key_and_the_fix(void) {
         assert(reeve_equal(refusal_of(refusals[at].key), refusals[at].value));
     }
     assert(reeve_equal(reeve_read_settings(SETTINGS, "{}"), "url: this key is required"));
-    const char *unclear[] = {"", "-5s", "1 month", "soon", "1h30", "999999w", "1..5s"};
-    for (size_t at = 0; at < sizeof unclear / sizeof *unclear; at++) {
-        assert(refusal_of(reeve_format("\"every\":\"%s\"", unclear[at])));
+}
+
+static void durations_are_read_as_the_shared_examples_say(void) {
+    static char text[65536];
+    FILE *file = fopen("sdk/durations.json", "r");
+    assert(file && fread(text, 1, sizeof text - 1, file) && feof(file) && fclose(file) == 0);
+    const reeve_json *examples = reeve_json_parse(text);
+    const reeve_json *accepted = reeve_json_get(examples, "accepted"), *refused = reeve_json_get(examples, "refused");
+    assert(reeve_json_count(accepted) && reeve_json_count(refused));
+    for (size_t at = 0; at < reeve_json_count(accepted); at++) {
+        const char *written = reeve_json_key_at(accepted, at);
+        double expected = reeve_json_as_number(reeve_json_get(accepted, written), -1);
+        if (reeve_read_duration(written, &every) || (double)every != expected) reeve_abort("misread: %s", written);
+    }
+    for (size_t group = 0; group < reeve_json_count(refused); group++) {
+        const char *message = reeve_json_key_at(refused, group);
+        const reeve_json *texts = reeve_json_get(refused, message);
+        for (size_t at = 0; at < reeve_json_count(texts); at++) {
+            const char *written = reeve_json_as_text(reeve_json_at(texts, at), NULL);
+            const char *refusal = reeve_read_duration(written, &every);
+            if (!refusal || !strstr(refusal, message)) reeve_abort("not refused as expected: %s", written);
+        }
     }
 }
 
@@ -64,4 +84,5 @@ int main(void) {
     malformed_json_is_refused();
     settings_reach_their_variables();
     a_refusal_names_the_key_and_the_fix();
+    durations_are_read_as_the_shared_examples_say();
 }

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { test } from "node:test";
+import { URL } from "node:url";
 
 import { SettingsError, definePolicy, parseDuration, setting } from "../reeve.js";
 
@@ -29,9 +31,16 @@ test("a refusal names the key and the fix", () => {
   for (const [given, message] of refusals) assert.throws(() => read({ url: "u", ...given }, ""), { message });
 });
 
-test("unclear durations are refused", () => {
-  for (const text of ["", "-5s", "1 month", "soon", "1h30", "999999w", "1..5s"]) {
-    assert.throws(() => parseDuration(text), SettingsError, text);
+test("durations are read as the shared examples say", () => {
+  /** @type {{ accepted: Record<string, number>, refused: Record<string, string[]> }} */
+  const examples = JSON.parse(readFileSync(new URL("../../durations.json", import.meta.url), "utf8"));
+  for (const [text, milliseconds] of Object.entries(examples.accepted)) {
+    assert.equal(parseDuration(text), milliseconds, text);
+  }
+  for (const [message, texts] of Object.entries(examples.refused)) {
+    /** @type {(error: unknown) => boolean} */
+    const isExpected = (error) => error instanceof SettingsError && error.message.includes(message);
+    for (const text of texts) assert.throws(() => parseDuration(text), isExpected, text);
   }
 });
 

@@ -2,41 +2,22 @@
 
 import difflib
 import json
-import re
 from dataclasses import MISSING, fields, is_dataclass
 from datetime import timedelta
-from fractions import Fraction
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
+from ._duration import parse_duration as parse_duration
 from .snapshot import Json
 
 S = TypeVar("S")
 
-_UNITS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
-_MAX_MILLISECONDS = 100 * 365 * _UNITS["d"]
-_NUMBER = r"[0-9]+(?:\.[0-9]+)?"
-_BARE_NUMBER = re.compile(_NUMBER)
-_PART = re.compile(rf"({_NUMBER}) *(ms|[smhdw]) *")
 _SCALARS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
 class SettingsError(ValueError):
     """Refuses settings. The operator reads the message, so it should name the key and the fix."""
-
-
-def parse_duration(text: str) -> timedelta:
-    """Reads a duration such as `500ms`, `90s`, `1h30m` or `7d`. Raises `ValueError`."""
-    text = text.strip()
-    if text == "0":
-        return timedelta(0)
-    if _BARE_NUMBER.fullmatch(text):
-        raise ValueError(f'the duration {text} has no unit: write "{text}s" or "{text}m"')
-    milliseconds = sum(int(Fraction(number) * _UNITS[unit]) for number, unit in _PART.findall(text))
-    if not text or _PART.sub("", text) or milliseconds > _MAX_MILLISECONDS:
-        raise ValueError(f'"{text}" is not a duration such as "500ms", "90s", "1h30m" or "7d"')
-    return timedelta(milliseconds=milliseconds)
 
 
 def read(shape: type[S], value: Json) -> S:

@@ -1,8 +1,10 @@
 """Settings are read by their annotations, and refused with the key and the fix."""
 
+import json
 import unittest
 from dataclasses import dataclass, field
 from datetime import timedelta
+from pathlib import Path
 from typing import Literal
 
 from reeve import SettingsError, parse_duration
@@ -47,6 +49,12 @@ class SettingsTest(unittest.TestCase):
             self.assertEqual(str(caught.exception), message)
         self.assertRaisesRegex(SettingsError, "url: this key is required", read, Settings, {})
 
-    def test_unclear_durations_are_refused(self) -> None:
-        for text in ["", "-5s", "1 month", "soon", "1h30", "999999w", "1..5s"]:
-            self.assertRaises(ValueError, parse_duration, text)
+    def test_durations_are_read_as_the_shared_examples_say(self) -> None:
+        examples = json.loads((Path(__file__).parents[2] / "durations.json").read_bytes())
+        for text, milliseconds in examples["accepted"].items():
+            with self.subTest(text):
+                self.assertEqual(parse_duration(text), timedelta(milliseconds=milliseconds))
+        for message, texts in examples["refused"].items():
+            for text in texts:
+                with self.subTest(text):
+                    self.assertRaisesRegex(ValueError, message, parse_duration, text)

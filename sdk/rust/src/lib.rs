@@ -33,6 +33,7 @@
 mod bindings;
 mod context;
 mod disruption;
+mod duration_text;
 mod effect;
 mod export;
 mod fleet;

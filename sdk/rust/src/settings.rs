@@ -32,20 +32,20 @@ pub(crate) fn parse_scalar<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
 
 /// A decimal number, kept exact.
 #[derive(Clone, Copy)]
-pub(crate) struct Decimal {
+struct Decimal {
     digits: u64,
     divisor: u64,
 }
 
 impl Decimal {
     /// So many units, rounded down, unless that overflows.
-    pub(crate) fn times(self, unit: u64) -> Option<u64> {
+    fn times(self, unit: u64) -> Option<u64> {
         (u128::from(self.digits) * u128::from(unit) / u128::from(self.divisor)).try_into().ok()
     }
 }
 
 /// Splits `1.5 GiB` into its number and `GiB`.
-pub(crate) fn leading_number(text: &str) -> Option<(Decimal, &str)> {
+fn leading_number(text: &str) -> Option<(Decimal, &str)> {
     let length = text.bytes().take_while(|byte| byte.is_ascii_digit() || *byte == b'.').count();
     let (number, rest) = text.split_at(length);
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));

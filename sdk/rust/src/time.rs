@@ -6,13 +6,12 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::settings::{leading_number, parse_scalar};
+use crate::duration_text;
+use crate::settings::parse_scalar;
 
 const SECOND: u64 = 1000;
 const MINUTE: u64 = 60 * SECOND;
 const HOUR: u64 = 60 * MINUTE;
-const DAY: u64 = 24 * HOUR;
-const UNITS: [(&str, u64); 5] = [("d", DAY), ("h", HOUR), ("m", MINUTE), ("s", SECOND), ("ms", 1)];
 
 /// A wall-clock time, in milliseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -49,7 +48,7 @@ impl Duration {
     /// No time at all.
     pub const ZERO: Self = Self(0);
     /// The longest duration that settings may hold: 100 years.
-    pub const MAX: Self = Self(100 * 365 * DAY);
+    pub const MAX: Self = Self(duration_text::MAX_MILLIS);
 
     /// So many milliseconds.
     pub const fn from_millis(count: u64) -> Self {
@@ -105,43 +104,13 @@ impl FromStr for Duration {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let invalid =
-            || format!("\"{text}\" is not a duration such as \"500ms\", \"90s\", \"1h30m\" or \"7d\"");
-        let mut rest = text.trim();
-        match leading_number(rest) {
-            Some((number, "")) if number.times(1_000) == Some(0) => return Ok(Self::ZERO),
-            Some((_, "")) => {
-                return Err(format!("the duration {rest} has no unit: write \"{rest}s\" or \"{rest}m\""));
-            }
-            Some(_) => {}
-            None => return Err(invalid()),
-        }
-        let mut total = Self::ZERO;
-        while !rest.is_empty() {
-            let (number, after) = leading_number(rest).ok_or_else(invalid)?;
-            let (unit, after) = after.split_at(after.bytes().take_while(u8::is_ascii_alphabetic).count());
-            let mut units = UNITS.into_iter().chain([("w", 7 * DAY)]);
-            let (_, size) = units.find(|(name, _)| *name == unit).ok_or_else(invalid)?;
-            total = total + Self(number.times(size).ok_or_else(invalid)?);
-            rest = after.trim_start();
-        }
-        if total > Self::MAX { Err(invalid()) } else { Ok(total) }
+        duration_text::parse(text).map(Self)
     }
 }
 
 impl fmt::Display for Duration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.0 == 0 {
-            return f.write_str("0s");
-        }
-        let mut rest = self.0;
-        for (unit, size) in UNITS {
-            if rest >= size {
-                write!(f, "{}{unit}", rest / size)?;
-                rest %= size;
-            }
-        }
-        Ok(())
+        f.write_str(&duration_text::format(self.0))
     }
 }
 
@@ -154,36 +123,5 @@ impl fmt::Debug for Duration {
 impl<'de> Deserialize<'de> for Duration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         parse_scalar(deserializer)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn durations_are_read_as_people_write_them() {
-        for (text, millis) in [
-            ("90s", 90_000),
-            ("1h30m", 5_400_000),
-            ("1h 30m", 5_400_000),
-            ("7d", 604_800_000),
-            ("1w", 604_800_000),
-            ("0.5s", 500),
-            ("250ms", 250),
-            ("0", 0),
-        ] {
-            assert_eq!(text.parse(), Ok(Duration(millis)), "{text}");
-            assert_eq!(Duration(millis).to_string().parse(), Ok(Duration(millis)));
-        }
-    }
-
-    #[test]
-    fn unclear_durations_are_refused() {
-        assert!("30".parse::<Duration>().unwrap_err().contains("write \"30s\""));
-        for text in ["", "-5s", "1 month", "soon", "1h30", "999999w", "1..5s", "5é", "99999999999999999999s"]
-        {
-            assert!(text.parse::<Duration>().is_err(), "{text}");
-        }
     }
 }
