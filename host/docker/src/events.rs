@@ -14,7 +14,7 @@ use crate::engine::{Engine, Failure};
 
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
 
-pub(crate) enum Notice {
+pub(crate) enum StreamItem {
     /// Events before this may have been missed, and those after it will not be.
     Connected,
     Event(EventMessage),
@@ -24,7 +24,7 @@ pub(crate) enum Notice {
 pub(crate) fn follow(
     engine: &Engine,
     filters: Option<HashMap<String, Vec<String>>>,
-) -> BoxStream<'static, Notice> {
+) -> BoxStream<'static, StreamItem> {
     let engine = engine.clone();
     let delays = stream::iter([Duration::ZERO]).chain(stream::repeat(RECONNECT_DELAY));
     let connections = delays.then(move |delay| {
@@ -43,14 +43,14 @@ pub(crate) fn follow(
 async fn subscribe(
     engine: &Engine,
     filters: Option<HashMap<String, Vec<String>>>,
-) -> Result<BoxStream<'static, Notice>, Failure> {
+) -> Result<BoxStream<'static, StreamItem>, Failure> {
     // bollard does not tell when a subscription has begun. Asking for all since the engine's
     // present time covers the moment between `Connected` and then.
     let now = engine.info().await?.system_time.and_then(|time| time.parse::<jiff::Timestamp>().ok());
     let since = now.map(|now| format!("{}.{:09}", now.as_second(), now.subsec_nanosecond()));
     let events =
         engine.client("follow events").await?.events(Some(EventsOptions { since, until: None, filters }));
-    let events = events.scan((), |(), event| future::ready(event.ok().map(Notice::Event)));
+    let events = events.scan((), |(), event| future::ready(event.ok().map(StreamItem::Event)));
     let mut events = Box::pin(events.fuse().peekable());
     // The stream connects only when polled. Left until the reader comes back, that might be after
     // a restart of the engine, which would then go unnoticed.
@@ -58,5 +58,5 @@ async fn subscribe(
     if let Either::Right((answer, _)) = future::select(events.as_mut().peek(), round_trip).await {
         answer?;
     }
-    Ok(stream::iter([Notice::Connected]).chain(events).boxed())
+    Ok(stream::iter([StreamItem::Connected]).chain(events).boxed())
 }

@@ -68,7 +68,7 @@ impl Ec2Backend {
     }
 
     /// An instance that EC2 does not find is gone only if it cannot be too new to be found.
-    fn trust_absence(&self, handle: &Handle) -> Result<(), BackendError> {
+    fn confirm_gone(&self, handle: &Handle) -> Result<(), BackendError> {
         match handle.known_for >= self.visibility_delay {
             true => Ok(()),
             false => Err(BackendError::Unknown(format!(
@@ -82,7 +82,7 @@ impl Ec2Backend {
     fn changed<T>(&self, handle: &Handle, answer: Result<T, Failure>) -> Result<(), BackendError> {
         match found(answer).map_err(Failure::into_refusal)? {
             Some(_) => Ok(()),
-            None => self.trust_absence(handle),
+            None => self.confirm_gone(handle),
         }
     }
 }
@@ -128,7 +128,7 @@ impl Backend for Ec2Backend {
             }
         };
         if instance.is_none() {
-            self.trust_absence(handle)?;
+            self.confirm_gone(handle)?;
         }
         Ok(instance)
     }

@@ -10,7 +10,7 @@ const THROTTLED: &[&str] =
     &["RequestLimitExceeded", "ResourceCountExceeded", "Throttling", "ThrottlingException"];
 
 /// EC2 accepted a launch, and found no room for it.
-const NO_ROOM: &[&str] = &[
+const NO_CAPACITY: &[&str] = &[
     "InsufficientCapacity",
     "InsufficientHostCapacity",
     "InsufficientInstanceCapacity",
@@ -45,7 +45,7 @@ pub enum Kind {
     /// No answer, or an error within EC2. The call may have had its effect.
     Uncertain,
     Throttled,
-    NoRoom,
+    NoCapacity,
     LocalLimit,
     /// Any other refusal of the request.
     Rejected,
@@ -64,7 +64,7 @@ impl<T, E: Error + ProvideErrorMetadata + 'static> Attempt<T> for Result<T, SdkE
             let kind = match code {
                 "" => Kind::Uncertain,
                 _ if THROTTLED.contains(&code) => Kind::Throttled,
-                _ if NO_ROOM.contains(&code) => Kind::NoRoom,
+                _ if NO_CAPACITY.contains(&code) => Kind::NoCapacity,
                 _ if LOCAL_LIMITS.contains(&code) => Kind::LocalLimit,
                 _ if is_client_error => Kind::Rejected,
                 _ => Kind::Uncertain,

@@ -34,11 +34,11 @@ pub struct Launcher {
 }
 
 /// What an answer without an instance says about earlier calls with the same token.
-enum Earlier {
+enum EarlierCalls {
     /// EC2 has looked at the token, and no instance lives under it.
     Settled,
     /// Nothing: the request may have been refused before EC2 came to the token.
-    Untold,
+    Unknown,
     /// There was one, with other parameters.
     Differed,
 }
@@ -61,7 +61,7 @@ impl Launcher {
                 Err(refused) => refused,
             },
             Err(unknown @ BackendError::Unknown(_)) => return Err(unknown),
-            Err(refusal) => (refusal, Earlier::Untold),
+            Err(refusal) => (refusal, EarlierCalls::Unknown),
         };
         let in_doubt = |why: String| BackendError::Unknown(format!("{refusal}; {why}"));
         if let Some(instance) =
@@ -70,9 +70,9 @@ impl Launcher {
             return Ok(instance);
         }
         let doubt = match earlier {
-            Earlier::Settled => None,
-            Earlier::Untold => self.doubts.lock().get(&token).copied(),
-            Earlier::Differed => Some(*self.doubts.lock().entry(token).or_insert_with(Instant::now)),
+            EarlierCalls::Settled => None,
+            EarlierCalls::Unknown => self.doubts.lock().get(&token).copied(),
+            EarlierCalls::Differed => Some(*self.doubts.lock().entry(token).or_insert_with(Instant::now)),
         };
         match doubt.is_some_and(|since| since.elapsed() < self.visibility_delay) {
             true => Err(in_doubt(
@@ -88,7 +88,7 @@ impl Launcher {
         request: RunInstancesFluentBuilder,
         token: &str,
         launch: &Launch,
-    ) -> Result<Result<Instance, (BackendError, Earlier)>, BackendError> {
+    ) -> Result<Result<Instance, (BackendError, EarlierCalls)>, BackendError> {
         // Noted beforehand, because the caller may stop waiting.
         self.doubts.lock().retain(|_, since| since.elapsed() < DOUBT_MEMORY);
         let doubt_before = self.doubts.lock().insert(token.to_owned(), Instant::now());
@@ -114,12 +114,12 @@ impl Launcher {
         let message = launch.values.redact(&failure.to_string());
         Ok(Err(match (failure.kind, failure.code.as_str()) {
             (Kind::Uncertain | Kind::Throttled, _) => return Err(BackendError::Unknown(message)),
-            (Kind::NoRoom, _) => (BackendError::NoCapacity(message), Earlier::Settled),
+            (Kind::NoCapacity, _) => (BackendError::NoCapacity(message), EarlierCalls::Settled),
             // The limit may have been reached by this very launch.
-            (Kind::LocalLimit, _) => (BackendError::NoCapacity(message), Earlier::Untold),
-            (_, "IdempotentInstanceTerminated") => (BackendError::Refused(message), Earlier::Settled),
-            (_, "IdempotentParameterMismatch") => (BackendError::Refused(message), Earlier::Differed),
-            (Kind::Rejected, _) => (BackendError::Refused(message), Earlier::Untold),
+            (Kind::LocalLimit, _) => (BackendError::NoCapacity(message), EarlierCalls::Unknown),
+            (_, "IdempotentInstanceTerminated") => (BackendError::Refused(message), EarlierCalls::Settled),
+            (_, "IdempotentParameterMismatch") => (BackendError::Refused(message), EarlierCalls::Differed),
+            (Kind::Rejected, _) => (BackendError::Refused(message), EarlierCalls::Unknown),
         }))
     }
 }

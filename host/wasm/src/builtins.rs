@@ -57,7 +57,7 @@ mod tests {
     #[test]
     fn the_recorded_manifests_are_those_of_the_components() {
         let modules = Modules::new(Runtime::shared().unwrap(), None);
-        let described = |bytes: &'static [u8]| match &modules.of(bytes.into()).examine().usable {
+        let described = |bytes: &'static [u8]| match &modules.of(bytes.into()).analyse().usable {
             Ok((_, manifest)) => manifest.clone(),
             Err(problems) => panic!("{problems:?}"),
         };

@@ -12,12 +12,12 @@ use sha2::{Digest as _, Sha256};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use crate::files::{self, Spare};
+use crate::files::{self, Retention};
 use crate::limits::MEBIBYTE;
 
 const EXTENSION: &str = ".compiled";
 /// Room for other hosts that share the folder, and for going back to an earlier version.
-const SPARE: Spare = Spare { files: 32, bytes: 512 * MEBIBYTE as u64 };
+const RETENTION: Retention = Retention { files: 32, bytes: 512 * MEBIBYTE as u64 };
 
 pub struct Cache {
     folder: PathBuf,
@@ -64,7 +64,7 @@ impl Cache {
         if let Err(error) = written {
             tracing::warn!("cannot cache compiled code in {}: {error:#}", self.folder.display());
         }
-        files::prune(&self.folder, EXTENSION, &SPARE, |stem| {
+        files::prune(&self.folder, EXTENSION, &RETENTION, |stem| {
             stem.strip_suffix(&self.suffix).is_some_and(&in_use)
         });
     }

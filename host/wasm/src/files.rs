@@ -45,14 +45,14 @@ pub fn touch(path: &Path) {
 }
 
 /// How much that is not in use a folder holds on to.
-pub struct Spare {
+pub struct Retention {
     pub files: usize,
     pub bytes: u64,
 }
 
 /// Removes the files with this extension that are neither in use nor among the latest used.
 /// `in_use` is asked about their stems. Whatever fails here is tried again by the next call.
-pub fn prune(folder: &Path, extension: &str, spare: &Spare, in_use: impl Fn(&str) -> bool) {
+pub fn prune(folder: &Path, extension: &str, retention: &Retention, in_use: impl Fn(&str) -> bool) {
     let mut unused = Vec::new();
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let Ok((used, size)) = entry.metadata().and_then(|it| Ok((it.modified()?, it.len()))) else {
@@ -69,7 +69,7 @@ pub fn prune(folder: &Path, extension: &str, spare: &Spare, in_use: impl Fn(&str
     let mut bytes = 0;
     for (count, (_, size, path)) in unused.into_iter().enumerate() {
         bytes += size;
-        if count >= spare.files || bytes > spare.bytes {
+        if count >= retention.files || bytes > retention.bytes {
             let _ = fs::remove_file(path);
         }
     }

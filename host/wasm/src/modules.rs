@@ -12,16 +12,16 @@ use reeve_model::policy::Kind;
 use wasmtime::component::Component;
 
 use crate::cache::Cache;
-use crate::gate::Gate;
 use crate::limits::MEBIBYTE;
 use crate::runtime::Runtime;
+use crate::semaphore::Semaphore;
 use crate::text::one_line;
 use crate::wit::{Exports, Manifest};
 use crate::{diagnosis, files};
 
 /// A component this large takes many seconds and much memory to compile, so few do at once.
 const LARGE: usize = 4 * MEBIBYTE;
-static LARGE_COMPILATIONS: Gate = Gate::new(2);
+static LARGE_COMPILATIONS: Semaphore = Semaphore::new(2);
 
 pub struct Modules {
     runtime: &'static Runtime,
@@ -34,11 +34,11 @@ pub struct Module {
     modules: Arc<Modules>,
     pub digest: Digest,
     pub bytes: Cow<'static, [u8]>,
-    examined: OnceLock<Examined>,
+    analysis: OnceLock<Analysis>,
 }
 
 /// What compiling a module showed.
-pub struct Examined {
+pub struct Analysis {
     pub imports: Vec<String>,
     pub exports: Vec<String>,
     pub kinds: Vec<Kind>,
@@ -57,7 +57,7 @@ impl Modules {
         let mut held = self.held.lock();
         held.retain(|_, module| module.strong_count() > 0);
         held.get(&digest).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let module = Arc::new(Module { modules: self.clone(), digest, bytes, examined: OnceLock::new() });
+            let module = Arc::new(Module { modules: self.clone(), digest, bytes, analysis: OnceLock::new() });
             held.insert(module.digest.clone(), Arc::downgrade(&module));
             module
         })
@@ -71,10 +71,10 @@ impl Modules {
 
 impl Module {
     /// Compiles it if need be, which can take long.
-    pub fn examine(&self) -> &Examined {
-        self.examined.get_or_init(|| match self.cached().map_or_else(|| self.compile(), Ok) {
-            Ok(component) => Examined::of(self.modules.runtime, &component),
-            Err(problem) => Examined {
+    pub fn analyse(&self) -> &Analysis {
+        self.analysis.get_or_init(|| match self.cached().map_or_else(|| self.compile(), Ok) {
+            Ok(component) => Analysis::of(self.modules.runtime, &component),
+            Err(problem) => Analysis {
                 imports: Vec::new(),
                 exports: Vec::new(),
                 kinds: Vec::new(),
@@ -83,14 +83,14 @@ impl Module {
         })
     }
 
-    /// Examines it if that takes no compiling, and says whether it has been examined.
-    pub fn examine_if_quick(&self) -> bool {
-        if self.examined.get().is_some() || diagnosis::check_form(&self.bytes).is_err() {
+    /// Analyses it if that takes no compiling, and says whether it has been analysed.
+    pub fn analyse_without_compiling(&self) -> bool {
+        if self.analysis.get().is_some() || diagnosis::check_form(&self.bytes).is_err() {
             return true;
         }
-        let examine =
-            |component| self.examined.get_or_init(|| Examined::of(self.modules.runtime, &component));
-        self.cached().map(examine).is_some()
+        let analyse =
+            |component| self.analysis.get_or_init(|| Analysis::of(self.modules.runtime, &component));
+        self.cached().map(analyse).is_some()
     }
 
     fn cached(&self) -> Option<Component> {
@@ -99,7 +99,7 @@ impl Module {
 
     fn compile(&self) -> Result<Component, String> {
         diagnosis::check_form(&self.bytes)?;
-        let _place = (self.bytes.len() > LARGE).then(|| LARGE_COMPILATIONS.enter());
+        let _permit = (self.bytes.len() > LARGE).then(|| LARGE_COMPILATIONS.acquire());
         let compile = || self.modules.runtime.compile(&self.bytes);
         let component = catch_unwind(AssertUnwindSafe(compile))
             .unwrap_or_else(|_| Err(wasmtime::format_err!("the compiler crashed")))
@@ -113,7 +113,7 @@ impl Module {
     }
 }
 
-impl Examined {
+impl Analysis {
     fn of(runtime: &'static Runtime, component: &Component) -> Self {
         let shape = component.component_type();
         let imports: Vec<_> = shape.imports(&runtime.engine).map(|(name, _)| one_line(name)).collect();

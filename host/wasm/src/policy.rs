@@ -48,7 +48,7 @@ impl WasmPolicy {
 
     /// Only a built-in can fail here: any other module was examined when it was loaded.
     fn exports(&self) -> Result<&Exports, PolicyFailure> {
-        match &self.module.examine().usable {
+        match &self.module.analyse().usable {
             Ok((exports, _)) => Ok(exports),
             Err(problems) => Err(PolicyFailure::new(FailureKind::Trap, problems.join("; "))),
         }

@@ -100,16 +100,16 @@ impl Sandbox {
 
     pub fn inspect(&self, file_name: &str, bytes: &[u8]) -> Inspection {
         let module = self.modules.of(bytes.to_vec().into());
-        let examined = module.examine();
+        let analysis = module.analyse();
         Inspection {
             file: file_name.to_owned(),
             size: bytes.len(),
             digest: module.digest.clone(),
-            kinds: examined.kinds.clone(),
-            imports: examined.imports.clone(),
-            exports: examined.exports.clone(),
-            manifest: examined.usable.as_ref().ok().map(|(_, manifest)| manifest.clone()),
-            problems: examined.usable.as_ref().err().cloned().unwrap_or_default(),
+            kinds: analysis.kinds.clone(),
+            imports: analysis.imports.clone(),
+            exports: analysis.exports.clone(),
+            manifest: analysis.usable.as_ref().ok().map(|(_, manifest)| manifest.clone()),
+            problems: analysis.usable.as_ref().err().cloned().unwrap_or_default(),
         }
     }
 
@@ -131,7 +131,7 @@ impl Sandbox {
                 let message = format!("{module_file} is this policy's module: remove that file or this key");
                 return Err(refuse("module", message).into());
             }
-            (Some(module), _) => match &module.examine().usable {
+            (Some(module), _) => match &module.analyse().usable {
                 Ok((_, manifest)) => (module_file, module, manifest),
                 Err(problems) => {
                     return Err(LoadError::Module { file: module_file, problems: problems.clone() });

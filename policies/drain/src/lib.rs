@@ -61,20 +61,20 @@ impl Update for Drain {
         let broken = disruption.reason == Reason::Unhealthy && !disruption.machine.ready && !has_job;
         let max_wait = settings.max_wait.map(|it| if broken { it.min(REPAIR_LIMIT) } else { it });
         let force = broken || settings.on_timeout == OnTimeout::Force;
-        let turn = Turn { node, has_job, broken, max_wait, force };
+        let drain = NodeDrain { node, has_job, broken, max_wait, force };
         let now = disruption.now();
         let stored: Progress = disruption.state();
         let just_cordoned = match results.first() {
             Some(EffectResult::Drain) => return Step::done(),
-            Some(EffectResult::Error { kind, message }) => return turn.after_error(kind, message),
+            Some(EffectResult::Error { kind, message }) => return drain.after_error(kind, message),
             result => result == Some(&EffectResult::Cordon),
         };
         // `min`, so that a clock set back starts the wait afresh and does not add to it.
         let Some(cordoned_at) = stored.cordoned_at.or(just_cordoned.then_some(now)).map(|at| at.min(now))
         else {
-            return turn.cordon();
+            return drain.cordon();
         };
-        let step = turn.after_cordon(now.since(cordoned_at), just_cordoned);
+        let step = drain.after_cordon(now.since(cordoned_at), just_cordoned);
         match step.state {
             Some(_) => step,
             None => step.remember_if_changed(&stored, &Progress { cordoned_at: Some(cordoned_at) }),
@@ -87,7 +87,7 @@ fn is_job(task: &Task) -> bool {
 }
 
 /// One node, and the terms on which it is emptied.
-struct Turn<'a> {
+struct NodeDrain<'a> {
     node: &'a Node,
     has_job: bool,
     broken: bool,
@@ -95,7 +95,7 @@ struct Turn<'a> {
     force: bool,
 }
 
-impl Turn<'_> {
+impl NodeDrain<'_> {
     fn cordon(&self) -> Step {
         self.run(Request::Cordon).because(format!("cordoning node {}", self.node.hostname))
     }

@@ -32,7 +32,7 @@ struct Observed {
 
 /// What one walk over the fleet finds.
 #[derive(Default)]
-struct Census<'a> {
+struct FleetSummary<'a> {
     /// Machines that are not being disrupted.
     staying: usize,
     unready: usize,
@@ -62,27 +62,27 @@ impl Lifetime for MaxLifetime {
 
     fn decide(fleet: &Fleet, settings: &Settings, mut proposal: Expiry) -> Answer<Expiry> {
         let inherited = !proposal.overdue.is_empty();
-        let census = Census::take(fleet, settings, &mut proposal);
+        let summary = FleetSummary::of(fleet, settings, &mut proposal);
         if inherited {
             proposal.overdue.sort_unstable();
             proposal.overdue.dedup();
         }
         let target = fleet.group().target as usize;
         let before: Observed = fleet.state();
-        let observed = before.next(census.count(target), fleet.now());
+        let observed = before.next(summary.count(target), fleet.now());
         let settling = observed.fell_at.map(|fell_at| (fell_at + SETTLE).since(fleet.now()));
 
         let answer = if proposal.overdue.is_empty() {
             Answer::keep()
         } else {
-            let action = match census.obstacle(target, settling.is_some()) {
+            let action = match summary.obstacle(target, settling.is_some()) {
                 Some(obstacle) => format!("rotation waits: {obstacle}"),
-                None => census.rotate(settings.concurrency, &mut proposal.rotate),
+                None => summary.rotate(settings.concurrency, &mut proposal.rotate),
             };
             let message = format!("{} over {}; {action}", proposal.overdue.len(), settings.max_age);
             Answer::amend(proposal, message)
         };
-        answer.wake_after(census.next_expiry).wake_after(settling).remember_if_changed(&before, &observed)
+        answer.wake_after(summary.next_expiry).wake_after(settling).remember_if_changed(&before, &observed)
     }
 }
 
@@ -94,30 +94,30 @@ impl Observed {
     }
 }
 
-impl<'a> Census<'a> {
+impl<'a> FleetSummary<'a> {
     /// Also adds the overdue machines to `proposal`.
-    fn take(fleet: &'a Fleet, settings: &Settings, proposal: &mut Expiry) -> Self {
-        let mut census = Self::default();
+    fn of(fleet: &'a Fleet, settings: &Settings, proposal: &mut Expiry) -> Self {
+        let mut summary = Self::default();
         for machine in fleet.machines() {
             let overdue = machine.age() >= settings.max_age;
             if machine.is_disrupted() {
-                census.note_disrupted(machine);
+                summary.note_disrupted(machine);
                 if overdue && machine.state() != State::Terminating {
                     proposal.overdue.push(machine.position());
                 }
                 continue;
             }
-            census.staying += 1;
-            census.unready += usize::from(!machine.is_ready());
+            summary.staying += 1;
+            summary.unready += usize::from(!machine.is_ready());
             if overdue {
                 proposal.overdue.push(machine.position());
-                census.note_overdue(machine, settings.concurrency);
+                summary.note_overdue(machine, settings.concurrency);
             } else {
                 let left = settings.max_age - machine.age();
-                census.next_expiry = Some(census.next_expiry.map_or(left, |next| next.min(left)));
+                summary.next_expiry = Some(summary.next_expiry.map_or(left, |next| next.min(left)));
             }
         }
-        census
+        summary
     }
 
     fn note_disrupted(&mut self, machine: Machine) {

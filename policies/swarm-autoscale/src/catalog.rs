@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use reeve_sdk::{Fleet, Labels, Machine, MachineType, Platform, Swarm};
 
-use crate::memory::Memory;
 use crate::profile::{Profile, engine_spelling};
 use crate::settings::{NANO_CPUS, Park, Settings};
+use crate::state::PolicyState;
 
 pub struct Offer {
     pub name: String,
@@ -31,7 +31,7 @@ pub fn machine_types(fleet: &Fleet) -> Cow<'_, [MachineType]> {
 }
 
 impl Catalog {
-    pub fn new(fleet: &Fleet, swarm: &Swarm, settings: &Settings, memory: &Memory) -> Self {
+    pub fn new(fleet: &Fleet, swarm: &Swarm, settings: &Settings, state: &PolicyState) -> Self {
         let mut labels = swarm.labels.clone();
         if settings.park == Park::Label {
             labels.insert(settings.label.key.clone(), settings.label.active.clone());
@@ -40,7 +40,7 @@ impl Catalog {
         for kind in machine_types(fleet).iter() {
             let mut profile =
                 Profile { role: swarm.role.clone(), labels: labels.clone(), ..nominal(kind, settings) };
-            if let Some(learned) = memory.types.get(&kind.name) {
+            if let Some(learned) = state.types.get(&kind.name) {
                 profile.offer(&learned.usable);
                 profile.host_ports = learned.host_ports.clone();
                 profile.platform = learned.platform.clone();

@@ -2,16 +2,18 @@
 
 use reeve_sdk::{Machine, State, Timestamp};
 
+use crate::candidate::{Candidate, Stage};
 use crate::catalog::Catalog;
 use crate::plan::{Plan, is_leaving};
-use crate::room::{Room, Stage};
 
 /// The machines at one stage that are known to be idle and may be closed, and since when.
-fn idle<'a>(rooms: &[Room<'a>], stage: Stage) -> impl Iterator<Item = (Machine<'a>, Timestamp)> {
-    rooms.iter().filter(move |room| room.stage == stage && !room.packed).filter_map(|room| {
-        let machine = room.machine.filter(|machine| !is_pinned(*machine) && !has_work(*machine))?;
-        Some((machine, machine.node()?.idle_since?))
-    })
+fn idle<'a>(candidates: &[Candidate<'a>], stage: Stage) -> impl Iterator<Item = (Machine<'a>, Timestamp)> {
+    candidates.iter().filter(move |candidate| candidate.stage == stage && !candidate.packed).filter_map(
+        |candidate| {
+            let machine = candidate.machine.filter(|machine| !is_pinned(*machine) && !has_work(*machine))?;
+            Some((machine, machine.node()?.idle_since?))
+        },
+    )
 }
 
 fn is_pinned(machine: Machine) -> bool {
@@ -22,8 +24,8 @@ fn has_work(machine: Machine) -> bool {
     machine.node().is_some_and(|node| node.work().next().is_some())
 }
 
-pub fn park(plan: &mut Plan, rooms: &[Room]) {
-    for (machine, since) in idle(rooms, Stage::Open) {
+pub fn park(plan: &mut Plan, candidates: &[Candidate]) {
+    for (machine, since) in idle(candidates, Stage::Open) {
         if plan.reached(since + plan.settings.park_after) {
             plan.park(machine);
         }
@@ -32,9 +34,11 @@ pub fn park(plan: &mut Plan, rooms: &[Room]) {
 
 /// Launches until `spare` machines are parked or on their way to it. Any machine that may soon be
 /// parked counts, or the one launched in its stead would later be terminated.
-pub fn keep_spares(plan: &mut Plan, catalog: &Catalog, rooms: &[Room]) {
-    let unused =
-        rooms.iter().filter(|room| !room.packed).filter_map(|room| Some((room.machine?, room.stage)));
+pub fn keep_spares(plan: &mut Plan, catalog: &Catalog, candidates: &[Candidate]) {
+    let unused = candidates
+        .iter()
+        .filter(|candidate| !candidate.packed)
+        .filter_map(|candidate| Some((candidate.machine?, candidate.stage)));
     let unused = unused.filter(|(machine, stage)| *stage != Stage::Open || !is_pinned(*machine));
     let recovering = (plan.fleet.machines()).filter(|machine| {
         !is_leaving(*machine) && (machine.is_disrupted() || machine.state() == State::Unready)
@@ -53,21 +57,21 @@ pub fn keep_spares(plan: &mut Plan, catalog: &Catalog, rooms: &[Room]) {
 }
 
 /// Terminates the parked machines whose time is up, beyond those that are still wanted.
-pub fn terminate(plan: &mut Plan, rooms: &[Room]) {
+pub fn terminate(plan: &mut Plan, candidates: &[Candidate]) {
     // At the max, a spare that suits no waiting task stands in the way of a machine that would.
     let spare = (plan.settings.spare as usize).saturating_sub(plan.over_max);
     // The work on a machine that is being replaced will need a node, such as its parked successor.
     let replaced =
         plan.fleet.machines().filter(|machine| machine.is_disrupted() && !is_leaving(*machine)).count();
-    let parked = rooms.iter().filter(|room| room.stage == Stage::Parked && !room.packed);
-    let parked = parked.filter(|room| !room.machine.is_some_and(has_work)).count();
+    let parked = candidates.iter().filter(|candidate| candidate.stage == Stage::Parked && !candidate.packed);
+    let parked = parked.filter(|candidate| !candidate.machine.is_some_and(has_work)).count();
     let mut excess = parked.saturating_sub(spare + replaced);
 
-    for (machine, _) in idle(rooms, Stage::Parked) {
+    for (machine, _) in idle(candidates, Stage::Parked) {
         if excess == 0 || plan.scaling.target <= plan.fleet.group().min {
             break;
         }
-        let due = plan.memory.parked_at(machine).map(|at| at + plan.settings.terminate_after);
+        let due = plan.state.parked_at(machine).map(|at| at + plan.settings.terminate_after);
         if due.is_some_and(|due| plan.reached(due)) {
             plan.terminate(machine);
             excess -= 1;

@@ -1,28 +1,28 @@
 //! The built-in `swarm-autoscale` policy: makes room for a Swarm's pending tasks, parks idle nodes,
 //! and terminates those that stay parked.
 //!
-//! Each call plans afresh. It surveys the room that there is ([`room`]), packs the pending tasks
-//! into it and adds machines for the rest ([`pack`]), and then deals with what is left idle
+//! Each call plans afresh. It lists the machines with room ([`candidate`]), packs the pending tasks
+//! onto them and adds machines for the rest ([`pack`]), and then deals with what is left idle
 //! ([`idle`]).
 
+mod candidate;
 mod catalog;
 mod constraint;
 mod idle;
-mod memory;
 mod pack;
 mod plan;
 mod profile;
-mod room;
 mod settings;
+mod state;
 #[cfg(test)]
 mod tests;
 
 use reeve_sdk::{Answer, Autoscale, Fleet, Scaling, Scope};
 
 use crate::catalog::Catalog;
-use crate::memory::Memory;
 use crate::plan::Plan;
 use crate::settings::Settings;
+use crate::state::PolicyState;
 
 struct SwarmAutoscale;
 
@@ -42,16 +42,16 @@ impl Autoscale for SwarmAutoscale {
             Some(swarm) if !swarm.fresh => return Answer::amend(proposal, "the Swarm could not be read"),
             Some(swarm) => swarm,
         };
-        let stored: Memory = fleet.state();
-        let memory = stored.clone().observe(fleet, swarm);
-        let catalog = Catalog::new(fleet, swarm, settings, &memory);
-        let mut rooms = room::survey(fleet, settings, &catalog, &proposal);
+        let stored: PolicyState = fleet.state();
+        let state = stored.clone().observe(fleet, swarm);
+        let catalog = Catalog::new(fleet, swarm, settings, &state);
+        let mut candidates = candidate::list(fleet, settings, &catalog, &proposal);
 
-        let mut plan = Plan::new(fleet, settings, memory, proposal);
-        pack::pending_tasks(&mut plan, &catalog, &mut rooms, swarm);
-        idle::park(&mut plan, &rooms);
-        idle::keep_spares(&mut plan, &catalog, &rooms);
-        idle::terminate(&mut plan, &rooms);
+        let mut plan = Plan::new(fleet, settings, state, proposal);
+        pack::pending_tasks(&mut plan, &catalog, &mut candidates, swarm);
+        idle::park(&mut plan, &candidates);
+        idle::keep_spares(&mut plan, &catalog, &candidates);
+        idle::terminate(&mut plan, &candidates);
         idle::keep_busy(&mut plan);
         plan.answer(&stored)
     }

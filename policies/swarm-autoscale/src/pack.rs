@@ -9,11 +9,11 @@ use std::collections::BTreeMap;
 
 use reeve_sdk::{Duration, Swarm, Task, Unplaceable};
 
+use crate::candidate::{Candidate, Stage};
 use crate::catalog::Catalog;
-use crate::memory::{Case, Digest, digest};
 use crate::plan::Plan;
 use crate::profile::Fit;
-use crate::room::{Room, Stage};
+use crate::state::{Attempts, Digest, digest};
 
 /// How long Swarm may leave a task waiting beside an open node before that node is held not to
 /// suit it. It places a task within a second when it can.
@@ -21,7 +21,7 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Packs the largest services first. The order is the same on every call, so tasks fall on the
 /// machines that an earlier call launched for them.
-pub fn pending_tasks(plan: &mut Plan, catalog: &Catalog, rooms: &mut Vec<Room>, swarm: &Swarm) {
+pub fn pending_tasks(plan: &mut Plan, catalog: &Catalog, candidates: &mut Vec<Candidate>, swarm: &Swarm) {
     let mut by_name: BTreeMap<&str, Vec<&Task>> = BTreeMap::new();
     for task in &swarm.pending {
         if plan.settings.selects(task) && !plan.scaling.claimed.contains(&task.id) {
@@ -36,7 +36,7 @@ pub fn pending_tasks(plan: &mut Plan, catalog: &Catalog, rooms: &mut Vec<Room>, 
     for tasks in services {
         let mut service = Service::new(plan, &tasks);
         for task in tasks {
-            service.place(plan, catalog, rooms, task);
+            service.place(plan, catalog, candidates, task);
         }
         service.finish(plan);
     }
@@ -45,7 +45,7 @@ pub fn pending_tasks(plan: &mut Plan, catalog: &Catalog, rooms: &mut Vec<Room>, 
 /// One service, while its tasks are packed.
 struct Service {
     key: Digest,
-    case: Case,
+    attempts: Attempts,
     /// Whether Swarm has shown that the open nodes do not suit it.
     refused: bool,
     /// Whether it may still be given a machine on a doubtful fit.
@@ -60,28 +60,28 @@ impl Service {
     fn new(plan: &mut Plan, tasks: &[&Task]) -> Self {
         let mut keys = tasks.iter().map(|task| digest(&task.id));
         let waiting = keys.clone().fold(0, Digest::wrapping_add);
-        let key = keys.find(|key| plan.memory.case(*key).is_some()).unwrap_or(digest(&tasks[0].id));
-        let mut case = plan.memory.case(key).cloned().unwrap_or_default();
+        let key = keys.find(|key| plan.state.attempts(*key).is_some()).unwrap_or(digest(&tasks[0].id));
+        let mut attempts = plan.state.attempts(key).cloned().unwrap_or_default();
         // A queue that moves is not being refused, however long its oldest task waits.
-        if case.waiting != waiting {
-            case = Case { waiting, offered_at: None, ..case };
+        if attempts.waiting != waiting {
+            attempts = Attempts { waiting, offered_at: None, ..attempts };
         }
-        let refused = case.offered_at.is_some_and(|at| plan.reached(at + PATIENCE));
-        let may_try = case.trial.is_none() && plan.memory.has_room_for_case(key);
-        Self { key, case, refused, may_try, offered: false, on_trial: false }
+        let refused = attempts.offered_at.is_some_and(|at| plan.reached(at + PATIENCE));
+        let may_try = attempts.trial.is_none() && plan.state.can_store_attempts(key);
+        Self { key, attempts, refused, may_try, offered: false, on_trial: false }
     }
 
     fn finish(mut self, plan: &mut Plan) {
         if !self.offered && !self.refused {
-            self.case.offered_at = None;
+            self.attempts.offered_at = None;
         }
-        plan.memory.keep_case(self.key, self.case);
+        plan.state.store_attempts(self.key, self.attempts);
     }
 
-    fn place(&mut self, plan: &mut Plan, catalog: &Catalog, rooms: &mut Vec<Room>, task: &Task) {
-        for room in rooms.iter_mut() {
-            if room.profile.judge(task).is_ok_and(|fit| self.accepts(plan, room, fit)) {
-                return pack(plan, room, task);
+    fn place(&mut self, plan: &mut Plan, catalog: &Catalog, candidates: &mut Vec<Candidate>, task: &Task) {
+        for candidate in candidates.iter_mut() {
+            if candidate.profile.check_fit(task).is_ok_and(|fit| self.accepts(plan, candidate, fit)) {
+                return pack(plan, candidate, task);
             }
         }
         // After a doubtful fit on a trial, the type may well suit the rest too.
@@ -92,7 +92,7 @@ impl Service {
             };
         }
         let suitable = catalog.offers.iter().filter_map(|offer| {
-            let sure = offer.profile.judge(task).ok()? == Fit::Sure && !self.refused;
+            let sure = offer.profile.check_fit(task).ok()? == Fit::Sure && !self.refused;
             (sure || self.may_try).then_some((offer, sure))
         });
         let suitable: Vec<_> = suitable.collect();
@@ -111,57 +111,59 @@ impl Service {
                 }
                 // The trial is recorded only once its machine exists: the launch may yet be refused.
                 self.on_trial = !sure;
-                let mut room = Room {
+                let mut candidate = Candidate {
                     machine: None,
                     stage: Stage::Starting,
                     profile: offer.profile.clone(),
                     packed: false,
                 };
-                pack(plan, &mut room, task);
-                rooms.push(room);
+                pack(plan, &mut candidate, task);
+                candidates.push(candidate);
             }
         }
     }
 
-    /// Whether a task that seems to fit is packed into this room. If so, the case records it.
-    fn accepts(&mut self, plan: &mut Plan, room: &Room, fit: Fit) -> bool {
+    /// Whether a task that seems to fit is packed onto this candidate. If so, the attempt is recorded.
+    fn accepts(&mut self, plan: &mut Plan, candidate: &Candidate, fit: Fit) -> bool {
         let now = plan.fleet.now();
-        let machine = room.machine.map(|machine| digest(machine.id()));
-        let is_trial = machine.is_some() && machine == self.case.trial;
-        if room.stage == Stage::Open {
-            let trying = is_trial && !plan.reached(*self.case.trial_opened_at.get_or_insert(now) + PATIENCE);
+        let machine = candidate.machine.map(|machine| digest(machine.id()));
+        let is_trial = machine.is_some() && machine == self.attempts.trial;
+        if candidate.stage == Stage::Open {
+            let trying =
+                is_trial && !plan.reached(*self.attempts.trial_opened_at.get_or_insert(now) + PATIENCE);
             if !self.refused {
                 self.offered = true;
-                plan.reached(*self.case.offered_at.get_or_insert(now) + PATIENCE);
+                plan.reached(*self.attempts.offered_at.get_or_insert(now) + PATIENCE);
             }
             self.on_trial |= trying && (self.refused || fit == Fit::Doubtful);
             return !self.refused || trying;
         }
         if fit == Fit::Sure && !self.refused {
             // Should Swarm refuse it after all, a machine launched for it has been its trial.
-            if room.stage == Stage::Starting && self.case.trial.is_none() {
-                self.case.trial = machine;
+            if candidate.stage == Stage::Starting && self.attempts.trial.is_none() {
+                self.attempts.trial = machine;
             }
             return true;
         }
         // A trial that never opened, as when its launch failed, passes to the machine that follows.
-        let untested = self.case.trial_opened_at.is_none();
-        let begins = !self.on_trial && (self.may_try || (untested && room.stage == Stage::Starting));
+        let untested = self.attempts.trial_opened_at.is_none();
+        let begins = !self.on_trial && (self.may_try || (untested && candidate.stage == Stage::Starting));
         if begins {
-            self.case.trial = machine.or(self.case.trial);
+            self.attempts.trial = machine.or(self.attempts.trial);
             self.may_try = false;
         }
-        let accepted = begins || (untested && is_trial) || (self.on_trial && room.stage == Stage::Starting);
+        let accepted =
+            begins || (untested && is_trial) || (self.on_trial && candidate.stage == Stage::Starting);
         self.on_trial |= accepted;
         accepted
     }
 }
 
-fn pack(plan: &mut Plan, room: &mut Room, task: &Task) {
-    room.profile.take(task);
+fn pack(plan: &mut Plan, candidate: &mut Candidate, task: &Task) {
+    candidate.profile.take(task);
     plan.scaling.claimed.push(task.id.clone());
-    let first = !std::mem::replace(&mut room.packed, true);
-    if let (Stage::Parked, Some(machine), true) = (room.stage, room.machine, first) {
+    let first = !std::mem::replace(&mut candidate.packed, true);
+    if let (Stage::Parked, Some(machine), true) = (candidate.stage, candidate.machine, first) {
         plan.activate(machine);
     }
 }
@@ -169,7 +171,7 @@ fn pack(plan: &mut Plan, room: &mut Room, task: &Task) {
 fn why_not(catalog: &Catalog, task: &Task) -> String {
     let mut obstacles = Vec::new();
     for offer in &catalog.offers {
-        match offer.profile.judge(task) {
+        match offer.profile.check_fit(task) {
             Err(obstacle) if catalog.offers.len() == 1 => obstacles.push(obstacle.to_string()),
             Err(obstacle) => obstacles.push(format!("{}: {obstacle}", offer.name)),
             Ok(_) if task.message.is_empty() => return "another machine is not known to help".into(),

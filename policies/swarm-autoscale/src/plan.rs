@@ -2,13 +2,13 @@
 
 use reeve_sdk::{Answer, Duration, Fleet, Machine, Reason, Scaling, State, Timestamp};
 
-use crate::memory::Memory;
 use crate::settings::Settings;
+use crate::state::PolicyState;
 
 pub struct Plan<'a> {
     pub fleet: &'a Fleet,
     pub settings: &'a Settings,
-    pub memory: Memory,
+    pub state: PolicyState,
     pub scaling: Scaling,
     /// Machines that the target already calls for, and that the host has yet to launch.
     pub owed: u32,
@@ -26,11 +26,11 @@ pub fn is_leaving(machine: Machine) -> bool {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(fleet: &'a Fleet, settings: &'a Settings, memory: Memory, scaling: Scaling) -> Self {
+    pub fn new(fleet: &'a Fleet, settings: &'a Settings, state: PolicyState, scaling: Scaling) -> Self {
         let present = fleet.machines().filter(|machine| !is_leaving(*machine)).count();
         let owed =
             (scaling.target.saturating_add(scaling.terminate.len() as u32)).saturating_sub(present as u32);
-        Self { fleet, settings, memory, scaling, owed, over_max: 0, backing_off: 0, wake_after: None }
+        Self { fleet, settings, state, scaling, owed, over_max: 0, backing_off: 0, wake_after: None }
     }
 
     pub fn has_headroom(&self) -> bool {
@@ -64,11 +64,11 @@ impl<'a> Plan<'a> {
         left == Duration::ZERO
     }
 
-    pub fn answer(self, stored: &Memory) -> Answer<Scaling> {
+    pub fn answer(self, stored: &PolicyState) -> Answer<Scaling> {
         let message = self.summary();
         Answer::amend(self.scaling, message)
             .wake_after(self.wake_after)
-            .remember_if_changed(stored, &self.memory)
+            .remember_if_changed(stored, &self.state)
     }
 
     fn summary(&self) -> String {

@@ -86,7 +86,7 @@ impl Profile {
         self.services.push(task.service.clone());
     }
 
-    pub fn judge<'a>(&self, task: &'a Task) -> Result<Fit, Obstacle<'a>> {
+    pub fn check_fit<'a>(&self, task: &'a Task) -> Result<Fit, Obstacle<'a>> {
         let mut sure = self.has_room(&task.reservations)?;
         for text in &task.constraints {
             match Constraint::parse(text).and_then(|constraint| constraint.holds(self)) {

@@ -61,7 +61,7 @@ pub trait BackendFixture: Clock {
 }
 
 /// What one test works with.
-pub struct Trial<'a, F> {
+pub struct Harness<'a, F> {
     fixture: &'a F,
     backend: Arc<dyn Backend>,
     cluster: ClusterName,
@@ -69,15 +69,15 @@ pub struct Trial<'a, F> {
 }
 
 /// Checks one promise, and leaves no machine behind even if it is broken.
-pub async fn check<'a, F: BackendFixture>(fixture: &'a F, promise: impl AsyncFnOnce(&Trial<'a, F>)) {
+pub async fn check<'a, F: BackendFixture>(fixture: &'a F, promise: impl AsyncFnOnce(&Harness<'a, F>)) {
     let cluster = format!("contract-{}", random_name());
     // One name begins with the other, which catches matching by prefix.
     let other_cluster = format!("{cluster}-2").into();
-    let trial = Trial { fixture, backend: fixture.connect(), cluster: cluster.into(), other_cluster };
-    let outcome = AssertUnwindSafe(promise(&trial)).catch_unwind().await;
-    for cluster in [&trial.cluster, &trial.other_cluster] {
-        for instance in trial.backend.list(cluster).await.unwrap_or_default() {
-            let _ = trial.backend.terminate(&handle_of(&instance)).await;
+    let harness = Harness { fixture, backend: fixture.connect(), cluster: cluster.into(), other_cluster };
+    let outcome = AssertUnwindSafe(promise(&harness)).catch_unwind().await;
+    for cluster in [&harness.cluster, &harness.other_cluster] {
+        for instance in harness.backend.list(cluster).await.unwrap_or_default() {
+            let _ = harness.backend.terminate(&handle_of(&instance)).await;
         }
     }
     outcome.unwrap_or_else(|panic| resume_unwind(panic));
@@ -97,7 +97,7 @@ fn is_leaving(instance: &Instance) -> bool {
     matches!(instance.state, InstanceState::Stopping | InstanceState::Ended)
 }
 
-impl<F: BackendFixture> Trial<'_, F> {
+impl<F: BackendFixture> Harness<'_, F> {
     async fn new_launch(&self) -> Launch {
         let machine = self.fixture.machine();
         let offer = self.backend.offer(&machine).await.unwrap();
@@ -163,18 +163,18 @@ impl<F: BackendFixture> Trial<'_, F> {
     }
 }
 
-pub async fn a_good_table_is_accepted_and_offers_a_type(trial: &Trial<'_, impl BackendFixture>) {
-    let machine = trial.fixture.machine();
-    trial.backend.validate(&machine, Path::new(BASE_DIR)).await.unwrap();
-    assert!(!trial.backend.offer(&machine).await.unwrap().types.is_empty());
-    assert!(!trial.backend.poll_interval().is_zero());
-    assert_eq!(trial.living().await, []);
+pub async fn a_good_table_is_accepted_and_offers_a_type(harness: &Harness<'_, impl BackendFixture>) {
+    let machine = harness.fixture.machine();
+    harness.backend.validate(&machine, Path::new(BASE_DIR)).await.unwrap();
+    assert!(!harness.backend.offer(&machine).await.unwrap().types.is_empty());
+    assert!(!harness.backend.poll_interval().is_zero());
+    assert_eq!(harness.living().await, []);
 }
 
-pub async fn an_unknown_key_is_refused_by_name(trial: &Trial<'_, impl BackendFixture>) {
-    let mut machine = trial.fixture.machine();
+pub async fn an_unknown_key_is_refused_by_name(harness: &Harness<'_, impl BackendFixture>) {
+    let mut machine = harness.fixture.machine();
     machine.insert("colour".into(), "red".into());
-    match trial.backend.validate(&machine, Path::new(BASE_DIR)).await {
+    match harness.backend.validate(&machine, Path::new(BASE_DIR)).await {
         Err(BackendError::Invalid { key, message }) => {
             assert!(message.contains("colour"), "{key:?}: {message}")
         }
@@ -182,136 +182,136 @@ pub async fn an_unknown_key_is_refused_by_name(trial: &Trial<'_, impl BackendFix
     }
 }
 
-pub async fn a_machine_runs_once_it_is_created_and_started(trial: &Trial<'_, impl BackendFixture>) {
-    let launch = trial.new_launch().await;
-    let created = trial.backend.create(&launch).await.unwrap();
+pub async fn a_machine_runs_once_it_is_created_and_started(harness: &Harness<'_, impl BackendFixture>) {
+    let launch = harness.new_launch().await;
+    let created = harness.backend.create(&launch).await.unwrap();
     assert_eq!(created.marks.as_ref(), Some(&launch.marks));
-    if !trial.fixture.abilities().starts_on_create {
+    if !harness.fixture.abilities().starts_on_create {
         assert_eq!(created.state, InstanceState::Created);
-        let states: Vec<_> = trial.living().await.iter().map(|listed| listed.state).collect();
+        let states: Vec<_> = harness.living().await.iter().map(|listed| listed.state).collect();
         assert_eq!(states, [InstanceState::Created]);
     }
-    let running = trial.run(&launch).await;
+    let running = harness.run(&launch).await;
     assert!(running.backend_id.is_some());
     assert!(created.backend_id.is_none() || created.backend_id == running.backend_id);
     assert_eq!(running.marks.as_ref(), Some(&launch.marks));
     assert_ne!(running.launched_at.0, 0);
-    let listed = trial.living().await;
+    let listed = harness.living().await;
     assert_eq!(listed.len(), 1);
     assert_eq!((&listed[0].backend_id, &listed[0].marks), (&running.backend_id, &running.marks));
     assert_eq!(listed[0].state, InstanceState::Running);
 }
 
-pub async fn creating_again_gives_the_same_machine(trial: &Trial<'_, impl BackendFixture>) {
-    let launch = trial.new_launch().await;
-    let first = trial.backend.create(&launch).await.unwrap();
-    let second = trial.fixture.connect().create(&launch).await.unwrap();
+pub async fn creating_again_gives_the_same_machine(harness: &Harness<'_, impl BackendFixture>) {
+    let launch = harness.new_launch().await;
+    let first = harness.backend.create(&launch).await.unwrap();
+    let second = harness.fixture.connect().create(&launch).await.unwrap();
     assert_eq!((&first.backend_id, &first.marks), (&second.backend_id, &second.marks));
-    let running = trial.run(&launch).await;
-    assert_eq!(trial.fixture.connect().create(&launch).await.unwrap().backend_id, running.backend_id);
-    assert_eq!(trial.living().await.len(), 1);
+    let running = harness.run(&launch).await;
+    assert_eq!(harness.fixture.connect().create(&launch).await.unwrap().backend_id, running.backend_id);
+    assert_eq!(harness.living().await.len(), 1);
 }
 
-pub async fn no_machine_starts_twice(trial: &Trial<'_, impl BackendFixture>) {
-    let launch = trial.new_launch().await;
-    let created = trial.backend.create(&launch).await.unwrap();
-    let running = trial.run(&launch).await;
-    let again = trial.fixture.connect().start(&handle_of(&created), &launch).await.unwrap();
+pub async fn no_machine_starts_twice(harness: &Harness<'_, impl BackendFixture>) {
+    let launch = harness.new_launch().await;
+    let created = harness.backend.create(&launch).await.unwrap();
+    let running = harness.run(&launch).await;
+    let again = harness.fixture.connect().start(&handle_of(&created), &launch).await.unwrap();
     assert_eq!((again.backend_id, again.launched_at), (running.backend_id, running.launched_at));
-    assert_eq!(trial.living().await.len(), 1);
+    assert_eq!(harness.living().await.len(), 1);
 }
 
-pub async fn hosts_that_race_launch_one_machine(trial: &Trial<'_, impl BackendFixture>) {
-    let launch = &trial.new_launch().await;
+pub async fn hosts_that_race_launch_one_machine(harness: &Harness<'_, impl BackendFixture>) {
+    let launch = &harness.new_launch().await;
     let started = join_all((0..4).map(|_| async {
-        let backend = trial.fixture.connect();
+        let backend = harness.fixture.connect();
         let attempt = async || backend.start(&handle_of(&backend.create(launch).await?), launch).await;
-        eventually(trial.fixture, "a definite answer", async || match attempt().await {
+        eventually(harness.fixture, "a definite answer", async || match attempt().await {
             Err(BackendError::Unknown(_)) => None,
             answer => Some(answer.unwrap()),
         })
         .await
     }))
     .await;
-    let living = trial.living().await;
+    let living = harness.living().await;
     assert_eq!(living.len(), 1);
     assert!(started.iter().all(|instance| instance.backend_id == living[0].backend_id), "{started:?}");
 }
 
-pub async fn a_machine_that_was_never_created_is_not_started(trial: &Trial<'_, impl BackendFixture>) {
-    let launch = trial.new_launch().await;
+pub async fn a_machine_that_was_never_created_is_not_started(harness: &Harness<'_, impl BackendFixture>) {
+    let launch = harness.new_launch().await;
     let handle = Handle { machine: launch.marks.machine.clone(), backend_id: None, known_for: LONG_KNOWN };
-    let answer = trial.backend.start(&handle, &launch).await;
+    let answer = harness.backend.start(&handle, &launch).await;
     assert!(matches!(answer, Err(BackendError::Refused(_))), "{answer:?}");
-    assert_eq!(trial.living().await, []);
+    assert_eq!(harness.living().await, []);
 }
 
-pub async fn a_terminated_machine_stays_gone(trial: &Trial<'_, impl BackendFixture>) {
-    let launch = trial.new_launch().await;
-    let running = trial.run(&launch).await;
-    trial.fixture.connect().terminate(&handle_of(&running)).await.unwrap();
-    let after = trial.inspect(&running).await;
+pub async fn a_terminated_machine_stays_gone(harness: &Harness<'_, impl BackendFixture>) {
+    let launch = harness.new_launch().await;
+    let running = harness.run(&launch).await;
+    harness.fixture.connect().terminate(&handle_of(&running)).await.unwrap();
+    let after = harness.inspect(&running).await;
     assert!(after.as_ref().is_none_or(is_leaving), "{after:?}");
-    trial.wait_until_ended(&running).await;
-    trial.backend.terminate(&handle_of(&running)).await.unwrap();
-    trial.assert_does_not_start(&running, &launch).await;
+    harness.wait_until_ended(&running).await;
+    harness.backend.terminate(&handle_of(&running)).await.unwrap();
+    harness.assert_does_not_start(&running, &launch).await;
 }
 
-pub async fn terminating_one_machine_leaves_the_others(trial: &Trial<'_, impl BackendFixture>) {
-    let going = trial.run(&trial.new_launch().await).await;
-    let staying = trial.run(&trial.new_launch().await).await;
-    trial.backend.terminate(&handle_of(&going)).await.unwrap();
-    trial.wait_until_ended(&going).await;
-    trial.assert_running(&staying).await;
+pub async fn terminating_one_machine_leaves_the_others(harness: &Harness<'_, impl BackendFixture>) {
+    let going = harness.run(&harness.new_launch().await).await;
+    let staying = harness.run(&harness.new_launch().await).await;
+    harness.backend.terminate(&handle_of(&going)).await.unwrap();
+    harness.wait_until_ended(&going).await;
+    harness.assert_running(&staying).await;
 }
 
-pub async fn a_machine_can_be_terminated_before_it_starts(trial: &Trial<'_, impl BackendFixture>) {
-    let launch = trial.new_launch().await;
-    let created = trial.backend.create(&launch).await.unwrap();
-    trial.backend.terminate(&handle_of(&created)).await.unwrap();
-    trial.assert_does_not_start(&created, &launch).await;
+pub async fn a_machine_can_be_terminated_before_it_starts(harness: &Harness<'_, impl BackendFixture>) {
+    let launch = harness.new_launch().await;
+    let created = harness.backend.create(&launch).await.unwrap();
+    harness.backend.terminate(&handle_of(&created)).await.unwrap();
+    harness.assert_does_not_start(&created, &launch).await;
 }
 
-pub async fn a_listing_holds_one_cluster_whatever_the_store(trial: &Trial<'_, impl BackendFixture>) {
+pub async fn a_listing_holds_one_cluster_whatever_the_store(harness: &Harness<'_, impl BackendFixture>) {
     let [ours, mut namesakes, mut strangers] =
-        [trial.new_launch().await, trial.new_launch().await, trial.new_launch().await];
+        [harness.new_launch().await, harness.new_launch().await, harness.new_launch().await];
     namesakes.marks.store = "store2".into();
     namesakes.marks.member = None;
-    strangers.marks.cluster = trial.other_cluster.clone();
+    strangers.marks.cluster = harness.other_cluster.clone();
     for launch in [&ours, &namesakes, &strangers] {
-        trial.run(launch).await;
+        harness.run(launch).await;
     }
     let mut expected = [ours.marks, namesakes.marks];
     expected.sort_by_key(|marks| marks.machine.clone());
-    let listed: Vec<_> = trial.living().await.into_iter().filter_map(|instance| instance.marks).collect();
+    let listed: Vec<_> = harness.living().await.into_iter().filter_map(|instance| instance.marks).collect();
     assert_eq!(listed, expected);
 }
 
 pub async fn a_machine_that_dies_shows_as_ended_and_is_not_started_again(
-    trial: &Trial<'_, impl BackendFixture>,
+    harness: &Harness<'_, impl BackendFixture>,
 ) {
-    let launch = trial.new_launch().await;
-    let running = trial.run(&launch).await;
-    trial.fixture.kill(&running).await;
-    trial.wait_until_ended(&running).await;
-    trial.assert_does_not_start(&running, &launch).await;
-    trial.backend.terminate(&handle_of(&running)).await.unwrap();
+    let launch = harness.new_launch().await;
+    let running = harness.run(&launch).await;
+    harness.fixture.kill(&running).await;
+    harness.wait_until_ended(&running).await;
+    harness.assert_does_not_start(&running, &launch).await;
+    harness.backend.terminate(&handle_of(&running)).await.unwrap();
 }
 
-pub async fn a_death_is_hinted_at(trial: &Trial<'_, impl BackendFixture>) {
-    let running = trial.run(&trial.new_launch().await).await;
+pub async fn a_death_is_hinted_at(harness: &Harness<'_, impl BackendFixture>) {
+    let running = harness.run(&harness.new_launch().await).await;
     // A successor hears of the machines that another host launched.
-    let successor = trial.fixture.connect();
-    let mut events = successor.events(&trial.cluster);
-    successor.list(&trial.cluster).await.unwrap();
-    if !trial.fixture.abilities().hints {
-        next_soon(trial.fixture, &mut events).await;
+    let successor = harness.fixture.connect();
+    let mut events = successor.events(&harness.cluster);
+    successor.list(&harness.cluster).await.unwrap();
+    if !harness.fixture.abilities().hints {
+        next_soon(harness.fixture, &mut events).await;
         return;
     }
-    settle(trial.fixture, &mut events).await;
-    trial.fixture.kill(&running).await;
-    eventually(trial.fixture, "a hint of the death", async || {
-        match next_soon(trial.fixture, &mut events).await? {
+    settle(harness.fixture, &mut events).await;
+    harness.fixture.kill(&running).await;
+    eventually(harness.fixture, "a hint of the death", async || {
+        match next_soon(harness.fixture, &mut events).await? {
             BackendEvent::Changed { backend_id, .. } => {
                 (Some(backend_id) == running.backend_id).then_some(())
             }
@@ -321,75 +321,75 @@ pub async fn a_death_is_hinted_at(trial: &Trial<'_, impl BackendFixture>) {
     .await;
 }
 
-pub async fn output_outlasts_the_machine(trial: &Trial<'_, impl BackendFixture>) {
-    let Some(output) = trial.fixture.abilities().output else { return };
-    let running = trial.run(&trial.new_launch().await).await;
-    let has_output = async || trial.backend.log_tail(&handle_of(&running)).await.unwrap().contains(output);
-    eventually(trial.fixture, "the machine's output", async || has_output().await.then_some(())).await;
-    trial.fixture.kill(&running).await;
-    trial.wait_until_ended(&running).await;
+pub async fn output_outlasts_the_machine(harness: &Harness<'_, impl BackendFixture>) {
+    let Some(output) = harness.fixture.abilities().output else { return };
+    let running = harness.run(&harness.new_launch().await).await;
+    let has_output = async || harness.backend.log_tail(&handle_of(&running)).await.unwrap().contains(output);
+    eventually(harness.fixture, "the machine's output", async || has_output().await.then_some(())).await;
+    harness.fixture.kill(&running).await;
+    harness.wait_until_ended(&running).await;
     assert!(has_output().await);
 }
 
-pub async fn a_released_machine_keeps_running(trial: &Trial<'_, impl BackendFixture>) {
-    let launch = trial.new_launch().await;
-    let running = trial.run(&launch).await;
-    let (handle, abilities) = (handle_of(&running), trial.fixture.abilities());
+pub async fn a_released_machine_keeps_running(harness: &Harness<'_, impl BackendFixture>) {
+    let launch = harness.new_launch().await;
+    let running = harness.run(&launch).await;
+    let (handle, abilities) = (handle_of(&running), harness.fixture.abilities());
     for _ in 0..2 {
-        trial.backend.mark(&handle, None).await.unwrap();
+        harness.backend.mark(&handle, None).await.unwrap();
     }
-    let listed = trial.living().await;
+    let listed = harness.living().await;
     let reference = running.backend_id.clone().unwrap();
-    let found = trial.backend.find(reference.as_str()).await;
+    let found = harness.backend.find(reference.as_str()).await;
     if abilities.adoption {
-        trial.backend.mark(&handle, Some(&launch.marks)).await.unwrap();
+        harness.backend.mark(&handle, Some(&launch.marks)).await.unwrap();
         let found = found.unwrap();
         assert_eq!((found.backend_id, found.state), (Some(reference), InstanceState::Running));
         assert_eq!(found.marks.is_none(), abilities.changeable_marks);
-        assert_eq!(trial.living().await.len(), 1);
+        assert_eq!(harness.living().await.len(), 1);
     } else {
-        trial.fixture.kill(&running).await;
+        harness.fixture.kill(&running).await;
         assert!(matches!(found, Err(BackendError::Refused(_))), "{found:?}");
     }
     assert_eq!(listed.is_empty(), abilities.changeable_marks);
 }
 
-pub async fn an_unknown_reference_is_not_found(trial: &Trial<'_, impl BackendFixture>) {
-    let found = trial.backend.find("i-0123456789abcdef0").await;
+pub async fn an_unknown_reference_is_not_found(harness: &Harness<'_, impl BackendFixture>) {
+    let found = harness.backend.find("i-0123456789abcdef0").await;
     assert!(matches!(found, Err(BackendError::Refused(_) | BackendError::Invalid { .. })), "{found:?}");
 }
 
-pub async fn every_host_names_one_location_whatever_runs_there(trial: &Trial<'_, impl BackendFixture>) {
-    let location = trial.backend.location().await.unwrap();
+pub async fn every_host_names_one_location_whatever_runs_there(harness: &Harness<'_, impl BackendFixture>) {
+    let location = harness.backend.location().await.unwrap();
     assert_ne!(location.as_str(), "");
-    trial.run(&trial.new_launch().await).await;
-    assert_eq!(trial.fixture.connect().location().await, Ok(location));
+    harness.run(&harness.new_launch().await).await;
+    assert_eq!(harness.fixture.connect().location().await, Ok(location));
 }
 
-pub async fn a_launched_machine_is_proven(trial: &Trial<'_, impl BackendFixture>) {
-    let launch = trial.new_launch().await;
-    let created = trial.backend.create(&launch).await.unwrap();
-    let running = trial.run(&launch).await;
+pub async fn a_launched_machine_is_proven(harness: &Harness<'_, impl BackendFixture>) {
+    let launch = harness.new_launch().await;
+    let created = harness.backend.create(&launch).await.unwrap();
+    let running = harness.run(&launch).await;
     let by_machine = Handle { backend_id: None, ..handle_of(&running) };
-    let found = trial.fixture.connect().inspect(&by_machine).await.unwrap().unwrap();
+    let found = harness.fixture.connect().inspect(&by_machine).await.unwrap().unwrap();
     assert_eq!(found.backend_id, running.backend_id);
-    for instance in [created, running, found, trial.living().await.remove(0)] {
+    for instance in [created, running, found, harness.living().await.remove(0)] {
         assert_ne!(instance.provenance, Provenance::Unproven, "{instance:?}");
     }
 }
 
-pub async fn a_copy_of_a_machine_is_unproven_and_out_of_reach(trial: &Trial<'_, impl BackendFixture>) {
-    let original = trial.run(&trial.new_launch().await).await;
-    let Some(id) = trial.fixture.copy(&original).await else { return };
-    let copy = trial.living().await.into_iter().find(|it| it.backend_id.as_ref() == Some(&id)).unwrap();
+pub async fn a_copy_of_a_machine_is_unproven_and_out_of_reach(harness: &Harness<'_, impl BackendFixture>) {
+    let original = harness.run(&harness.new_launch().await).await;
+    let Some(id) = harness.fixture.copy(&original).await else { return };
+    let copy = harness.living().await.into_iter().find(|it| it.backend_id.as_ref() == Some(&id)).unwrap();
     assert_eq!((&copy.marks, copy.provenance), (&original.marks, Provenance::Unproven));
 
     let by_machine = Handle { backend_id: None, ..handle_of(&original) };
-    assert_eq!(trial.backend.inspect(&by_machine).await.unwrap().unwrap().backend_id, original.backend_id);
-    trial.backend.terminate(&by_machine).await.unwrap();
-    trial.wait_until_ended(&original).await;
+    assert_eq!(harness.backend.inspect(&by_machine).await.unwrap().unwrap().backend_id, original.backend_id);
+    harness.backend.terminate(&by_machine).await.unwrap();
+    harness.wait_until_ended(&original).await;
     // Now only the copy has these marks, and runs.
-    assert!(trial.backend.inspect(&by_machine).await.unwrap().as_ref().is_none_or(is_leaving));
-    trial.backend.terminate(&by_machine).await.unwrap();
-    trial.assert_running(&copy).await;
+    assert!(harness.backend.inspect(&by_machine).await.unwrap().as_ref().is_none_or(is_leaving));
+    harness.backend.terminate(&by_machine).await.unwrap();
+    harness.assert_running(&copy).await;
 }

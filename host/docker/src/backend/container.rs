@@ -14,7 +14,7 @@ pub const LOOPBACK: &str = "127.0.0.1";
 
 /// How this host reaches the engine's containers.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum Addressing {
     /// At their own addresses.
     Direct,
     /// Only at the ports that they publish on this address of the engine's machine.
@@ -116,8 +116,8 @@ impl Container {
         self.labels.get(REMOVE_VOLUMES_LABEL).is_some_and(|label| label == "true")
     }
 
-    pub fn to_instance(&self, reach: &Reach, provenance: Provenance) -> Instance {
-        let (ip, port) = self.address(reach);
+    pub fn to_instance(&self, addressing: &Addressing, provenance: Provenance) -> Instance {
+        let (ip, port) = self.address(addressing);
         Instance {
             backend_id: self.id.as_deref().map(Into::into),
             marks: read_marks(&self.labels),
@@ -139,16 +139,16 @@ impl Container {
         }
     }
 
-    fn address(&self, reach: &Reach) -> (Option<String>, Option<u16>) {
+    fn address(&self, addressing: &Addressing) -> (Option<String>, Option<u16>) {
         let labelled = self.labels.get(PORT_LABEL).and_then(|port| port.parse().ok());
         let port = labelled.or_else(|| self.ports.keys().next().copied());
-        match (reach, self.networks.contains_key(HOST_NETWORK)) {
-            (Reach::Direct, true) => (Some(LOOPBACK.to_owned()), port),
-            (Reach::Published(host), true) => (Some(host.clone()), port),
-            (Reach::Published(host), false) => {
+        match (addressing, self.networks.contains_key(HOST_NETWORK)) {
+            (Addressing::Direct, true) => (Some(LOOPBACK.to_owned()), port),
+            (Addressing::Published(host), true) => (Some(host.clone()), port),
+            (Addressing::Published(host), false) => {
                 (Some(host.clone()), port.and_then(|port| *self.ports.get(&port)?))
             }
-            (Reach::Direct, false) => {
+            (Addressing::Direct, false) => {
                 let addresses =
                     self.networks.iter().filter_map(|(name, it)| Some((name, it.ip_address.as_ref()?)));
                 (addresses.filter(|(_, ip)| !ip.is_empty()).min().map(|(_, ip)| ip.clone()), port)

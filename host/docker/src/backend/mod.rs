@@ -26,8 +26,8 @@ use reeve_model::ports::backend::{
 use tokio::sync::OnceCell;
 
 use crate::engine::{Engine, Failure, filters, found};
-use crate::events::{Notice, follow};
-use container::{Container, LOOPBACK, Reach, container_name, read_marks};
+use crate::events::{StreamItem, follow};
+use container::{Addressing, Container, LOOPBACK, container_name, read_marks};
 use provenance::ImageMarks;
 use spec::{Spec, invalid, is_plain};
 
@@ -43,7 +43,7 @@ const CHANGES: [&str; 5] = ["start", "die", "pause", "unpause", "destroy"];
 /// The `docker` backend.
 pub struct DockerBackend {
     engine: Engine,
-    reach: OnceCell<Reach>,
+    addressing: OnceCell<Addressing>,
     images: ImageMarks,
 }
 
@@ -63,16 +63,18 @@ impl From<Failure> for BackendError {
 
 impl DockerBackend {
     pub fn new(engine: Engine) -> Self {
-        Self { engine, reach: OnceCell::new(), images: ImageMarks::default() }
+        Self { engine, addressing: OnceCell::new(), images: ImageMarks::default() }
     }
 
-    async fn reach(&self) -> Result<&Reach, Failure> {
-        self.reach.get_or_try_init(async || Ok(reach(self.engine.host(), &self.engine.info().await?))).await
+    async fn addressing(&self) -> Result<&Addressing, Failure> {
+        self.addressing
+            .get_or_try_init(async || Ok(addressing(self.engine.host(), &self.engine.info().await?)))
+            .await
     }
 
     async fn describe(&self, container: &Container) -> Result<Instance, Failure> {
         let provenance = self.images.provenance(&self.engine, container).await?;
-        Ok(container.to_instance(self.reach().await?, provenance))
+        Ok(container.to_instance(self.addressing().await?, provenance))
     }
 
     /// Docker takes a reference as an id, then as a name, then as the start of an id.
@@ -284,14 +286,14 @@ impl Backend for DockerBackend {
         let wanted: Vec<_> =
             CHANGES.iter().map(|change| ("event", *change)).chain([("type", "container")]).collect();
         let cluster = cluster.clone();
-        let hint = move |notice| {
-            let Notice::Event(event) = notice else { return Some(BackendEvent::Relist) };
+        let hint = move |item| {
+            let StreamItem::Event(event) = item else { return Some(BackendEvent::Relist) };
             let actor = event.actor?;
             let marks = read_marks(&actor.attributes.unwrap_or_default());
             let group = marks.filter(|marks| marks.cluster == cluster).map(|marks| marks.group);
             Some(BackendEvent::Changed { backend_id: actor.id?.into(), group })
         };
-        follow(&self.engine, filters(&wanted)).filter_map(move |notice| future::ready(hint(notice))).boxed()
+        follow(&self.engine, filters(&wanted)).filter_map(move |item| future::ready(hint(item))).boxed()
     }
 
     fn poll_interval(&self) -> Duration {
@@ -299,15 +301,15 @@ impl Backend for DockerBackend {
     }
 }
 
-fn reach(host: &str, engine: &SystemInfo) -> Reach {
+fn addressing(host: &str, engine: &SystemInfo) -> Addressing {
     if let Some(address) =
         host.split_once("://").filter(|(scheme, _)| *scheme != "unix").map(|(_, rest)| rest)
     {
         let name = address.rsplit_once(':').map_or(address, |(name, _)| name);
-        return Reach::Published(name.trim_matches(['[', ']', '/']).to_owned());
+        return Addressing::Published(name.trim_matches(['[', ']', '/']).to_owned());
     }
     let is_rootless = engine.security_options.iter().flatten().any(|option| option.contains("rootless"));
     let is_virtual =
         !cfg!(target_os = "linux") || engine.operating_system.as_deref() == Some("Docker Desktop");
-    if is_rootless || is_virtual { Reach::Published(LOOPBACK.to_owned()) } else { Reach::Direct }
+    if is_rootless || is_virtual { Addressing::Published(LOOPBACK.to_owned()) } else { Addressing::Direct }
 }

@@ -25,7 +25,7 @@ const MIN_MEMORY: u64 = 6 << 20;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Written {
+struct RawSpec {
     image: String,
     command: Option<Vec<String>>,
     #[serde(default)]
@@ -85,8 +85,8 @@ impl Spec {
     }
 
     fn render(machine: &Table, mut values: Values) -> Result<Self, BackendError> {
-        let written: Written = from_table(machine)?;
-        let first = written.ports.first().and_then(|text| Port::parse(&values.render(text).ok()?).ok());
+        let raw: RawSpec = from_table(machine)?;
+        let first = raw.ports.first().and_then(|text| Port::parse(&values.render(text).ok()?).ok());
         first.into_iter().for_each(|port| values.set("port", port.container));
         let mut rendered = Table::new();
         for (key, value) in machine {
@@ -94,7 +94,7 @@ impl Spec {
             if names.contains(&"ip") {
                 return Err(invalid(key, "{{reeve.ip}} is not known before a container starts: use 0.0.0.0"));
             }
-            if names.contains(&"port") && written.ports.is_empty() {
+            if names.contains(&"port") && raw.ports.is_empty() {
                 return Err(invalid(key, "{{reeve.port}} is the first of `ports`, and there are none"));
             }
             rendered.insert(key.clone(), values.render_json(value).map_err(|error| invalid(key, error))?);
@@ -103,9 +103,9 @@ impl Spec {
     }
 
     /// A mistake is a key and a message.
-    fn check(written: Written) -> Result<Self, (String, String)> {
-        let Written { image, command, env, labels, ports, mounts, network, cpus, memory, remove_volumes } =
-            written;
+    fn check(raw: RawSpec) -> Result<Self, (String, String)> {
+        let RawSpec { image, command, env, labels, ports, mounts, network, cpus, memory, remove_volumes } =
+            raw;
         let mistake = |key: &str, message: String| Err((key.to_owned(), message));
         if !is_plain(&image, "/:@") {
             return mistake("image", format!("{image:?} is not the name of an image"));

@@ -20,9 +20,9 @@ pub struct Age {
 
 /// What this host has seen of some configs, by id.
 #[derive(Default)]
-pub struct Ages(Mutex<HashMap<String, Sighting>>);
+pub struct Ages(Mutex<HashMap<String, Observation>>);
 
-struct Sighting {
+struct Observation {
     index: u64,
     first_seen: Instant,
     age_at_first: Duration,
@@ -41,9 +41,9 @@ impl Ages {
     fn note(&self, id: &str, index: u64, by_wall_clocks: Duration, asked: Instant, now: Instant) -> Age {
         // Both times were cut to milliseconds, which must not end anything early.
         let age = by_wall_clocks.saturating_sub(Duration::from_millis(1));
-        let new = |age_at_first| Sighting { index, first_seen: now, age_at_first, last_asked: asked };
-        let mut sightings = self.0.lock();
-        let known = sightings.entry(id.to_owned()).or_insert_with(|| new(age));
+        let new = |age_at_first| Observation { index, first_seen: now, age_at_first, last_asked: asked };
+        let mut observations = self.0.lock();
+        let known = observations.entry(id.to_owned()).or_insert_with(|| new(age));
         if index > known.index {
             *known = new(age.min(now - known.last_asked));
         } else if index == known.index {

@@ -122,12 +122,12 @@ impl Leases {
         prepare: impl Fn() -> io::Result<Epoch>,
     ) -> io::Result<Campaign> {
         loop {
-            match self.settle()? {
+            match self.read_and_expire()? {
                 None => self.make_token(prepare()?)?,
                 Some((_, Some(holder))) if holder.leader.host != host.id => {
                     return Ok(Campaign::Held(holder.leader));
                 }
-                Some((token, _)) => match self.succeed(&token, host, ttl) {
+                Some((token, _)) => match self.take_over(&token, host, ttl) {
                     Ok(Some(epoch)) => return Ok(Campaign::Won(Lease { epoch, ttl })),
                     Ok(None) => {}
                     // The winner removes the directories of other candidates.
@@ -157,7 +157,7 @@ impl Leases {
     }
 
     fn held(&self) -> io::Result<Option<(Token, Holder)>> {
-        Ok(self.settle()?.and_then(|(token, holder)| Some((token, holder?))))
+        Ok(self.read_and_expire()?.and_then(|(token, holder)| Some((token, holder?))))
     }
 
     fn held_by(&self, epoch: Epoch) -> io::Result<Option<(Token, Holder)>> {
@@ -170,7 +170,7 @@ impl Leases {
     }
 
     /// Reads the lease, and ends it if it is over, so that no late renewal brings it back.
-    fn settle(&self) -> io::Result<Option<(Token, Option<Holder>)>> {
+    fn read_and_expire(&self) -> io::Result<Option<(Token, Option<Holder>)>> {
         while let Some(token) = self.token()? {
             let (Some(term), Some(name)) = (&token.term, token.term_name()) else {
                 // Whoever ended it may have died before taking the URL down.
@@ -223,7 +223,7 @@ impl Leases {
     }
 
     /// Tries to follow `old` with a lease for `host`.
-    fn succeed(&self, old: &Token, host: &HostRecord, ttl: Duration) -> io::Result<Option<Epoch>> {
+    fn take_over(&self, old: &Token, host: &HostRecord, ttl: Duration) -> io::Result<Option<Epoch>> {
         let epoch = Epoch(old.epoch.0.max(self.highest_epoch.load(Ordering::Relaxed)) + 1);
         let term = Term { nonce: os::random(), boot: clock::boot_id()?.into(), until: deadline(ttl) };
         let token = Token { epoch, term: Some(term) };

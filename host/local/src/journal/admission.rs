@@ -15,18 +15,18 @@ const MACHINE_SIZE: usize = 200;
 const MAX_REMEMBERED: usize = 16 * 1024;
 
 /// Answers that repeat the last one. They must not crowd the others out of the journal.
-const REPEATS: Allowance = Allowance::new(2 * 1024 * 1024, 4 * 1024);
-const OTHERS: Allowance = Allowance::new(16 * 1024 * 1024, 512 * 1024);
+const REPEATS: TokenBucket = TokenBucket::new(2 * 1024 * 1024, 4 * 1024);
+const OTHERS: TokenBucket = TokenBucket::new(16 * 1024 * 1024, 512 * 1024);
 
 /// A budget of bytes that refills with time.
-struct Allowance {
+struct TokenBucket {
     burst: f64,
     per_second: f64,
     spent: f64,
     at: Duration,
 }
 
-impl Allowance {
+impl TokenBucket {
     const fn new(burst: u32, per_second: u32) -> Self {
         Self { burst: burst as f64, per_second: per_second as f64, spent: 0.0, at: Duration::ZERO }
     }
@@ -48,8 +48,8 @@ pub struct Admission {
     hasher: RandomState,
     /// Digests of the last recorded answer, by the digest of who was asked what.
     last: HashMap<u64, u64>,
-    repeats: Allowance,
-    others: Allowance,
+    repeats: TokenBucket,
+    others: TokenBucket,
 }
 
 impl Default for Admission {
@@ -62,7 +62,7 @@ impl Admission {
     pub fn admit(&mut self, decision: &Decision, size: usize, now: Duration) -> bool {
         let call = &decision.call;
         let asked = self.hasher.hash_one((&call.group.name, &decision.policy, discriminant(&call.question)));
-        let answer = self.passive_answer(decision);
+        let answer = self.no_op_digest(decision);
         let repeats = answer.is_some() && answer == self.last.get(&asked).copied();
         if !(if repeats { &mut self.repeats } else { &mut self.others }).take(size, now) {
             return false;
@@ -78,8 +78,8 @@ impl Admission {
     }
 
     /// A digest of an answer that changes nothing. Messages are left out, as many count time.
-    fn passive_answer(&self, decision: &Decision) -> Option<u64> {
-        fn passive<P>(verdict: &Verdict<P>) -> Option<&'static str> {
+    fn no_op_digest(&self, decision: &Decision) -> Option<u64> {
+        fn no_op_verdict<P>(verdict: &Verdict<P>) -> Option<&'static str> {
             match verdict {
                 Verdict::Keep => Some("keep"),
                 Verdict::Pending => Some("pending"),
@@ -87,9 +87,9 @@ impl Admission {
             }
         }
         let word = match decision.called.result.as_ref().map(|reply| &reply.answer) {
-            Ok(Answer::Order(verdict)) => passive(verdict)?,
-            Ok(Answer::Expire(verdict)) => passive(verdict)?,
-            Ok(Answer::Scale(verdict)) => passive(verdict)?,
+            Ok(Answer::Order(verdict)) => no_op_verdict(verdict)?,
+            Ok(Answer::Expire(verdict)) => no_op_verdict(verdict)?,
+            Ok(Answer::Scale(verdict)) => no_op_verdict(verdict)?,
             Ok(Answer::Assess(_) | Answer::Handle(_)) => return None,
             Err(failure) => failure.kind.as_str(),
         };

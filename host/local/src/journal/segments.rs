@@ -41,9 +41,9 @@ pub struct Writer {
 }
 
 /// Counts the bytes that are written to it.
-struct Measure(usize);
+struct ByteCounter(usize);
 
-impl Write for Measure {
+impl Write for ByteCounter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0 += bytes.len();
         Ok(bytes.len())
@@ -69,7 +69,7 @@ impl Writer {
             sink.write_all(b"\n").and_then(|()| sink.flush())
         };
         // It is measured and then written, as the line of a large fleet would take megabytes.
-        let mut measure = Measure(0);
+        let mut measure = ByteCounter(0);
         write_to(&mut measure)?;
         if measure.0 > MAX_ENTRY_SIZE {
             return Ok(());

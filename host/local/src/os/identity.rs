@@ -128,7 +128,7 @@ pub struct Process {
 
 impl Process {
     pub fn signal(&self, signal: Signal) -> io::Result<()> {
-        unless_gone(rustix::process::pidfd_send_signal(&self.pidfd, signal))
+        ignore_if_gone(rustix::process::pidfd_send_signal(&self.pidfd, signal))
     }
 
     /// Signals the process group that this process leads.
@@ -144,7 +144,7 @@ impl Process {
         if result == 0 || self.identity.stat()?.is_none() {
             return Ok(());
         }
-        unless_gone(kill_process_group(self.identity.pid, signal))
+        ignore_if_gone(kill_process_group(self.identity.pid, signal))
     }
 
     /// How the process ended. A parent always knows; others only sometimes.
@@ -184,7 +184,7 @@ pub fn is_in_group(pid: Pid, group: Pid) -> bool {
     unsafe { libc::getpgid(pid.as_raw_pid()) == group.as_raw_pid() }
 }
 
-fn unless_gone(result: Result<(), Errno>) -> io::Result<()> {
+fn ignore_if_gone(result: Result<(), Errno>) -> io::Result<()> {
     match result {
         Err(Errno::SRCH) => Ok(()),
         other => Ok(other?),

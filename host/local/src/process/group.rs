@@ -53,7 +53,7 @@ impl ProcessGroup {
     }
 
     /// Waits until the group is empty, and kills what is in it at `deadline`, a time since boot.
-    pub async fn end_by(&self, deadline: Duration) -> io::Result<()> {
+    pub async fn wait_or_kill(&self, deadline: Duration) -> io::Result<()> {
         loop {
             self.await_reaping().await?;
             let turn = LOOKS.acquire().await;

@@ -23,22 +23,22 @@ use super::dirs::{self, Dirs};
 use super::group::ProcessGroup;
 use super::logs::Logs;
 use super::ports::Ports;
-use super::records::{Facts, Records, Stage};
+use super::records::{Metadata, Records, Stage};
 use super::spec::{ADDRESS, ProcessSpec};
 use crate::os::files::{self, unblock};
 use crate::os::identity::{Identity, Stat};
 use crate::os::{child, clock, namespace};
 
-/// Hints that a slow reader may fall behind by before it is told to list again.
-const HINT_BACKLOG: usize = 1024;
+/// Events that a slow reader may fall behind by before it is told to list again.
+const EVENT_BACKLOG: usize = 1024;
 /// How often logs are checked against their size limit.
-const TIDY_INTERVAL: Duration = Duration::from_secs(5);
+const CLEANUP_INTERVAL: Duration = Duration::from_secs(5);
 /// How old a half-made record or port claim must be to count as left by a host that died.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// What a background task does for a machine.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Duty {
+enum TaskKind {
     Watch,
     Stop,
 }
@@ -48,9 +48,9 @@ pub struct Machines {
     records: Records,
     ports: Ports,
     pub logs: Logs,
-    duties: Mutex<HashSet<(MachineId, Duty)>>,
-    hints: broadcast::Sender<(ClusterName, BackendEvent)>,
-    tidying: Once,
+    tasks: Mutex<HashSet<(MachineId, TaskKind)>>,
+    changes: broadcast::Sender<(ClusterName, BackendEvent)>,
+    cleanup_started: Once,
 }
 
 impl Machines {
@@ -60,18 +60,18 @@ impl Machines {
             records: Records::new(state_dir),
             ports: Ports::new(state_dir),
             logs: Logs::new(state_dir),
-            duties: Mutex::default(),
-            hints: broadcast::Sender::new(HINT_BACKLOG),
-            tidying: Once::new(),
+            tasks: Mutex::default(),
+            changes: broadcast::Sender::new(EVENT_BACKLOG),
+            cleanup_started: Once::new(),
         }
     }
 
     pub fn subscribe(&self) -> broadcast::Receiver<(ClusterName, BackendEvent)> {
-        self.hints.subscribe()
+        self.changes.subscribe()
     }
 
     /// Whether machines run where this host cannot see them, and would take them for gone.
-    pub fn are_out_of_sight(&self) -> io::Result<bool> {
+    pub fn are_in_another_namespace(&self) -> io::Result<bool> {
         namespace::is_another_occupied(&self.records.namespaces)
     }
 
@@ -80,10 +80,10 @@ impl Machines {
         if let Some(existing) = self.inspect(&id)? {
             return Ok(existing);
         }
-        let facts = Facts { marks, port: self.ports.claim(&id)?, created_at: clock::wall() };
-        let added = self.records.add(&facts);
+        let metadata = Metadata { marks, port: self.ports.claim(&id)?, created_at: clock::wall() };
+        let added = self.records.add(&metadata);
         if !matches!(added, Ok(true)) {
-            self.ports.release(facts.port)?;
+            self.ports.release(metadata.port)?;
         }
         added?;
         self.inspect(&id)?.ok_or_else(|| io::Error::other(format!("{id} was removed as it was made")))
@@ -94,13 +94,13 @@ impl Machines {
         id: &MachineId,
         launch: &Launch,
     ) -> io::Result<Result<Instance, BackendError>> {
-        if let Some((facts, Stage::Created)) = self.read(id)?
-            && let Err(refusal) = self.spawn(&facts, launch)?
+        if let Some((metadata, Stage::Created)) = self.read(id)?
+            && let Err(refusal) = self.spawn(&metadata, launch)?
         {
             // If another host's child made the claim meanwhile, the machine is running after all.
             self.records.advance(id, Stage::Created, Stage::Cancelled)?;
             if !self.is_running(id)? {
-                self.records.set_epitaph(id, &refusal.to_string());
+                self.records.set_exit_reason(id, &refusal.to_string());
                 return Ok(Err(refusal));
             }
         }
@@ -108,8 +108,8 @@ impl Machines {
         Ok(self.inspect(id)?.ok_or_else(gone))
     }
 
-    fn spawn(self: &Arc<Self>, facts: &Facts, launch: &Launch) -> io::Result<Result<(), BackendError>> {
-        let id = &facts.marks.machine;
+    fn spawn(self: &Arc<Self>, metadata: &Metadata, launch: &Launch) -> io::Result<Result<(), BackendError>> {
+        let id = &metadata.marks.machine;
         let spec = match ProcessSpec::read(&launch.machine) {
             Ok(spec) => spec,
             Err(invalid) => return Ok(Err(invalid)),
@@ -118,14 +118,14 @@ impl Machines {
         let refusal = |error: io::Error| {
             BackendError::Refused(launch.values.redact(&spec.cannot_run(dirs.base, &error)))
         };
-        let mut command = match spec.command(facts, &launch.values, &dirs, self.records.claim(id)?) {
+        let mut command = match spec.command(metadata, &launch.values, &dirs, self.records.claim(id)?) {
             Ok(command) => command,
             Err(error) => return Ok(Err(refusal(error))),
         };
         let log = self.logs.open(id)?;
         command.stdin(namespace::occupy(&self.records.namespaces)?).stdout(log.try_clone()?).stderr(log);
         match command.spawn() {
-            Ok(child) => self.watch_child(&facts.marks, child)?,
+            Ok(child) => self.watch_child(&metadata.marks, child)?,
             Err(error) if child::lost_claim(&error) => {
                 if self.records.stage(id)?.is_none() {
                     self.logs.retire(id)?;
@@ -140,14 +140,14 @@ impl Machines {
     pub fn list(self: &Arc<Self>, cluster: &ClusterName) -> io::Result<Vec<Instance>> {
         let mut instances = Vec::new();
         for id in self.records.ids()? {
-            match self.read_folder(&id)?.filter(|(facts, _)| facts.marks.cluster == *cluster) {
-                Some((facts, stage)) if facts.marks.machine == id => {
-                    instances.push(self.observe(facts, stage)?)
+            match self.read_folder(&id)?.filter(|(metadata, _)| metadata.marks.cluster == *cluster) {
+                Some((metadata, stage)) if metadata.marks.machine == id => {
+                    instances.push(self.observe(metadata, stage)?)
                 }
-                Some((facts, stage)) => {
+                Some((metadata, stage)) => {
                     let state =
                         if self.is_running(&id)? { InstanceState::Running } else { InstanceState::Ended };
-                    instances.push(Instance { state, ..instance(facts, stage) });
+                    instances.push(Instance { state, ..instance(metadata, stage) });
                 }
                 None => {}
             }
@@ -156,12 +156,12 @@ impl Machines {
     }
 
     pub fn inspect(self: &Arc<Self>, id: &MachineId) -> io::Result<Option<Instance>> {
-        self.read(id)?.map(|(facts, stage)| self.observe(facts, stage)).transpose()
+        self.read(id)?.map(|(metadata, stage)| self.observe(metadata, stage)).transpose()
     }
 
     pub fn terminate(self: &Arc<Self>, id: &MachineId, grace: Duration) -> io::Result<()> {
         // Each turn moves the machine a stage on, or finds that another host has.
-        while let Some((facts, stage)) = self.read(id)? {
+        while let Some((metadata, stage)) = self.read(id)? {
             match stage {
                 Stage::Created => drop(self.records.advance(id, stage, Stage::Cancelled)?),
                 Stage::Cancelled | Stage::Rebooted(_) => self.forget(id)?,
@@ -176,7 +176,7 @@ impl Machines {
                         group.signal(&[Signal::TERM, Signal::CONT])?;
                     }
                 }
-                Stage::Stopping(..) => return self.observe(facts, stage).map(drop),
+                Stage::Stopping(..) => return self.observe(metadata, stage).map(drop),
             }
         }
         Ok(())
@@ -190,24 +190,24 @@ impl Machines {
 
     /// Removes the record, and leaves any process alone, in its directory.
     pub fn release(&self, id: &MachineId) -> io::Result<()> {
-        let facts = self.records.remove(id)?;
+        let metadata = self.records.remove(id)?;
         self.logs.retire(id)?;
-        facts.map_or(Ok(()), |facts| self.ports.release(facts.port))
+        metadata.map_or(Ok(()), |metadata| self.ports.release(metadata.port))
     }
 
     /// A folder that holds another machine's record is a copy, and stands for no machine.
-    fn read(&self, id: &MachineId) -> io::Result<Option<(Facts, Stage)>> {
-        Ok(self.read_folder(id)?.filter(|(facts, _)| facts.marks.machine == *id))
+    fn read(&self, id: &MachineId) -> io::Result<Option<(Metadata, Stage)>> {
+        Ok(self.read_folder(id)?.filter(|(metadata, _)| metadata.marks.machine == *id))
     }
 
-    fn read_folder(&self, id: &MachineId) -> io::Result<Option<(Facts, Stage)>> {
-        match self.records.facts(id) {
+    fn read_folder(&self, id: &MachineId) -> io::Result<Option<(Metadata, Stage)>> {
+        match self.records.metadata(id) {
             // A loss of power can leave the file empty, and then its process is gone as well.
             Err(error) if error.kind() == ErrorKind::InvalidData && !self.is_running(id)? => {
                 tracing::warn!("removing the record of a machine that is not running: {error}");
                 self.forget(id).map(|()| None)
             }
-            facts => Ok(facts?.zip(self.records.stage(id)?)),
+            metadata => Ok(metadata?.zip(self.records.stage(id)?)),
         }
     }
 
@@ -223,18 +223,18 @@ impl Machines {
     }
 
     /// Describes a machine, and takes on what remains to be done for it.
-    fn observe(self: &Arc<Self>, facts: Facts, stage: Stage) -> io::Result<Instance> {
-        self.tidying.call_once(|| self.keep_tidy());
-        let id = &facts.marks.machine;
+    fn observe(self: &Arc<Self>, metadata: Metadata, stage: Stage) -> io::Result<Instance> {
+        self.cleanup_started.call_once(|| self.start_cleanup());
+        let id = &metadata.marks.machine;
         let ended = |fallback: &str| {
-            (InstanceState::Ended, self.records.epitaph(id).unwrap_or_else(|| fallback.to_owned()))
+            (InstanceState::Ended, self.records.exit_reason(id).unwrap_or_else(|| fallback.to_owned()))
         };
         let (state, detail) = match stage {
             Stage::Created => (InstanceState::Created, String::new()),
             Stage::Cancelled => ended("never started"),
             Stage::Rebooted(_) => ended("the computer was restarted"),
             Stage::Started(process) if process.is_running()? => {
-                self.watch(&facts.marks, process, None);
+                self.watch(&metadata.marks, process, None);
                 (InstanceState::Running, String::new())
             }
             Stage::Started(process) => {
@@ -242,11 +242,11 @@ impl Machines {
                 ended(&status.map_or("exited, with a status that no host saw".into(), describe))
             }
             Stage::Stopping(process, deadline) => {
-                self.finish_stopping(&facts.marks, process, deadline);
+                self.finish_stopping(&metadata.marks, process, deadline);
                 (InstanceState::Stopping, "told to stop".into())
             }
         };
-        Ok(Instance { provenance: Provenance::LaunchToken, state, detail, ..instance(facts, stage) })
+        Ok(Instance { provenance: Provenance::LaunchToken, state, detail, ..instance(metadata, stage) })
     }
 
     fn watch_child(self: &Arc<Self>, marks: &Marks, child: Child) -> io::Result<()> {
@@ -258,54 +258,54 @@ impl Machines {
 
     /// Notes and announces the end of a process. Only the watcher that was given `child` reaps it.
     fn watch(self: &Arc<Self>, marks: &Marks, process: Identity, child: Option<Child>) {
-        let duty = (marks.machine.clone(), Duty::Watch);
-        if !self.duties.lock().insert(duty.clone()) && child.is_none() {
+        let task = (marks.machine.clone(), TaskKind::Watch);
+        if !self.tasks.lock().insert(task.clone()) && child.is_none() {
             return;
         }
         let (machines, marks) = (self.clone(), marks.clone());
         tokio::spawn(async move {
             // Noted before it is reaped, so that the status can be had at every instant.
             if let Some(status) = process.ended().await {
-                machines.records.set_epitaph(&marks.machine, &describe(status));
+                machines.records.set_exit_reason(&marks.machine, &describe(status));
             }
             if let Some(mut child) = child {
                 let _ = child.try_wait();
             }
-            machines.duties.lock().remove(&duty);
-            machines.hint(marks, process);
+            machines.tasks.lock().remove(&task);
+            machines.notify_changed(marks, process);
         });
     }
 
     fn finish_stopping(self: &Arc<Self>, marks: &Marks, leader: Identity, deadline: Duration) {
-        let duty = (marks.machine.clone(), Duty::Stop);
-        if !self.duties.lock().insert(duty.clone()) {
+        let task = (marks.machine.clone(), TaskKind::Stop);
+        if !self.tasks.lock().insert(task.clone()) {
             return;
         }
         let (machines, marks) = (self.clone(), marks.clone());
         tokio::spawn(async move {
             let (remover, id) = (machines.clone(), marks.machine.clone());
             let stopped = async {
-                machines.group(&id, leader).end_by(deadline).await?;
+                machines.group(&id, leader).wait_or_kill(deadline).await?;
                 unblock(move || remover.forget(&id)).await
             };
             let stopped = stopped.await;
-            machines.duties.lock().remove(&duty);
+            machines.tasks.lock().remove(&task);
             match stopped {
-                Ok(()) => machines.hint(marks, leader),
+                Ok(()) => machines.notify_changed(marks, leader),
                 // The next look at the machine tries again.
                 Err(error) => tracing::warn!("cannot finish stopping {}: {error}", marks.machine),
             }
         });
     }
 
-    fn hint(&self, marks: Marks, process: Identity) {
+    fn notify_changed(&self, marks: Marks, process: Identity) {
         let event = BackendEvent::Changed { backend_id: backend_id(process), group: Some(marks.group) };
         // It is no fault if nobody is listening.
-        let _ = self.hints.send((marks.cluster, event));
+        let _ = self.changes.send((marks.cluster, event));
     }
 
     /// Keeps the state directory within bounds for as long as the backend is in use.
-    fn keep_tidy(self: &Arc<Self>) {
+    fn start_cleanup(self: &Arc<Self>) {
         let machines = Arc::downgrade(self);
         tokio::spawn(async move {
             let mut next_sweep = Duration::ZERO;
@@ -314,14 +314,14 @@ impl Machines {
                 if sweep {
                     next_sweep = clock::since_boot() + ABANDONED_AFTER;
                 }
-                let tidy = move || {
+                let clean_up = move || {
                     machines.logs.trim()?;
                     if sweep { machines.sweep() } else { Ok(()) }
                 };
-                if let Err(error) = unblock(tidy).await {
+                if let Err(error) = unblock(clean_up).await {
                     tracing::warn!("cannot tidy the state directory: {error}");
                 }
-                tokio::time::sleep(TIDY_INTERVAL).await;
+                tokio::time::sleep(CLEANUP_INTERVAL).await;
             }
         });
     }
@@ -345,13 +345,13 @@ impl Machines {
 }
 
 /// What a record says by itself.
-fn instance(facts: Facts, stage: Stage) -> Instance {
+fn instance(metadata: Metadata, stage: Stage) -> Instance {
     Instance {
         backend_id: stage.process().map(backend_id),
-        marks: Some(facts.marks),
-        launched_at: facts.created_at,
+        marks: Some(metadata.marks),
+        launched_at: metadata.created_at,
         ip: Some(ADDRESS.into()),
-        port: Some(facts.port),
+        port: Some(metadata.port),
         ..Instance::default()
     }
 }

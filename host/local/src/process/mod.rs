@@ -43,7 +43,7 @@ const MAX_CALLS: usize = 16;
 const NO_ADOPTION: &str = "the process backend cannot adopt: Reeve has neither the output nor the session \
     of a process that it did not start. Stop the process, and let the group launch its own";
 
-const OUT_OF_SIGHT: &str = "machines of this state directory run in another pid namespace, where this host \
+const IN_ANOTHER_NAMESPACE: &str = "machines of this state directory run in another pid namespace, where this host \
     cannot see them. Run the host in that namespace, or end those processes";
 
 /// Runs machines as processes on this computer.
@@ -75,8 +75,8 @@ impl ProcessBackend {
         action: &str,
         work: impl FnOnce(&Arc<Machines>) -> io::Result<T> + Send + 'static,
     ) -> Result<T, BackendError> {
-        self.call_anywhere(action, |machines| match machines.are_out_of_sight()? {
-            true => Err(io::Error::other(OUT_OF_SIGHT)),
+        self.call_anywhere(action, |machines| match machines.are_in_another_namespace()? {
+            true => Err(io::Error::other(IN_ANOTHER_NAMESPACE)),
             false => work(machines),
         })
         .await
@@ -108,7 +108,7 @@ impl Backend for ProcessBackend {
     async fn location(&self) -> Result<Location, BackendError> {
         self.call_anywhere("name the state directory", |machines| {
             let place = location::describe(&machines.state_dir)?;
-            let view = if machines.are_out_of_sight()? { ", from another pid namespace" } else { "" };
+            let view = if machines.are_in_another_namespace()? { ", from another pid namespace" } else { "" };
             Ok(format!("{place}{view}").into())
         })
         .await
@@ -174,18 +174,18 @@ impl Backend for ProcessBackend {
 
     fn events(&self, cluster: &ClusterName) -> BoxStream<'static, BackendEvent> {
         let state = (self.machines.clone(), self.machines.subscribe(), cluster.clone());
-        let hints = stream::unfold(state, |(machines, mut hints, cluster)| async move {
+        let changes = stream::unfold(state, |(machines, mut changes, cluster)| async move {
             let event = loop {
-                match hints.recv().await {
+                match changes.recv().await {
                     Ok((owner, event)) if owner == cluster => break event,
                     Ok(_) => {}
                     Err(_) => break BackendEvent::Relist,
                 }
             };
-            Some((event, (machines, hints, cluster)))
+            Some((event, (machines, changes, cluster)))
         });
         // A machine is watched from when it is first seen, so hints are complete after a listing.
-        stream::iter([BackendEvent::Relist]).chain(hints).boxed()
+        stream::iter([BackendEvent::Relist]).chain(changes).boxed()
     }
 
     fn poll_interval(&self) -> Duration {

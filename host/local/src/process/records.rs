@@ -22,15 +22,15 @@ use crate::os::child::Claim;
 use crate::os::identity::Identity;
 use crate::os::{self, clock, files};
 
-const FACTS: &str = "machine.json";
+const METADATA: &str = "machine.json";
 /// A link whose target says how the machine ended. A link is made whole or not at all.
-const EPITAPH: &str = "ended";
+const EXIT_REASON: &str = "ended";
 /// A listing that meets a rename can show the token twice or not at all.
 const TOKEN_READS: usize = 8;
 
 /// What is fixed when a machine is created. The command is not in it, as it may hold secrets.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Facts {
+pub struct Metadata {
     pub marks: Marks,
     pub port: u16,
     pub created_at: Timestamp,
@@ -114,16 +114,16 @@ impl Records {
     }
 
     /// Adds a machine as `Created`, unless it is there already.
-    pub fn add(&self, facts: &Facts) -> io::Result<bool> {
+    pub fn add(&self, metadata: &Metadata) -> io::Result<bool> {
         let draft = self.scratch_path();
         files::make_dir(&draft)?;
-        files::write_new(&draft.join(FACTS), &serde_json::to_vec(facts)?)?;
+        files::write_new(&draft.join(METADATA), &serde_json::to_vec(metadata)?)?;
         files::write_new(&draft.join(Stage::Created.token("")), b"")?;
-        files::publish_dir(&draft, &self.dir_of(&facts.marks.machine))
+        files::publish_dir(&draft, &self.dir_of(&metadata.marks.machine))
     }
 
-    pub fn facts(&self, id: &MachineId) -> io::Result<Option<Facts>> {
-        read_facts(&self.dir_of(id))
+    pub fn metadata(&self, id: &MachineId) -> io::Result<Option<Metadata>> {
+        read_metadata(&self.dir_of(id))
     }
 
     pub fn stage(&self, id: &MachineId) -> io::Result<Option<Stage>> {
@@ -153,24 +153,24 @@ impl Records {
     }
 
     /// Notes how the machine ended. The first note stays, and a machine can do without one.
-    pub fn set_epitaph(&self, id: &MachineId, text: &str) {
-        let _ = symlink(text, self.dir_of(id).join(EPITAPH));
+    pub fn set_exit_reason(&self, id: &MachineId, text: &str) {
+        let _ = symlink(text, self.dir_of(id).join(EXIT_REASON));
     }
 
-    pub fn epitaph(&self, id: &MachineId) -> Option<String> {
-        Some(fs::read_link(self.dir_of(id).join(EPITAPH)).ok()?.to_string_lossy().into_owned())
+    pub fn exit_reason(&self, id: &MachineId) -> Option<String> {
+        Some(fs::read_link(self.dir_of(id).join(EXIT_REASON)).ok()?.to_string_lossy().into_owned())
     }
 
     /// Removes a record. Of all who try at once, only one gets its facts.
-    pub fn remove(&self, id: &MachineId) -> io::Result<Option<Facts>> {
+    pub fn remove(&self, id: &MachineId) -> io::Result<Option<Metadata>> {
         let remains = self.scratch_path();
         files::make_dir(&self.scratch)?;
         if !files::rename(&self.dir_of(id), &remains)? {
             return Ok(None);
         }
-        let facts = read_facts(&remains).unwrap_or_default();
+        let metadata = read_metadata(&remains).unwrap_or_default();
         files::remove_dir(&remains)?;
-        Ok(facts)
+        Ok(metadata)
     }
 
     fn scratch_path(&self) -> PathBuf {
@@ -178,8 +178,8 @@ impl Records {
     }
 }
 
-fn read_facts(dir: &Path) -> io::Result<Option<Facts>> {
-    let path = dir.join(FACTS);
+fn read_metadata(dir: &Path) -> io::Result<Option<Metadata>> {
+    let path = dir.join(METADATA);
     match files::read(&path)? {
         Some(json) => serde_json::from_slice(&json).map_err(|error| files::damaged(&path, error)),
         // A record appears whole, so a second look tells a new one from one that lacks the file.

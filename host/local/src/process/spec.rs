@@ -11,7 +11,7 @@ use rustix::fs::Access;
 use serde::Deserialize;
 
 use super::dirs::{self, Dirs};
-use super::records::Facts;
+use super::records::Metadata;
 use crate::os::child::{self, Claim};
 use crate::os::files;
 
@@ -124,10 +124,10 @@ impl ProcessSpec {
     }
 
     /// Makes the machine's own directory, if it needs one. An error may hold a secret.
-    pub fn command(&self, facts: &Facts, values: &Values, dirs: &Dirs, claim: Claim) -> io::Result<Command> {
+    pub fn command(&self, machine: &Metadata, values: &Values, dirs: &Dirs, claim: Claim) -> io::Result<Command> {
         let mut values = values.clone();
         values.set("ip", ADDRESS);
-        values.set("port", facts.port);
+        values.set("port", machine.port);
         let render = |text: &String| values.render(text).map_err(io::Error::other);
         let words = self.command.iter().map(render).collect::<io::Result<Vec<_>>>()?;
         let dir = self.dir.as_ref().map(render).transpose()?.map(|dir| resolve(dirs.base, dir));
@@ -137,7 +137,7 @@ impl ProcessSpec {
         let program =
             if words[0].contains('/') { resolve(start, &words[0]) } else { words[0].clone().into() };
         let mut command = child::detached(program, &words[1..], Some(claim));
-        let own = dirs::own(dirs.state, &facts.marks.machine);
+        let own = dirs::own(dirs.state, &machine.marks.machine);
         // A service's home is often its state directory.
         let needs_home = dirs.is_state(&child::home());
         if needs_home {
@@ -146,7 +146,7 @@ impl ProcessSpec {
         if needs_home || dir.is_none() {
             files::make_dir(&own)?;
         }
-        command.env("PORT", facts.port.to_string()).envs(facts.marks.environment());
+        command.env("PORT", machine.port.to_string()).envs(machine.marks.environment());
         for (name, value) in &self.env {
             command.env(name, render(value)?);
         }

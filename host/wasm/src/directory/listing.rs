@@ -25,7 +25,7 @@ const STALLED_AFTER: Duration = Duration::from_mins(5);
 
 #[derive(Default)]
 pub struct Listing {
-    pub policies: BTreeMap<PolicyName, Listed>,
+    pub policies: BTreeMap<PolicyName, PolicyFiles>,
     /// The policies whose sidecars are being written under a temporary name.
     pub partial: BTreeSet<PolicyName>,
     /// Those whose sidecars are being written in place.
@@ -34,7 +34,7 @@ pub struct Listing {
 
 /// The files of one policy. Two are equal unless something has changed.
 #[derive(Clone, Default, PartialEq)]
-pub struct Listed {
+pub struct PolicyFiles {
     pub module: Option<File>,
     pub sidecar: Option<File>,
 }
@@ -59,7 +59,7 @@ pub fn identity(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
-impl Listed {
+impl PolicyFiles {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }

@@ -2,7 +2,7 @@
 //!
 //! One thread lists the directory and publishes the set; each load runs on a thread of its own.
 
-mod kept;
+mod last_good;
 mod listing;
 mod scanner;
 mod version;
@@ -22,7 +22,7 @@ use reeve_model::policy::{PolicySet, PolicySource};
 use tokio::sync::watch as latest;
 
 use crate::Sandbox;
-use kept::Kept;
+use last_good::LastGood;
 use scanner::{Outcome, Scanner};
 use watch::Watch;
 
@@ -62,7 +62,7 @@ enum Wake {
 /// The built-in policies and those in a directory. It stops watching when it is dropped.
 pub struct PolicyDirectory {
     sandbox: Sandbox,
-    kept: Kept,
+    last_good: LastGood,
     set: latest::Receiver<Arc<PolicySet>>,
     wake: Sender<Wake>,
     thread: Option<JoinHandle<()>>,
@@ -82,8 +82,8 @@ impl PolicyDirectory {
             io::Error::new(error.kind(), message)
         };
         let path = std::path::absolute(policy_dir).map_err(unreadable)?;
-        let (kept, (wake, woken)) = (Kept::new(state_dir, &path), mpsc::channel());
-        let mut scanner = Scanner::new(sandbox.clone(), safeguards, kept.clone(), wake.clone());
+        let (last_good, (wake, woken)) = (LastGood::new(state_dir, &path), mpsc::channel());
+        let mut scanner = Scanner::new(sandbox.clone(), safeguards, last_good.clone(), wake.clone());
         match listing::list(&path, |_| false) {
             Ok(listing) => {
                 (safeguards.check_ownership)(&path)?;
@@ -93,10 +93,10 @@ impl PolicyDirectory {
             Err(error) => return Err(unreadable(error)),
         }
         let (publish, set) = latest::channel(Arc::new(scanner.policies()));
-        let follower = Follower { path, safeguards, scanner, publish, wake: wake.clone() };
+        let scan_loop = ScanLoop { path, safeguards, scanner, publish, wake: wake.clone() };
         let thread =
-            thread::Builder::new().name("policy-scanner".into()).spawn(move || follower.run(&woken))?;
-        Ok(Arc::new(Self { sandbox, kept, set, wake, thread: Some(thread) }))
+            thread::Builder::new().name("policy-scanner".into()).spawn(move || scan_loop.run(&woken))?;
+        Ok(Arc::new(Self { sandbox, last_good, set, wake, thread: Some(thread) }))
     }
 }
 
@@ -122,12 +122,12 @@ impl PolicySource for PolicyDirectory {
     fn module(&self, digest: &Digest) -> Option<Arc<[u8]>> {
         match self.sandbox.modules.find(digest.as_str()) {
             Some(module) => Some(module.bytes.as_ref().into()),
-            None => self.kept.module(digest).map(Into::into),
+            None => self.last_good.module(digest).map(Into::into),
         }
     }
 }
 
-struct Follower {
+struct ScanLoop {
     path: PathBuf,
     safeguards: Safeguards,
     scanner: Scanner,
@@ -135,7 +135,7 @@ struct Follower {
     wake: Sender<Wake>,
 }
 
-impl Follower {
+impl ScanLoop {
     fn run(mut self, woken: &Receiver<Wake>) {
         let (mut watch, mut outcomes, mut was_readable) = (Watch::default(), Vec::new(), false);
         loop {
@@ -151,11 +151,11 @@ impl Follower {
             was_readable = listing.is_ok();
             match listing {
                 Ok(listing) => self.scanner.observe(listing),
-                Err(_) => self.scanner.lose_sight(),
+                Err(_) => self.scanner.mark_unreadable(),
             }
-            outcomes.drain(..).for_each(|outcome| self.scanner.conclude(outcome));
+            outcomes.drain(..).for_each(|outcome| self.scanner.finish_load(outcome));
             let is_trusted = (self.safeguards.check_ownership)(&self.path).is_ok();
-            let due = was_readable.then(|| self.scanner.act(listed_at, is_trusted)).flatten();
+            let due = was_readable.then(|| self.scanner.process_settled(listed_at, is_trusted)).flatten();
             self.publish();
 
             let wait = due.map_or(RESCAN_INTERVAL, |due| due.saturating_duration_since(Instant::now()));

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use reeve_model::ids::PolicyName;
 use reeve_model::policy::{Policy, PolicySet, Rejected};
 
-use super::kept::Kept;
-use super::listing::{Listed, Listing, age};
+use super::last_good::LastGood;
+use super::listing::{Listing, PolicyFiles, age};
 use super::version::{Contents, Version};
 use super::{RESCAN_INTERVAL, Safeguards, Wake};
 use crate::{LoadError, Sandbox};
@@ -24,17 +24,17 @@ pub struct Scanner {
     sandbox: Sandbox,
     safeguards: Safeguards,
     builtins: Vec<Arc<dyn Policy>>,
-    kept: Kept,
+    last_good: LastGood,
     wake: Sender<Wake>,
     entries: BTreeMap<PolicyName, Entry>,
 }
 
 struct Entry {
     /// The files as last listed, and since when they have been so.
-    listed: Listed,
+    listed: PolicyFiles,
     since: Instant,
     /// The files that `in_force` or `error` came of.
-    judged: Listed,
+    judged: PolicyFiles,
     /// False from when other files are tried, so that `judged` is tried again if it comes back.
     is_judged: bool,
     /// A thread is loading it. There is one at most, however often its files change.
@@ -56,14 +56,14 @@ struct Entry {
 /// What came of loading the files that were listed.
 pub struct Outcome {
     name: PolicyName,
-    listed: Listed,
+    listed: PolicyFiles,
     result: Result<Version, LoadError>,
     fallback: Option<Version>,
 }
 
 impl Entry {
-    fn new(listed: Listed, had_sidecar: Option<bool>, sidecar_wait: Duration) -> Self {
-        let (since, judged) = (Instant::now(), Listed::default());
+    fn new(listed: PolicyFiles, had_sidecar: Option<bool>, sidecar_wait: Duration) -> Self {
+        let (since, judged) = (Instant::now(), PolicyFiles::default());
         Self {
             listed,
             since,
@@ -103,40 +103,43 @@ impl Entry {
 }
 
 impl Scanner {
-    pub fn new(sandbox: Sandbox, safeguards: Safeguards, kept: Kept, wake: Sender<Wake>) -> Self {
-        Self { builtins: sandbox.builtins(), sandbox, safeguards, kept, wake, entries: BTreeMap::new() }
+    pub fn new(sandbox: Sandbox, safeguards: Safeguards, last_good: LastGood, wake: Sender<Wake>) -> Self {
+        Self { builtins: sandbox.builtins(), sandbox, safeguards, last_good, wake, entries: BTreeMap::new() }
     }
 
     /// Takes the first listing: loads what is quick to load, and sets the rest compiling.
     pub fn start(&mut self, Listing { policies: listing, partial, .. }: Listing) {
         // Whether a policy that has gone since the last run may be done without is not for this
         // host to say. The leader sees that it lacks one.
-        for name in self.kept.names().iter().filter(|name| !listing.contains_key(*name)) {
+        for name in self.last_good.names().iter().filter(|name| !listing.contains_key(*name)) {
             self.forget(name);
         }
         for (name, listed) in listing {
             let files = listed.module.iter().chain(&listed.sidecar);
             let waited = files.map(|file| age(&file.path)).min().filter(|_| !partial.contains(&name));
             let wait = self.safeguards.sidecar_wait.saturating_sub(waited.unwrap_or_default());
-            let mut entry = Entry::new(listed.clone(), self.kept.has_sidecar(&name), wait);
+            let mut entry = Entry::new(listed.clone(), self.last_good.has_sidecar(&name), wait);
             let had_sidecar = entry.had_sidecar == Some(true);
             let contents = Contents::read(&self.sandbox, self.safeguards, &name, &listed, had_sidecar);
             let result = match contents {
-                Ok(contents) => contents.is_quick().then(|| contents.load(&self.sandbox, &name)),
+                Ok(contents) => {
+                    contents.loads_without_compiling().then(|| contents.load(&self.sandbox, &name))
+                }
                 Err(error) => Some(Err(error)),
             };
             if !matches!(result, Some(Ok(_))) {
-                match self.kept.get(&name, &self.sandbox.modules) {
-                    Some(kept) if kept.is_quick() => {
-                        entry.in_force = kept.load(&self.sandbox, &name).ok().map(|version| version.policy);
+                match self.last_good.get(&name, &self.sandbox.modules) {
+                    Some(last_good) if last_good.loads_without_compiling() => {
+                        entry.in_force =
+                            last_good.load(&self.sandbox, &name).ok().map(|version| version.policy);
                     }
-                    kept => entry.fallback = kept,
+                    last_good => entry.fallback = last_good,
                 }
             }
             let result = result.filter(|_| entry.fallback.is_none());
             self.entries.insert(name.clone(), entry);
             match result {
-                Some(result) => self.conclude(Outcome { name, listed, result, fallback: None }),
+                Some(result) => self.finish_load(Outcome { name, listed, result, fallback: None }),
                 None => self.load(&name),
             }
         }
@@ -152,8 +155,8 @@ impl Scanner {
         }
         for (name, listed) in listing {
             // There is one if the directory itself was missing when the host started.
-            let fallback = self.kept.get(&name, &self.sandbox.modules);
-            let entry = Entry::new(listed, self.kept.has_sidecar(&name), wait);
+            let fallback = self.last_good.get(&name, &self.sandbox.modules);
+            let entry = Entry::new(listed, self.last_good.has_sidecar(&name), wait);
             self.entries.insert(name, Entry { fallback, ..entry });
         }
         for (name, entry) in &mut self.entries {
@@ -165,13 +168,13 @@ impl Scanner {
     }
 
     /// Starts all waits afresh, because nothing is known of the files for now.
-    pub fn lose_sight(&mut self) {
+    pub fn mark_unreadable(&mut self) {
         self.entries.values_mut().for_each(|entry| entry.since = Instant::now());
     }
 
     /// Acts on the files that had settled when the last listing began, and says when the next will have.
     /// Where the directory is not trusted, another user may have deleted files, so what is in force stays.
-    pub fn act(&mut self, listed_at: Instant, is_trusted: bool) -> Option<Instant> {
+    pub fn process_settled(&mut self, listed_at: Instant, is_trusted: bool) -> Option<Instant> {
         for entry in self.entries.values_mut() {
             if !is_trusted && entry.listed.is_empty() && entry.in_force.is_some() {
                 entry.since = Instant::now();
@@ -192,7 +195,7 @@ impl Scanner {
 
     fn forget(&mut self, name: &PolicyName) {
         self.entries.remove(name);
-        if let Err(error) = self.kept.remove(name) {
+        if let Err(error) = self.last_good.remove(name) {
             tracing::warn!(policy = %name, "cannot remove its last good version: {error}");
         }
     }
@@ -205,8 +208,9 @@ impl Scanner {
         let started = std::thread::Builder::new().name("policy-loader".into()).spawn(move || {
             let result = Contents::read(&sandbox, safeguards, &name, &listed, had_sidecar)
                 .and_then(|contents| contents.load(&sandbox, &name));
-            let fallback =
-                fallback.filter(|_| result.is_err()).and_then(|kept| kept.load(&sandbox, &name).ok());
+            let fallback = fallback
+                .filter(|_| result.is_err())
+                .and_then(|last_good| last_good.load(&sandbox, &name).ok());
             // No one listens once the directory has been dropped.
             let _ = wake.send(Wake::Loaded(Box::new(Outcome { name, listed, result, fallback })));
         });
@@ -219,7 +223,7 @@ impl Scanner {
 
     /// Call this after a listing that is newer than the outcome: files that changed while they
     /// were being read may have been read half written.
-    pub fn conclude(&mut self, Outcome { name, listed, result, fallback }: Outcome) {
+    pub fn finish_load(&mut self, Outcome { name, listed, result, fallback }: Outcome) {
         let Some(entry) = self.entries.get_mut(&name) else { return };
         entry.busy = false;
         if listed != entry.listed || entry.is_being_written {
@@ -237,7 +241,7 @@ impl Scanner {
             }
             Ok(version) => {
                 entry.had_sidecar = Some(version.contents.has_sidecar());
-                if let Err(error) = self.kept.put(&name, &version.contents) {
+                if let Err(error) = self.last_good.put(&name, &version.contents) {
                     tracing::warn!(policy = %name, "cannot keep this version for after a restart: {error}");
                 }
                 tracing::info!(policy = %name, digest = %version.policy.info().digest, "loaded");

@@ -7,7 +7,7 @@ use reeve_model::input;
 use reeve_model::policy::Policy;
 
 use super::Safeguards;
-use super::listing::{File, Listed};
+use super::listing::{File, PolicyFiles};
 use crate::modules::Module;
 use crate::source::{Part, unreadable};
 use crate::{LoadError, Sandbox};
@@ -32,7 +32,7 @@ impl Contents {
         sandbox: &Sandbox,
         safeguards: Safeguards,
         name: &PolicyName,
-        listed: &Listed,
+        listed: &PolicyFiles,
         had_sidecar: bool,
     ) -> Result<Self, LoadError> {
         let read = |part: Part, file: &Option<File>| -> Result<Option<Vec<u8>>, LoadError> {
@@ -59,8 +59,8 @@ impl Contents {
     }
 
     /// Whether loading takes no more than the cache or a built-in.
-    pub fn is_quick(&self) -> bool {
-        self.module.as_ref().is_none_or(|module| module.examine_if_quick())
+    pub fn loads_without_compiling(&self) -> bool {
+        self.module.as_ref().is_none_or(|module| module.analyse_without_compiling())
     }
 
     pub fn load(self, sandbox: &Sandbox, name: &PolicyName) -> Result<Version, LoadError> {

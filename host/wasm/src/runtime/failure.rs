@@ -13,7 +13,7 @@ use crate::text::one_line;
 
 /// Why the host stopped a guest.
 #[derive(Debug, thiserror::Error)]
-pub enum Stop {
+pub enum StopReason {
     #[error("it was still running after {}; if it needs longer, set `timeout` in its sidecar", format_duration(*.0))]
     Time(Duration),
     #[error("it tried to sleep or wait, but time stands still in a call; ask to be woken instead")]
@@ -32,21 +32,21 @@ const TOO_MUCH_DATA: &str = "fuel allocated for hostcalls";
 pub fn explain(error: &wasmtime::Error, log: &Log) -> PolicyFailure {
     let backtrace = error.downcast_ref::<WasmBacktrace>();
     let cause = error.root_cause().to_string();
-    let or_last_words =
-        |otherwise: String| Some(log.last_words()).filter(|it| !it.is_empty()).unwrap_or(otherwise);
-    let (kind, message) = if let Some(stop) = error.downcast_ref::<Stop>() {
-        let is_time = matches!(stop, Stop::Time(_) | Stop::Sleep);
+    let or_stderr_tail =
+        |otherwise: String| Some(log.stderr_tail()).filter(|it| !it.is_empty()).unwrap_or(otherwise);
+    let (kind, message) = if let Some(stop) = error.downcast_ref::<StopReason>() {
+        let is_time = matches!(stop, StopReason::Time(_) | StopReason::Sleep);
         (if is_time { FailureKind::Timeout } else { FailureKind::Limit }, stop.to_string())
     } else if cause.contains(TOO_MUCH_DATA) {
         (FailureKind::Limit, format!("it sent the host more than {} MiB at once", MAX_ANSWER / MEBIBYTE))
     } else if let Some(I32Exit(code)) = error.downcast_ref() {
-        (FailureKind::Trap, or_last_words(format!("it exited with code {code} instead of answering")))
+        (FailureKind::Trap, or_stderr_tail(format!("it exited with code {code} instead of answering")))
     } else if let Some(trap) = error.downcast_ref::<Trap>() {
         let cause = cause.trim_start_matches("wasm trap: ").to_owned();
         match trap {
             // How every language aborts, after it has said why.
-            Trap::UnreachableCodeReached => (FailureKind::Trap, or_last_words(cause)),
-            _ => (FailureKind::Trap, format!("{cause} {}", log.last_words())),
+            Trap::UnreachableCodeReached => (FailureKind::Trap, or_stderr_tail(cause)),
+            _ => (FailureKind::Trap, format!("{cause} {}", log.stderr_tail())),
         }
     } else if backtrace.is_some() {
         (FailureKind::Trap, cause)

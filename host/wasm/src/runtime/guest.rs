@@ -10,7 +10,7 @@ use wasmtime_wasi::p2::bindings::random::{insecure, insecure_seed, random};
 use wasmtime_wasi::p2::{DynPollable, Pollable, subscribe};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use super::failure::Stop;
+use super::failure::StopReason;
 use super::log::Log;
 use crate::limits::{MAX_HANDLES, MAX_MEMORY, MAX_RANDOM_BYTES, MAX_TABLE_ELEMENTS};
 
@@ -67,7 +67,7 @@ impl ResourceLimiter for Guest {
     fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> Result<bool> {
         self.memory = self.memory.saturating_add(desired.saturating_sub(current));
         // An error, not a refusal: a guest that is told no goes on to fail less clearly.
-        if self.memory > MAX_MEMORY { Err(Stop::Memory.into()) } else { Ok(true) }
+        if self.memory > MAX_MEMORY { Err(StopReason::Memory.into()) } else { Ok(true) }
     }
 
     fn table_growing(&mut self, _: usize, desired: usize, _: Option<usize>) -> Result<bool> {
@@ -113,7 +113,7 @@ impl monotonic_clock::Host for Guest {
 
     fn subscribe_duration(&mut self, nanoseconds: u64) -> Result<Resource<DynPollable>> {
         if nanoseconds > 0 {
-            return Err(Stop::Sleep.into());
+            return Err(StopReason::Sleep.into());
         }
         let elapsed = self.handles.push(Elapsed)?;
         subscribe(&mut self.handles, elapsed)
@@ -123,7 +123,7 @@ impl monotonic_clock::Host for Guest {
 impl random::Host for Guest {
     fn get_random_bytes(&mut self, length: u64) -> Result<Vec<u8>> {
         let length = usize::try_from(length).ok().filter(|length| *length <= MAX_RANDOM_BYTES);
-        let mut bytes = vec![0; length.ok_or(Stop::Randomness)?];
+        let mut bytes = vec![0; length.ok_or(StopReason::Randomness)?];
         self.random.fill(&mut bytes);
         Ok(bytes)
     }

@@ -7,18 +7,18 @@ use parking_lot::Mutex;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamError, StreamResult};
 
-use super::failure::Stop;
+use super::failure::StopReason;
 use crate::limits::MAX_LOG;
 use crate::text;
 
 /// How much of the end of standard error explains a trap.
-const LAST_WORDS: usize = 1024;
+const STDERR_TAIL: usize = 1024;
 
 #[derive(Clone, Default)]
-pub struct Log(Arc<Mutex<Written>>);
+pub struct Log(Arc<Mutex<Buffers>>);
 
 #[derive(Default)]
-struct Written {
+struct Buffers {
     both: Vec<u8>,
     errors: Vec<u8>,
 }
@@ -33,9 +33,9 @@ impl Log {
     }
 
     /// The end of standard error, less Rust's advice to set a variable that a guest cannot have.
-    pub fn last_words(&self) -> String {
-        let written = self.0.lock();
-        let end = text::lines(&written.errors[written.errors.len().saturating_sub(LAST_WORDS)..]);
+    pub fn stderr_tail(&self) -> String {
+        let buffers = self.0.lock();
+        let end = text::lines(&buffers.errors[buffers.errors.len().saturating_sub(STDERR_TAIL)..]);
         let lines: Vec<_> = end.lines().filter(|line| !line.contains("RUST_BACKTRACE")).collect();
         text::one_line(&lines.join(" "))
     }
@@ -71,13 +71,13 @@ impl Pollable for Stream {
 
 impl OutputStream for Stream {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        let mut written = self.log.0.lock();
-        let kept = &bytes[..bytes.len().min(MAX_LOG - written.both.len())];
-        written.both.extend(kept);
+        let mut buffers = self.log.0.lock();
+        let kept = &bytes[..bytes.len().min(MAX_LOG - buffers.both.len())];
+        buffers.both.extend(kept);
         if self.is_error {
-            written.errors.extend(kept);
+            buffers.errors.extend(kept);
         }
-        if kept.len() < bytes.len() { Err(StreamError::Trap(Stop::Log.into())) } else { Ok(()) }
+        if kept.len() < bytes.len() { Err(StreamError::Trap(StopReason::Log.into())) } else { Ok(()) }
     }
 
     fn flush(&mut self) -> StreamResult<()> {

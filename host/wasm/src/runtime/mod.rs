@@ -19,9 +19,9 @@ use wasmtime::{
 
 pub use guest::Guest;
 
-use crate::gate::Gate;
 use crate::limits::{DEFAULT_TIMEOUT, MAX_ANSWER, MAX_CALLS, MAX_MEMORY, MAX_TABLE_ELEMENTS, MEBIBYTE};
-use failure::Stop;
+use crate::semaphore::Semaphore;
+use failure::StopReason;
 use log::Log;
 use ticker::Ticker;
 
@@ -40,19 +40,19 @@ pub struct Runtime {
     /// The engine's, but for its pool.
     config: Config,
     /// The pool has room for just this many, and would fail the next rather than keep it waiting.
-    calls: Gate,
+    calls: Semaphore,
     ticker: Ticker,
 }
 
 /// All that decides how an instance behaves, but for its arguments.
 #[derive(Clone, Copy)]
-pub struct Conditions {
+pub struct CallOptions {
     pub now: Timestamp,
     pub seed: u32,
     pub timeout: Duration,
 }
 
-impl Default for Conditions {
+impl Default for CallOptions {
     fn default() -> Self {
         Self { now: Timestamp::default(), seed: 0, timeout: DEFAULT_TIMEOUT }
     }
@@ -74,7 +74,7 @@ impl Runtime {
             Engine::new(config.memory_reservation(MAX_MEMORY as u64))
         })?;
         let (linker, ticker) = (Guest::linker(&engine)?, Ticker::start(engine.clone())?);
-        Ok(Self { engine, linker, config, calls: Gate::new(MAX_CALLS), ticker })
+        Ok(Self { engine, linker, config, calls: Semaphore::new(MAX_CALLS), ticker })
     }
 
     /// An engine keeps its compiler's working memory for good, which is 16 MiB even for the
@@ -93,27 +93,27 @@ impl Runtime {
     pub fn run<T>(
         &self,
         linked: &InstancePre<Guest>,
-        conditions: Conditions,
+        options: CallOptions,
         call: impl AsyncFnOnce(&mut Store<Guest>, &Instance) -> wasmtime::Result<T>,
     ) -> (Result<T, PolicyFailure>, String) {
         // Declared first, so that the store has gone back to the pool when the next call enters.
-        let _place = self.calls.enter();
+        let _permit = self.calls.acquire();
         let _ticking = self.ticker.keep_ticking();
         let log = Log::default();
-        let mut store = Store::new(&self.engine, Guest::new(conditions.now, conditions.seed, log.clone()));
+        let mut store = Store::new(&self.engine, Guest::new(options.now, options.seed, log.clone()));
         store.limiter(|guest| guest);
         store.set_hostcall_fuel(MAX_ANSWER);
-        let deadline = thread_time() + conditions.timeout;
+        let deadline = thread_time() + options.timeout;
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(move |_| match thread_time() < deadline {
             true => Ok(UpdateDeadline::Continue(1)),
-            false => Err(Stop::Time(conditions.timeout).into()),
+            false => Err(StopReason::Time(options.timeout).into()),
         });
         let running = async {
             let instance = linked.instantiate_async(&mut store).await?;
             call(&mut store, &instance).await
         };
-        let result = running.now_or_never().unwrap_or_else(|| Err(Stop::Sleep.into()));
+        let result = running.now_or_never().unwrap_or_else(|| Err(StopReason::Sleep.into()));
         (result.map_err(|error| failure::explain(&error, &log)), log.text())
     }
 }

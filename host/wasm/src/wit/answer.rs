@@ -22,7 +22,7 @@ fn invalid(message: String) -> PolicyFailure {
     PolicyFailure::new(FailureKind::InvalidAnswer, one_line(&message))
 }
 
-fn within(what: &str, amount: usize, unit: &str, limit: usize) -> Checked<()> {
+fn check_limit(what: &str, amount: usize, unit: &str, limit: usize) -> Checked<()> {
     match amount > limit {
         true => Err(PolicyFailure::new(
             FailureKind::Limit,
@@ -45,15 +45,15 @@ fn json(what: &str, text: &str, limit: usize) -> Checked<Value> {
             _ => 0,
         }
     }
-    within(what, text.len(), "bytes", limit)?;
+    check_limit(what, text.len(), "bytes", limit)?;
     let value =
         serde_json::from_str(text).map_err(|error| invalid(format!("{what} is not JSON: {error}")))?;
-    within(what, depth(&value), "levels", MAX_NESTING)?;
+    check_limit(what, depth(&value), "levels", MAX_NESTING)?;
     Ok(value)
 }
 
 fn name<T: From<String>>(name: String) -> Checked<T> {
-    within("a name in its answer", name.len(), "bytes", MAX_NAME).map(|()| name.into())
+    check_limit("a name in its answer", name.len(), "bytes", MAX_NAME).map(|()| name.into())
 }
 
 fn names<T: From<String>>(names: Vec<String>) -> Checked<Vec<T>> {
@@ -98,7 +98,7 @@ pub fn progress(progress: update::Progress) -> Checked<Progress> {
         update::Progress::Done => Progress::Done,
         update::Progress::Failed => Progress::Failed,
         update::Progress::Pending(effects) => {
-            within("its answer", effects.len(), "effects", MAX_EFFECTS)?;
+            check_limit("its answer", effects.len(), "effects", MAX_EFFECTS)?;
             Progress::Pending(effects.into_iter().map(effect).collect::<Checked<_>>()?)
         }
     })
@@ -116,14 +116,14 @@ pub fn ordering(verdict: self_update::Verdict, fleet: &Fleet) -> Checked<Verdict
     Ok(match verdict {
         self_update::Verdict::Keep => Verdict::Keep,
         self_update::Verdict::Pending => Verdict::Pending,
-        self_update::Verdict::Amend(said) => Verdict::Amend(Ordering {
-            queue: machines_at("queue", &said.queue, fleet)?,
-            own_machine: match said.own_machine {
+        self_update::Verdict::Amend(returned) => Verdict::Amend(Ordering {
+            queue: machines_at("queue", &returned.queue, fleet)?,
+            own_machine: match returned.own_machine {
                 self_update::OwnMachine::HandOver => OwnMachine::HandOver,
                 self_update::OwnMachine::Wait => OwnMachine::Wait,
                 self_update::OwnMachine::Exempt => OwnMachine::Exempt,
             },
-            successor: said.successor.map(name).transpose()?,
+            successor: returned.successor.map(name).transpose()?,
         }),
     })
 }
@@ -132,9 +132,9 @@ pub fn expiry(verdict: lifetime::Verdict, fleet: &Fleet) -> Checked<Verdict<Expi
     Ok(match verdict {
         lifetime::Verdict::Keep => Verdict::Keep,
         lifetime::Verdict::Pending => Verdict::Pending,
-        lifetime::Verdict::Amend(said) => Verdict::Amend(Expiry {
-            overdue: machines_at("overdue", &said.overdue, fleet)?,
-            rotate: names(said.rotate)?,
+        lifetime::Verdict::Amend(returned) => Verdict::Amend(Expiry {
+            overdue: machines_at("overdue", &returned.overdue, fleet)?,
+            rotate: names(returned.rotate)?,
         }),
     })
 }
@@ -145,15 +145,15 @@ pub fn scaling(verdict: autoscale::Verdict) -> Checked<Verdict<Scaling>> {
     Ok(match verdict {
         autoscale::Verdict::Keep => Verdict::Keep,
         autoscale::Verdict::Pending => Verdict::Pending,
-        autoscale::Verdict::Amend(said) => Verdict::Amend(Scaling {
-            target: said.target,
-            launch: names(said.launch)?,
-            activate: names(said.activate)?,
-            park: names(said.park)?,
-            terminate: names(said.terminate)?,
-            parking: said.parking.map(parking).transpose()?,
-            claimed: names(said.claimed)?,
-            unplaceable: said.unplaceable.into_iter().map(unplaceable).collect::<Checked<_>>()?,
+        autoscale::Verdict::Amend(returned) => Verdict::Amend(Scaling {
+            target: returned.target,
+            launch: names(returned.launch)?,
+            activate: names(returned.activate)?,
+            park: names(returned.park)?,
+            terminate: names(returned.terminate)?,
+            parking: returned.parking.map(parking).transpose()?,
+            claimed: names(returned.claimed)?,
+            unplaceable: returned.unplaceable.into_iter().map(unplaceable).collect::<Checked<_>>()?,
         }),
     })
 }

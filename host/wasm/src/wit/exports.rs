@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use wasmtime::component::InstancePre;
 
 use super::{answer, autoscale, fleet, lifetime, policy, question, self_update, update};
-use crate::gate::Gate;
 use crate::limits::{DEFAULT_TIMEOUT, MAX_CALLS_OF_ONE_MODULE, MAX_TIMEOUT};
-use crate::runtime::{Conditions, Guest, Runtime};
+use crate::runtime::{CallOptions, Guest, Runtime};
+use crate::semaphore::Semaphore;
 use crate::text::one_line;
 
 /// What a component says of itself, and the kinds that it exports.
@@ -39,7 +39,7 @@ pub struct Manifest {
 pub struct Exports {
     runtime: &'static Runtime,
     linked: InstancePre<Guest>,
-    calls: Gate,
+    calls: Semaphore,
     policy: policy::GuestIndices,
     update: Option<update::GuestIndices>,
     self_update: Option<self_update::GuestIndices>,
@@ -57,7 +57,7 @@ impl Exports {
         let has = |kind| kinds.contains(&kind);
         Ok(Self {
             runtime,
-            calls: Gate::new(MAX_CALLS_OF_ONE_MODULE),
+            calls: Semaphore::new(MAX_CALLS_OF_ONE_MODULE),
             policy: policy::GuestIndices::new(&linked)?,
             update: has(Kind::Update).then(|| update::GuestIndices::new(&linked)).transpose()?,
             self_update: has(Kind::SelfUpdate)
@@ -72,7 +72,7 @@ impl Exports {
     /// Checks the types of all functions, so that no later call can fail on them, and asks for the
     /// manifest. The inner error is a type that does not match.
     pub fn describe(&self) -> Result<wasmtime::Result<Manifest>, PolicyFailure> {
-        let (result, _) = self.runtime.run(&self.linked, Conditions::default(), async |store, instance| {
+        let (result, _) = self.runtime.run(&self.linked, CallOptions::default(), async |store, instance| {
             let mut check = || {
                 let kinds = [
                     self.update.as_ref().map(|it| it.load(&mut *store, instance).map(|_| Kind::Update)),
@@ -94,9 +94,9 @@ impl Exports {
     }
 
     pub fn validate(&self, settings: &Table, timeout: Duration) -> Result<(), PolicyFailure> {
-        let _place = self.calls.enter();
-        let conditions = Conditions { timeout, ..Conditions::default() };
-        let (result, _) = self.runtime.run(&self.linked, conditions, async |store, instance| {
+        let _permit = self.calls.acquire();
+        let options = CallOptions { timeout, ..CallOptions::default() };
+        let (result, _) = self.runtime.run(&self.linked, options, async |store, instance| {
             self.policy.load(&mut *store, instance)?.call_validate(store, &question::json(settings)).await
         });
         result?.map_err(|message| PolicyFailure::new(FailureKind::InvalidSettings, one_line(&message)))
@@ -106,41 +106,45 @@ impl Exports {
         fn exported<T>(indices: &Option<T>, kind: Kind) -> wasmtime::Result<&T> {
             indices.as_ref().ok_or_else(|| wasmtime::format_err!("this is no {kind} policy"))
         }
-        let _place = self.calls.enter();
+        let _permit = self.calls.acquire();
         let (context, kind) = (question::context(call), call.question.kind());
-        let conditions = Conditions { now: call.now, seed: call.seed, timeout };
-        let (result, log) = self.runtime.run(&self.linked, conditions, async |store, instance| {
+        let options = CallOptions { now: call.now, seed: call.seed, timeout };
+        let (result, log) = self.runtime.run(&self.linked, options, async |store, instance| {
             Ok(match &call.question {
                 Question::Assess { disruption, checkpoint } => {
                     let guest = exported(&self.update, kind)?.load(&mut *store, instance)?;
                     let disruption = question::disruption(disruption);
-                    let said = guest.call_assess(store, &context, &disruption, checkpoint.as_str()).await?;
-                    (answer::stance(said.stance).map(Answer::Assess), said.notes)
+                    let returned =
+                        guest.call_assess(store, &context, &disruption, checkpoint.as_str()).await?;
+                    (answer::stance(returned.stance).map(Answer::Assess), returned.notes)
                 }
                 Question::Handle { disruption, results } => {
                     let guest = exported(&self.update, kind)?.load(&mut *store, instance)?;
                     let (disruption, results) =
                         (question::disruption(disruption), question::results(results));
-                    let said = guest.call_handle(store, &context, &disruption, &results).await?;
-                    (answer::progress(said.progress).map(Answer::Handle), said.notes)
+                    let returned = guest.call_handle(store, &context, &disruption, &results).await?;
+                    (answer::progress(returned.progress).map(Answer::Handle), returned.notes)
                 }
                 Question::Order { fleet, proposal } => {
                     let guest = exported(&self.self_update, kind)?.load(&mut *store, instance)?;
                     let proposal = question::ordering(proposal, fleet);
-                    let said = guest.call_order(store, &context, &fleet::flatten(fleet), &proposal).await?;
-                    (answer::ordering(said.verdict, fleet).map(Answer::Order), said.notes)
+                    let returned =
+                        guest.call_order(store, &context, &fleet::flatten(fleet), &proposal).await?;
+                    (answer::ordering(returned.verdict, fleet).map(Answer::Order), returned.notes)
                 }
                 Question::Expire { fleet, proposal } => {
                     let guest = exported(&self.lifetime, kind)?.load(&mut *store, instance)?;
                     let proposal = question::expiry(proposal, fleet);
-                    let said = guest.call_expire(store, &context, &fleet::flatten(fleet), &proposal).await?;
-                    (answer::expiry(said.verdict, fleet).map(Answer::Expire), said.notes)
+                    let returned =
+                        guest.call_expire(store, &context, &fleet::flatten(fleet), &proposal).await?;
+                    (answer::expiry(returned.verdict, fleet).map(Answer::Expire), returned.notes)
                 }
                 Question::Scale { fleet, proposal } => {
                     let guest = exported(&self.autoscale, kind)?.load(&mut *store, instance)?;
                     let proposal = question::scaling(proposal);
-                    let said = guest.call_scale(store, &context, &fleet::flatten(fleet), &proposal).await?;
-                    (answer::scaling(said.verdict).map(Answer::Scale), said.notes)
+                    let returned =
+                        guest.call_scale(store, &context, &fleet::flatten(fleet), &proposal).await?;
+                    (answer::scaling(returned.verdict).map(Answer::Scale), returned.notes)
                 }
             })
         });
@@ -148,27 +152,27 @@ impl Exports {
     }
 }
 
-fn manifest(said: policy::Manifest, kinds: Vec<Kind>) -> Manifest {
+fn manifest(returned: policy::Manifest, kinds: Vec<Kind>) -> Manifest {
     /// Far more than any policy has use for.
     const MAX_NAMES: usize = 100;
     let names = |names: &[String]| names.iter().take(MAX_NAMES).map(|name| one_line(name)).collect();
-    let timeout = said.timeout.map(|ms| Duration::from_millis(ms.clamp(1, millis(MAX_TIMEOUT))));
+    let timeout = returned.timeout.map(|ms| Duration::from_millis(ms.clamp(1, millis(MAX_TIMEOUT))));
     Manifest {
-        version: one_line(&said.version),
-        description: one_line(&said.description),
+        version: one_line(&returned.version),
+        description: one_line(&returned.description),
         kinds,
-        priority: said.priority,
-        serial: said.serial,
+        priority: returned.priority,
+        serial: returned.serial,
         timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
-        on_failure: match said.on_failure {
+        on_failure: match returned.on_failure {
             policy::OnFailure::Block => OnFailure::Block,
             policy::OnFailure::Ignore => OnFailure::Ignore,
         },
-        scope: match said.scope {
+        scope: match returned.scope {
             policy::Scope::All => Scope::All,
             policy::Scope::Named => Scope::Named,
         },
-        needs: names(&said.grants),
-        signals: names(&said.signals),
+        needs: names(&returned.grants),
+        signals: names(&returned.signals),
     }
 }

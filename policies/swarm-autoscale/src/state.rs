@@ -11,8 +11,8 @@ use crate::profile::Profile;
 
 /// The most parked machines that are timed. An entry takes 27 bytes.
 const MAX_TIMES: usize = 128;
-/// The most cases. One takes up to 120 bytes.
-const MAX_CASES: usize = 24;
+/// The most services whose attempts are stored. Each takes up to 120 bytes.
+const MAX_TRACKED_SERVICES: usize = 24;
 /// The most bytes for all that is learned of machine types.
 const MAX_LEARNED_BYTES: usize = 5 * 1024;
 /// The engine label by which the host knows its node. No two nodes share its value.
@@ -27,19 +27,19 @@ pub fn digest(id: &str) -> Digest {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Memory {
+pub struct PolicyState {
     /// The revision of which `types` and `cases` are true.
     revision: String,
-    pub types: BTreeMap<String, Learned>,
+    pub types: BTreeMap<String, ObservedType>,
     /// Since when machines have been parked and without work.
     parked: BTreeMap<Digest, Timestamp>,
-    /// By the pending task that began each. A case ends when that task stops waiting.
-    cases: BTreeMap<Digest, Case>,
+    /// By the pending task that began each. An entry ends when that task stops waiting.
+    cases: BTreeMap<Digest, Attempts>,
 }
 
 /// What nodes of one type have shown.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct Learned {
+pub struct ObservedType {
     /// The capacity that global services leave.
     pub usable: Resources,
     /// The host ports that global services bind.
@@ -50,7 +50,7 @@ pub struct Learned {
 
 /// What has been tried for a service whose tasks wait.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Case {
+pub struct Attempts {
     /// Sums up which of its tasks wait.
     pub waiting: Digest,
     /// Since when those same tasks have had room on an open node, without Swarm using it.
@@ -61,7 +61,7 @@ pub struct Case {
     pub trial_opened_at: Option<Timestamp>,
 }
 
-impl Memory {
+impl PolicyState {
     /// Brings it up to date with a fresh snapshot.
     pub fn observe(mut self, fleet: &Fleet, swarm: &Swarm) -> Self {
         let now = fleet.now();
@@ -74,8 +74,10 @@ impl Memory {
         self.time_parked(fleet);
         self.cases.retain(|key, _| swarm.pending.iter().any(|task| digest(&task.id) == *key));
         // A time in the future shows a clock set back. Its wait starts afresh.
-        let cases =
-            self.cases.values_mut().flat_map(|case| [&mut case.offered_at, &mut case.trial_opened_at]);
+        let cases = self
+            .cases
+            .values_mut()
+            .flat_map(|attempts| [&mut attempts.offered_at, &mut attempts.trial_opened_at]);
         for time in cases.flatten().chain(self.parked.values_mut()) {
             *time = now.min(*time);
         }
@@ -86,19 +88,19 @@ impl Memory {
         self.parked.get(&digest(machine.id())).copied()
     }
 
-    pub fn case(&self, key: Digest) -> Option<&Case> {
+    pub fn attempts(&self, key: Digest) -> Option<&Attempts> {
         self.cases.get(&key)
     }
 
-    pub fn has_room_for_case(&self, key: Digest) -> bool {
-        self.cases.len() < MAX_CASES || self.cases.contains_key(&key)
+    pub fn can_store_attempts(&self, key: Digest) -> bool {
+        self.cases.len() < MAX_TRACKED_SERVICES || self.cases.contains_key(&key)
     }
 
-    pub fn keep_case(&mut self, key: Digest, case: Case) {
-        if case.offered_at.is_none() && case.trial.is_none() {
+    pub fn store_attempts(&mut self, key: Digest, attempts: Attempts) {
+        if attempts.offered_at.is_none() && attempts.trial.is_none() {
             self.cases.remove(&key);
-        } else if self.has_room_for_case(key) {
-            self.cases.insert(key, case);
+        } else if self.can_store_attempts(key) {
+            self.cases.insert(key, attempts);
         }
     }
 
@@ -124,8 +126,10 @@ impl Memory {
             // A drained node runs no global services, so it shows more room than it will have.
             let open = nodes.clone().filter(|node| node.availability != Availability::Drain);
             let unseen = !self.types.contains_key(&kind.name);
-            let learned = open.map(Learned::from).min_by_key(|it| (it.usable.memory, it.usable.nano_cpus));
-            if let Some(learned) = learned.or_else(|| nodes.clone().find(|_| unseen).map(Learned::from)) {
+            let learned =
+                open.map(ObservedType::from).min_by_key(|it| (it.usable.memory, it.usable.nano_cpus));
+            if let Some(learned) = learned.or_else(|| nodes.clone().find(|_| unseen).map(ObservedType::from))
+            {
                 self.types.insert(kind.name.clone(), learned);
             }
         }
@@ -139,7 +143,7 @@ impl Memory {
     }
 }
 
-impl From<&Node> for Learned {
+impl From<&Node> for ObservedType {
     fn from(node: &Node) -> Self {
         let mut empty = Profile::default();
         empty.offer(&node.capacity);

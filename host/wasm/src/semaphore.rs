@@ -2,28 +2,28 @@
 
 use parking_lot::{Condvar, Mutex};
 
-pub struct Gate {
+pub struct Semaphore {
     free: Mutex<u32>,
     freed: Condvar,
 }
 
-/// A place inside a gate, given back when dropped.
-pub struct Place<'a>(&'a Gate);
+/// It is given back when dropped.
+pub struct Permit<'a>(&'a Semaphore);
 
-impl Gate {
-    pub const fn new(places: u32) -> Self {
-        Self { free: Mutex::new(places), freed: Condvar::new() }
+impl Semaphore {
+    pub const fn new(permits: u32) -> Self {
+        Self { free: Mutex::new(permits), freed: Condvar::new() }
     }
 
-    pub fn enter(&self) -> Place<'_> {
+    pub fn acquire(&self) -> Permit<'_> {
         let mut free = self.free.lock();
         self.freed.wait_while(&mut free, |free| *free == 0);
         *free -= 1;
-        Place(self)
+        Permit(self)
     }
 }
 
-impl Drop for Place<'_> {
+impl Drop for Permit<'_> {
     fn drop(&mut self) {
         *self.0.free.lock() += 1;
         self.0.freed.notify_one();

@@ -14,7 +14,7 @@ pub enum Stage {
     Starting,
 }
 
-pub struct Room<'a> {
+pub struct Candidate<'a> {
     /// `None` for a machine that is yet to be launched.
     pub machine: Option<Machine<'a>>,
     pub stage: Stage,
@@ -24,26 +24,26 @@ pub struct Room<'a> {
 }
 
 /// The machines that can take work, nearest first.
-pub fn survey<'a>(
+pub fn list<'a>(
     fleet: &'a Fleet,
     settings: &Settings,
     catalog: &Catalog,
     proposal: &Scaling,
-) -> Vec<Room<'a>> {
+) -> Vec<Candidate<'a>> {
     let staying = fleet.machines().filter(|machine| {
         !machine.is_disrupted()
             && !machine.is_unhealthy()
             && !proposal.terminate.iter().any(|id| id == machine.id())
     });
     let staged: Vec<_> = staying.map(|it| (it, stage(it, settings))).collect();
-    let mut rooms = Vec::new();
+    let mut candidates = Vec::new();
     for stage in [Stage::Open, Stage::Parked, Stage::Starting] {
         for &(machine, _) in staged.iter().filter(|(_, its)| *its == Some(stage)) {
             let profile = profile(machine, stage, catalog);
-            rooms.push(Room { machine: Some(machine), stage, profile, packed: false });
+            candidates.push(Candidate { machine: Some(machine), stage, profile, packed: false });
         }
     }
-    rooms
+    candidates
 }
 
 /// `None` for a machine that is not ready, or whose node the operator has closed.

@@ -15,18 +15,18 @@ use reeve_model::input;
 use serde::{Deserialize, Serialize};
 
 use super::version::Contents;
-use crate::files::{self, Spare};
+use crate::files::{self, Retention};
 use crate::limits::{MAX_MODULE_SIZE, MEBIBYTE};
 use crate::modules::Modules;
 
 const RECORD: &str = ".json";
 const MODULE: &str = ".wasm";
-const SPARE: Spare = Spare { files: 16, bytes: 256 * MEBIBYTE as u64 };
+const RETENTION: Retention = Retention { files: 16, bytes: 256 * MEBIBYTE as u64 };
 /// Characters of the digest of a policy directory's path that name its folder.
 const FOLDER_NAME_LENGTH: usize = 16;
 
 #[derive(Clone)]
-pub struct Kept {
+pub struct LastGood {
     folder: PathBuf,
 }
 
@@ -36,7 +36,7 @@ struct Record {
     sidecar: Option<String>,
 }
 
-impl Kept {
+impl LastGood {
     /// Links in `policy_dir` are not resolved: one that is pointed at a new release is still the
     /// same directory.
     pub fn new(state_dir: &Path, policy_dir: &Path) -> Self {
@@ -86,25 +86,25 @@ impl Kept {
             return Ok(());
         }
         let text = serde_json::to_vec(&record)?;
-        self.retiring(name, || files::replace(&self.folder, &format!("{name}{RECORD}"), &[&text]))
+        self.change_and_prune(name, || files::replace(&self.folder, &format!("{name}{RECORD}"), &[&text]))
     }
 
     pub fn remove(&self, name: &PolicyName) -> io::Result<()> {
-        self.retiring(name, || match fs::remove_file(self.folder.join(format!("{name}{RECORD}"))) {
+        self.change_and_prune(name, || match fs::remove_file(self.folder.join(format!("{name}{RECORD}"))) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             result => result,
         })
     }
 
     /// Makes a change to a record, after which its module counts as the latest to have been used.
-    fn retiring(&self, name: &PolicyName, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    fn change_and_prune(&self, name: &PolicyName, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         if let Some(digest) = self.record(name).and_then(|record| record.module) {
             files::touch(&self.module_path(&digest));
         }
         change()?;
         let in_force: BTreeSet<_> =
             self.names().iter().filter_map(|name| self.record(name)?.module).collect();
-        files::prune(&self.folder, MODULE, &SPARE, |digest| in_force.contains(digest));
+        files::prune(&self.folder, MODULE, &RETENTION, |digest| in_force.contains(digest));
         Ok(())
     }
 
@@ -125,16 +125,16 @@ mod tests {
     #[test]
     fn a_thousand_versions_take_no_more_room_than_a_few() {
         let (state, modules) = (tempfile::tempdir().unwrap(), Sandbox::new(None).unwrap().modules);
-        let kept = Kept::new(state.path(), Path::new("/policies"));
+        let last_good = LastGood::new(state.path(), Path::new("/policies"));
         let version = |number: u32| Contents {
             module: Some(modules.of(number.to_string().into_bytes().into())),
             sidecar: None,
         };
-        kept.put(&"steady".into(), &version(0)).unwrap();
-        (1..=1000).for_each(|number| kept.put(&"busy".into(), &version(number)).unwrap());
+        last_good.put(&"steady".into(), &version(0)).unwrap();
+        (1..=1000).for_each(|number| last_good.put(&"busy".into(), &version(number)).unwrap());
 
-        assert_eq!(fs::read_dir(&kept.folder).unwrap().count(), 2 * 2 + SPARE.files);
-        let has = |text: &str| kept.module(&files::digest(text.as_bytes())).is_some();
+        assert_eq!(fs::read_dir(&last_good.folder).unwrap().count(), 2 * 2 + RETENTION.files);
+        let has = |text: &str| last_good.module(&files::digest(text.as_bytes())).is_some();
         assert_eq!(["0", "1", "999", "1000"].map(has), [true, false, true, true]);
     }
 }
