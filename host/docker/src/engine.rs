@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::env;
-use std::error::Error as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +10,7 @@ use bollard::errors::Error;
 use bollard::models::SystemInfo;
 use bollard::{API_DEFAULT_VERSION, Docker};
 use parking_lot::Mutex;
+use reeve_model::root_cause;
 use reeve_model::time::{Timestamp, format_duration};
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
@@ -195,10 +195,4 @@ fn readable(folder: &Path, name: &str) -> Result<PathBuf, String> {
         Ok(_) => Ok(path),
         Err(error) => Err(format!("cannot read {}: {error}; check DOCKER_CERT_PATH", path.display())),
     }
-}
-
-/// The outer errors only name the layers of the HTTP client.
-fn root_cause(error: &Error) -> String {
-    let innermost = std::iter::successors(error.source(), |&cause| cause.source()).last();
-    innermost.map_or_else(|| error.to_string(), ToString::to_string)
 }

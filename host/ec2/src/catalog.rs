@@ -8,11 +8,11 @@ use aws_sdk_ec2::types::{
 };
 use parking_lot::Mutex;
 use reeve_model::policy::{MachineType, Platform, Resources};
-use reeve_model::ports::backend::{BackendError, Offer};
+use reeve_model::ports::backend::{BackendError, Offer, invalid};
 
 use crate::disks::{self, RootDisk};
 use crate::failure::{Attempt, Failure, found};
-use crate::spec::{Spec, invalid};
+use crate::spec::Spec;
 
 /// The generic resource under which a type's GPUs are offered.
 const GPU: &str = "gpu";

@@ -53,7 +53,7 @@ impl Connection {
             Ok(Err(error)) => Err(BackendError::Refused(format!(
                 "found no AWS credentials ({}): give the host an instance profile, or set AWS_PROFILE, \
                  or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
-                crate::failure::root_cause(&error)
+                reeve_model::root_cause(&error)
             ))),
             Err(_) => Err(BackendError::Unknown("the search for AWS credentials timed out".into())),
         }

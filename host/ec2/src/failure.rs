@@ -4,6 +4,7 @@ use std::error::Error;
 
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use reeve_model::ports::backend::BackendError;
+use reeve_model::root_cause;
 
 /// The call was turned away unread.
 const THROTTLED: &[&str] =
@@ -108,9 +109,4 @@ pub fn found<T>(answer: Result<T, Failure>) -> Result<Option<T>, Failure> {
         Err(failure) if failure.is_not_found() => Ok(None),
         other => other.map(Some),
     }
-}
-
-/// The outer errors only name the layers of the SDK.
-pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&cause| cause.source()).last().unwrap_or(error).to_string()
 }

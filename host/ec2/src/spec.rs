@@ -3,7 +3,7 @@
 use aws_sdk_ec2::types::LaunchTemplateSpecification;
 use reeve_model::input::{from_table, parse_size};
 use reeve_model::placeholders::{Values, names_in_json};
-use reeve_model::ports::backend::{BackendError, RESERVED_PREFIX};
+use reeve_model::ports::backend::{BackendError, RESERVED_PREFIX, invalid};
 use reeve_model::{Labels, Table};
 use serde::Deserialize;
 
@@ -42,10 +42,6 @@ pub struct Spec {
     pub tags: Labels,
     #[serde(default)]
     pub spot: bool,
-}
-
-pub fn invalid(key: impl Into<String>, message: impl ToString) -> BackendError {
-    BackendError::Invalid { key: Some(key.into()), message: message.to_string() }
 }
 
 impl Spec {

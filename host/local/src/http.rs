@@ -1,12 +1,12 @@
 //! HTTP requests for probes, effects and signals.
 
-use std::error::Error;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use reeve_model::Labels;
 use reeve_model::credential::Credential;
 use reeve_model::placeholders::{self, Values};
+use reeve_model::root_cause;
 use reeve_model::time::format_duration;
 use reeve_model::urls::{self, UrlParts};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
@@ -128,11 +128,9 @@ fn client(encrypted: bool, by_proxy: bool) -> Result<&'static Client, String> {
     Ok(slot.get_or_init(|| client))
 }
 
-/// The innermost cause, which is the one that says what happened.
+/// What went wrong, without the URL, which may hold a secret.
 pub fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    causes.last().unwrap_or(&error).to_string()
+    root_cause(&error.without_url())
 }
 
 /// The start of a reply's body, with secrets hidden.

@@ -17,6 +17,7 @@ pub mod time;
 pub mod urls;
 
 use std::collections::BTreeMap;
+use std::error::Error;
 
 /// Names and values, in the order of their names.
 pub type Labels = BTreeMap<String, String>;
@@ -27,4 +28,9 @@ pub type Table = serde_json::Map<String, serde_json::Value>;
 /// Whether a value can be left out when serialising, because reading it back gives the same.
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// The innermost cause of an error. The outer ones mostly name the layers of a client library.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&cause| cause.source()).last().unwrap_or(error).to_string()
 }

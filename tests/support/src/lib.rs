@@ -18,4 +18,4 @@ pub use guests::guest;
 pub use recorder::Recorder;
 pub use require::{require, tool, tools_dir, workspace_dir};
 pub use tls::certificates;
-pub use wait::{PATIENCE, free_port, wait_for, wait_until};
+pub use wait::{PATIENCE, eventually, free_port, wait_for, wait_until};

@@ -8,10 +8,9 @@ use base64::prelude::BASE64_STANDARD;
 use bollard::auth::DockerCredentials;
 use bollard::query_parameters::CreateImageOptions;
 use futures::TryStreamExt;
-use reeve_model::ports::backend::BackendError;
+use reeve_model::ports::backend::{BackendError, invalid};
 use serde::Deserialize;
 
-use super::spec::invalid;
 use crate::engine::{Engine, Failure, config_folder, found};
 
 /// How long a pull may go without any progress.

@@ -22,6 +22,7 @@ use reeve_model::placeholders::names_in_json;
 use reeve_model::policy::{MachineType, Platform, Resources};
 use reeve_model::ports::backend::{
     Backend, BackendError, BackendEvent, Handle, Instance, InstanceState, Launch, Marks, Offer, Provenance,
+    invalid,
 };
 use tokio::sync::OnceCell;
 
@@ -29,7 +30,7 @@ use crate::engine::{Engine, Failure, filters, found};
 use crate::events::{StreamItem, follow};
 use container::{Addressing, Container, LOOPBACK, container_name, read_marks};
 use provenance::ImageMarks;
-use spec::{Spec, invalid, is_plain};
+use spec::{Spec, is_plain};
 
 /// Events tell of changes, so listing is only a safety net.
 const POLL_INTERVAL: Duration = Duration::from_secs(10);

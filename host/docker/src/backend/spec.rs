@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType, PortBinding, PortMap};
 use reeve_model::input::{from_table, parse_size};
 use reeve_model::placeholders::{Values, names_in_json};
-use reeve_model::ports::backend::{BackendError, Launch, Marks, RESERVED_PREFIX};
+use reeve_model::ports::backend::{BackendError, Launch, Marks, RESERVED_PREFIX, invalid};
 use reeve_model::{Labels, Table};
 use serde::Deserialize;
 
@@ -63,10 +63,6 @@ struct Port {
     host: Option<u16>,
     container: u16,
     protocol: String,
-}
-
-pub fn invalid(key: impl Into<String>, message: impl ToString) -> BackendError {
-    BackendError::Invalid { key: Some(key.into()), message: message.to_string() }
 }
 
 impl Spec {

@@ -10,13 +10,13 @@ mod registry;
 mod swarm;
 
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use reeve_docker::{DockerBackend, Engine};
 use reeve_model::ports::backend::{Backend, Handle, Instance, Launch, Marks};
 use reeve_support::docker::{self, Dockerd, IMAGE, SERVER};
 use reeve_support::swarm::Swarm;
-use reeve_support::{PATIENCE, require};
+use reeve_support::{eventually, require};
 use serde_json::{Value, json};
 
 /// Two managers, so that the second passes every call on to Raft's leader, as most do.
@@ -63,17 +63,6 @@ fn id(instance: &Instance) -> &str {
 async fn run(backend: &DockerBackend, launch: &Launch) -> Instance {
     let created = backend.create(launch).await.unwrap();
     backend.start(&handle(&created), launch).await.unwrap()
-}
-
-async fn eventually<T>(what: &str, mut find: impl AsyncFnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(found) = find().await {
-            return found;
-        }
-        assert!(start.elapsed() < PATIENCE, "timed out waiting for {what}");
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
 }
 
 /// Asserts that a result is an error of this variant, whose message has this text.

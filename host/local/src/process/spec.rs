@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, io, iter};
 
 use reeve_model::placeholders::{self, Values};
-use reeve_model::ports::backend::{BackendError, Marks};
+use reeve_model::ports::backend::{BackendError, Marks, invalid};
 use reeve_model::{Labels, Table, input};
 use rustix::fs::Access;
 use serde::Deserialize;
@@ -28,10 +28,6 @@ pub struct ProcessSpec {
     dir: Option<String>,
 }
 
-fn invalid(key: &str, message: String) -> BackendError {
-    BackendError::Invalid { key: Some(key.to_owned()), message }
-}
-
 fn is_literal(text: &str) -> bool {
     placeholders::names_in(text).next().is_none()
 }
@@ -52,7 +48,7 @@ impl ProcessSpec {
             } else {
                 continue;
             };
-            return Err(invalid(&format!("env.{name}"), format!("{name:?} {problem}")));
+            return Err(invalid(format!("env.{name}"), format!("{name:?} {problem}")));
         }
         let texts = iter::repeat("command".to_owned()).zip(&spec.command);
         let texts = texts.chain(spec.env.iter().map(|(name, value)| (format!("env.{name}"), value)));
@@ -64,7 +60,7 @@ impl ProcessSpec {
                 ));
             }
             let names = placeholders::names_in(text).try_for_each(placeholders::check_name);
-            names.map_err(|error| invalid(&key, error.to_string()))?;
+            names.map_err(|error| invalid(&key, error))?;
         }
         Ok(spec)
     }
@@ -124,7 +120,13 @@ impl ProcessSpec {
     }
 
     /// Makes the machine's own directory, if it needs one. An error may hold a secret.
-    pub fn command(&self, machine: &Metadata, values: &Values, dirs: &Dirs, claim: Claim) -> io::Result<Command> {
+    pub fn command(
+        &self,
+        machine: &Metadata,
+        values: &Values,
+        dirs: &Dirs,
+        claim: Claim,
+    ) -> io::Result<Command> {
         let mut values = values.clone();
         values.set("ip", ADDRESS);
         values.set("port", machine.port);

@@ -10,27 +10,15 @@ mod signals;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use reeve_local::{SecretDir, TokioRuntime};
 use reeve_model::placeholders::Values;
 use reeve_model::ports::local::Secrets;
 use reeve_model::ports::runtime::Runtime;
-use reeve_support::PATIENCE;
+use reeve_support::eventually;
 
 const SECRET: &str = "hunter2 &\"/x";
-
-/// Looks until `find` gives a value, while other tasks go on.
-async fn eventually<T>(what: &str, mut find: impl AsyncFnMut() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(found) = find().await {
-            return found;
-        }
-        assert!(start.elapsed() < PATIENCE, "timed out waiting for {what}");
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
-}
 
 /// Serves on loopback until the test ends, and gives the origin.
 async fn serve(router: axum::Router) -> String {

@@ -198,6 +198,11 @@ pub enum BackendError {
     Unknown(String),
 }
 
+/// The error that refuses the value at `key`.
+pub fn invalid(key: impl Into<String>, message: impl ToString) -> BackendError {
+    BackendError::Invalid { key: Some(key.into()), message: message.to_string() }
+}
+
 #[async_trait]
 pub trait Backend: Send + Sync {
     /// Names the engine, the account and region, or the directory in which this host looks for
