@@ -85,6 +85,7 @@ impl<'a> Study<'a> {
             swarm_poll: SWARM_POLL,
             referee: false,
             without: None,
+            trace_status: false,
         });
         {
             let mut world = simulation.world();
