@@ -5,6 +5,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use reeve_model::control::ControlError;
 use reeve_model::words;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The `Retry-After` of every 503, in seconds.
@@ -62,16 +63,17 @@ impl ErrorCode {
     }
 }
 
-/// A refusal. On the wire it is `{"error": {"code": …, "message": …}}`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+/// Why a request was refused. On the wire it is under the key `error`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{message}")]
 pub struct ApiError {
     pub code: ErrorCode,
     pub message: String,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Envelope {
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Error")]
+pub struct ErrorBody {
     error: ApiError,
 }
 
@@ -86,7 +88,7 @@ impl ApiError {
 
     /// Reads a response's body, unless something other than a host wrote it.
     pub(crate) fn from_body(body: &[u8]) -> Option<Self> {
-        serde_json::from_slice::<Envelope>(body).ok().map(|envelope| envelope.error)
+        serde_json::from_slice::<ErrorBody>(body).ok().map(|body| body.error)
     }
 }
 
@@ -105,7 +107,7 @@ impl From<ControlError> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let mut response = (self.code.status(), Json(Envelope { error: self.clone() })).into_response();
+        let mut response = (self.code.status(), Json(ErrorBody { error: self.clone() })).into_response();
         if self.code.is_transient() {
             response.headers_mut().insert(header::RETRY_AFTER, RETRY_AFTER);
         } else if self.code == ErrorCode::Unauthorized {

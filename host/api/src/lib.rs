@@ -9,7 +9,7 @@ mod error;
 mod raw_file;
 mod server;
 mod transport;
-mod wire;
+pub mod wire;
 
 pub use client::{Client, ClientError, EventFollower, StatusWatch};
 pub use error::{ApiError, ErrorCode};

@@ -7,7 +7,11 @@ use reeve_model::control::StatusQuery;
 use reeve_model::ids::{GroupName, HostId, PolicyName};
 use reeve_model::ports::coordinator::Leader;
 use reeve_model::words;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+pub use crate::error::ErrorBody;
+pub use crate::server::{MachinePage, MachineParameters, Sample, TokenInfo};
 
 /// Names one write, however often it is sent.
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("idempotency-key");
@@ -27,12 +31,13 @@ pub const HEARTBEAT: Duration = Duration::from_secs(2);
 pub const MAX_REQUEST_SIZE: usize = reeve_model::input::MAX_FILE_SIZE;
 pub const MAX_BACKUP_SIZE: usize = 256 << 20;
 pub const MAX_REQUEST_ID_LENGTH: usize = 128;
+pub const DEFAULT_DECISIONS: usize = 1000;
 
 /// Asks for the status of all groups, which is short whatever their size.
 pub const WITHOUT_MACHINES: StatusQuery = StatusQuery::brief(None);
 
 /// What a host says of itself. It is never forwarded, so it is there without a leader.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct HostInfo {
     pub id: HostId,
     pub url: String,
@@ -55,60 +60,72 @@ words! {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Scale {
     pub size: u32,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Skip {
     pub policy: PolicyName,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Adopt {
+    /// The backend's ids or names for them.
     pub backend_ids: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Replace {
+    /// Override protection, deferrals, a pause and a halt, but not the budget.
     #[serde(default)]
     pub force: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FileParameters {
     /// The name by which errors refer to the file.
     pub file: Option<String>,
-    /// Leave a group that exists as it is.
+    /// Leave a group that exists as it is. It has no effect on a plan.
     pub bootstrap: Option<bool>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StatusParameters {
+    /// Only this group.
     pub group: Option<GroupName>,
+    /// Whether to list machines.
+    #[schemars(extend("default" = true))]
     pub machines: Option<bool>,
+    /// List at most this many of each group's disruptions and machines, those that are not ready first.
     pub limit: Option<usize>,
+    /// Send it again after each change.
     pub watch: Option<bool>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EventParameters {
+    /// Only this group.
     pub group: Option<GroupName>,
+    /// Go on with each new event.
     pub follow: Option<bool>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DecisionParameters {
+    /// Only this group.
     pub group: Option<GroupName>,
+    /// How many to give at most.
+    #[schemars(extend("default" = DEFAULT_DECISIONS))]
     pub limit: Option<usize>,
 }
 

@@ -8,7 +8,7 @@ mod events;
 mod own_container;
 mod swarm;
 
-pub use backend::DockerBackend;
+pub use backend::{DockerBackend, machine_schema};
 pub use coordinator::SwarmCoordinator;
 pub use engine::Engine;
 pub use own_container::own_container;

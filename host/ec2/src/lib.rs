@@ -12,3 +12,4 @@ mod spec;
 
 pub use backend::Ec2Backend;
 pub use connection::Endpoint;
+pub use spec::machine_schema;

@@ -1,10 +1,12 @@
 //! The `[machine]` table of an instance.
 
 use aws_sdk_ec2::types::LaunchTemplateSpecification;
+use reeve_model::input::schema::{Size, UserLabels};
 use reeve_model::input::{from_table, parse_size};
 use reeve_model::placeholders::{Values, names_in_json};
 use reeve_model::ports::backend::{BackendError, RESERVED_PREFIX, invalid};
 use reeve_model::{Labels, Table};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 
 /// Before encoding.
@@ -21,27 +23,43 @@ const RENDERED: [&str; 2] = ["user_data", "tags"];
 const GIB: u64 = 1 << 30;
 
 /// A checked table.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Spec {
+    /// The id of an AMI. Required without a launch template.
     pub image: Option<String>,
+    /// Instance types, in order of preference. Required without a launch template.
     #[serde(default)]
     pub types: Vec<String>,
+    /// The ids of the subnets over which instances are spread.
     #[serde(default)]
     pub subnets: Vec<String>,
+    /// The ids of security groups.
     #[serde(default)]
     pub security_groups: Vec<String>,
+    /// An instance profile's name or ARN.
     pub instance_profile: Option<String>,
+    /// NAME or ID, with an optional :VERSION.
     launch_template: Option<String>,
+    /// The size of the root volume.
+    #[schemars(with = "Option<Size>")]
     disk_size: Option<String>,
     /// `disk_size`, rounded up.
     #[serde(skip)]
     pub disk_gibibytes: Option<i32>,
+    /// User data, as text. Any program on the instance can read it.
     pub user_data: Option<String>,
+    /// The instance's tags. No key may start with `reeve.`.
     #[serde(default)]
+    #[schemars(with = "UserLabels")]
     pub tags: Labels,
+    /// Whether to launch Spot instances.
     #[serde(default)]
     pub spot: bool,
+}
+
+pub fn machine_schema(generator: &mut SchemaGenerator) -> Schema {
+    Spec::json_schema(generator)
 }
 
 impl Spec {

@@ -26,7 +26,7 @@ pub use journal::FileJournal;
 pub use os::heap::share_heap;
 pub use ownership::check_ownership;
 pub use prober::LocalProber;
-pub use process::ProcessBackend;
+pub use process::{ProcessBackend, machine_schema};
 pub use runtime::TokioRuntime;
 pub use secrets::SecretDir;
 pub use signals::HttpSignals;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
@@ -123,7 +124,7 @@ pub enum Outcome {
 }
 
 /// The `[allow]` table of a sidecar.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Grants {
     /// Programs, spelled exactly as the policy spells them.
@@ -131,6 +132,7 @@ pub struct Grants {
     /// Origins. `{{reeve.ip}}` and `{{reeve.port}}` stand for the disrupted machine's.
     pub http: Vec<String>,
     /// The secrets that are filled in: `NAME` for `{{reeve.secret.NAME}}`, or `swarm_token`.
+    /// A loaded policy also has those that its sidecar's settings name.
     pub secrets: Vec<String>,
 }
 

@@ -1,5 +1,6 @@
 //! What happened, and why. Events are stored, so they outlive the leader that made them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{Digest, Epoch, GroupName, MachineId, PolicyName};
@@ -7,7 +8,7 @@ use crate::policy::Reason;
 use crate::time::Timestamp;
 use crate::{is_default, words};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     /// With `sequence`, this identifies the event and orders it among all of the cluster's.
     pub epoch: Epoch,
@@ -34,7 +35,7 @@ impl Event {
 }
 
 /// One policy's answer, in words.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PolicyAnswer {
     pub policy: PolicyName,
     pub digest: Digest,
@@ -78,7 +79,7 @@ words! {
         Undone = "undone",
         Completed = "completed",
         Destroyed = "destroyed",
-        /// A kind that a later version made, so that its events never stop this one from leading.
+        /// A kind that a later version made. A host reports it so, and can still lead.
         #[serde(other)]
         Other = "other",
     }

@@ -19,6 +19,11 @@ pub mod urls;
 use std::collections::BTreeMap;
 use std::error::Error;
 
+// So that `words!` finds the derive by one path, in this crate and in those that lack it.
+extern crate self as reeve_model;
+#[doc(hidden)]
+pub use schemars;
+
 /// Names and values, in the order of their names.
 pub type Labels = BTreeMap<String, String>;
 

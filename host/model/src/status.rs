@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::event::{Event, PolicyAnswer};
@@ -15,14 +16,14 @@ use crate::template::Change;
 use crate::time::Timestamp;
 use crate::{Labels, words};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     pub cluster: ClusterName,
     pub leader: Leader,
     pub hosts: Vec<HostRecord>,
     pub groups: Vec<GroupStatus>,
     pub policies: Vec<PolicyStatus>,
-    /// Trouble that belongs to no group, such as a damaged record or another store's machines.
+    /// Problems that belong to no group, such as a damaged record or another store's machines.
     pub warnings: Vec<String>,
 }
 
@@ -40,7 +41,8 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Group")]
 pub struct GroupStatus {
     pub name: GroupName,
     pub backend: BackendKind,
@@ -70,12 +72,12 @@ pub struct GroupStatus {
     pub signals: Vec<SignalStatus>,
     /// The disruptions under way.
     pub disruptions: Vec<DisruptionStatus>,
-    /// Empty if the caller asked for no machines.
+    /// Empty with `machines=false`.
     pub machines: Vec<MachineStatus>,
 }
 
 /// A failure, with what is needed to understand it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Failure {
     pub at: Timestamp,
@@ -102,7 +104,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SignalStatus {
     pub name: String,
     /// The last value that was read, and how old it is.
@@ -112,9 +114,11 @@ pub struct SignalStatus {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Machine")]
 pub struct MachineStatus {
     pub id: MachineId,
+    /// A pid, container id or instance id.
     pub backend_id: Option<BackendId>,
     pub member: Option<MemberName>,
     pub revision: Revision,
@@ -129,6 +133,7 @@ pub struct MachineStatus {
     pub protected: bool,
     /// An in-place update began and did not finish.
     pub dirty: bool,
+    /// It has outlived its time.
     pub overdue: bool,
     /// Why it is not ready.
     pub detail: Option<String>,
@@ -142,13 +147,15 @@ impl MachineStatus {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Disruption")]
 pub struct DisruptionStatus {
     pub machine: MachineId,
     pub reason: Reason,
     pub started_at: Timestamp,
     pub in_place: bool,
     pub successor: Option<MachineId>,
+    /// Its chain, in order.
     pub handlers: Vec<HandlerStatus>,
 }
 
@@ -165,7 +172,8 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Handler")]
 pub struct HandlerStatus {
     pub policy: PolicyName,
     pub serial: bool,
@@ -183,9 +191,10 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A manifest with its sidecar laid over it. A rejected policy has only its name, state and error filled in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Policy")]
 pub struct PolicyStatus {
-    /// Only the name is set if the policy is rejected.
     #[serde(flatten)]
     pub info: PolicyInfo,
     pub state: PolicyState,
@@ -206,7 +215,8 @@ words! {
 }
 
 /// One entry of `reeve rollout history`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Rollout")]
 pub struct RolloutEntry {
     pub number: u64,
     pub revision: Revision,
@@ -219,10 +229,10 @@ pub struct RolloutEntry {
 }
 
 /// What applying a group file would do.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
     pub group: GroupName,
-    /// `None` if the group does not exist yet.
+    /// Null for a new group.
     pub revision_before: Option<Revision>,
     pub revision: Revision,
     pub target_before: u32,
@@ -246,7 +256,7 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PlanStep {
     pub machine: MachineId,
     pub member: Option<MemberName>,
@@ -259,7 +269,7 @@ pub struct PlanStep {
 }
 
 /// Why a group or a machine is as it is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     pub group: GroupName,
     pub machine: Option<MachineId>,
@@ -271,7 +281,7 @@ pub struct Explanation {
     pub events: Vec<Event>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DecisionSummary {
     pub kind: Kind,
     pub at: Timestamp,

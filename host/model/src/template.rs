@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -25,12 +26,14 @@ pub struct Template {
 }
 
 /// A field that differs between two versions of `[machine]`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Change {
     /// A dotted path, such as `env.RELEASE`. An array is one field.
     pub field: String,
+    /// Any value; null if the field is new.
     pub before: Option<Value>,
+    /// Any value; null if the field is removed.
     pub after: Option<Value>,
 }
 

@@ -3,10 +3,12 @@
 //! Wall-clock time can jump, so it is used only for what must be stored or shown. Leases and
 //! health timers run on the monotonic clock.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::ops::Add;
 use std::time::Duration;
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 // Sharing the Rust SDK's source makes a duration mean the same to the host and to a policy.
@@ -17,7 +19,9 @@ mod duration_text;
 pub const MAX_DURATION: Duration = Duration::from_millis(duration_text::MAX_MILLIS);
 
 /// Wall-clock time, in milliseconds since 1970. Written as RFC 3339.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, JsonSchema)]
+#[schemars(with = "String", description = "")]
+#[schemars(extend("format" = "date-time", "examples" = ["2030-01-31T09:00:00.000Z"]))]
 pub struct Timestamp(pub u64);
 
 impl Timestamp {
@@ -148,6 +152,23 @@ impl<'de> Deserialize<'de> for DurationText {
             other => other.to_string(),
         };
         parse_duration(&text).map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+impl JsonSchema for DurationText {
+    fn schema_name() -> Cow<'static, str> {
+        "Duration".into()
+    }
+
+    /// It is written in one form, and read in many.
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        const READ: &str =
+            "^ *(0|[Pp][Tt0-9].*|([0-9]+([.,][0-9]+)? *[A-Za-zµ]+[, ]*)+|.*[0-9]:[0-9]{2}:[0-9.]+) *$";
+        let examples = ["500ms", "1h30m", "7d"];
+        if generator.contract().is_serialize() {
+            return json_schema!({"type": "string", "pattern": "^([0-9]+(d|h|m|s|ms))+$", "examples": examples});
+        }
+        json_schema!({"anyOf": [{"type": "string", "pattern": READ}, {"const": 0}], "examples": examples})
     }
 }
 

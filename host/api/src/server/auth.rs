@@ -7,8 +7,8 @@ use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use axum::{Extension, Json};
+use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -16,11 +16,16 @@ use super::Host;
 use crate::wire::FOR_HOST;
 use crate::{ApiError, ErrorCode};
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Access {
     Read,
     Full,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct TokenInfo {
+    access: Access,
 }
 
 /// Lets a request in if it is meant for this host and its token gives the access needed.
@@ -52,8 +57,8 @@ pub async fn admit(
 }
 
 /// Tells a caller that was admitted what its token allows.
-pub async fn access(Extension(access): Extension<Access>) -> Json<Value> {
-    Json(json!({ "access": access }))
+pub async fn access(Extension(access): Extension<Access>) -> Json<TokenInfo> {
+    Json(TokenInfo { access })
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&str> {

@@ -8,6 +8,7 @@ use axum::{Extension, Json};
 use reeve_model::control::StatusQuery;
 use reeve_model::ids::{GroupName, Revision};
 use reeve_model::status::{MachineState, MachineStatus};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
@@ -20,25 +21,34 @@ const MAX_LIMIT: usize = 1000;
 /// In characters. Each word is looked for in every machine.
 const MAX_SEARCH_LENGTH: usize = 200;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Parameters {
+pub struct MachineParameters {
+    /// Only machines in this state.
     state: Option<MachineState>,
+    /// Only machines at this revision.
     revision: Option<Revision>,
+    /// Words that must all occur, in any case, in a machine's ids, member, revision, address, type,
+    /// node or labels.
     #[serde(default)]
+    #[schemars(length(max = MAX_SEARCH_LENGTH))]
     search: String,
+    /// How many to pass over.
     #[serde(default)]
     offset: usize,
+    /// How many to give at most.
+    #[schemars(range(min = 1, max = MAX_LIMIT), extend("default" = DEFAULT_LIMIT))]
     limit: Option<usize>,
 }
 
-#[derive(Default, Serialize)]
-pub struct Page {
+#[derive(Default, Serialize, JsonSchema)]
+pub struct MachinePage {
     /// How many machines pass the filters, on all pages.
     matching: usize,
     machines: Vec<MachineStatus>,
-    /// This and `revisions` count the whole group.
+    /// Counts for the whole group, without zeros.
     states: BTreeMap<MachineState, usize>,
+    /// Counts for the whole group.
     revisions: BTreeMap<Revision, usize>,
 }
 
@@ -46,8 +56,8 @@ pub async fn page(
     State(host): State<Arc<Host>>,
     Extension(access): Extension<Access>,
     Path(group): Path<GroupName>,
-    Query(asked): Query<Parameters>,
-) -> Result<Json<Page>, ApiError> {
+    Query(asked): Query<MachineParameters>,
+) -> Result<Json<MachinePage>, ApiError> {
     let limit = asked.limit.unwrap_or(DEFAULT_LIMIT);
     if !(1..=MAX_LIMIT).contains(&limit) {
         return Err(ApiError::new(ErrorCode::BadRequest, format!("limit must be from 1 to {MAX_LIMIT}")));
@@ -61,13 +71,13 @@ pub async fn page(
     let select = move || {
         let found = reading.status.groups.iter().find(|it| it.name == group);
         let page = select(found.map_or(&[], |group| &group.machines), &asked, limit);
-        Json(Page { machines: page.machines.shown_to(access, &host.policies.current()), ..page })
+        Json(MachinePage { machines: page.machines.shown_to(access, &host.policies.current()), ..page })
     };
     tokio::task::spawn_blocking(select).await.map_err(ApiError::internal)
 }
 
-fn select(machines: &[MachineStatus], asked: &Parameters, limit: usize) -> Page {
-    let mut page = Page::default();
+fn select(machines: &[MachineStatus], asked: &MachineParameters, limit: usize) -> MachinePage {
+    let mut page = MachinePage::default();
     for machine in machines {
         *page.states.entry(machine.state).or_default() += 1;
         *page.revisions.entry(machine.revision.clone()).or_default() += 1;

@@ -30,7 +30,10 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
 
+pub use self::auth::TokenInfo;
 pub use self::dashboard::dashboard_link;
+pub use self::machines::{MachinePage, MachineParameters};
+pub use self::sizes::Sample;
 use crate::transport::{Transport, install_crypto};
 
 /// How long a new connection may stay silent.

@@ -21,12 +21,13 @@ use tokio::time::{sleep, timeout};
 use super::auth::Access;
 use super::redact::Redact;
 use super::{Host, streams};
-use crate::wire::{DecisionParameters, EventParameters, HEARTBEAT, HostInfo, JSON, StatusParameters};
+use crate::wire::{
+    DEFAULT_DECISIONS, DecisionParameters, EventParameters, HEARTBEAT, HostInfo, JSON, StatusParameters,
+};
 use crate::{ApiError, ErrorCode};
 
 /// The least time between two statuses of one stream.
 const WATCH_PAUSE: Duration = Duration::from_millis(10);
-const DEFAULT_DECISIONS: usize = 1000;
 
 type Shared = State<Arc<Host>>;
 

@@ -13,6 +13,7 @@ use reeve_model::control::{ControlError, StatusQuery};
 use reeve_model::ids::GroupName;
 use reeve_model::status::GroupStatus;
 use reeve_model::time::Timestamp;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Host;
@@ -24,8 +25,9 @@ const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
 /// For each group.
 const MAX_SAMPLES: usize = 720;
 
-/// It holds until the next.
-#[derive(Clone, Copy, Serialize)]
+/// A group's size from this time until the next sample.
+#[derive(Clone, Copy, Serialize, JsonSchema)]
+#[schemars(rename = "Size")]
 pub struct Sample {
     at: Timestamp,
     target: u32,

@@ -30,6 +30,7 @@ use crate::engine::{Engine, Failure, filters, found};
 use crate::events::{StreamItem, follow};
 use container::{Addressing, Container, LOOPBACK, container_name, read_marks};
 use provenance::ImageMarks;
+pub use spec::machine_schema;
 use spec::{Spec, is_plain};
 
 /// Events tell of changes, so listing is only a safety net.

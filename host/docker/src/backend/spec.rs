@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 
 use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType, PortBinding, PortMap};
+use reeve_model::input::schema::{Arguments, Pairs, Size, Text, UserLabels};
 use reeve_model::input::{from_table, parse_size};
 use reeve_model::placeholders::{Values, names_in_json};
 use reeve_model::ports::backend::{BackendError, Launch, Marks, RESERVED_PREFIX, invalid};
 use reeve_model::{Labels, Table};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 
 /// Holds the first of a container's `ports`, because Docker does not keep their order.
@@ -23,24 +25,44 @@ pub const HOST_NETWORK: &str = "host";
 const MIN_CPUS: f64 = 0.01;
 const MIN_MEMORY: u64 = 6 << 20;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct RawSpec {
+    /// The image to run.
     image: String,
+    /// In place of the image's command.
+    #[schemars(with = "Option<Arguments>")]
     command: Option<Vec<String>>,
+    /// Environment variables.
     #[serde(default)]
+    #[schemars(with = "Pairs")]
     env: Labels,
+    /// The container's labels. No key may start with `reeve.`.
     #[serde(default)]
+    #[schemars(with = "UserLabels")]
     labels: Labels,
+    /// Ports to publish. The first is {{reeve.port}}.
     #[serde(default)]
+    #[schemars(with = "Vec<Text>", example = ["80", "127.0.0.1:8443:443"])]
     ports: Vec<String>,
+    /// Folders and volumes, as SOURCE:TARGET or SOURCE:TARGET:ro.
     #[serde(default)]
     mounts: Vec<String>,
+    /// The network to join.
     network: Option<String>,
+    /// The limit on CPUs.
+    #[schemars(range(min = MIN_CPUS))]
     cpus: Option<f64>,
+    /// The limit on memory.
+    #[schemars(with = "Option<Size>")]
     memory: Option<String>,
+    /// Whether a container's anonymous volumes are removed with it.
     #[serde(default)]
     remove_volumes: bool,
+}
+
+pub fn machine_schema(generator: &mut SchemaGenerator) -> Schema {
+    RawSpec::json_schema(generator)
 }
 
 /// A checked table.

@@ -30,6 +30,7 @@ use tokio::sync::Semaphore;
 use self::dirs::Dirs;
 use self::machines::Machines;
 use self::spec::ProcessSpec;
+pub use self::spec::machine_schema;
 use crate::os::child;
 use crate::os::files::unblock;
 

@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, io, iter};
 
+use reeve_model::input::schema::{Arguments, Pairs};
 use reeve_model::placeholders::{self, Values};
 use reeve_model::ports::backend::{BackendError, Marks, invalid};
 use reeve_model::{Labels, Table, input};
 use rustix::fs::Access;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 
 use super::dirs::{self, Dirs};
@@ -19,13 +21,22 @@ use crate::os::files;
 pub const ADDRESS: &str = "127.0.0.1";
 
 /// With its placeholders still in it, so that messages can quote it without giving a secret away.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ProcessSpec {
+    /// The program and its arguments. No shell is used.
+    #[schemars(with = "Arguments")]
     command: Vec<String>,
+    /// Environment variables.
     #[serde(default)]
+    #[schemars(with = "Pairs")]
     env: Labels,
+    /// Where the process runs. By default, an empty directory of its own.
     dir: Option<String>,
+}
+
+pub fn machine_schema(generator: &mut SchemaGenerator) -> Schema {
+    ProcessSpec::json_schema(generator)
 }
 
 fn is_literal(text: &str) -> bool {

@@ -7,6 +7,7 @@
 mod deserializer;
 mod error;
 mod group;
+pub mod schema;
 mod size;
 mod text;
 mod tree;
@@ -14,7 +15,7 @@ mod tree;
 use serde::de::DeserializeOwned;
 
 pub use error::{InputError, Place, closest};
-pub use group::parse_group;
+pub use group::{GroupTable, parse_group};
 pub use size::parse_size;
 pub use text::{MAX_FILE_SIZE, decode, decode_secret};
 pub use tree::MAX_NESTING;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -21,12 +22,14 @@ pub const MAX_POLICY_STATE: usize = 16 * 1024;
 pub const MAX_POLICY_MESSAGE: usize = 2 * 1024;
 
 /// The whole input of a call. The same module gives the same reply to the same call.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Call {
     pub now: Timestamp,
     /// Seeds the guest's random numbers.
     pub seed: u32,
+    /// The policy's settings for this group.
     pub settings: Table,
+    /// What the policy had stored.
     #[serde(default, skip_serializing_if = "is_default")]
     pub state: Option<Value>,
     pub group: GroupSummary,
@@ -47,14 +50,19 @@ words! {
     }
 }
 
-/// The function that is called, and its arguments.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The function that is called, and its arguments, which the WIT describes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Question {
+    #[schemars(with = "Value")]
     Assess { disruption: Arc<DisruptionSnapshot>, checkpoint: Checkpoint },
+    #[schemars(with = "Value")]
     Handle { disruption: Arc<DisruptionSnapshot>, results: Vec<EffectResult> },
+    #[schemars(with = "Value")]
     Order { fleet: Arc<Fleet>, proposal: Ordering },
+    #[schemars(with = "Value")]
     Expire { fleet: Arc<Fleet>, proposal: Expiry },
+    #[schemars(with = "Value")]
     Scale { fleet: Arc<Fleet>, proposal: Scaling },
 }
 
@@ -69,26 +77,32 @@ impl Question {
     }
 }
 
-/// The answer to the [`Question`] of the same name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The function that was called, and its result, which the WIT describes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Answer {
+    #[schemars(with = "Value")]
     Assess(Stance),
+    #[schemars(with = "Value")]
     Handle(Progress),
+    #[schemars(with = "Value")]
     Order(Verdict<Ordering>),
+    #[schemars(with = "Value")]
     Expire(Verdict<Expiry>),
+    #[schemars(with = "Value")]
     Scale(Verdict<Scaling>),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Reply {
     pub answer: Answer,
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
-    /// `None` keeps the stored state, and `Some(Value::Null)` clears it.
+    /// What to store. Without it the stored state stays, and null clears it.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "is_default")]
     pub state: Option<Value>,
     #[serde(default, with = "optional_duration", skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<crate::time::DurationText>")]
     pub wake_after: Option<Duration>,
 }
 
@@ -108,11 +122,11 @@ words! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{kind}: {message}")]
 pub struct PolicyFailure {
     pub kind: FailureKind,
-    /// One line. For a trap it holds the guest's own last words, if it had any.
+    /// One line. For a trap it holds the guest's own error message, if it wrote one.
     pub message: String,
     /// The guest's stack, innermost call first.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -126,8 +140,9 @@ impl PolicyFailure {
 }
 
 /// What came of a call.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Called {
+    #[schemars(schema_with = "Result::<Reply, PolicyFailure>::json_schema")]
     pub result: Result<Reply, PolicyFailure>,
     /// What the guest wrote to standard output and error.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -135,7 +150,7 @@ pub struct Called {
 }
 
 /// A call as it is recorded for `reeve replay`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Decision {
     pub policy: PolicyName,
     pub digest: Digest,

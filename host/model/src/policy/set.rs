@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::BoxStream;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Call, Called, PolicyFailure};
@@ -55,7 +56,7 @@ words! {
 }
 
 /// A policy's manifest, with its sidecar laid over it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PolicyInfo {
     pub name: PolicyName,
@@ -70,6 +71,7 @@ pub struct PolicyInfo {
     pub priority: i32,
     pub serial: bool,
     #[serde(with = "duration")]
+    #[schemars(with = "crate::time::DurationText")]
     pub timeout: Duration,
     pub on_failure: OnFailure,
     pub scope: Scope,
@@ -78,7 +80,8 @@ pub struct PolicyInfo {
     pub needs: Vec<String>,
     pub allow: Grants,
     pub signals: Vec<String>,
-    /// The sidecar's `[settings]`. A group's table is laid over them.
+    /// The sidecar's `[settings]`. A group's table is laid over them. For the read-only token, each
+    /// value is `[hidden]`.
     pub settings: Table,
 }
 

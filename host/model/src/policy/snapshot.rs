@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{BackendId, GroupName, HostId, MachineId, MemberName, NodeId, Revision, TypeName};
@@ -34,7 +35,7 @@ impl Reason {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GroupSummary {
     pub name: GroupName,
@@ -47,12 +48,13 @@ pub struct GroupSummary {
     pub ready: u32,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Signal {
     pub name: String,
     pub value: Option<f64>,
     #[serde(with = "duration")]
+    #[schemars(with = "crate::time::DurationText")]
     pub age: Duration,
     pub error: Option<String>,
 }

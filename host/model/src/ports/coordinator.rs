@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{Digest, Epoch, HostId, Location, NodeId, PolicyName};
@@ -14,17 +15,19 @@ use crate::ids::{Digest, Epoch, HostId, Location, NodeId, PolicyName};
 pub const MAX_RECORD_SIZE: usize = 900 * 1024;
 
 /// Who holds the lease. It is published with the lease, and ends with it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Leader {
     pub host: HostId,
     pub url: String,
+    /// The machine that it runs on.
     pub machine: Option<String>,
     pub epoch: Epoch,
 }
 
 /// What a host says of itself.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(rename = "Host")]
 pub struct HostRecord {
     pub id: HostId,
     pub url: String,
@@ -33,6 +36,7 @@ pub struct HostRecord {
     /// The Swarm node it runs on.
     pub node: Option<NodeId>,
     pub version: String,
+    /// The digest of each of its policies, by name.
     pub policies: BTreeMap<PolicyName, Digest>,
     /// Where it looks for machines and nodes, by the name of the backend, or `swarm`.
     pub locations: BTreeMap<String, Location>,

@@ -5,15 +5,17 @@ mod tables;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::deserializer;
 use super::error::{InputError, Mistake};
+use super::schema::{Name, name_pattern};
 use super::tree::{Document, Node};
 use crate::Table;
 use crate::ids::{MemberName, PolicyName, check_name};
 use crate::spec::{BackendKind, GroupFile, GroupSpec, MAX_GROUP_SIZE, Mode};
-use tables::{DisruptionTable, HealthTable, SignalTable, SwarmTable};
+use tables::{DisruptionTable, HealthTable, PolicyTable, SignalTable, SwarmTable};
 
 /// Reads and checks a group file. What is in `[machine]` and in a policy's table is left for the
 /// backend and the policy to judge.
@@ -24,25 +26,45 @@ pub fn parse_group(file_name: &str, bytes: &[u8]) -> Result<GroupFile, InputErro
 
 fn read(root: &mut Node) -> Result<GroupFile, Mistake> {
     machine::normalise(root)?;
-    let written: Written = deserializer::read(root)?;
+    let table: GroupTable = deserializer::read(root)?;
     machine::check_placeholders(root)?;
-    written.check()
+    table.check()
 }
 
-#[derive(Deserialize)]
+/// One group of machines. `reeve plan FILE` checks more than a schema can, such as placeholders and
+/// the settings of policies.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Written {
-    /// For editors, which find a JSON file's schema by it.
+#[schemars(title = "Reeve group file", extend(
+    "oneOf" = [{"required": ["members"]}, {"anyOf": [{"required": ["size"]}, {"required": ["max"]}]}],
+    "not" = {"required": ["members", "min"]},
+    "dependentRequired" = {"member": ["members"]},
+))]
+pub struct GroupTable {
+    /// Where an editor finds this schema. Reeve ignores it.
     #[serde(rename = "$schema")]
     _schema: Option<String>,
+    /// The group's name: 1 to 32 letters, digits, `-` and `_`.
+    #[schemars(with = "Name")]
     name: String,
     backend: BackendKind,
+    /// How many machines. With an autoscaler, only where the group starts.
+    #[schemars(range(max = MAX_GROUP_SIZE))]
     size: Option<u32>,
+    /// Names, in place of size, min and max. Each has one machine, and never two at once.
+    #[schemars(with = "Option<BTreeSet<Name>>", length(min = 1))]
     members: Option<Vec<MemberName>>,
+    /// The lowest target.
+    #[schemars(range(max = MAX_GROUP_SIZE), extend("default" = 0))]
     min: Option<u32>,
+    /// The highest target. Autoscale policies are asked only about groups that have one.
+    #[schemars(range(max = MAX_GROUP_SIZE))]
     max: Option<u32>,
+    #[schemars(extend("default" = Mode::Manage))]
     mode: Option<Mode>,
+    /// What each machine is made from; the keys depend on the backend. Changing it rolls the group.
     machine: Table,
+    /// A table for each member that differs, laid over `machine`.
     #[serde(default)]
     member: BTreeMap<MemberName, Table>,
     #[serde(default)]
@@ -50,13 +72,17 @@ struct Written {
     #[serde(default)]
     disruption: DisruptionTable,
     swarm: Option<SwarmTable>,
+    /// A table for each policy, with its settings for this group. The policy itself checks them.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<PolicyName, PolicyTable>")]
     policies: BTreeMap<PolicyName, Table>,
+    /// Numbers that the host fetches for policies, by name.
     #[serde(default)]
+    #[schemars(extend("propertyNames" = {"pattern": name_pattern()}))]
     signals: BTreeMap<String, SignalTable>,
 }
 
-impl Written {
+impl GroupTable {
     fn check(self) -> Result<GroupFile, Mistake> {
         check_name(&self.name).map_err(|message| Mistake::at("name", message))?;
         let size = match &self.members {

@@ -1,7 +1,9 @@
 //! The tables of a group file that Reeve reads itself, as they are written.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
@@ -11,6 +13,7 @@ use super::machine::check_labels;
 use super::under;
 use crate::input::deserializer;
 use crate::input::error::Mistake;
+use crate::input::schema::{Arguments, Text, URL_PATTERN, UserLabels};
 use crate::input::tree::Node;
 use crate::placeholders::{self, Values};
 use crate::spec::{
@@ -22,16 +25,36 @@ use crate::{Labels, Table, credential};
 
 const DEFAULT_SIGNAL_INTERVAL: Duration = Duration::from_secs(15);
 
-#[derive(Default, Deserialize)]
+/// When a machine is ready. Give at most one of http, tcp and exec; without one, a running machine is ready.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("not" = {
+    "anyOf": [{"required": ["http", "tcp"]}, {"required": ["http", "exec"]}, {"required": ["tcp", "exec"]}],
+}))]
 pub(super) struct HealthTable {
+    /// A URL to fetch.
+    #[schemars(pattern(URL_PATTERN), example = &"http://{{reeve.ip}}:{{reeve.port}}/")]
     http: Option<String>,
+    /// HOST:PORT to connect to.
+    #[schemars(example = &"{{reeve.ip}}:{{reeve.port}}")]
     tcp: Option<String>,
+    /// A program and its arguments, which must exit with 0.
+    #[schemars(with = "Option<Arguments>")]
     exec: Option<Vec<String>>,
+    /// The time between probes.
+    #[schemars(extend("default" = DurationText(Health::default().interval)))]
     interval: Option<DurationText>,
+    /// How long one probe may take.
+    #[schemars(extend("default" = DurationText(Health::default().timeout)))]
     timeout: Option<DurationText>,
+    /// How long a new machine must stay ready before a rollout goes on.
+    #[schemars(extend("default" = DurationText(Health::default().stable_for)))]
     stable_for: Option<DurationText>,
+    /// A machine that is never ready within this time is unhealthy.
+    #[schemars(extend("default" = DurationText(Health::default().start_timeout)))]
     start_timeout: Option<DurationText>,
+    /// A machine that is unready for this long is unhealthy.
+    #[schemars(extend("default" = DurationText(Health::default().unhealthy_after)))]
     unhealthy_after: Option<DurationText>,
 }
 
@@ -115,13 +138,20 @@ fn positive(key: &str, given: Option<DurationText>, default: Duration) -> Result
     }
 }
 
-#[derive(Default, Deserialize)]
+/// How machines are replaced and updated.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct DisruptionTable {
+    /// Machines above the target during a replacement: 1 by default, and always 0 for members.
     max_surge: Option<AmountText>,
+    /// Machines that may be out at once: 0 by default, or 1 if there is no surge.
     max_unavailable: Option<AmountText>,
+    #[schemars(extend("default" = DisruptionSpec::default().update_mode))]
     update_mode: Option<UpdateMode>,
+    /// Hold a rollout after this many machines, until `reeve rollout promote`.
+    #[schemars(extend("default" = 0))]
     canary: Option<AmountText>,
+    #[schemars(extend("default" = DisruptionSpec::default().on_failure))]
     on_failure: Option<OnRolloutFailure>,
 }
 
@@ -155,6 +185,11 @@ impl DisruptionTable {
 }
 
 /// `2` or `"25%"`.
+#[derive(JsonSchema)]
+#[schemars(with = "Value", extend(
+    "anyOf" = [{"type": "integer", "minimum": 0}, {"type": "string", "pattern": "^ *([0-9]+|(100|[0-9]{1,2}) *%) *$"}],
+    "examples" = [1, "25%"],
+))]
 struct AmountText(Amount);
 
 impl<'de> Deserialize<'de> for AmountText {
@@ -173,10 +208,14 @@ impl<'de> Deserialize<'de> for AmountText {
     }
 }
 
-#[derive(Default, Deserialize)]
+/// With this table, machines are expected to join a Swarm, with {{reeve.machine}} as the engine label
+/// reeve.machine.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct SwarmTable {
     role: Role,
+    /// Node labels. No key may start with `reeve.`.
+    #[schemars(with = "UserLabels")]
     labels: Labels,
 }
 
@@ -187,25 +226,45 @@ impl SwarmTable {
     }
 }
 
-pub(super) fn policy_use(mut settings: Table) -> Result<PolicyUse, Mistake> {
-    #[derive(Deserialize)]
-    struct Switch {
-        enabled: Option<bool>,
-    }
-    let switch: Switch = deserializer::read(&Node::from_table(&settings))?;
-    settings.remove("enabled");
-    Ok(PolicyUse { enabled: switch.enabled.unwrap_or(true), settings })
+/// Every other key is a setting of the policy.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct PolicyTable {
+    /// `false` opts the group out of a policy that applies to all.
+    #[schemars(extend("default" = true))]
+    enabled: Option<bool>,
 }
 
-#[derive(Deserialize)]
+pub(super) fn policy_use(mut settings: Table) -> Result<PolicyUse, Mistake> {
+    let PolicyTable { enabled } = deserializer::read(&Node::from_table(&settings))?;
+    settings.remove("enabled");
+    Ok(PolicyUse { enabled: enabled.unwrap_or(true), settings })
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend(
+    "oneOf" = [{"required": ["prometheus"]}, {"required": ["url"]}],
+    "dependentRequired" = {"prometheus": ["query"], "query": ["prometheus"], "pointer": ["url"]},
+))]
 pub(super) struct SignalTable {
+    /// A Prometheus server's URL.
+    #[schemars(pattern(URL_PATTERN))]
     prometheus: Option<String>,
+    /// With `prometheus`: an instant query that gives one number.
+    #[schemars(with = "Option<Text>")]
     query: Option<String>,
+    /// A URL that answers with JSON.
+    #[schemars(pattern(URL_PATTERN))]
     url: Option<String>,
+    /// With `url`: a JSON Pointer to the number. By default, the whole reply.
+    #[schemars(pattern("^(/|$)"))]
     pointer: Option<String>,
+    /// Sent with each request.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Text>")]
     headers: Labels,
+    /// The time between readings.
+    #[schemars(extend("default" = DurationText(DEFAULT_SIGNAL_INTERVAL)))]
     interval: Option<DurationText>,
 }
 
