@@ -1,6 +1,5 @@
 //! Calling a host over HTTP or HTTPS, for the client and for other hosts alike.
 
-use std::error::Error;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -9,6 +8,7 @@ use std::time::Duration;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use bytes::Bytes;
 use reeve_model::ids::HostId;
+use reeve_model::root_cause;
 use reeve_model::urls::is_loopback;
 use reqwest::{Certificate, ClientBuilder, redirect};
 use url::Url;
@@ -213,11 +213,6 @@ fn read_certificates(file: &Path) -> Result<Vec<Certificate>, String> {
 }
 
 /// The innermost error, which is the one that says what happened.
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.last().map(ToString::to_string).unwrap_or_default()
-}
-
 /// Reads a host's URL. A bare `HOST:PORT` means plain HTTP.
 pub fn parse_url(text: &str) -> Result<Url, String> {
     let text = text.trim();

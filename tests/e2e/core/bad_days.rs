@@ -3,10 +3,10 @@
 use std::fs;
 
 use reeve_model::status::Phase;
-use reeve_support::wait_until;
+use reeve_support::{assert_says, wait_until};
 
 use crate::group_file::{GroupFile, web};
-use crate::scene::{Scene, assert_says, launch};
+use crate::scene::{Scene, launch};
 
 /// Machines whose check also fails while the switch `outage` is on.
 fn needing_a_database(scene: &Scene, file: GroupFile) -> GroupFile {

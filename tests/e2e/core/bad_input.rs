@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use reeve_support::guest;
+use reeve_support::{assert_says, guest};
 
 use crate::group_file::web;
-use crate::scene::{Scene, assert_says};
+use crate::scene::Scene;
 
 #[test]
 fn a_wrong_group_file_is_refused_and_nothing_is_stored() {

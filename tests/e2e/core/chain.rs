@@ -2,10 +2,11 @@
 
 use std::fs;
 
+use reeve_support::assert_says;
 use reeve_support::host::MachineProcess;
 
 use crate::group_file::web;
-use crate::scene::{Scene, assert_says};
+use crate::scene::Scene;
 
 /// Starts the rollout of a group of one, and returns its old machine.
 fn roll(scene: &Scene) -> MachineProcess {

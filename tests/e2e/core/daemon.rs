@@ -5,11 +5,11 @@ use std::net::TcpStream;
 use std::os::unix::fs::MetadataExt;
 
 use reeve_support::host::Stage;
-use reeve_support::{wait_for, wait_until};
+use reeve_support::{assert_says, wait_for, wait_until};
 use rustix::process::Signal;
 
 use crate::group_file::web;
-use crate::scene::{REEVE, Scene, assert_says, launch};
+use crate::scene::{REEVE, Scene, launch};
 
 /// The whole reply to a request without a token.
 fn get(address: &str, path: &str) -> Option<String> {

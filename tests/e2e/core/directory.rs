@@ -3,11 +3,11 @@
 use std::fs;
 use std::process::Command;
 
-use reeve_support::{guest, tools_dir, wait_until};
+use reeve_support::{assert_says, guest, tools_dir, wait_until};
 use tempfile::TempDir;
 
 use crate::group_file::web;
-use crate::scene::{REEVE, Scene, assert_says};
+use crate::scene::{REEVE, Scene};
 
 /// Builds the autoscale scaffold, which keeps a group at a floor, once for each floor.
 fn build_floors(floors: [u32; 2]) -> [Vec<u8>; 2] {

@@ -3,12 +3,12 @@
 use std::fs;
 use std::path::Path;
 
-use reeve_support::guest;
 use reeve_support::host::Stage;
+use reeve_support::{assert_says, guest};
 use serde_json::json;
 
 use crate::group_file::web;
-use crate::scene::{REEVE, Scene, assert_says, launch};
+use crate::scene::{REEVE, Scene, launch};
 use crate::service::Service;
 
 /// It would fall apart in a shell, a URL or JSON if it did not stay one value.

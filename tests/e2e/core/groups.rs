@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use reeve_support::free_port;
+use reeve_support::{assert_says, free_port};
 
 use crate::group_file::web;
-use crate::scene::{Scene, assert_says, ids};
+use crate::scene::{Scene, ids};
 
 #[test]
 fn a_killed_machine_is_replaced_on_its_exit_and_not_on_a_poll() {

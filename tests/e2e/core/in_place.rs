@@ -1,9 +1,10 @@
 //! Updates in place, dirty machines and the four update modes.
 
+use reeve_support::assert_says;
 use reeve_support::host::MachineProcess;
 
 use crate::group_file::{GroupFile, web};
-use crate::scene::{Scene, assert_says, ids};
+use crate::scene::{Scene, ids};
 
 /// Two machines, and handlers that claim `env.LEVEL` and `env.COLOUR`.
 fn claimed() -> (Scene, Vec<MachineProcess>) {

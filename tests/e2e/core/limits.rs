@@ -3,12 +3,12 @@
 
 use std::fs::{self, File};
 
-use reeve_support::guest;
 use reeve_support::host::TOKEN;
+use reeve_support::{assert_says, guest};
 use serde_json::json;
 
 use crate::group_file::{GroupFile, web};
-use crate::scene::{Scene, assert_says};
+use crate::scene::Scene;
 use crate::service::Service;
 
 const KIB: usize = 1024;

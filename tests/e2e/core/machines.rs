@@ -1,9 +1,9 @@
 //! Commands about one machine.
 
-use reeve_support::wait_until;
+use reeve_support::{assert_says, wait_until};
 
 use crate::group_file::web;
-use crate::scene::{Scene, assert_says};
+use crate::scene::Scene;
 
 #[test]
 fn replace_takes_one_machine_through_the_handlers() {

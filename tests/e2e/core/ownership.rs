@@ -6,10 +6,10 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use reeve_support::host::Stage;
-use reeve_support::{require, wait_until};
+use reeve_support::{assert_says, require, wait_until};
 
 use crate::group_file::web;
-use crate::scene::{REEVE, Scene, assert_says};
+use crate::scene::{REEVE, Scene};
 
 const STRANGER: u32 = 54321;
 const WINDOW: &str = "module = 'builtin:window'\nscope = 'named'";

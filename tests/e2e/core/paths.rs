@@ -5,10 +5,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use reeve_support::host::Stage;
-use reeve_support::{wait_for, wait_until};
+use reeve_support::{assert_says, wait_for, wait_until};
 
 use crate::group_file::web;
-use crate::scene::{REEVE, Scene, assert_says, launch};
+use crate::scene::{REEVE, Scene, launch};
 
 fn write_program(stage: &Stage, name: &str, script: &str) {
     let path = stage.write(name, format!("#!/bin/sh\n{script}\n"));

@@ -1,10 +1,11 @@
 //! Looking without touching: `plan`, `explain`, shadow policies and observed groups.
 
+use reeve_support::assert_says;
 use reeve_support::host::MachineProcess;
 use serde_json::{Value, json};
 
 use crate::group_file::{GroupFile, web};
-use crate::scene::{Scene, assert_says};
+use crate::scene::Scene;
 
 /// Each step's machine, action and handlers.
 fn steps(scene: &Scene, file: GroupFile) -> Vec<Value> {

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use reeve_support::wait_until;
+use reeve_support::{assert_says, wait_until};
 
 use crate::group_file::{GroupFile, web};
-use crate::scene::{Scene, assert_says};
+use crate::scene::Scene;
 
 fn never_healthy(size: u32) -> GroupFile {
     web(size).release("broken").with("health.start_timeout = '1500ms'")

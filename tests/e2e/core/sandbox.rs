@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use reeve_support::{guest, wait_until};
+use reeve_support::{assert_says, guest, wait_until};
 
 use crate::group_file::web;
-use crate::scene::{Scene, assert_says};
+use crate::scene::Scene;
 
 #[test]
 fn each_misbehaving_guest_fails_alone_with_its_reason_in_status() {

@@ -3,11 +3,11 @@
 use std::fs;
 use std::os::unix::fs::symlink;
 
-use reeve_support::wait_until;
+use reeve_support::{assert_says, wait_until};
 use serde_json::{Value, json};
 
 use crate::group_file::web;
-use crate::scene::{Scene, assert_says};
+use crate::scene::Scene;
 
 /// The same file in each encoding, and as JSON.
 fn as_saved(text: &str) -> Vec<Vec<u8>> {

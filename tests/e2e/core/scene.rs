@@ -26,11 +26,6 @@ pub fn ids(machines: &[MachineProcess]) -> Vec<&str> {
     machines.iter().map(|machine| machine.id.as_str()).collect()
 }
 
-#[track_caller]
-pub fn assert_says(said: &str, parts: &[&str]) {
-    assert!(parts.iter().all(|part| said.contains(part)), "not all of {parts:?} are in:\n{said}");
-}
-
 /// Where a method names no group, it is about `web`.
 pub struct Scene {
     pub host: Host,

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use jiff::{Timestamp, ToSpan};
+use reeve_support::assert_says;
 use reeve_support::host::MachineProcess;
 use serde_json::json;
 
 use crate::group_file::{GroupFile, web};
-use crate::scene::{Scene, assert_says};
+use crate::scene::Scene;
 use crate::service::Service;
 
 fn hooked() -> (Scene, Service, MachineProcess) {

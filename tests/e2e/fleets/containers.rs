@@ -7,7 +7,7 @@ use reeve_support::docker::{Dockerd, IMAGE, Network};
 use reeve_support::{free_port, wait_for, wait_until};
 use serde_json::json;
 
-use crate::engines::{containers, host_of, life_of, run_server, turn, web};
+use crate::engines::{containers, host_of, life_of, permit, run_server, web};
 
 /// The running containers that were made from [`web`].
 fn servers(engine: &Dockerd) -> BTreeSet<String> {
@@ -16,7 +16,7 @@ fn servers(engine: &Dockerd) -> BTreeSet<String> {
 
 #[test]
 fn a_group_is_created_scaled_rolled_rotated_and_destroyed_beside_strangers() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();
     let _inside = engine.enter();
     let marks = ["cluster=default", "store=other", "group=web", "machine=web-other", "revision=0"];
@@ -62,7 +62,7 @@ fn a_group_is_created_scaled_rolled_rotated_and_destroyed_beside_strangers() {
 
 #[test]
 fn an_outage_of_the_engine_disturbs_nothing_and_a_death_after_it_is_made_up_for() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let engine = Network::start().start_machine("engine", &["--engine", "--live-restore"]);
     let _inside = engine.enter();
     let reeve = host_of(&engine);
@@ -83,7 +83,7 @@ fn an_outage_of_the_engine_disturbs_nothing_and_a_death_after_it_is_made_up_for(
 
 #[test]
 fn what_cannot_work_is_refused_or_backs_off_while_other_groups_go_on() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();
     let _inside = engine.enter();
     let reeve = host_of(&engine);
@@ -111,7 +111,7 @@ fn what_cannot_work_is_refused_or_backs_off_while_other_groups_go_on() {
 
 #[test]
 fn the_example_keeps_three_servers() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();
     let _inside = engine.enter();
     // No registry can be reached, so a busybox server stands in for nginx.
@@ -126,7 +126,7 @@ fn the_example_keeps_three_servers() {
 
 #[test]
 fn a_rollout_to_a_command_that_cannot_start_halts_with_the_engines_reason() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();
     let _inside = engine.enter();
     let reeve = host_of(&engine);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use reeve_support::docker::{Dockerd, IMAGE};
 use reeve_support::wait_until;
 
-use crate::engines::{containers, host_of, life_of, run_server, turn, web};
+use crate::engines::{containers, host_of, life_of, permit, run_server, web};
 
 fn volumes(engine: &Dockerd) -> BTreeSet<String> {
     engine.docker(&["volume", "ls", "--quiet"]).lines().map(str::to_owned).collect()
@@ -18,7 +18,7 @@ fn web_with(top: &str, release: u32, line: &str) -> String {
 
 #[test]
 fn a_container_of_a_committed_machine_is_reported_and_left_alone_with_its_volume() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();
     let _inside = engine.enter();
     let mut reeve = host_of(&engine);
@@ -45,7 +45,7 @@ fn a_container_of_a_committed_machine_is_reported_and_left_alone_with_its_volume
 
 #[test]
 fn volumes_outlive_a_rollout_an_engine_restart_and_destroy_unless_the_file_says_otherwise() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();
     let _inside = engine.enter();
     let base = engine.docker(&["create", IMAGE, "true"]);
@@ -72,7 +72,7 @@ fn volumes_outlive_a_rollout_an_engine_restart_and_destroy_unless_the_file_says_
 
 #[test]
 fn an_adopted_container_may_restart_and_leaves_its_volume_behind() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();
     let _inside = engine.enter();
     let old = run_server(&engine, &["--restart", "always", "--volume", "/data"]);
@@ -99,7 +99,7 @@ fn an_adopted_container_may_restart_and_leaves_its_volume_behind() {
 
 #[test]
 fn a_writable_named_volume_has_one_writer_through_a_rollout() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();
     let _inside = engine.enter();
     let reeve = host_of(&engine);

@@ -7,7 +7,7 @@ use reeve_support::docker::SERVER;
 use reeve_support::swarm::Swarm;
 use reeve_support::wait_until;
 
-use crate::engines::{host_of, node_ids, running_task, turn, workers};
+use crate::engines::{host_of, node_ids, permit, running_task, workers};
 
 const ON_A_WORKER: [&str; 2] = ["--constraint", "node.role==worker"];
 
@@ -17,7 +17,7 @@ fn availability(swarm: &Swarm, node: &str) -> String {
 
 #[test]
 fn a_worker_with_a_long_task_is_rotated_only_after_the_task_ends() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let swarm = Swarm::start();
     let mut reeve = host_of(&swarm.manager);
     let patient = workers(&swarm) + "[policies.drain]\nmax_wait = '1h'\n";
@@ -56,7 +56,7 @@ fn a_worker_with_a_long_task_is_rotated_only_after_the_task_ends() {
 
 #[test]
 fn work_that_outlasts_the_wait_blocks_or_is_moved_as_the_file_says() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let swarm = Swarm::start();
     let reeve = host_of(&swarm.manager);
     let file =
@@ -78,7 +78,7 @@ fn work_that_outlasts_the_wait_blocks_or_is_moved_as_the_file_says() {
 
 #[test]
 fn scaling_in_takes_the_idle_node_and_waits_for_the_busy_one() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let swarm = Swarm::start();
     let reeve = host_of(&swarm.manager);
     reeve.converge(&workers(&swarm));
@@ -103,7 +103,7 @@ fn scaling_in_takes_the_idle_node_and_waits_for_the_busy_one() {
 
 #[test]
 fn by_default_a_job_outlives_a_rollout_and_a_server_does_not_hold_it_up() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let swarm = Swarm::start();
     let reeve = host_of(&swarm.manager);
     reeve.converge(&workers(&swarm));

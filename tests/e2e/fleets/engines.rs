@@ -1,37 +1,17 @@
 //! Starting engines a few at a time, and reading what they show.
 
 use std::collections::BTreeSet;
-use std::sync::{Condvar, Mutex};
 
 use reeve_support::docker::{Dockerd, IMAGE, NEEDS, SERVER};
-use reeve_support::require;
 use reeve_support::swarm::Swarm;
+use reeve_support::{Permit, require};
 use serde_json::{Value, json};
 
 use crate::operator::Reeve;
 
-/// How many tests have engines at once. More would starve Raft and the leases.
-const AT_ONCE: usize = 3;
-
-static RUNNING: Mutex<usize> = Mutex::new(0);
-static ENDED: Condvar = Condvar::new();
-
-/// A test's leave to run engines.
-pub struct Turn(());
-
-/// Waits for a turn. `None` if this computer cannot run engines.
-pub fn turn() -> Option<Turn> {
-    require(NEEDS).then(|| {
-        *ENDED.wait_while(RUNNING.lock().unwrap(), |running| *running >= AT_ONCE).unwrap() += 1;
-        Turn(())
-    })
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        *RUNNING.lock().unwrap() -= 1;
-        ENDED.notify_one();
-    }
+/// Waits until this test may run engines. `None` if this computer cannot run them.
+pub fn permit() -> Option<Permit> {
+    require(NEEDS).then(Permit::acquire)
 }
 
 /// A host that uses this engine.

@@ -3,11 +3,11 @@
 use reeve_support::docker::Network;
 use reeve_support::wait_until;
 
-use crate::engines::{containers, host_of, life_of, turn, web};
+use crate::engines::{containers, host_of, life_of, permit, web};
 
 #[test]
 fn a_host_on_another_engine_is_not_handed_the_lead_and_does_nothing_when_it_has_it() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let network = Network::start();
     let [home, other] = ["home", "other"].map(|name| network.start_machine(name, &[]));
     let _inside = home.enter();

@@ -9,7 +9,7 @@ use reeve_support::swarm::{Swarm, node_id};
 use reeve_support::{wait_for, wait_until};
 use serde_json::{Value, json};
 
-use crate::engines::{containers, try_nodes, turn};
+use crate::engines::{containers, permit, try_nodes};
 use crate::operator::{BINARY, CACHE_DIR};
 
 /// Longer than a Raft election on a busy computer, so that the lead moves only when it is handed over.
@@ -144,7 +144,7 @@ fn is_ready(node: &Value) -> bool {
 
 #[test]
 fn three_managers_replace_themselves_the_leader_last_with_quorum_and_a_service_kept() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let mut cluster = Cluster::start();
     let _inside = cluster.swarm.network().enter();
     cluster.until_whole();
@@ -175,7 +175,7 @@ fn three_managers_replace_themselves_the_leader_last_with_quorum_and_a_service_k
 
 #[test]
 fn the_leaders_lost_machine_is_demoted_and_replaced_and_the_last_manager_destroys_itself() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let mut cluster = Cluster::start();
     let _inside = cluster.swarm.network().enter();
     cluster.until_whole();

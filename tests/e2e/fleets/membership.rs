@@ -5,12 +5,12 @@ use reeve_support::swarm::{Swarm, node_id};
 use reeve_support::{wait_for, wait_until};
 use serde_json::json;
 
-use crate::engines::{host_of, node_ids, turn, workers};
+use crate::engines::{host_of, node_ids, permit, workers};
 use crate::operator::Reeve;
 
 #[test]
 fn a_worker_joins_is_labelled_and_has_its_node_removed_while_a_strangers_dead_node_stays() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let swarm = Swarm::start();
     let stranger = node_id(&swarm.join("stranger", "worker"));
     let others = node_ids(&swarm);
@@ -44,7 +44,7 @@ fn a_worker_joins_is_labelled_and_has_its_node_removed_while_a_strangers_dead_no
 
 #[test]
 fn a_machine_that_never_joins_is_never_ready_and_is_replaced() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let swarm = Swarm::start();
     let reeve = host_of(&swarm.manager);
     let command = json!(swarm.network().machine_command("{{reeve.machine}}", &[]));
@@ -65,7 +65,7 @@ fn a_machine_that_never_joins_is_never_ready_and_is_replaced() {
 
 #[test]
 fn nothing_is_launched_without_a_swarm_to_join_and_status_says_why() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let swarm = Swarm { manager: Network::start().start_machine("seed", &[]) };
     let reeve = host_of(&swarm.manager);
     reeve.apply(&workers(&swarm));

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use reeve_support::docker::Dockerd;
 use reeve_support::wait_until;
 
-use crate::engines::{containers, host_of, life_of, run_server, turn, web};
+use crate::engines::{containers, host_of, life_of, permit, run_server, web};
 
 const OBSERVED: &str = "size = 2\nmode = 'observe'";
 
 #[test]
 fn containers_are_observed_adopted_managed_and_released_without_a_restart() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();
     let _inside = engine.enter();
     let old = ["one", "two"].map(|name| run_server(&engine, &["--name", name]));
@@ -53,7 +53,7 @@ fn containers_are_observed_adopted_managed_and_released_without_a_restart() {
 
 #[test]
 fn an_observed_group_repairs_nothing_and_is_destroyed_without_its_containers() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();
     let _inside = engine.enter();
     let reeve = host_of(&engine);
@@ -70,7 +70,7 @@ fn an_observed_group_repairs_nothing_and_is_destroyed_without_its_containers() {
 
 #[test]
 fn a_lost_stores_containers_are_left_alone_until_they_are_adopted() {
-    let Some(_turn) = turn() else { return };
+    let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();
     let _inside = engine.enter();
     host_of(&engine).converge(&web("size = 2", 1));

@@ -2,9 +2,10 @@
 
 use std::fs;
 
+use reeve_support::assert_says;
 use tempfile::TempDir;
 
-use crate::folder::{self, C, Folder, KINDS, Language, assert_says, fail, fixtures, reeve, succeed};
+use crate::folder::{self, C, Folder, KINDS, Language, fail, fixtures, reeve, succeed};
 
 fn every_scaffold_passes(language: &Language) {
     if !language.is_installed() {

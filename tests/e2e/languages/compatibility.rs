@@ -1,8 +1,9 @@
 //! Components that were built against the first WIT still load, and still answer as they did.
 
+use reeve_support::assert_says;
 use reeve_wasm::Sandbox;
 
-use crate::folder::{KINDS, assert_says, fixtures, reeve, succeed};
+use crate::folder::{KINDS, fixtures, reeve, succeed};
 
 /// The start of each fixture's SHA-256, in the order of [`KINDS`].
 const DIGESTS: [&str; 4] = ["70453c4cc20b5df2", "4adf9803ab18bc29", "4cbeba0e151c3729", "82d09c8680a17fd4"];

@@ -130,10 +130,3 @@ pub fn succeed(command: &mut Command) -> String {
 pub fn fail(command: &mut Command) -> String {
     finish(command, 1)
 }
-
-#[track_caller]
-pub fn assert_says(said: &str, parts: &[&str]) {
-    for part in parts {
-        assert!(said.contains(part), "{part:?} is missing from:\n{said}");
-    }
-}

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use reeve_support::wait_until;
+use reeve_support::{assert_says, wait_until};
 use serde_json::{Value, json};
 
-use crate::folder::{C, Folder, RUST, assert_says, fixtures, succeed};
+use crate::folder::{C, Folder, RUST, fixtures, succeed};
 use crate::hosting::{group, stage, start_warm, wait_active};
 
 #[test]

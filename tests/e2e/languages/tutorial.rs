@@ -4,9 +4,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use reeve_support::{free_port, workspace_dir};
+use reeve_support::{assert_says, free_port, workspace_dir};
 
-use crate::folder::{PYTHON, assert_says};
+use crate::folder::PYTHON;
 use crate::hosting::stage;
 
 const GATE_PORT: &str = "8642";

@@ -8,6 +8,7 @@ mod host_client;
 mod host_machines;
 mod host_stage;
 pub mod moto;
+mod permit;
 mod recorder;
 mod require;
 pub mod swarm;
@@ -15,7 +16,13 @@ mod tls;
 mod wait;
 
 pub use guests::guest;
+pub use permit::Permit;
 pub use recorder::Recorder;
 pub use require::{require, tool, tools_dir, workspace_dir};
 pub use tls::certificates;
 pub use wait::{PATIENCE, eventually, free_port, wait_for, wait_until};
+
+#[track_caller]
+pub fn assert_says(said: &str, parts: &[&str]) {
+    assert!(parts.iter().all(|part| said.contains(part)), "not all of {parts:?} are in:\n{said}");
+}

@@ -40,7 +40,7 @@ pub struct ReplayArgs {
     #[arg(long)]
     policy: Option<String>,
     /// Show what this component would have decided in the policy's place
-    #[arg(long, visible_alias = "module", value_name = "FILE.wasm")]
+    #[arg(long, value_name = "FILE.wasm")]
     candidate: Option<PathBuf>,
     /// How many of the latest decisions to replay
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..))]

@@ -3,43 +3,20 @@
 mod manager;
 mod reeve;
 
-use std::sync::{Condvar, Mutex};
-
 pub use manager::{Manager, Node, Park, READY, Service, Task};
 pub use reeve::Reeve;
 use reeve_support::swarm::Swarm;
-use reeve_support::{docker, require, wait_for, wait_until};
+use reeve_support::{Permit, docker, require, wait_for, wait_until};
 use serde_json::json;
 
-/// How many Swarms run at once. Tests mostly wait, but engines start slowly when crowded.
-const MAX_SWARMS: usize = 3;
 /// What each worker's engine offers.
 pub const GPUS: u32 = 2;
-
-static SWARMS: (Mutex<usize>, Condvar) = (Mutex::new(0), Condvar::new());
-
-struct Turn;
-
-impl Turn {
-    fn take() -> Self {
-        let (count, changed) = &SWARMS;
-        *changed.wait_while(count.lock().unwrap(), |count| *count >= MAX_SWARMS).unwrap() += 1;
-        Self
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        *SWARMS.0.lock().unwrap() -= 1;
-        SWARMS.1.notify_one();
-    }
-}
 
 pub struct Site {
     pub reeve: Reeve,
     pub manager: Manager,
     pub swarm: Swarm,
-    _turn: Turn,
+    _permit: Permit,
 }
 
 impl Site {
@@ -53,12 +30,12 @@ impl Site {
             return None;
         }
         Reeve::pin_binary();
-        let turn = Turn::take();
+        let permit = Permit::acquire();
         let swarm = Swarm::start();
         // Work and global services are for the workers.
         swarm.manager.docker(&["node", "update", "--availability", "drain", "seed"]);
         let reeve = Reeve::start(&[environment, &[("DOCKER_HOST", swarm.manager.host())]].concat());
-        Some(Self { reeve, manager: Manager::new(&swarm.manager), swarm, _turn: turn })
+        Some(Self { reeve, manager: Manager::new(&swarm.manager), swarm, _permit: permit })
     }
 
     /// Applies an autoscaled group of engines. `top` is its top-level keys, such as `max`, and

@@ -7,14 +7,14 @@ mod operator;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::Arc;
 
 pub use coordinator::{Coordinator, Kind};
 pub use ledger::{Ledger, Machine};
 use link::Link;
 pub use operator::{Operator, Peer, http};
 use reeve_support::host::{Client, Host, Launch, Stage, TOKEN};
-use reeve_support::wait_for;
+use reeve_support::{Permit, wait_for};
 
 /// For tests that wait for a lease to run out. Less would let a busy computer lose leases by itself.
 pub const SHORT_LEASE: (&str, &str) = ("REEVE_LEASE_TTL", "3s");
@@ -22,8 +22,6 @@ pub const SHORT_LEASE: (&str, &str) = ("REEVE_LEASE_TTL", "3s");
 const LONG_LEASE: (&str, &str) = ("REEVE_LEASE_TTL", "15s");
 /// The health check of a machine that is a host.
 pub const HOST_CHECK: &str = "http = 'http://127.0.0.1:{{reeve.port}}/healthz'";
-/// Leases are real time, so tests must not starve one another.
-const CLUSTERS_AT_ONCE: usize = 3;
 
 /// Environment variables.
 type Settings = BTreeMap<&'static str, String>;
@@ -34,7 +32,7 @@ pub struct Cluster {
     pub coordinator: Coordinator,
     /// For every host and client.
     settings: Settings,
-    _turn: Turn,
+    _permit: Permit,
 }
 
 impl Cluster {
@@ -49,7 +47,7 @@ impl Cluster {
 
     /// `start` is given the state directory.
     pub fn with(start: impl FnOnce(&Path) -> Coordinator) -> Self {
-        let turn = Turn::take();
+        let permit = Permit::acquire();
         let stage = Arc::new(Stage::new(env!("CARGO_BIN_EXE_reeve")));
         std::fs::create_dir_all(stage.state_dir()).unwrap();
         // Machines that are hosts inherit nothing, so they need these spelled out.
@@ -63,7 +61,7 @@ impl Cluster {
             (LONG_LEASE.0, LONG_LEASE.1.into()),
         ];
         let (ledger, coordinator) = (Ledger::new(stage.clone()), start(&stage.state_dir()));
-        Self { ledger, stage, coordinator, settings: settings.into(), _turn: turn }
+        Self { ledger, stage, coordinator, settings: settings.into(), _permit: permit }
     }
 
     /// Sets a variable for all hosts and clients that start from now on.
@@ -147,24 +145,5 @@ impl Cluster {
         let env: String = env.iter().map(|(name, value)| format!("env.{name} = {value:?}\n")).collect();
         let file = format!("{head}\nbackend = 'process'\n[machine]\ncommand = {command:?}\n{env}{tables}\n");
         self.file("group.toml", &file)
-    }
-}
-
-/// The right to run a cluster.
-struct Turn;
-
-static TURNS: (Mutex<usize>, Condvar) = (Mutex::new(CLUSTERS_AT_ONCE), Condvar::new());
-
-impl Turn {
-    fn take() -> Self {
-        *TURNS.1.wait_while(TURNS.0.lock().unwrap(), |free| *free == 0).unwrap() -= 1;
-        Self
-    }
-}
-
-impl Drop for Turn {
-    fn drop(&mut self) {
-        *TURNS.0.lock().unwrap() += 1;
-        TURNS.1.notify_one();
     }
 }

@@ -8,7 +8,7 @@ use reeve_support::swarm::node_id;
 use reeve_support::{certificates, require, wait_until};
 use serde_json::Value;
 
-use crate::engines::turn;
+use crate::engines::permit;
 use crate::operator::Reeve;
 
 const MANAGERS: &str = include_str!("../../../../examples/aws/managers.toml");
@@ -19,7 +19,7 @@ const SEED_ADDRESS: &str = "10.77.0.10";
 
 #[test]
 fn the_seed_is_adopted_and_the_rest_launched_with_the_calls_that_the_policy_allows() {
-    let (true, Some(_turn)) = (require(moto::NEEDS), turn()) else { return };
+    let (true, Some(_permit)) = (require(moto::NEEDS), permit()) else { return };
     let seed = Network::start().start_machine("seed", &["--init", "--unlabelled", "--address", SEED_ADDRESS]);
     // The managers' health check goes to the instances' addresses, so it must stay in here.
     let _inside = seed.enter();

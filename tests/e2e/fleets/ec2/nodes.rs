@@ -7,7 +7,7 @@ use reeve_support::{wait_for, wait_until};
 use serde_json::json;
 
 use super::{Account, IMAGES, MOTO, group};
-use crate::engines::{node_ids, running_task, turn};
+use crate::engines::{node_ids, permit, running_task};
 use crate::operator::Reeve;
 
 /// A host, and the file of a group of one worker in a subnet that is part of the Swarm's network.
@@ -30,7 +30,7 @@ fn boot(swarm: &Swarm, instance: &Instance, name: &str, options: &[&str]) -> Doc
 
 #[test]
 fn a_node_without_the_label_is_found_by_its_address_and_removed_with_its_instance() {
-    let (Some(account), Some(_turn)) = (Account::open(), turn()) else { return };
+    let (Some(account), Some(_permit)) = (Account::open(), permit()) else { return };
     let swarm = Swarm::start();
     let (reeve, file) = prepare(&account, &swarm);
     reeve.apply(&file("size = 1"));
@@ -50,7 +50,7 @@ fn a_node_without_the_label_is_found_by_its_address_and_removed_with_its_instanc
 
 #[test]
 fn an_adopted_instance_keeps_its_node_and_task_though_the_label_has_its_earlier_id() {
-    let (Some(account), Some(_turn)) = (Account::open(), turn()) else { return };
+    let (Some(account), Some(_permit)) = (Account::open(), permit()) else { return };
     let swarm = Swarm::start();
     let (reeve, file) = prepare(&account, &swarm);
     reeve.apply(&file("size = 1"));
@@ -76,7 +76,7 @@ fn an_adopted_instance_keeps_its_node_and_task_though_the_label_has_its_earlier_
 
 #[test]
 fn an_instance_that_is_taken_back_while_it_boots_has_its_node_opened() {
-    let (Some(account), Some(_turn)) = (Account::open(), turn()) else { return };
+    let (Some(account), Some(_permit)) = (Account::open(), permit()) else { return };
     let swarm = Swarm::start();
     let (reeve, file) = prepare(&account, &swarm);
     reeve.apply(&file("size = 1"));
