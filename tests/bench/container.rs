@@ -8,7 +8,7 @@ use bollard::models::{ContainerCreateBody, EventMessage};
 use bollard::query_parameters::{EventsOptions, RemoveContainerOptions};
 use bollard::{API_DEFAULT_VERSION, Docker};
 use futures::StreamExt;
-use reeve_support::PATIENCE;
+use reeve_support::TIMEOUT;
 use reeve_support::docker::{Dockerd, IMAGE};
 use tokio::runtime::Runtime;
 use tokio::sync::mpsc;
@@ -19,7 +19,7 @@ const COMMAND: [&str; 2] = ["sleep", "3600"];
 /// Enough that the oldest is never so young that its death counts as a failed launch.
 const SIZE: usize = 6;
 /// Lets the engine finish with one round before the next.
-const REST: Duration = Duration::from_millis(300);
+const IDLE_PAUSE: Duration = Duration::from_millis(300);
 
 pub fn run(report: &mut Report) {
     let (dockerd, stage) = (Dockerd::start(), crate::stage());
@@ -34,7 +34,7 @@ pub fn run(report: &mut Report) {
     let (mut from_signal, mut from_death, mut bare) = (Vec::new(), Vec::new(), Vec::new());
     for _ in 0..report.size(100, 2) {
         bare.push(engine.create_and_start());
-        std::thread::sleep(REST);
+        std::thread::sleep(IDLE_PAUSE);
         let running = dockerd.docker(&["ps", "--quiet", "--no-trunc"]);
         assert_eq!(running.lines().count(), SIZE);
         let oldest = running.lines().last().unwrap();
@@ -42,7 +42,7 @@ pub fn run(report: &mut Report) {
         from_signal.push(started.duration_since(signalled).unwrap());
         from_death.push(started.duration_since(died).unwrap());
         host.wait_steady("web");
-        std::thread::sleep(REST);
+        std::thread::sleep(IDLE_PAUSE);
     }
     let figures =
         |times: &[Duration]| format!("median {}, p99 {}", time(median(times)), time(percentile(times, 0.99)));
@@ -62,7 +62,7 @@ struct Engine {
 impl Engine {
     fn connect(host: &str) -> Self {
         let runtime = Runtime::new().unwrap();
-        let docker = Docker::connect_with_unix(host, PATIENCE.as_secs(), API_DEFAULT_VERSION).unwrap();
+        let docker = Docker::connect_with_unix(host, TIMEOUT.as_secs(), API_DEFAULT_VERSION).unwrap();
         let docker = runtime.block_on(docker.negotiate_version()).unwrap();
         let filters = HashMap::from([("type".to_owned(), vec!["container".to_owned()])]);
         let stream = docker.events(Some(EventsOptions { filters: Some(filters), ..Default::default() }));
@@ -103,7 +103,7 @@ impl Engine {
     fn next(&mut self, action: &str) -> SystemTime {
         loop {
             let next =
-                self.runtime.block_on(async { tokio::time::timeout(PATIENCE, self.events.recv()).await });
+                self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, self.events.recv()).await });
             let event = next.ok().flatten().unwrap_or_else(|| panic!("no {action} event came"));
             if event.action.as_deref() == Some(action) {
                 return SystemTime::UNIX_EPOCH + Duration::from_nanos(event.time_nano.unwrap() as u64);

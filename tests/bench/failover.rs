@@ -7,7 +7,7 @@ use std::net::TcpListener;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use reeve_support::PATIENCE;
+use reeve_support::TIMEOUT;
 use reeve_support::etcd::Etcd;
 use reeve_support::host::Host;
 use reeve_support::swarm::Swarm;
@@ -44,7 +44,7 @@ fn measure(report: &mut Report, coordinator: &str, variables: &[(&str, &str)], h
     let mut hosts: Vec<Host> = (0..HOSTS).map(|_| launch.clone().start()).collect();
     hosts[0].client().apply(&machine::group(3, Duration::ZERO, 1), &["--wait"]).success();
     hosts[0].apply(&machine::group(3, Duration::ZERO, 2));
-    let next_request = || requests.recv_timeout(PATIENCE).expect("a call of the webhook");
+    let next_request = || requests.recv_timeout(TIMEOUT).expect("a call of the webhook");
     next_request();
 
     let causes = [

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
-use reeve_support::{PATIENCE, free_port};
+use reeve_support::{TIMEOUT, free_port};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::machine;
@@ -73,7 +73,7 @@ impl BareMachine {
         };
         let began = Instant::now();
         while probe().is_err() {
-            assert!(began.elapsed() < PATIENCE, "the machine did not boot");
+            assert!(began.elapsed() < TIMEOUT, "the machine did not boot");
             std::thread::sleep(BARE_POLL);
         }
     }

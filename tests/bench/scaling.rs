@@ -9,7 +9,7 @@ use crate::report::{Report, Target, bytes, count, median, short, time};
 use crate::simulated::SimulatedHost;
 
 /// Between two timed passes, so that each finds the host at rest.
-const REST: Duration = Duration::from_millis(100);
+const IDLE_PAUSE: Duration = Duration::from_millis(100);
 
 pub fn full_pass(report: &mut Report) {
     let (sizes, small_group, passes) = report.size(([1000, 10_000, 100_000], 100, 41), ([2, 4, 6], 2, 1));
@@ -24,7 +24,7 @@ pub fn full_pass(report: &mut Report) {
         });
         // The sizes take turns, so that a computer whose speed drifts is as slow for one as for another.
         let pass = |(host, groups): &mut (SimulatedHost, usize)| {
-            std::thread::sleep(REST);
+            std::thread::sleep(IDLE_PAUSE);
             host.time_a_pass(*groups)
         };
         let rounds: Vec<_> = (0..passes).map(|_| hosts.each_mut().map(pass)).collect();

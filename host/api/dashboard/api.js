@@ -4,9 +4,9 @@ import { signOut } from "./session.js";
 import { state } from "./state.js";
 
 /** Longer than a host waits for a leader. */
-const ANSWER_PATIENCE = 25_000;
+const ANSWER_TIMEOUT = 25_000;
 /** Three missed heartbeats. */
-const SILENCE_PATIENCE = 6_500;
+const SILENCE_TIMEOUT = 6_500;
 /** The least time between two batches of a stream, so that a busy cluster leaves the page time for its user. */
 const BATCH_PAUSE = 250;
 
@@ -43,12 +43,12 @@ async function request(path, options) {
  * @param {AbortSignal} signal
  */
 export async function get(path, signal) {
-  return (await request(path, { signal: AbortSignal.any([signal, AbortSignal.timeout(ANSWER_PATIENCE)]) })).json();
+  return (await request(path, { signal: AbortSignal.any([signal, AbortSignal.timeout(ANSWER_TIMEOUT)]) })).json();
 }
 
 /** @param {string} path */
 export async function post(path) {
-  return (await request(path, { method: "POST", signal: AbortSignal.timeout(ANSWER_PATIENCE) })).json();
+  return (await request(path, { method: "POST", signal: AbortSignal.timeout(ANSWER_TIMEOUT) })).json();
 }
 
 /**
@@ -59,7 +59,7 @@ export async function post(path) {
  */
 export async function stream(path, signal, receive) {
   const silence = new AbortController();
-  let timer = setTimeout(() => silence.abort(), ANSWER_PATIENCE);
+  let timer = setTimeout(() => silence.abort(), ANSWER_TIMEOUT);
   /** @type {string[]} */
   let batch = [];
   let resting = false;
@@ -79,7 +79,7 @@ export async function stream(path, signal, receive) {
     let unfinished = "";
     while (reader) {
       clearTimeout(timer);
-      timer = setTimeout(() => silence.abort(), SILENCE_PATIENCE);
+      timer = setTimeout(() => silence.abort(), SILENCE_TIMEOUT);
       const { done, value } = await reader.read();
       if (done || signal.aborted) return;
       const lines = (unfinished + value).split("\n");

@@ -6,7 +6,7 @@ import { shownGroup, state, update } from "./state.js";
 
 export const PAGE_SIZE = 50;
 /** The least time between two fetches that the user did not ask for. */
-const REST = 500;
+const COOLDOWN = 500;
 /** Ages move without any change in the status. */
 const STALE_AFTER = 3_000;
 
@@ -28,7 +28,7 @@ async function keepFresh(signal) {
       [fetchedFor, fetchedAt] = [group, performance.now()];
       await Promise.all([fetchGroup(signal), fetchExplanation(signal)]);
     }
-    await pause(REST);
+    await pause(COOLDOWN);
   }
 }
 

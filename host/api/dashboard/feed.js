@@ -8,7 +8,7 @@ import { state, update } from "./state.js";
 
 const RETRY_PAUSE = 500;
 /** As many as the leader keeps. */
-const KEPT_EVENTS = 4096;
+const MAX_EVENTS = 4096;
 
 let running = new AbortController();
 
@@ -71,5 +71,5 @@ function addEvents(lines) {
   /** @type {FleetEvent[]} */
   const all = [...state.events, ...lines.map((line) => JSON.parse(line))];
   const events = [...new Map(all.map((event) => [eventId(event), event])).values()];
-  update({ events: events.sort((a, b) => a.epoch - b.epoch || a.sequence - b.sequence).slice(-KEPT_EVENTS) });
+  update({ events: events.sort((a, b) => a.epoch - b.epoch || a.sequence - b.sequence).slice(-MAX_EVENTS) });
 }

@@ -20,7 +20,7 @@ pub fn apply(command: Command, path: &Path) -> Result<Command> {
         let refuse = |message: String| input::locate(&name, &bytes, &key, message);
         let long = key.replace('_', "-");
         let option = options.get(&long).ok_or_else(|| refuse(unknown(&long, &options)))?;
-        let mut text = spell(&value).ok_or_else(|| refuse("this takes one value, not a table".into()))?;
+        let mut text = to_text(&value).ok_or_else(|| refuse("this takes one value, not a table".into()))?;
         if paths::takes_path(option) {
             let named = paths::expand_home(Path::new(&text)).map_err(refuse)?;
             text = path.parent().unwrap_or(path).join(named).to_string_lossy().into_owned();
@@ -68,10 +68,10 @@ fn unknown(key: &str, options: &BTreeMap<String, Arg>) -> String {
 }
 
 /// A value as it would be typed after its flag.
-fn spell(value: &Value) -> Option<String> {
+fn to_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
-        Value::Array(items) => Some(items.iter().map(spell).collect::<Option<Vec<_>>>()?.join(",")),
+        Value::Array(items) => Some(items.iter().map(to_text).collect::<Option<Vec<_>>>()?.join(",")),
         Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
         Value::Object(_) | Value::Null => None,
     }

@@ -14,7 +14,7 @@ use crate::token_urls;
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7370";
 
 /// How long to wait for a token to appear: after `reeve serve &`, the host may not have made it yet.
-const TOKEN_PATIENCE: Duration = Duration::from_secs(1);
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -78,8 +78,8 @@ impl Connection {
             own.and_then(|dir| token::find_generated(dir).ok()?).or_else(|| read_token.clone())
         };
         let began = Instant::now();
-        while urls.iter().all(|url| token_for(url).is_none()) && began.elapsed() < TOKEN_PATIENCE {
-            std::thread::sleep(TOKEN_PATIENCE / 50);
+        while urls.iter().all(|url| token_for(url).is_none()) && began.elapsed() < TOKEN_TIMEOUT {
+            std::thread::sleep(TOKEN_TIMEOUT / 50);
         }
         Ok(Client::with_token_for(urls, token_for, transport))
     }

@@ -70,7 +70,7 @@ pub fn in_status(status: &Status) -> Vec<Finding> {
 }
 
 /// What the operator can do about a halt.
-pub fn ways_on(group: &GroupStatus, failure: &Failure) -> String {
+pub fn next_steps(group: &GroupStatus, failure: &Failure) -> String {
     let name = &group.name;
     let mut ways = vec![format!("put it right and run `reeve rollout retry {name}`")];
     let in_chain =
@@ -89,7 +89,7 @@ fn in_group(group: &GroupStatus, found: &mut Vec<Finding>) {
     let explain = format!("`reeve explain {name}` shows what led to it");
     let mut problem = |message: String, fix: &str| found.push(Finding::problem(&subject, message, fix));
     if let Some(failure) = &group.halted {
-        problem(format!("halted: {}", failure.cause), &ways_on(group, failure));
+        problem(format!("halted: {}", failure.cause), &next_steps(group, failure));
     } else if group.phase == Phase::Blocked {
         problem(format!("blocked: {waiting_on}"), &explain);
     } else if ready < target && group.phase != Phase::Updating {

@@ -12,9 +12,9 @@ use crate::Cli;
 use pages::{Code, Page, assert_all_pass};
 
 /// Words that may stand before a program's name.
-const LEAD_INS: [&str; 7] = ["sudo", "if", "then", "until", "while", "do", "exec"];
+const SHELL_PREFIXES: [&str; 7] = ["sudo", "if", "then", "until", "while", "do", "exec"];
 /// Values for the words in capitals where not any text will do.
-const STAND_INS: [(&str, &str); 5] =
+const SAMPLE_VALUES: [(&str, &str); 5] =
     [("N", "3"), ("D", "1m"), ("KIND", "update"), ("LANG", "rust"), ("SHELL", "bash")];
 
 /// The words of each call of `reeve` in a piece of shell.
@@ -25,9 +25,9 @@ fn calls(script: &str) -> Vec<Vec<String>> {
         let words = shlex::split(line).unwrap_or_else(|| panic!("a quote is open in: {line}"));
         for command in words.split(|word| matches!(word.as_str(), ";" | "|" | "||" | "&" | "&&")) {
             let words = command.iter().map(String::as_str);
-            let words = words.skip_while(|word| LEAD_INS.contains(word) || word.contains('='));
+            let words = words.skip_while(|word| SHELL_PREFIXES.contains(word) || word.contains('='));
             let words = words.take_while(|word| !word.trim_start_matches('2').starts_with(['<', '>']));
-            let fill = |word| STAND_INS.iter().find(|(name, _)| *name == word).map_or(word, |it| it.1);
+            let fill = |word| SAMPLE_VALUES.iter().find(|(name, _)| *name == word).map_or(word, |it| it.1);
             let words: Vec<_> = words.map(fill).map(str::to_owned).collect();
             if words.first().is_some_and(|program| program.rsplit('/').next() == Some("reeve")) {
                 found.push(words);

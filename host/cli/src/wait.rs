@@ -12,8 +12,8 @@ use reeve_model::spec::Mode;
 use reeve_model::status::{Failure, GroupStatus, Phase};
 use reeve_model::time::{format_duration, parse_duration};
 
-use crate::findings::ways_on;
-use crate::output::{self, harmless, rough};
+use crate::findings::next_steps;
+use crate::output::{self, sanitize, short_duration};
 
 const SPINNER_INTERVAL: Duration = Duration::from_millis(100);
 /// In a log, a line that differs only in what is waited on comes at most this often.
@@ -67,11 +67,11 @@ pub async fn until(
         Ok(outcome) if took.as_secs() < 60 => {
             output::say(&format!("{} ({:.1}s)", outcome?, took.as_secs_f64()))
         }
-        Ok(outcome) => output::say(&format!("{} ({})", outcome?, rough(took))),
+        Ok(outcome) => output::say(&format!("{} ({})", outcome?, short_duration(took))),
         Err(_) => {
             let waiting_on =
                 latest.map_or(vec!["an answer from the leader".into()], |group| group.waiting_on);
-            let lines: String = waiting_on.iter().map(|line| format!("\n  {}", harmless(line))).collect();
+            let lines: String = waiting_on.iter().map(|line| format!("\n  {}", sanitize(line))).collect();
             bail!(
                 "timed out after {}; {name} is waiting on:{lines}",
                 format_duration(timeout.unwrap_or(took))
@@ -116,7 +116,7 @@ fn judge(
         (_, Some(group)) => group,
     };
     if let Some(failure) = &group.halted {
-        let next = format!("To go on, {}.", ways_on(group, failure));
+        let next = format!("To go on, {}.", next_steps(group, failure));
         return Some(Err(anyhow!("{name} has halted: {}\n{next}", describe(failure))));
     }
     match (goal, &group.undone) {
@@ -141,7 +141,7 @@ fn needs_managing(group: &GroupStatus) -> bool {
     group.mode == Mode::Observe && group.phase == Phase::Paused && differs
 }
 
-/// The cause, and the machine's last words.
+/// The cause, and the end of the machine's log.
 pub fn describe(failure: &Failure) -> String {
     let mut text = failure.cause.clone();
     if let Some(log) = failure.log.as_deref().filter(|log| !log.trim().is_empty()) {
@@ -191,8 +191,8 @@ impl Progress {
         if let Some(bar) = &self.bar {
             bar.set_length((*target).max(*total).into());
             bar.set_position((*ready).min(*updated).into());
-            bar.set_prefix(harmless(&counts));
-            bar.set_message(harmless(&detail));
+            bar.set_prefix(sanitize(&counts));
+            bar.set_message(sanitize(&detail));
         } else if self.printed.as_ref().is_none_or(|(last_counts, last_detail, at)| {
             let stands_still = matches!(phase, Phase::Paused | Phase::Blocked);
             counts != *last_counts

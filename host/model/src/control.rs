@@ -67,7 +67,7 @@ pub struct Accepted {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ControlError {
-    /// The input is wrong. `key` is the dotted path of the culprit in the group file.
+    /// The input is wrong. `key` is the dotted path of the bad key in the group file.
     #[error("{message}")]
     Invalid { key: Option<String>, message: String },
     #[error("{0}")]

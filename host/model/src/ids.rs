@@ -61,7 +61,7 @@ macro_rules! text_id {
 text_id! {
     /// Separates clusters that share a coordinator or a backend.
     ClusterName;
-    /// Random, made with a store. It tells this cluster's machines from those of a namesake.
+    /// Random, made with a store. It tells this cluster's machines from those of another with its name.
     StoreId;
     /// The name of a group.
     GroupName;

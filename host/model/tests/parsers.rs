@@ -8,7 +8,7 @@ use reeve_model::placeholders::{NAMES, PlaceholderError, Values, check_name, nam
 use reeve_model::time::{MAX_DURATION, format_duration, parse_duration};
 
 /// Mostly pieces of placeholders, so that whole ones, broken ones and nested ones all come up.
-const SOUP: &str =
+const PLACEHOLDER_PIECES: &str =
     r"(\{\{ ?reeve\.(port|secret\.a|secret\.\.?/?a?|prot|) ?\}\}|\{\{reeve\.|\{|\}|port|/| |\PC){0,12}";
 
 fn all_set_to(value: &str) -> Values {
@@ -23,7 +23,7 @@ proptest! {
     #[test]
     fn placeholders_are_replaced_once_and_the_text_between_them_is_kept(
         pieces in prop::collection::vec((r"(\{|\}|\{\{\.Node\}\}|é|[ a-q]){0,5}", prop::sample::select(NAMES), " {0,2}"), 0..5),
-        value in SOUP,
+        value in PLACEHOLDER_PIECES,
     ) {
         let text: String = pieces.iter().map(|(before, name, gap)| format!("{before}{{{{{gap}reeve.{name}{gap}}}}}")).collect();
         let expected: String = pieces.iter().map(|(before, ..)| format!("{before}{value}")).collect();
@@ -32,7 +32,7 @@ proptest! {
     }
 
     #[test]
-    fn any_text_renders_unless_it_has_a_name_that_is_refused_or_unset(text in SOUP) {
+    fn any_text_renders_unless_it_has_a_name_that_is_refused_or_unset(text in PLACEHOLDER_PIECES) {
         let values = all_set_to("x");
         let fault = names_in(&text).find_map(|name| {
             let unset = values.get(name).is_none().then(|| PlaceholderError::Unset(name.into()));

@@ -9,8 +9,8 @@ mod operator;
 mod policies;
 mod referee;
 pub mod seeded;
+pub mod simulate;
 mod simulation;
-pub mod study;
 mod trace;
 pub mod world;
 

@@ -9,7 +9,7 @@ use reeve_model::ports::swarm::Availability;
 use reeve_model::spec::{GroupFile, OnRolloutFailure, UpdateMode};
 use reeve_model::status::{GroupStatus, Phase, Status};
 
-use crate::referee::{Charter, Invariant, Violation};
+use crate::referee::{DesiredState, Invariant, Violation};
 use crate::simulation::Simulation;
 use crate::world::{Join, Machine, World};
 
@@ -19,8 +19,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const ATTEMPTS: u32 = 600;
 /// The pause before a request is sent again, or a status is read again.
 const PAUSE: Duration = Duration::from_secs(1);
-/// How long a cluster that has just converged may still be storing the news of it.
-const AFTERMATH: Duration = Duration::from_secs(10);
+/// How long a cluster that has just converged may still be writing that to the store.
+const FINAL_WRITES: Duration = Duration::from_secs(10);
 /// How long it must then stay quiet. Every backend is polled in this time.
 const QUIET: Duration = Duration::from_secs(65);
 
@@ -54,14 +54,14 @@ impl Simulation {
         self.requests += 1;
         let id = format!("request-{}", self.requests);
         self.world().note(format_args!("operator: {}", describe(&command)));
-        let before = self.world().hear_command(&command);
+        let before = self.world().record_command(&command);
         let answer = self.ask(|controller| {
             let (id, command) = (id.clone(), command.clone());
             async move { controller.submit(Some(id), command).await }
         })?;
         let mut world = self.world();
         world.note(format_args!("operator hears: {:?}", answer.as_ref().map(|accepted| &accepted.message)));
-        world.hear_answer(&command, before, answer.as_ref().ok());
+        world.record_answer(&command, before, answer.as_ref().ok());
         Ok(answer)
     }
 
@@ -69,7 +69,13 @@ impl Simulation {
     pub fn apply(&mut self, file: &GroupFile) -> Result<Result<Accepted, ControlError>, Violation> {
         let name = file.spec.name.clone();
         if file.spec.swarm.is_some() {
-            self.world().cloud.conduct.entry(name.clone()).or_default().join.get_or_insert(Join::EngineLabel);
+            self.world()
+                .cloud
+                .behaviour
+                .entry(name.clone())
+                .or_default()
+                .join
+                .get_or_insert(Join::EngineLabel);
         }
         self.submit(Command::Group(name, GroupCommand::Apply(Box::new(file.clone()))))
     }
@@ -82,32 +88,32 @@ impl Simulation {
     }
 
     /// Waits until every group says that it is steady and the world agrees.
-    pub fn settle(&mut self, patience: Duration) -> Result<Status, Violation> {
-        self.settle_with(patience, |_, _| Ok(()))
+    pub fn settle(&mut self, timeout: Duration) -> Result<Status, Violation> {
+        self.settle_with(timeout, |_, _| Ok(()))
     }
 
-    /// As `settle`, with `tend` called on each status that falls short.
+    /// As `settle`, with `intervene` called on each status that falls short.
     pub fn settle_with(
         &mut self,
-        patience: Duration,
-        mut tend: impl FnMut(&mut Self, &Status) -> Result<(), Violation>,
+        timeout: Duration,
+        mut intervene: impl FnMut(&mut Self, &Status) -> Result<(), Violation>,
     ) -> Result<Status, Violation> {
         let began = self.world().now();
         loop {
             let status = self.status()?;
             let Err(lack) = self.world().check_converged(&status) else { return Ok(status) };
             let waited = self.world().now() - began;
-            if waited > patience {
+            if waited > timeout {
                 return Err(self.world().violate(Invariant::Convergence, format_args!("{lack}")));
             }
-            tend(self, &status)?;
+            intervene(self, &status)?;
             self.run_for(PAUSE.max(waited / 8))?;
         }
     }
 
     /// Requires that further passes write nothing to the store, and touch no machine or node.
     pub fn expect_quiet(&mut self) -> Result<(), Violation> {
-        self.run_for(AFTERMATH)?;
+        self.run_for(FINAL_WRITES)?;
         let before = self.world().changes();
         if self.run_until(QUIET, |world| world.changes() > before)? {
             // The call is given time to land, so that the trace shows what it was.
@@ -133,10 +139,10 @@ fn describe(command: &Command) -> String {
 impl World {
     /// Says what is still lacking, if anything is.
     fn check_converged(&self, status: &Status) -> Result<(), String> {
-        for (name, charter) in &self.referee.charters {
+        for (name, desired) in &self.referee.desired {
             let checked = match status.groups.iter().find(|group| group.name == *name) {
-                Some(group) => self.check_group(charter, group, status),
-                None if charter.destroying && self.machines_of(name.as_str()).next().is_none() => Ok(()),
+                Some(group) => self.check_group(desired, group, status),
+                None if desired.destroying && self.machines_of(name.as_str()).next().is_none() => Ok(()),
                 None => Err("it is not in the status".into()),
             };
             checked.map_err(|lack| format!("{name}: {lack}"))?;
@@ -147,12 +153,17 @@ impl World {
         }
     }
 
-    fn check_group(&self, charter: &Charter, group: &GroupStatus, status: &Status) -> Result<(), String> {
-        if group.phase != Phase::Steady || charter.destroying {
+    fn check_group(
+        &self,
+        desired: &DesiredState,
+        group: &GroupStatus,
+        status: &Status,
+    ) -> Result<(), String> {
+        if group.phase != Phase::Steady || desired.destroying {
             return Err(format!("it is {}, waiting on {:?}", group.phase, group.waiting_on));
         }
-        let spec = &charter.spec;
-        let target = if charter.is_autoscaled() { spec.clamp(group.target) } else { charter.target };
+        let spec = &desired.spec;
+        let target = if desired.is_autoscaled() { spec.clamp(group.target) } else { desired.target };
         let machines: Vec<_> =
             self.machines_of(spec.name.as_str()).filter(|it| !it.may_lie_unrecorded()).collect();
         if machines.len() != target as usize {
@@ -163,9 +174,9 @@ impl World {
         }
         let undoes = spec.disruption.on_failure == OnRolloutFailure::Undo;
         let template =
-            charter.templates.get(&group.revision).filter(|_| undoes || group.revision == charter.revision);
+            desired.templates.get(&group.revision).filter(|_| undoes || group.revision == desired.revision);
         let template = template
-            .ok_or_else(|| format!("its revision is {}, not {}", group.revision, charter.revision))?;
+            .ok_or_else(|| format!("its revision is {}, not {}", group.revision, desired.revision))?;
         for machine in machines {
             let marks = machine.marks();
             let id = marks.map(|marks| marks.machine.as_str());
@@ -176,7 +187,7 @@ impl World {
             let lack = match () {
                 () if !self.is_serving(machine) => "does not serve",
                 () if !current && !exempt => "runs another revision",
-                () if !charter.is_autoscaled() && self.is_closed(machine) => "is closed to work",
+                () if !desired.is_autoscaled() && self.is_closed(machine) => "is closed to work",
                 () => continue,
             };
             return Err(format!("it says it is steady, and {} {lack}", machine.id));

@@ -21,10 +21,10 @@ pub(crate) struct Policies {
 
 impl Policies {
     pub fn replace(&self, policies: &[Arc<dyn Policy>], world: &Arc<Mutex<World>>) {
-        let witnessed = policies.iter().map(|policy| -> Arc<dyn Policy> {
-            Arc::new(Witnessed { policy: policy.clone(), world: world.clone() })
+        let observed = policies.iter().map(|policy| -> Arc<dyn Policy> {
+            Arc::new(ObservedPolicy { policy: policy.clone(), world: world.clone() })
         });
-        *self.set.lock() = Arc::new(PolicySet::new(witnessed.collect()));
+        *self.set.lock() = Arc::new(PolicySet::new(observed.collect()));
         self.listeners.lock().tell(&());
     }
 }
@@ -43,14 +43,14 @@ impl PolicySource for Policies {
     }
 }
 
-/// Lets the referee hear what handlers are told, which is how the world learns that a disruption
+/// Shows the referee what handlers are told, which is how the world learns that a disruption
 /// is being considered, and why.
-struct Witnessed {
+struct ObservedPolicy {
     policy: Arc<dyn Policy>,
     world: Arc<Mutex<World>>,
 }
 
-impl Policy for Witnessed {
+impl Policy for ObservedPolicy {
     fn info(&self) -> &PolicyInfo {
         self.policy.info()
     }
@@ -62,9 +62,9 @@ impl Policy for Witnessed {
     fn call(&self, call: &Call) -> Called {
         match &call.question {
             Question::Assess { disruption, checkpoint } => {
-                self.world.lock().overhear(disruption, Some(*checkpoint))
+                self.world.lock().record_handler_call(disruption, Some(*checkpoint))
             }
-            Question::Handle { disruption, .. } => self.world.lock().overhear(disruption, None),
+            Question::Handle { disruption, .. } => self.world.lock().record_handler_call(disruption, None),
             _ => {}
         }
         self.policy.call(call)

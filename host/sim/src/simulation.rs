@@ -21,7 +21,7 @@ use serde_json::json;
 use crate::executor::{Executor, Host};
 use crate::policies::Policies;
 use crate::referee::{Invariant, Referee, Violation};
-use crate::world::{FakeBackend, FakeJournal, Link, Machine, Order, World};
+use crate::world::{FakeBackend, FakeJournal, HostCommand, Link, Machine, World};
 
 /// The name of the simulated cluster.
 pub const CLUSTER: &str = "simulated";
@@ -72,7 +72,7 @@ pub struct Simulation {
     policies: Arc<Policies>,
     withheld: Option<String>,
     controllers: BTreeMap<Host, Arc<Controller>>,
-    /// Each host's news of a changed status, if the trace covers those.
+    /// Each host's stream of status changes, if the trace covers those.
     status_changes: BTreeMap<Host, BoxStream<'static, ()>>,
     /// The present second, and the steps taken in it.
     pace: (u64, u64),
@@ -99,7 +99,7 @@ impl Simulation {
         }
     }
 
-    /// The world, to read or to meddle with. Let go of it before time is to pass.
+    /// The world, to read or to change. Let go of it before time is to pass.
     pub fn world(&self) -> MutexGuard<'_, World> {
         self.world.lock()
     }
@@ -117,8 +117,9 @@ impl Simulation {
         self.withheld = name.map(str::to_owned);
         self.world().note(format_args!("fault: the policy that is missing is {name:?}"));
         self.world().note_verified();
-        let kept = self.options.policies.iter().filter(|policy| Some(policy.info().name.as_str()) != name);
-        self.set_policies(&kept.cloned().collect::<Vec<_>>());
+        let remaining =
+            self.options.policies.iter().filter(|policy| Some(policy.info().name.as_str()) != name);
+        self.set_policies(&remaining.cloned().collect::<Vec<_>>());
         self.run_for(RELOAD)
     }
 
@@ -132,23 +133,23 @@ impl Simulation {
         self.run_until(span, |_| false).map(drop)
     }
 
-    /// Lets time pass until `done`, for `patience` at most, and says whether it came to that.
+    /// Lets time pass until `done`, for `timeout` at most, and says whether it came to that.
     pub fn run_until(
         &mut self,
-        patience: Duration,
+        timeout: Duration,
         mut done: impl FnMut(&mut World) -> bool,
     ) -> Result<bool, Violation> {
-        let limit = self.world().now() + patience;
+        let limit = self.world().now() + timeout;
         loop {
-            let orders = std::mem::take(&mut self.world().orders);
-            orders.into_iter().for_each(|order| self.obey(order));
+            let host_commands = std::mem::take(&mut self.world().host_commands);
+            host_commands.into_iter().for_each(|command| self.execute(command));
             self.count_step()?;
             if self.executor.poll_one() {
                 continue;
             }
             self.trace_status();
             let mut world = self.world();
-            if !world.orders.is_empty() {
+            if !world.host_commands.is_empty() {
                 continue;
             }
             if done(&mut world) {
@@ -161,10 +162,10 @@ impl Simulation {
     }
 
     /// Runs a future on the leader, as its API does. It gives nothing if there is no leader, or if
-    /// the leader crashes or outlasts `patience`.
+    /// the leader crashes or outlasts `timeout`.
     pub fn on_leader<T, F>(
         &mut self,
-        patience: Duration,
+        timeout: Duration,
         request: impl FnOnce(Arc<Controller>) -> F,
     ) -> Result<Option<T>, Violation>
     where
@@ -179,7 +180,7 @@ impl Simulation {
         let request = request(controller.clone());
         self.executor.spawn(*host, Box::pin(async move { _ = reply.send(request.await) }));
         let mut answer = Ok(None);
-        self.run_until(patience, |_| {
+        self.run_until(timeout, |_| {
             answer = replied.try_recv();
             !matches!(answer, Ok(None))
         })?;
@@ -216,14 +217,14 @@ impl Simulation {
         world.referee.violation.clone().map_or(Ok(()), Err)
     }
 
-    fn obey(&mut self, order: Order) {
-        match order {
-            Order::Start(host) => {
+    fn execute(&mut self, command: HostCommand) {
+        match command {
+            HostCommand::Start(host) => {
                 let controller = Controller::start(self.ports(host), self.settings(host));
                 self.status_changes.extend(self.options.trace_status.then(|| (host, controller.changes())));
                 self.controllers.insert(host, controller);
             }
-            Order::ShutDown(host) => {
+            HostCommand::ShutDown(host) => {
                 let Some(controller) = self.controllers.get(&host).cloned() else { return };
                 let world = self.world.clone();
                 let shutdown = async move {
@@ -232,7 +233,7 @@ impl Simulation {
                 };
                 self.executor.spawn(host, Box::pin(shutdown));
             }
-            Order::Drop(host) => {
+            HostCommand::Drop(host) => {
                 self.controllers.remove(&host);
                 self.executor.crash(host);
             }

@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 /// How many lines are kept.
-const KEPT_LINES: usize = 5000;
+const MAX_LINES: usize = 5000;
 
 #[derive(Default)]
 pub struct Trace {
@@ -18,7 +18,7 @@ impl Trace {
     pub(crate) fn note(&mut self, now: Duration, line: fmt::Arguments<'_>) {
         let line = line.to_string();
         self.absorb((now, &line));
-        if self.lines.len() == KEPT_LINES {
+        if self.lines.len() == MAX_LINES {
             self.lines.pop_front();
         }
         self.lines.push_back((now, line));

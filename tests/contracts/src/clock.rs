@@ -8,7 +8,7 @@ use futures::future::{Either, select};
 use futures::{Stream, StreamExt};
 
 /// How long a suite waits for what should happen soon.
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 /// The pause between two looks at a condition.
 pub(crate) const STEP: Duration = Duration::from_millis(50);
@@ -43,7 +43,7 @@ pub(crate) async fn eventually<T>(
         if let Some(found) = find().await {
             return found;
         }
-        assert!(clock.now() - start < PATIENCE, "timed out waiting for {what}");
+        assert!(clock.now() - start < TIMEOUT, "timed out waiting for {what}");
         clock.sleep(STEP).await;
     }
 }

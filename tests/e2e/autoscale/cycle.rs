@@ -7,7 +7,7 @@ use crate::site::{Node, Park, Service, Site};
 
 /// Takes a group from no machine to one and back, and gives the node as it last ran work.
 /// `apply` applies the group with these settings of the policy.
-pub fn live_through(site: &Site, park: Park, apply: impl Fn(&str)) -> Node {
+pub fn run_cycle(site: &Site, park: Park, apply: impl Fn(&str)) -> Node {
     let settings = format!("park = '{}'; park_after = '1s'", park.word());
     let manager = &site.manager;
     manager.create(&Service::global("monitor"));
@@ -56,7 +56,7 @@ pub fn live_through(site: &Site, park: Park, apply: impl Fn(&str)) -> Node {
 
 fn live_as_a_process(park: Park) {
     let Some(site) = Site::start() else { return };
-    live_through(&site, park, |settings| site.apply("workers", "max = 3", settings));
+    run_cycle(&site, park, |settings| site.apply("workers", "max = 3", settings));
     assert_eq!(site.reeve.stage.machines(), []);
 }
 

@@ -9,7 +9,7 @@ use reeve_support::moto::{self, Moto, Proxy};
 use reeve_support::{require, wait_for};
 use serde_json::json;
 
-use crate::cycle::live_through;
+use crate::cycle::run_cycle;
 use crate::site::{Park, Reeve, Site, group_file};
 
 const BOOT_POLL: Duration = Duration::from_millis(300);
@@ -73,7 +73,7 @@ fn with_engines<T>(moto: &Moto, network: &Network, test: impl FnOnce() -> T) -> 
 fn an_instance_is_launched_parked_woken_and_terminated() {
     let Some(cloud) = Cloud::start() else { return };
     let node = with_engines(&cloud.moto, cloud.site.swarm.network(), || {
-        live_through(&cloud.site, Park::Label, |settings| cloud.apply("workers", &["m5.large"], settings))
+        run_cycle(&cloud.site, Park::Label, |settings| cloud.apply("workers", &["m5.large"], settings))
     });
     let instances = cloud.moto.instances();
     let shown: Vec<_> = instances.iter().map(|it| (&*it.state, &it.tags["reeve.machine"])).collect();

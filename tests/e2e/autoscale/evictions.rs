@@ -40,7 +40,7 @@ impl Trial<'_> {
     }
 
     /// Gives one node a task at a random moment after each time that it falls idle.
-    fn harass(&self, node: &str, mut random: fastrand::Rng) {
+    fn submit_tasks(&self, node: &str, mut random: fastrand::Rng) {
         let manager = &self.site.manager;
         let mut pause_after = PARKING / 4;
         for round in (0..).take_while(|_| !self.is_over()) {
@@ -82,7 +82,7 @@ impl Trial<'_> {
     }
 }
 
-fn survive(park: Park, nodes: usize, parkings: usize) -> Option<(Site, Arrivals)> {
+fn run_trial(park: Park, nodes: usize, parkings: usize) -> Option<(Site, Arrivals)> {
     let site = Site::start()?;
     let settings = format!("park = '{}'; park_after = '0s'", park.word());
     site.apply("workers", &format!("min = {nodes}; max = {nodes}"), &settings);
@@ -90,7 +90,7 @@ fn survive(park: Park, nodes: usize, parkings: usize) -> Option<(Site, Arrivals)
     let trial = Trial { site: &site, park, parkings, nodes, arrivals: Mutex::default() };
     std::thread::scope(|scope| {
         for node in &trial.nodes {
-            scope.spawn(|| trial.harass(&node.id, fastrand::Rng::new()));
+            scope.spawn(|| trial.submit_tasks(&node.id, fastrand::Rng::new()));
         }
     });
     let arrivals = trial.arrivals.into_inner().unwrap();
@@ -100,7 +100,7 @@ fn survive(park: Park, nodes: usize, parkings: usize) -> Option<(Site, Arrivals)
 
 #[test]
 fn tasks_created_around_a_hundred_parkings_are_never_evicted() {
-    let Some((site, arrivals)) = survive(Park::Label, 4, 100) else { return };
+    let Some((site, arrivals)) = run_trial(Park::Label, 4, 100) else { return };
     assert!(arrivals.just_before > 0 && arrivals.paused > 0, "the tasks missed the race: {arrivals:?}");
 
     // The danger is real on this Swarm: the same label, changed without care, ends a task.
@@ -113,5 +113,5 @@ fn tasks_created_around_a_hundred_parkings_are_never_evicted() {
 
 #[test]
 fn tasks_created_around_parkings_by_drain_are_never_evicted() {
-    survive(Park::Drain, 2, 20);
+    run_trial(Park::Drain, 2, 20);
 }

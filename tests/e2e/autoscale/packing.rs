@@ -34,13 +34,13 @@ fn tasks_fill_open_then_parked_nodes_and_a_spare_is_kept() {
 fn a_task_that_can_never_fit_is_reported_and_launches_nothing() {
     let Some(site) = Site::start() else { return };
     site.apply("workers", "max = 3", "cpus = 2; memory = '4GiB'; generic = { gpu = 2 }");
-    let misfits = [
+    let unplaceable = [
         (LABEL.service("elsewhere").constraint("node.labels.tier==gpu"), "constraint node.labels.tier==gpu"),
         (LABEL.service("wide").reserving(json!({"NanoCPUs": 3_000_000_000_u64})), "reserves 3 CPUs"),
         (LABEL.service("hungry").reserving(json!({"MemoryBytes": 5_u64 << 30})), "reserves 5GiB of memory"),
         (LABEL.service("greedy").gpus(3), "reserves 3 gpu"),
     ];
-    for (service, reason) in &misfits {
+    for (service, reason) in &unplaceable {
         site.manager.create(service);
         site.reeve.until_warned("workers", &[service.name(), "unplaceable", reason]);
     }

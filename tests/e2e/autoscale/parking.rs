@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::site::{Park, Service, Site};
 
 const LABEL: Park = Park::Label;
-const HASTY: &str = "park_after = '0s'; terminate_after = '0s'";
+const NO_DELAYS: &str = "park_after = '0s'; terminate_after = '0s'";
 
 #[test]
 fn a_service_without_the_constraint_is_warned_of_and_keeps_its_parked_node() {
@@ -32,7 +32,7 @@ fn a_service_without_the_constraint_is_warned_of_and_keeps_its_parked_node() {
     }
 
     // The other node has been parked for as long, so this one is past its time when that one goes.
-    site.apply("workers", "max = 2", HASTY);
+    site.apply("workers", "max = 2", NO_DELAYS);
     site.reeve.until_steady("workers", 1);
     assert_eq!(site.manager.running("careless")[0].id, task.id);
     assert_eq!(site.manager.history(&task.node), ["drain", "active"]);
@@ -45,7 +45,7 @@ fn a_service_without_the_constraint_is_warned_of_and_keeps_its_parked_node() {
 #[test]
 fn a_node_whose_only_task_reserves_nothing_and_waits_to_restart_is_not_idle() {
     let Some(site) = Site::start() else { return };
-    site.apply("workers", "max = 1", HASTY);
+    site.apply("workers", "max = 1", NO_DELAYS);
     let crashing = json!({"Image": reeve_support::docker::IMAGE, "Command": ["sh", "-c", "exit 1"]});
     let delay = json!({"Condition": "any", "Delay": 3_000_000_000_u64});
     let service =
@@ -96,7 +96,7 @@ fn a_node_that_an_operator_parks_is_woken_and_one_that_they_drain_is_left_alone(
 
     update(&["--availability", "drain"]);
     let ours = site.run(&LABEL.service("third")).node;
-    site.apply("workers", "max = 2", HASTY);
+    site.apply("workers", "max = 2", NO_DELAYS);
     site.manager.remove("third");
     wait_until("the parking to begin", || site.manager.history(&ours).contains(&"pause".into()));
     site.reeve.host.restart();

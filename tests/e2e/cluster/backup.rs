@@ -128,8 +128,8 @@ fn a_leader_that_slept_through_a_wipe_does_not_share_the_new_lease(cluster: Clus
     assert_eq!(cluster.coordinator.published_url().as_deref(), Some(new.url()));
 }
 
-on_each_coordinator!(a_backup_mends_a_damaged_group);
-fn a_backup_mends_a_damaged_group(cluster: Cluster) {
+on_each_coordinator!(a_backup_repairs_a_damaged_group);
+fn a_backup_repairs_a_damaged_group(cluster: Cluster) {
     let first = cluster.host();
     first.client().roll_out(&cluster.web(2, "1"));
     first.client().ok(&["backup", BACKUP]);

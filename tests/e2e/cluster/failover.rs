@@ -31,7 +31,7 @@ fn finish(cluster: &Cluster, successor: &Host) -> Vec<Machine> {
 }
 
 /// `set_away` takes the leader away, and later brings it back.
-fn outlast(cluster: &Cluster, old: &Host, set_away: impl Fn(bool)) {
+fn assert_fails_over(cluster: &Cluster, old: &Host, set_away: impl Fn(bool)) {
     half_a_rollout(cluster, old);
     let others = [cluster.host(), cluster.host()];
     set_away(true);
@@ -66,14 +66,14 @@ on_each_coordinator!(a_frozen_leader_changes_nothing_when_it_wakes);
 fn a_frozen_leader_changes_nothing_when_it_wakes(mut cluster: Cluster) {
     cluster.set(SHORT_LEASE);
     let old = cluster.host();
-    outlast(&cluster, &old, |away| if away { old.freeze() } else { old.thaw() });
+    assert_fails_over(&cluster, &old, |away| if away { old.freeze() } else { old.thaw() });
 }
 
 on_each_coordinator!(a_leader_that_was_cut_off_changes_nothing_when_it_is_back);
 fn a_leader_that_was_cut_off_changes_nothing_when_it_is_back(mut cluster: Cluster) {
     cluster.set(SHORT_LEASE);
     let (old, link) = cluster.linked_host();
-    outlast(&cluster, &old, |away| link.set_open(!away));
+    assert_fails_over(&cluster, &old, |away| link.set_open(!away));
 }
 
 on_each_coordinator!(a_leader_that_is_cut_off_terminates_nothing_though_its_handler_is_done);

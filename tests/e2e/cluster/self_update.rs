@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use reeve_model::status::Phase;
 use reeve_support::host::{Client, TOKEN};
-use reeve_support::{PATIENCE, wait_for, wait_until};
+use reeve_support::{TIMEOUT, wait_for, wait_until};
 
 use crate::stage::{Cluster, HOST_CHECK, Ledger, Machine, Operator, Peer, http};
 
@@ -16,8 +16,8 @@ const NEVER: &str = "[policies.self-update]\nmode = 'never'";
 const DEFAULT_MODE: &str = "INFRAKIT_GROUP_POLICY_LEADER_SELF_UPDATE";
 const POLL_PAUSE: Duration = Duration::from_millis(50);
 
-/// Has a passing host launch the group, and gives the machine that leads once that host has gone.
-fn found(cluster: &Cluster, file: &str) -> Machine {
+/// Has a temporary host launch the group, and gives the machine that leads once that host has gone.
+fn bootstrap_hosts(cluster: &Cluster, file: &str) -> Machine {
     let seed = cluster.host();
     seed.client().roll_out(file);
     let machines = cluster.ledger.running();
@@ -41,7 +41,7 @@ fn client_of(cluster: &Cluster, machine: &Machine) -> Client {
 /// number of answers.
 fn poll_survivors(ledger: &Ledger, done: &AtomicBool) -> usize {
     let (http, start, mut up, mut answers) = (http(), Instant::now(), BTreeSet::new(), 0);
-    while !done.load(Ordering::Relaxed) && start.elapsed() < PATIENCE {
+    while !done.load(Ordering::Relaxed) && start.elapsed() < TIMEOUT {
         let machines = ledger.running();
         let members: BTreeSet<_> = machines.iter().map(|machine| &machine.member).collect();
         assert_eq!(members.len(), machines.len(), "a member has two machines: {machines:?}");
@@ -62,7 +62,7 @@ fn poll_survivors(ledger: &Ledger, done: &AtomicBool) -> usize {
 
 on_each_coordinator!(the_leaders_machine_is_replaced_last_and_by_another_host);
 fn the_leaders_machine_is_replaced_last_and_by_another_host(cluster: Cluster) {
-    let leader = found(&cluster, &cluster.group_of_hosts(MEMBERS, "1", ""));
+    let leader = bootstrap_hosts(&cluster, &cluster.group_of_hosts(MEMBERS, "1", ""));
     let (ledger, done) = (&cluster.ledger, AtomicBool::new(false));
     thread::scope(|scope| {
         let poller = scope.spawn(|| poll_survivors(ledger, &done));
@@ -93,7 +93,7 @@ fn assert_exempt(cluster: &Cluster, leader: &Machine, reason: &str) {
 
 on_each_coordinator!(never_leaves_the_leaders_machine_and_ends_steady);
 fn never_leaves_the_leaders_machine_and_ends_steady(cluster: Cluster) {
-    let leader = found(&cluster, &cluster.group_of_hosts(MEMBERS, "1", NEVER));
+    let leader = bootstrap_hosts(&cluster, &cluster.group_of_hosts(MEMBERS, "1", NEVER));
     client_of(&cluster, &leader).roll_out(&cluster.group_of_hosts(MEMBERS, "2", NEVER));
     cluster.ledger.until_running(&["1", "2", "2"]);
     assert_exempt(&cluster, &leader, "update");
@@ -105,7 +105,7 @@ fn never_leaves_the_leaders_machine_and_ends_steady(cluster: Cluster) {
 
 on_each_coordinator!(a_group_of_one_updates_itself_by_surge);
 fn a_group_of_one_updates_itself_by_surge(cluster: Cluster) {
-    let old = found(&cluster, &cluster.group_of_hosts("size = 1", "1", ""));
+    let old = bootstrap_hosts(&cluster, &cluster.group_of_hosts("size = 1", "1", ""));
     client_of(&cluster, &old).roll_out(&cluster.group_of_hosts("size = 1", "2", ""));
     let new = cluster.ledger.until_running(&["2"]).remove(0);
     let (starts, handlings) = (cluster.ledger.starts(), cluster.ledger.handlings());
@@ -123,7 +123,7 @@ fn a_new_machines_host_is_known_as_soon_as_the_machine_is_ready() {
         let text = std::fs::read_to_string(cluster.group_of_hosts("size = 1", release, "")).unwrap();
         cluster.file("group.toml", &text.replace(HOST_CHECK, &is_registered))
     };
-    let old = found(&cluster, &file("1"));
+    let old = bootstrap_hosts(&cluster, &file("1"));
     client_of(&cluster, &old).roll_out(&file("2"));
     let events = client_of(&cluster, &leading_machine(&cluster)).events();
     assert!(events.iter().all(|event| !event.message.contains("no ready host")), "{events:?}");
@@ -132,7 +132,7 @@ fn a_new_machines_host_is_known_as_soon_as_the_machine_is_ready() {
 #[test]
 fn destroying_the_group_that_the_cluster_runs_on_leaves_no_machine() {
     let cluster = Cluster::on_file();
-    let leader = found(&cluster, &cluster.group_of_hosts(MEMBERS, "1", NEVER));
+    let leader = bootstrap_hosts(&cluster, &cluster.group_of_hosts(MEMBERS, "1", NEVER));
     let _command = client_of(&cluster, &leader).spawn(&["destroy", "hosts", "--yes"]);
     cluster.ledger.until_running(&[]);
     cluster.host().client().wait_status("the group to be gone", |it| it.groups.is_empty().then_some(()));
@@ -143,7 +143,7 @@ fn destroying_the_group_that_the_cluster_runs_on_leaves_no_machine() {
 fn a_lone_member_is_blocked_until_there_is_another_host() {
     let cluster = Cluster::on_file();
     let file = |release| cluster.group_of_hosts("members = ['a']", release, "");
-    let alone = found(&cluster, &file("1"));
+    let alone = bootstrap_hosts(&cluster, &file("1"));
     client_of(&cluster, &alone).ok(&["apply", &file("2")]);
     let group = client_of(&cluster, &alone).until_phase(Phase::Blocked);
     assert!(group.waiting_on.concat().contains("no ready host on another machine"), "{group:?}");
@@ -157,7 +157,7 @@ fn a_lone_member_is_blocked_until_there_is_another_host() {
 #[test]
 fn the_leader_hands_over_before_a_replacement_by_hand_and_before_scale_in() {
     let cluster = Cluster::on_file();
-    let first = found(&cluster, &cluster.group_of_hosts("members = ['a', 'b']", "1", ""));
+    let first = bootstrap_hosts(&cluster, &cluster.group_of_hosts("members = ['a', 'b']", "1", ""));
     client_of(&cluster, &first).ok(&["machine", "replace", &first.id]);
     let replaced = cluster.ledger.handling(0);
     let second = leading_machine(&cluster);
@@ -174,7 +174,7 @@ fn the_leader_hands_over_before_a_replacement_by_hand_and_before_scale_in() {
 fn never_holds_for_every_voluntary_reason() {
     let cluster = Cluster::on_file();
     let file = |size, tables: &str| cluster.group_of_hosts(size, "1", &format!("{NEVER}\n{tables}"));
-    let leader = found(&cluster, &file("size = 1", ""));
+    let leader = bootstrap_hosts(&cluster, &file("size = 1", ""));
     let client = client_of(&cluster, &leader);
     client.ok(&["apply", &file("size = 1", "[policies.max-lifetime]\nmax_age = '1s'")]);
     assert_exempt(&cluster, &leader, "expired");
@@ -206,7 +206,7 @@ fn a_mode_in_the_file_beats_the_variable() {
     let mut cluster = Cluster::on_file();
     cluster.set((DEFAULT_MODE, "never"));
     let file = |release, tables| cluster.group_of_hosts("size = 1", release, tables);
-    let leader = found(&cluster, &file("1", ""));
+    let leader = bootstrap_hosts(&cluster, &file("1", ""));
     client_of(&cluster, &leader).roll_out(&file("2", ""));
     assert_exempt(&cluster, &leader, "update");
     client_of(&cluster, &leader).roll_out(&file("2", "[policies.self-update]\nmode = 'last'"));
@@ -225,7 +225,7 @@ fn the_guard_makes_the_leader_hand_over_even_without_the_policy() {
     let cluster = Cluster::on_file();
     let file =
         |release| cluster.group_of_hosts("size = 2", release, "[policies.self-update]\nenabled = false");
-    let leader = found(&cluster, &file("1"));
+    let leader = bootstrap_hosts(&cluster, &file("1"));
     let old = cluster.ledger.running();
     client_of(&cluster, &leader).roll_out(&file("2"));
     cluster.ledger.until_running(&["2"; 2]);

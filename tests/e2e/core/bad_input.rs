@@ -5,12 +5,12 @@ use std::fs;
 use reeve_support::{assert_says, guest};
 
 use crate::group_file::web;
-use crate::scene::Scene;
+use crate::harness::Harness;
 
 #[test]
 fn a_wrong_group_file_is_refused_and_nothing_is_stored() {
-    let scene = Scene::new();
-    let (machines, group) = (scene.settle(web(1)), scene.group());
+    let harness = Harness::new();
+    let (machines, group) = (harness.settle(web(1)), harness.group());
     let head = "name = 'web'\nbackend = 'process'\nsize = 2\n";
     let good = "machine.command = ['sleep', '60']\n";
     for (rest, place, fix) in [
@@ -37,19 +37,19 @@ fn a_wrong_group_file_is_refused_and_nothing_is_stored() {
         ("machine.command = ['sleep', '{{reeve.prot}}']".into(), ":4:", "port"),
         (String::new(), "", "machine"),
     ] {
-        fs::write(scene.path("wrong.toml"), format!("{head}{rest}")).unwrap();
+        fs::write(harness.path("wrong.toml"), format!("{head}{rest}")).unwrap();
         for verb in ["apply", "plan"] {
-            assert_says(&scene.fail(&format!("{verb} wrong.toml")), &[&format!("wrong.toml{place}"), fix]);
+            assert_says(&harness.fail(&format!("{verb} wrong.toml")), &[&format!("wrong.toml{place}"), fix]);
         }
     }
-    assert_says(&scene.fail("apply absent.toml"), &["absent.toml"]);
-    assert_eq!((scene.running(), &scene.group()["generation"]), (machines, &group["generation"]));
+    assert_says(&harness.fail("apply absent.toml"), &["absent.toml"]);
+    assert_eq!((harness.running(), &harness.group()["generation"]), (machines, &group["generation"]));
 }
 
 #[test]
 fn a_wrong_module_or_sidecar_is_rejected_and_no_machine_is_touched() {
-    let scene = Scene::new();
-    let machines = scene.settle(web(1));
+    let harness = Harness::new();
+    let machines = harness.settle(web(1));
     let whole = fs::read(guest("misbehave")).unwrap();
     let text = |source: &str| wat::parse_str(source).unwrap();
     let future = r#"(component (instance $it) (export "reeve:policy/policy@2.0.0" (instance $it)))"#;
@@ -63,26 +63,26 @@ fn a_wrong_module_or_sidecar_is_rejected_and_no_machine_is_touched() {
         ("hasty.toml", b"module = 'builtin:window'\ntimeout = 'soon'".to_vec(), [":2:1", "\"90s\""]),
     ];
     for (file, content, _) in &files {
-        fs::write(scene.policy_file(file), content).unwrap();
+        fs::write(harness.policy_file(file), content).unwrap();
     }
     for (file, _, words) in files {
         let name = file.split('.').next().unwrap();
-        let inspected = scene.fail(&format!("policy inspect {}", scene.policy_file(file).display()));
-        for said in [scene.await_policy_error(name), inspected, scene.succeed("policy list")] {
+        let inspected = harness.fail(&format!("policy inspect {}", harness.policy_file(file).display()));
+        for said in [harness.await_policy_error(name), inspected, harness.succeed("policy list")] {
             assert_says(&said, &[file, words[0], words[1]]);
         }
-        assert_eq!(scene.policy(name)["state"], "rejected");
+        assert_eq!(harness.policy(name)["state"], "rejected");
     }
-    assert_eq!(scene.running(), machines);
+    assert_eq!(harness.running(), machines);
 }
 
 #[test]
 fn bad_usage_exits_with_2_and_an_unknown_group_with_1() {
-    let scene = Scene::new();
+    let harness = Harness::new();
     for line in ["scale web", "scale web many", "rollout", "apply web.toml --wait --timeout 5"] {
-        assert_eq!(scene.run(line).code, Some(2), "{line}");
+        assert_eq!(harness.run(line).code, Some(2), "{line}");
     }
     for line in ["status web", "scale web 1", "rollout pause web", "rollout history web", "explain web"] {
-        assert_says(&scene.fail(line), &["web"]);
+        assert_says(&harness.fail(line), &["web"]);
     }
 }

@@ -9,7 +9,7 @@ use reeve_support::{assert_says, wait_for, wait_until};
 use rustix::process::Signal;
 
 use crate::group_file::web;
-use crate::scene::{REEVE, Scene, launch};
+use crate::harness::{Harness, REEVE, launch};
 
 /// The whole reply to a request without a token.
 fn get(address: &str, path: &str) -> Option<String> {
@@ -49,19 +49,19 @@ fn dev_brings_up_web_servers_that_roll_and_removes_them_on_ctrl_c() {
 
 #[test]
 fn sigterm_stops_the_host_cleanly_and_the_next_one_takes_its_machines_back() {
-    let mut scene = Scene::new();
-    let before = scene.settle(web(2));
-    assert!(scene.host.terminate().success());
-    assert_eq!(scene.running(), before);
-    assert_says(&scene.fail("status"), &[scene.host.url(), "reeve serve"]);
+    let mut harness = Harness::new();
+    let before = harness.settle(web(2));
+    assert!(harness.host.terminate().success());
+    assert_eq!(harness.running(), before);
+    assert_says(&harness.fail("status"), &[harness.host.url(), "reeve serve"]);
 
     before[0].kill();
-    scene.crash_and_restart();
-    let after = scene.steady();
+    harness.crash_and_restart();
+    let after = harness.steady();
     assert!(after.len() == 2 && after.contains(&before[1]), "{after:?}");
     // It is not this host's child, and its exit is noticed all the same.
     before[1].kill();
-    scene.await_deeds("up", 4);
+    harness.await_actions("up", 4);
 }
 
 #[test]
@@ -85,28 +85,28 @@ fn the_api_needs_the_token_that_the_host_generated() {
 
 #[test]
 fn a_machine_gets_its_names_and_nothing_else_of_the_hosts_environment() {
-    let scene = Scene::new();
-    let machine = scene.settle(web(1)).remove(0);
+    let harness = Harness::new();
+    let machine = harness.settle(web(1)).remove(0);
     let names: Vec<_> = machine.env.keys().map(String::as_str).collect();
     let own = ["HOME", "PATH", "PORT", "REEVE_GROUP", "REEVE_MACHINE_ID", "REEVE_MEMBER", "RELEASE", "STAGE"];
     assert_eq!(names, own);
-    assert_eq!(scene.read(&format!("state/logs/{}.log", machine.id)), "release 1 is starting\n");
-    assert_eq!(scene.group()["machines"][0]["backend_id"], machine.pid.to_string());
+    assert_eq!(harness.read(&format!("state/logs/{}.log", machine.id)), "release 1 is starting\n");
+    assert_eq!(harness.group()["machines"][0]["backend_id"], machine.pid.to_string());
 }
 
 #[test]
 fn waiting_prints_plain_lines_and_a_timeout_says_what_is_awaited() {
-    let scene = Scene::new();
-    let events = scene.host.client().spawn(&["events", "--follow"]);
-    scene.switch_on("slow-start");
-    scene.apply(web(1));
-    scene.await_words("gauge reads zero");
-    let waited = scene.run("apply web.toml --wait --timeout 1s");
+    let harness = Harness::new();
+    let events = harness.host.client().spawn(&["events", "--follow"]);
+    harness.switch_on("slow-start");
+    harness.apply(web(1));
+    harness.await_waiting_on("gauge reads zero");
+    let waited = harness.run("apply web.toml --wait --timeout 1s");
     waited.failure(1, "gauge reads zero");
     assert!(waited.stdout.contains("0/1 ready") && !waited.stdout.contains(['\x1b', '\r']), "{waited}");
 
-    scene.switch_off("slow-start");
-    let machine = scene.steady().remove(0);
+    harness.switch_off("slow-start");
+    let machine = harness.steady().remove(0);
     let followed = wait_for("the last event", || Some(events.stdout()).filter(|it| it.contains("steady at")));
     assert_says(&followed, &["launched", &machine.id]);
 }

@@ -7,7 +7,7 @@ use reeve_support::{assert_says, guest, tools_dir, wait_until};
 use tempfile::TempDir;
 
 use crate::group_file::web;
-use crate::scene::{REEVE, Scene};
+use crate::harness::{Harness, REEVE};
 
 /// Builds the autoscale scaffold, which keeps a group at a floor, once for each floor.
 fn build_floors(floors: [u32; 2]) -> [Vec<u8>; 2] {
@@ -32,123 +32,123 @@ fn build_floors(floors: [u32; 2]) -> [Vec<u8>; 2] {
 #[test]
 fn a_policy_built_with_the_sdk_takes_effect_when_it_is_copied_replaced_and_deleted() {
     let [three, four] = build_floors([3, 4]);
-    let scene = Scene::new();
-    scene.settle(web(1).with("max = 9"));
+    let harness = Harness::new();
+    harness.settle(web(1).with("max = 9"));
     for (component, floor) in [(three, 3), (four, 4)] {
-        fs::write(scene.policy_file("floor.wasm"), component).unwrap();
-        scene.await_deeds("up", floor);
-        assert_eq!(scene.steady().len(), floor);
+        fs::write(harness.policy_file("floor.wasm"), component).unwrap();
+        harness.await_actions("up", floor);
+        assert_eq!(harness.steady().len(), floor);
     }
-    assert_says(&scene.fail("scale web 1"), &["autoscaled"]);
-    fs::remove_file(scene.policy_file("floor.wasm")).unwrap();
-    wait_until("the policy to go", || scene.policy("floor").is_null());
-    scene.succeed("scale web 1");
-    assert_eq!(scene.steady().len(), 1);
+    assert_says(&harness.fail("scale web 1"), &["autoscaled"]);
+    fs::remove_file(harness.policy_file("floor.wasm")).unwrap();
+    wait_until("the policy to go", || harness.policy("floor").is_null());
+    harness.succeed("scale web 1");
+    assert_eq!(harness.steady().len(), 1);
 }
 
 #[test]
 fn a_component_that_comes_before_its_sidecar_holds_disruptions_and_never_acts_on_its_defaults() {
-    let scene = Scene::new();
-    let before = scene.settle(web(1));
-    scene.stage.write(scene.policy_file("early.wasm"), fs::read(guest("misbehave")).unwrap());
+    let harness = Harness::new();
+    let before = harness.settle(web(1));
+    harness.stage.write(harness.policy_file("early.wasm"), fs::read(guest("misbehave")).unwrap());
     // So that the test does not depend on being quicker than the wait.
-    scene.stage.write(scene.policy_file("early.toml.part"), "mode = 'shadow'");
-    wait_until("it to have compiled", || scene.host.log().contains("waits a moment"));
-    assert_says(&scene.block(web(1).release("2")), &["held", "early"]);
-    assert!(scene.running() == before && scene.policy("early")["state"] != "active");
+    harness.stage.write(harness.policy_file("early.toml.part"), "mode = 'shadow'");
+    wait_until("it to have compiled", || harness.host.log().contains("waits a moment"));
+    assert_says(&harness.block(web(1).release("2")), &["held", "early"]);
+    assert!(harness.running() == before && harness.policy("early")["state"] != "active");
 
-    fs::rename(scene.policy_file("early.toml.part"), scene.policy_file("early.toml")).unwrap();
-    scene.steady();
-    fs::remove_file(scene.policy_file("early.toml")).unwrap();
-    assert_says(&scene.await_policy_error("early"), &["early.toml", "has gone"]);
-    assert_eq!(scene.policy("early")["state"], "shadow");
-    assert_eq!(scene.succeed("events").matches("policy early is loaded").count(), 1);
+    fs::rename(harness.policy_file("early.toml.part"), harness.policy_file("early.toml")).unwrap();
+    harness.steady();
+    fs::remove_file(harness.policy_file("early.toml")).unwrap();
+    assert_says(&harness.await_policy_error("early"), &["early.toml", "has gone"]);
+    assert_eq!(harness.policy("early")["state"], "shadow");
+    assert_eq!(harness.succeed("events").matches("policy early is loaded").count(), 1);
 }
 
 #[test]
 fn a_broken_new_version_leaves_the_last_good_one_in_force_across_a_restart() {
-    let mut scene = Scene::new();
-    scene.hook("backup", "", "");
-    let old = scene.settle(web(1)).remove(0);
-    fs::write(scene.policy_file("backup.toml"), "module = 'builtin:run-command'\npriorty = 1").unwrap();
-    assert_says(&scene.await_policy_error("backup"), &["backup.toml:2:1", "`priority`"]);
-    scene.crash_and_restart();
-    assert_says(&scene.await_policy_error("backup"), &["backup.toml:2:1"]);
-    scene.settle(web(1).release("2"));
-    assert_eq!(scene.ledger().fate(&old.id), "backup:done stop");
+    let mut harness = Harness::new();
+    harness.hook("backup", "", "");
+    let old = harness.settle(web(1)).remove(0);
+    fs::write(harness.policy_file("backup.toml"), "module = 'builtin:run-command'\npriorty = 1").unwrap();
+    assert_says(&harness.await_policy_error("backup"), &["backup.toml:2:1", "`priority`"]);
+    harness.crash_and_restart();
+    assert_says(&harness.await_policy_error("backup"), &["backup.toml:2:1"]);
+    harness.settle(web(1).release("2"));
+    assert_eq!(harness.ledger().history_of(&old.id), "backup:done stop");
 }
 
 #[test]
 fn a_file_that_has_never_loaded_holds_disruptions_but_not_launches() {
-    let mut scene = Scene::new();
-    let before = scene.settle(web(1));
-    fs::write(scene.policy_file("gate.wasm"), "not a component").unwrap();
-    scene.await_policy_error("gate");
-    assert_says(&scene.block(web(1).release("2")), &["held", "gate.wasm"]);
-    scene.crash_and_restart();
-    scene.succeed("scale web 2");
-    scene.await_deeds("up", 2);
-    wait_until("the launch to be ready", || scene.group()["ready"] == 2);
-    assert!(scene.running().len() == 2 && scene.running().contains(&before[0]));
+    let mut harness = Harness::new();
+    let before = harness.settle(web(1));
+    fs::write(harness.policy_file("gate.wasm"), "not a component").unwrap();
+    harness.await_policy_error("gate");
+    assert_says(&harness.block(web(1).release("2")), &["held", "gate.wasm"]);
+    harness.crash_and_restart();
+    harness.succeed("scale web 2");
+    harness.await_actions("up", 2);
+    wait_until("the launch to be ready", || harness.group()["ready"] == 2);
+    assert!(harness.running().len() == 2 && harness.running().contains(&before[0]));
 
-    fs::remove_file(scene.policy_file("gate.wasm")).unwrap();
-    scene.steady();
-    assert_eq!(scene.releases(), ["2", "2"]);
+    fs::remove_file(harness.policy_file("gate.wasm")).unwrap();
+    harness.steady();
+    assert_eq!(harness.releases(), ["2", "2"]);
 }
 
 /// A host that has started without a policy that it had, and holds a rollout for it.
-fn lacking_a_policy() -> (Scene, String) {
-    let mut scene = Scene::new();
-    scene.hook("backup", "", "");
-    let old = scene.settle(web(1)).remove(0);
-    assert_says(&scene.fail("policy forget backup"), &["delete"]);
-    scene.host.kill();
-    fs::remove_file(scene.policy_file("backup.toml")).unwrap();
-    scene.crash_and_restart();
-    assert_says(&scene.block(web(1).release("2")), &["reeve policy forget backup"]);
-    assert_eq!(scene.ledger().count("start"), 1);
-    (scene, old.id)
+fn lacking_a_policy() -> (Harness, String) {
+    let mut harness = Harness::new();
+    harness.hook("backup", "", "");
+    let old = harness.settle(web(1)).remove(0);
+    assert_says(&harness.fail("policy forget backup"), &["delete"]);
+    harness.host.kill();
+    fs::remove_file(harness.policy_file("backup.toml")).unwrap();
+    harness.crash_and_restart();
+    assert_says(&harness.block(web(1).release("2")), &["reeve policy forget backup"]);
+    assert_eq!(harness.ledger().count("start"), 1);
+    (harness, old.id)
 }
 
 #[test]
 fn a_missing_policy_holds_disruptions_until_it_is_forgotten() {
-    let (scene, old) = lacking_a_policy();
-    scene.succeed("policy forget backup");
-    scene.steady();
-    assert_eq!(scene.ledger().fate(&old), "stop");
+    let (harness, old) = lacking_a_policy();
+    harness.succeed("policy forget backup");
+    harness.steady();
+    assert_eq!(harness.ledger().history_of(&old), "stop");
 }
 
 #[test]
 fn a_missing_policy_holds_disruptions_until_it_is_back() {
-    let (scene, old) = lacking_a_policy();
-    scene.hook("backup", "", "");
-    scene.steady();
-    assert_eq!(scene.ledger().fate(&old), "backup:done stop");
+    let (harness, old) = lacking_a_policy();
+    harness.hook("backup", "", "");
+    harness.steady();
+    assert_eq!(harness.ledger().history_of(&old), "backup:done stop");
 }
 
 #[test]
 fn policies_are_listed_in_order_and_can_be_exported_and_inspected() {
-    let scene = Scene::new();
+    let harness = Harness::new();
     let component = fs::read(guest("misbehave")).unwrap();
-    scene.install("mine", &component, "priority = 500");
-    let listed = scene.succeed("policy list");
+    harness.install("mine", &component, "priority = 500");
+    let listed = harness.succeed("policy list");
     let places = ["mine", "drain", "max-lifetime", "run-command", "self-update", "webhook", "window"];
     assert!(places.map(|name| listed.find(name).expect(name)).is_sorted(), "{listed}");
 
-    let export = |name| scene.host.client().command(&["policy", "export", name]).output().unwrap().stdout;
+    let export = |name| harness.host.client().command(&["policy", "export", name]).output().unwrap().stdout;
     assert!(export("mine") == component);
-    fs::write(scene.path("copy.wasm"), export("max-lifetime")).unwrap();
-    assert_says(&scene.succeed("policy inspect copy.wasm"), &["lifetime", "100"]);
-    assert_says(&scene.succeed("policy inspect mine"), &["update", "lifetime", "500"]);
-    assert_says(&scene.fail("policy export nobody"), &["nobody"]);
+    fs::write(harness.path("copy.wasm"), export("max-lifetime")).unwrap();
+    assert_says(&harness.succeed("policy inspect copy.wasm"), &["lifetime", "100"]);
+    assert_says(&harness.succeed("policy inspect mine"), &["update", "lifetime", "500"]);
+    assert_says(&harness.fail("policy export nobody"), &["nobody"]);
 }
 
 #[test]
 fn a_file_with_a_built_ins_name_takes_its_place() {
-    let scene = Scene::new();
-    fs::copy(guest("misbehave"), scene.policy_file("max-lifetime.wasm")).unwrap();
-    wait_until("the file to load", || scene.policy("max-lifetime")["priority"] == 0);
-    let old = scene.settle(web(1)).remove(0);
-    scene.apply(web(1).with(&format!("policies.max-lifetime.rotate = ['{}']", old.id)));
-    scene.await_deeds("stop", 1);
+    let harness = Harness::new();
+    fs::copy(guest("misbehave"), harness.policy_file("max-lifetime.wasm")).unwrap();
+    wait_until("the file to load", || harness.policy("max-lifetime")["priority"] == 0);
+    let old = harness.settle(web(1)).remove(0);
+    harness.apply(web(1).with(&format!("policies.max-lifetime.rotate = ['{}']", old.id)));
+    harness.await_actions("stop", 1);
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::scene::script;
+use crate::harness::script;
 
 /// Each part is TOML.
 pub struct GroupFile {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-/// Each entry is a deed and a machine. Machines write `start`, `up` and `stop`, and a handler
+/// Each entry is an action and a machine. Machines write `start`, `up` and `stop`, and a handler
 /// writes its name and answer, such as `backup:done`.
 #[derive(Debug, PartialEq)]
 pub struct Ledger(Vec<(String, String)>);
@@ -10,23 +10,23 @@ pub struct Ledger(Vec<(String, String)>);
 impl Ledger {
     pub fn parse(text: &str) -> Self {
         let entries = text.lines().filter_map(|line| line.split_once(' '));
-        Self(entries.map(|(deed, machine)| (deed.into(), machine.into())).collect())
+        Self(entries.map(|(action, machine)| (action.into(), machine.into())).collect())
     }
 
-    /// The machines that a deed was about, in order.
-    pub fn of(&self, deed: &str) -> Vec<&str> {
-        self.0.iter().filter(|entry| entry.0 == deed).map(|entry| entry.1.as_str()).collect()
+    /// The machines that an action was about, in order.
+    pub fn of(&self, action: &str) -> Vec<&str> {
+        self.0.iter().filter(|entry| entry.0 == action).map(|entry| entry.1.as_str()).collect()
     }
 
-    pub fn count(&self, deed: &str) -> usize {
-        self.of(deed).len()
+    pub fn count(&self, action: &str) -> usize {
+        self.of(action).len()
     }
 
-    /// All deeds in order, with repeats in a row given once.
-    pub fn deeds(&self) -> Vec<&str> {
-        let mut deeds: Vec<_> = self.0.iter().map(|entry| entry.0.as_str()).collect();
-        deeds.dedup();
-        deeds
+    /// All actions in order, with repeats in a row given once.
+    pub fn actions(&self) -> Vec<&str> {
+        let mut actions: Vec<_> = self.0.iter().map(|entry| entry.0.as_str()).collect();
+        actions.dedup();
+        actions
     }
 
     pub fn about(self, keep: impl Fn(&str) -> bool) -> Self {
@@ -34,12 +34,12 @@ impl Ledger {
     }
 
     /// What happened to a machine once it was up.
-    pub fn fate(&self, machine: &str) -> String {
+    pub fn history_of(&self, machine: &str) -> String {
         let about = Self(self.0.clone()).about(|id| id == machine);
         about
-            .deeds()
+            .actions()
             .into_iter()
-            .skip_while(|deed| ["start", "up"].contains(deed))
+            .skip_while(|action| ["start", "up"].contains(action))
             .collect::<Vec<_>>()
             .join(" ")
     }
@@ -57,9 +57,9 @@ impl Ledger {
     fn levels(&self, from: &str) -> Vec<(bool, usize)> {
         let mut present = BTreeSet::new();
         let mut levels = Vec::new();
-        for (deed, machine) in &self.0 {
-            let rose = deed == from && present.insert(machine);
-            if rose || (deed == "stop" && present.remove(machine)) {
+        for (action, machine) in &self.0 {
+            let rose = action == from && present.insert(machine);
+            if rose || (action == "stop" && present.remove(machine)) {
                 levels.push((rose, present.len()));
             }
         }

@@ -9,7 +9,7 @@ use reeve_support::host::Stage;
 use reeve_support::{assert_says, require, wait_until};
 
 use crate::group_file::web;
-use crate::scene::{REEVE, Scene};
+use crate::harness::{Harness, REEVE};
 
 const STRANGER: u32 = 54321;
 const WINDOW: &str = "module = 'builtin:window'\nscope = 'named'";
@@ -19,7 +19,7 @@ fn chmod(path: &Path, mode: u32) {
 }
 
 /// Spoils each path that steers a host in turn, and expects the host to name it and not start.
-fn assert_each_is_refused(spoil: impl Fn(&Path), cause: &str) {
+fn assert_each_is_refused(make_unsafe: impl Fn(&Path), cause: &str) {
     for name in [
         "policies.d",
         "state",
@@ -36,7 +36,7 @@ fn assert_each_is_refused(spoil: impl Fn(&Path), cause: &str) {
             stage.write(file, "# text");
         }
         stage.write("web.toml", web(0).text(stage.dir()));
-        spoil(&stage.path(name));
+        make_unsafe(&stage.path(name));
         let flags = "--cache-dir cache --secret-dir secrets --config etc/reeve.toml --bootstrap web.toml";
         let ended = stage.host().args(&flags.split(' ').collect::<Vec<_>>()).try_start().err().expect(name);
         assert_says(&ended.stderr, &[&format!("{} ", stage.path(name).display()), cause]);
@@ -64,35 +64,35 @@ fn a_policy_directory_that_another_user_makes_later_is_refused() {
     let stage = Stage::new(REEVE);
     chmod(stage.dir(), 0o1777);
     fs::remove_dir(stage.policy_dir()).unwrap();
-    let scene = Scene { host: stage.host().without_env("REEVE_POLICY_DIR").start(), stage };
-    scene.stage.write("theirs/planted.toml", WINDOW);
-    chown(scene.path("theirs"), Some(STRANGER), None).unwrap();
-    fs::rename(scene.path("theirs"), scene.stage.policy_dir()).unwrap();
-    assert_says(&scene.await_policy_error("planted"), &["policies.d belongs to another user"]);
-    assert_eq!(scene.policy("planted")["state"], "rejected");
+    let harness = Harness { host: stage.host().without_env("REEVE_POLICY_DIR").start(), stage };
+    harness.stage.write("theirs/planted.toml", WINDOW);
+    chown(harness.path("theirs"), Some(STRANGER), None).unwrap();
+    fs::rename(harness.path("theirs"), harness.stage.policy_dir()).unwrap();
+    assert_says(&harness.await_policy_error("planted"), &["policies.d belongs to another user"]);
+    assert_eq!(harness.policy("planted")["state"], "rejected");
 
-    chown(scene.stage.policy_dir(), Some(0), None).unwrap();
-    wait_until("it to load", || scene.policy("planted")["state"] == "active");
+    chown(harness.stage.policy_dir(), Some(0), None).unwrap();
+    wait_until("it to load", || harness.policy("planted")["state"] == "active");
 }
 
 #[test]
 fn what_is_changed_or_deleted_while_others_can_write_leaves_the_policies_as_they_were() {
-    let scene = Scene::new();
+    let harness = Harness::new();
     for name in ["changed", "deleted"] {
-        scene.sidecar(name, WINDOW);
+        harness.sidecar(name, WINDOW);
     }
-    chmod(&scene.stage.policy_dir(), 0o777);
-    fs::remove_file(scene.policy_file("deleted.toml")).unwrap();
+    chmod(&harness.stage.policy_dir(), 0o777);
+    fs::remove_file(harness.policy_file("deleted.toml")).unwrap();
     let deleted = Instant::now();
-    scene.stage.write(scene.policy_file("changed.toml"), format!("{WINDOW}\npriority = 1"));
-    assert_says(&scene.await_policy_error("changed"), &["other users can write", "chmod go-w"]);
+    harness.stage.write(harness.policy_file("changed.toml"), format!("{WINDOW}\npriority = 1"));
+    assert_says(&harness.await_policy_error("changed"), &["other users can write", "chmod go-w"]);
     wait_until("a removal to have had its time", || {
-        assert!(["changed", "deleted"].iter().all(|name| scene.policy(name)["priority"] == 100));
+        assert!(["changed", "deleted"].iter().all(|name| harness.policy(name)["priority"] == 100));
         deleted.elapsed() > Duration::from_secs(4)
     });
 
-    chmod(&scene.stage.policy_dir(), 0o755);
+    chmod(&harness.stage.policy_dir(), 0o755);
     wait_until("both changes", || {
-        scene.policy("changed")["priority"] == 1 && scene.policy("deleted").is_null()
+        harness.policy("changed")["priority"] == 1 && harness.policy("deleted").is_null()
     });
 }

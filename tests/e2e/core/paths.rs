@@ -8,7 +8,7 @@ use reeve_support::host::Stage;
 use reeve_support::{assert_says, wait_for, wait_until};
 
 use crate::group_file::web;
-use crate::scene::{REEVE, Scene, launch};
+use crate::harness::{Harness, REEVE, launch};
 
 fn write_program(stage: &Stage, name: &str, script: &str) {
     let path = stage.write(name, format!("#!/bin/sh\n{script}\n"));
@@ -80,20 +80,20 @@ fn a_relative_command_and_check_are_the_same_programs_after_a_restart_elsewhere(
 
 #[test]
 fn a_check_whose_program_goes_missing_ends_no_machine() {
-    let scene = Scene::new();
-    write_program(&scene.stage, "check", "exit 0");
-    let before = scene.settle(web(2).check("exec = ['./check']").with("health.unhealthy_after = '200ms'"));
-    fs::rename(scene.path("check"), scene.path("moved")).unwrap();
+    let harness = Harness::new();
+    write_program(&harness.stage, "check", "exit 0");
+    let before = harness.settle(web(2).check("exec = ['./check']").with("health.unhealthy_after = '200ms'"));
+    fs::rename(harness.path("check"), harness.path("moved")).unwrap();
     let warns = |line: &String| line.contains("./check") && line.contains("No such file");
-    scene.host.client().wait_group("web", "to warn", |group| group.warnings.iter().any(warns));
+    harness.host.client().wait_group("web", "to warn", |group| group.warnings.iter().any(warns));
 
     // This group is steady only after ten times that `unhealthy_after`.
-    scene.settle(web(1).name("clock").with("health.stable_for = '2s'"));
-    assert_eq!((scene.stage.machines_of("web"), scene.ledger().count("start")), (before.clone(), 3));
-    fs::rename(scene.path("moved"), scene.path("check")).unwrap();
-    scene
+    harness.settle(web(1).name("clock").with("health.stable_for = '2s'"));
+    assert_eq!((harness.stage.machines_of("web"), harness.ledger().count("start")), (before.clone(), 3));
+    fs::rename(harness.path("moved"), harness.path("check")).unwrap();
+    harness
         .host
         .client()
         .wait_group("web", "to be well", |group| group.ready == 2 && group.warnings.is_empty());
-    assert_eq!(scene.stage.machines_of("web"), before);
+    assert_eq!(harness.stage.machines_of("web"), before);
 }

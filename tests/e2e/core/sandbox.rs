@@ -5,13 +5,13 @@ use std::fs;
 use reeve_support::{assert_says, guest, wait_until};
 
 use crate::group_file::web;
-use crate::scene::Scene;
+use crate::harness::Harness;
 
 #[test]
 fn each_misbehaving_guest_fails_alone_with_its_reason_in_status() {
-    let scene = Scene::new();
-    scene.install("misbehave", &fs::read(guest("misbehave")).unwrap(), "timeout = '200ms'");
-    let bystander = scene.settle(web(1)).remove(0);
+    let harness = Harness::new();
+    harness.install("misbehave", &fs::read(guest("misbehave")).unwrap(), "timeout = '200ms'");
+    let bystander = harness.settle(web(1)).remove(0);
     let faults = [
         ("loop", "fault = 'loop'".to_owned(), "timeout"),
         ("sleep", "fault = 'sleep'".into(), "sleep"),
@@ -21,47 +21,47 @@ fn each_misbehaving_guest_fails_alone_with_its_reason_in_status() {
         ("thief", format!("rotate = ['{}']", bystander.id), "not a machine of group thief"),
     ];
     for (name, setting, reason) in &faults {
-        scene.apply(web(1).name(name).with(&format!("policies.misbehave.{setting}")));
-        let status = || scene.succeed(&format!("status {name}"));
+        harness.apply(web(1).name(name).with(&format!("policies.misbehave.{setting}")));
+        let status = || harness.succeed(&format!("status {name}"));
         wait_until(reason, || status().lines().any(|it| it.contains("misbehave") && it.contains(reason)));
     }
-    scene.await_deeds("up", 1 + faults.len());
-    assert!(scene.running().contains(&bystander));
+    harness.await_actions("up", 1 + faults.len());
+    assert!(harness.running().contains(&bystander));
 
     // Other groups roll, and no policy can keep a lost machine from being replaced.
-    scene.settle(web(1).release("2"));
-    scene.running().iter().filter(|it| it.env["RELEASE"] == "1").for_each(|it| it.kill());
-    scene.await_deeds("up", 2 + 2 * faults.len());
-    assert_eq!(scene.ledger().of("stop"), [bystander.id]);
+    harness.settle(web(1).release("2"));
+    harness.running().iter().filter(|it| it.env["RELEASE"] == "1").for_each(|it| it.kill());
+    harness.await_actions("up", 2 + 2 * faults.len());
+    assert_eq!(harness.ledger().of("stop"), [bystander.id]);
 }
 
 #[test]
 fn a_failing_handler_holds_the_rollout_unless_its_failures_are_to_be_ignored() {
-    let scene = Scene::new();
+    let harness = Harness::new();
     let settings = "[settings]\nfault = 'trap'\nonly = 'assess'";
-    scene.install("misbehave", &fs::read(guest("misbehave")).unwrap(), settings);
-    let before = scene.settle(web(1));
-    assert_says(&scene.block(web(1).release("2")), &["misbehave", "the gauge is broken"]);
-    assert_eq!(scene.running(), before);
+    harness.install("misbehave", &fs::read(guest("misbehave")).unwrap(), settings);
+    let before = harness.settle(web(1));
+    assert_says(&harness.block(web(1).release("2")), &["misbehave", "the gauge is broken"]);
+    assert_eq!(harness.running(), before);
 
-    scene.sidecar("misbehave", &format!("on_failure = 'ignore'\n{settings}"));
-    scene.steady();
-    assert_eq!(scene.releases(), ["2"]);
-    assert_says(&scene.succeed("events"), &["going on without it"]);
+    harness.sidecar("misbehave", &format!("on_failure = 'ignore'\n{settings}"));
+    harness.steady();
+    assert_eq!(harness.releases(), ["2"]);
+    assert_says(&harness.succeed("events"), &["going on without it"]);
 }
 
 #[test]
 fn a_repair_that_a_failing_handler_holds_up_restores_capacity_and_can_be_skipped() {
-    let scene = Scene::new();
-    scene.install(
+    let harness = Harness::new();
+    harness.install(
         "misbehave",
         &fs::read(guest("misbehave")).unwrap(),
         "settings = { fault = 'trap', only = 'handle' }",
     );
-    let sick = scene.settle(web(1).with("health.unhealthy_after = '200ms'")).remove(0);
-    scene.sicken(&sick);
-    scene.await_words("the gauge is broken");
-    assert_eq!(scene.ledger().count("up"), 2, "its successor serves meanwhile");
-    scene.succeed("rollout skip web misbehave");
-    assert!(!scene.steady().contains(&sick));
+    let sick = harness.settle(web(1).with("health.unhealthy_after = '200ms'")).remove(0);
+    harness.make_unhealthy(&sick);
+    harness.await_waiting_on("the gauge is broken");
+    assert_eq!(harness.ledger().count("up"), 2, "its successor serves meanwhile");
+    harness.succeed("rollout skip web misbehave");
+    assert!(!harness.steady().contains(&sick));
 }

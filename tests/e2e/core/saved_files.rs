@@ -7,7 +7,7 @@ use reeve_support::{assert_says, wait_until};
 use serde_json::{Value, json};
 
 use crate::group_file::web;
-use crate::scene::Scene;
+use crate::harness::Harness;
 
 /// The same file in each encoding, and as JSON.
 fn as_saved(text: &str) -> Vec<Vec<u8>> {
@@ -22,7 +22,7 @@ fn as_saved(text: &str) -> Vec<Vec<u8>> {
 
 #[test]
 fn a_group_file_saved_or_spelled_another_way_changes_nothing() {
-    let scene = Scene::new();
+    let harness = Harness::new();
     let file = |release, start, unhealthy| {
         format!(
             "name = 'web'\nbackend = 'process'\nsize = 1\n[machine]\ncommand = ['sleep', '600']\n\
@@ -30,65 +30,65 @@ fn a_group_file_saved_or_spelled_another_way_changes_nothing() {
              [health]\nstart_timeout = '{start}'\nunhealthy_after = '{unhealthy}'\ntimeout = '90s'\n"
         )
     };
-    scene.stage.write("web.toml", file("'1'", "5400s", "168h"));
-    scene.succeed("apply web.toml --wait");
-    let machines = scene.running();
+    harness.stage.write("web.toml", file("'1'", "5400s", "168h"));
+    harness.succeed("apply web.toml --wait");
+    let machines = harness.running();
     assert_eq!(machines[0].env["CITY"], "Zürich");
     for bytes in as_saved(&file("1", "1h30m", "7d")) {
-        scene.stage.write("web.toml", bytes);
-        assert_says(&scene.succeed("apply web.toml --wait"), &["is unchanged"]);
+        harness.stage.write("web.toml", bytes);
+        assert_says(&harness.succeed("apply web.toml --wait"), &["is unchanged"]);
     }
-    assert_eq!(scene.running(), machines);
-    scene.stage.write("web.toml", file("1", "1h31m", "7d"));
-    assert!(!scene.succeed("apply web.toml").contains("is unchanged"));
+    assert_eq!(harness.running(), machines);
+    harness.stage.write("web.toml", file("1", "1h31m", "7d"));
+    assert!(!harness.succeed("apply web.toml").contains("is unchanged"));
 }
 
 #[test]
 fn a_sidecar_saved_another_way_makes_the_same_policy() {
-    let scene = Scene::new();
+    let harness = Harness::new();
     let text = "module = 'builtin:run-command'\npriority = 7\ntimeout = '2s'\n[allow]\nexec = ['/opt/büro']\n\
                 [settings]\ncommand = ['/opt/büro']\nretry_after = '1h30m'\n";
     for (number, bytes) in as_saved(text).into_iter().enumerate() {
-        scene.stage.write(scene.policy_file(&format!("copy-{number}.toml")), bytes);
+        harness.stage.write(harness.policy_file(&format!("copy-{number}.toml")), bytes);
     }
-    let gist = |name: &str| {
-        wait_until(name, || !scene.policy(name).is_null());
-        let policy = scene.policy(name);
+    let summary = |name: &str| {
+        wait_until(name, || !harness.policy(name).is_null());
+        let policy = harness.policy(name);
         Value::from(["state", "priority", "timeout", "allow", "settings"].map(|key| policy[key].clone()))
     };
-    let clean = gist("copy-0");
+    let clean = summary("copy-0");
     assert_eq!((&clean[0], &clean[4]["command"]), (&json!("active"), &json!(["/opt/büro"])));
-    (1..as_saved(text).len()).for_each(|number| assert_eq!(gist(&format!("copy-{number}")), clean));
+    (1..as_saved(text).len()).for_each(|number| assert_eq!(summary(&format!("copy-{number}")), clean));
 }
 
 #[test]
 fn a_backup_that_a_windows_shell_has_saved_is_restored() {
-    let scene = Scene::new();
-    scene.settle(web(0));
-    let windows = format!("\u{FEFF}{}", scene.succeed("backup -").replace('\n', "\r\n"));
-    let other = Scene::new();
+    let harness = Harness::new();
+    harness.settle(web(0));
+    let windows = format!("\u{FEFF}{}", harness.succeed("backup -").replace('\n', "\r\n"));
+    let other = Harness::new();
     other.stage.write("backup.json", windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     other.succeed("restore backup.json");
-    assert_eq!(other.group()["revision"], scene.group()["revision"].as_str().unwrap());
+    assert_eq!(other.group()["revision"], harness.group()["revision"].as_str().unwrap());
 }
 
 #[test]
 fn leftovers_in_the_policy_directory_are_ignored_and_links_are_followed() {
-    let scene = Scene::new();
-    let before = scene.json("policy list").as_array().unwrap().len();
+    let harness = Harness::new();
+    let before = harness.json("policy list").as_array().unwrap().len();
     let leftovers = ".DS_Store ._a.wasm .a.toml.swp a.toml.swp a.toml~ #a.toml# a.toml.bak a.wasm.part \
                      a.wasm.crdownload a.wasm:Zone.Identifier a.toml.dpkg-old";
-    leftovers.split(' ').for_each(|name| fs::write(scene.policy_file(name), "junk").unwrap());
-    symlink("me@here.1234", scene.policy_file(".#a.toml")).unwrap();
+    leftovers.split(' ').for_each(|name| fs::write(harness.policy_file(name), "junk").unwrap());
+    symlink("me@here.1234", harness.policy_file(".#a.toml")).unwrap();
 
     // As configuration tools mount files: links through a link to a folder, which is then swapped.
-    symlink("..data/nights.toml", scene.policy_file("nights.toml")).unwrap();
+    symlink("..data/nights.toml", harness.policy_file("nights.toml")).unwrap();
     for priority in [1, 2] {
         let text = format!("module = 'builtin:window'\nscope = 'named'\npriority = {priority}");
-        let file = scene.stage.write(format!("version-{priority}/nights.toml"), text);
-        symlink(file.parent().unwrap(), scene.policy_file("..next")).unwrap();
-        fs::rename(scene.policy_file("..next"), scene.policy_file("..data")).unwrap();
-        wait_until("the link's target to load", || scene.policy("nights")["priority"] == priority);
+        let file = harness.stage.write(format!("version-{priority}/nights.toml"), text);
+        symlink(file.parent().unwrap(), harness.policy_file("..next")).unwrap();
+        fs::rename(harness.policy_file("..next"), harness.policy_file("..data")).unwrap();
+        wait_until("the link's target to load", || harness.policy("nights")["priority"] == priority);
     }
-    assert_eq!(scene.json("policy list").as_array().unwrap().len(), before + 1);
+    assert_eq!(harness.json("policy list").as_array().unwrap().len(), before + 1);
 }

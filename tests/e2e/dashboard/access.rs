@@ -5,7 +5,7 @@ use reeve_support::host::TOKEN;
 use reeve_support::wait_for;
 
 use crate::browser::*;
-use crate::scene::*;
+use crate::harness::*;
 
 #[test]
 fn dev_prints_a_link_that_signs_in_and_leaves_no_token_in_the_address() {

@@ -3,7 +3,7 @@
 use reeve_support::host::TOKEN;
 
 use crate::browser::*;
-use crate::scene::*;
+use crate::harness::*;
 
 #[test]
 fn a_rollout_is_paused_resumed_promoted_and_undone_by_keyboard_alone() {

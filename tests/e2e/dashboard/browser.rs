@@ -6,7 +6,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Instant;
 
-use reeve_support::{PATIENCE, require, tool, tools_dir, wait_until, workspace_dir};
+use reeve_support::{TIMEOUT, require, tool, tools_dir, wait_until, workspace_dir};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -144,7 +144,7 @@ impl Browser {
         wait_until(selector, || {
             let texts = self.texts(selector);
             // Before the wait itself gives up, since it could not say what the page shows.
-            assert!(start.elapsed() < PATIENCE / 2, "wanted {wanted:?} in {selector}, saw {texts:#?}");
+            assert!(start.elapsed() < TIMEOUT / 2, "wanted {wanted:?} in {selector}, saw {texts:#?}");
             holds(&texts)
         });
     }

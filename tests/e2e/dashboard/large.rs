@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 
 use crate::browser::*;
 use crate::fake::{TOKEN, TestHost, event, group};
-use crate::scene::MARKUP;
+use crate::harness::MARKUP;
 
 const SIZE: usize = 10_000;
 /// As many as `max_surge = "10%"` allows.

@@ -4,7 +4,7 @@ use reeve_support::host::TOKEN;
 use reeve_support::wait_until;
 
 use crate::browser::*;
-use crate::scene::*;
+use crate::harness::*;
 
 #[test]
 fn the_page_follows_changes_and_carries_on_after_its_host_freezes_and_is_restarted() {
@@ -17,13 +17,13 @@ fn the_page_follows_changes_and_carries_on_after_its_host_freezes_and_is_restart
     browser.lists(MACHINE_IDS, &[&lost.id]);
     lost.kill();
     wait_until("a replacement", || stage.machines().iter().any(|it| it.id != lost.id));
-    let kept = stage.machines().remove(0).id;
-    browser.lists(MACHINE_IDS, &[&kept]);
+    let survivor = stage.machines().remove(0).id;
+    browser.lists(MACHINE_IDS, &[&survivor]);
 
     // A frozen host closes no connection, so only its silence tells.
     host.freeze();
     browser.sees("[role=alert]", &["Connection lost", "last known state"]);
-    browser.lists(MACHINE_IDS, &[&kept]);
+    browser.lists(MACHINE_IDS, &[&survivor]);
     browser.sees("button[aria-disabled]", &["Pause"]);
 
     host.restart();

@@ -9,7 +9,7 @@ mod browser;
 #[expect(dead_code, reason = "the API's own tests use the rest")]
 #[path = "../../../host/api/tests/api/fake.rs"]
 mod fake;
+mod harness;
 mod large;
 mod live;
-mod scene;
 mod views;

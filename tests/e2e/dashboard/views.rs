@@ -4,7 +4,7 @@ use reeve_model::status::{HandlerState, PolicyState};
 use reeve_support::host::TOKEN;
 
 use crate::browser::*;
-use crate::scene::*;
+use crate::harness::*;
 
 #[test]
 fn a_held_rollout_shows_its_machines_its_chain_its_sizes_and_why() {

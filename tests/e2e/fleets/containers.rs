@@ -7,7 +7,7 @@ use reeve_support::docker::{Dockerd, IMAGE, Network};
 use reeve_support::{free_port, wait_for, wait_until};
 use serde_json::json;
 
-use crate::engines::{containers, host_of, life_of, permit, run_server, web};
+use crate::engines::{containers, host_of, permit, run_server, run_state, web};
 
 /// The running containers that were made from [`web`].
 fn servers(engine: &Dockerd) -> BTreeSet<String> {
@@ -25,7 +25,7 @@ fn a_group_is_created_scaled_rolled_rotated_and_destroyed_beside_strangers() {
         run_server(&engine, &["--name", "reeve-web"]),
         run_server(&engine, &labels.each_ref().map(String::as_str)),
     ];
-    let lives = strangers.each_ref().map(|id| life_of(&engine, id));
+    let run_states = strangers.each_ref().map(|id| run_state(&engine, id));
     let reeve = host_of(&engine);
 
     reeve.converge(&web("size = 2", 1));
@@ -57,7 +57,7 @@ fn a_group_is_created_scaled_rolled_rotated_and_destroyed_beside_strangers() {
     assert!(reeve.status().warnings.concat().contains(&strangers[1]));
     reeve.destroy("web");
     assert_eq!(containers(&engine, &["--all"]), strangers.clone().into());
-    assert_eq!(strangers.map(|id| life_of(&engine, &id)), lives);
+    assert_eq!(strangers.map(|id| run_state(&engine, &id)), run_states);
 }
 
 #[test]
@@ -88,15 +88,15 @@ fn what_cannot_work_is_refused_or_backs_off_while_other_groups_go_on() {
     let _inside = engine.enter();
     let reeve = host_of(&engine);
     let broken = |keys: &str| format!("name = 'broken'\nbackend = 'docker'\nsize = 1\n[machine]\n{keys}");
-    for (keys, culprit) in [
+    for (keys, bad_key) in [
         (format!("image = '{IMAGE}'\nlabels = {{ 'reeve.group' = 'x' }}"), "reeve.group"),
         (format!("image = '{IMAGE}'\nnetwork = 'absent'"), "no network absent"),
         (format!("image = '{IMAGE}'\nports = ['http']"), "machine.ports"),
         (format!("image = '{IMAGE}'\ntypes = ['t3.micro']"), "machine.types"),
         ("image = 'Not An Image'".into(), "machine.image"),
     ] {
-        let complaint = reeve.refuses_file(&broken(&keys));
-        assert!(complaint.contains(culprit), "{complaint}");
+        let error_text = reeve.refuses_file(&broken(&keys));
+        assert!(error_text.contains(bad_key), "{error_text}");
     }
     assert_eq!(reeve.status().groups, []);
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use reeve_support::docker::{Dockerd, IMAGE};
 use reeve_support::wait_until;
 
-use crate::engines::{containers, host_of, life_of, permit, run_server, web};
+use crate::engines::{containers, host_of, permit, run_server, run_state, web};
 
 fn volumes(engine: &Dockerd) -> BTreeSet<String> {
     engine.docker(&["volume", "ls", "--quiet"]).lines().map(str::to_owned).collect()
@@ -34,7 +34,7 @@ fn a_container_of_a_committed_machine_is_reported_and_left_alone_with_its_volume
     reeve.converge(&web("size = 1", 2));
     wait_until("the name to be free", || engine.try_docker(&["container", "inspect", &name]).is_err());
     let copies = [mine, run_copy(&name)];
-    let look = || (copies.each_ref().map(|id| life_of(&engine, id)), volumes(&engine));
+    let look = || (copies.each_ref().map(|id| run_state(&engine, id)), volumes(&engine));
     let before = look();
     reeve.restart();
     copies.iter().for_each(|id| reeve.until_it_says("web", &id[..12]));
@@ -61,13 +61,13 @@ fn volumes_outlive_a_rollout_an_engine_restart_and_destroy_unless_the_file_says_
         all.len() == 1 && !all.contains(&stopped)
     });
     reeve.destroy("web");
-    let kept = volumes(&engine);
-    assert!(kept.len() >= 3, "{kept:?}");
+    let original = volumes(&engine);
+    assert!(original.len() >= 3, "{original:?}");
 
     reeve.converge(&web_with("size = 1", 1, "remove_volumes = true"));
-    assert_eq!(volumes(&engine).len(), kept.len() + 1);
+    assert_eq!(volumes(&engine).len(), original.len() + 1);
     reeve.destroy("web");
-    assert_eq!(volumes(&engine), kept);
+    assert_eq!(volumes(&engine), original);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn an_adopted_container_may_restart_and_leaves_its_volume_behind() {
     let engine = Dockerd::start();
     let _inside = engine.enter();
     let old = run_server(&engine, &["--restart", "always", "--volume", "/data"]);
-    let kept = volumes(&engine);
+    let original = volumes(&engine);
     let reeve = host_of(&engine);
     let file = |top| web_with(top, 1, "remove_volumes = true");
     reeve.apply(&file("size = 1\nmode = 'observe'"));
@@ -94,7 +94,7 @@ fn an_adopted_container_may_restart_and_leaves_its_volume_behind() {
     assert_eq!(containers(&engine, &["--all"]), [old].into());
 
     reeve.destroy("web");
-    assert_eq!((containers(&engine, &["--all"]).len(), volumes(&engine)), (0, kept));
+    assert_eq!((containers(&engine, &["--all"]).len(), volumes(&engine)), (0, original));
 }
 
 #[test]

@@ -57,7 +57,7 @@ pub fn containers(engine: &Dockerd, options: &[&str]) -> BTreeSet<String> {
 }
 
 /// Its status, process and start time, which any stop or restart would change.
-pub fn life_of(engine: &Dockerd, container: &str) -> Value {
+pub fn run_state(engine: &Dockerd, container: &str) -> Value {
     engine.inspect("container", container)["State"].take()
 }
 

@@ -17,7 +17,7 @@ mod take_over;
 #[test]
 fn a_build_without_ec2_says_so() {
     let reeve = operator::Reeve::start(&[]);
-    let complaint = reeve.refuses_file(include_str!("../../../examples/aws/workers.toml"));
-    assert!(complaint.contains("--features ec2"), "{complaint}");
+    let error_text = reeve.refuses_file(include_str!("../../../examples/aws/workers.toml"));
+    assert!(error_text.contains("--features ec2"), "{error_text}");
     assert_eq!(reeve.status().groups, []);
 }

@@ -57,15 +57,15 @@ impl Reeve {
         self.host.run(arguments).success().to_owned()
     }
 
-    /// Runs a command that must fail, and gives its complaint.
+    /// Runs a command that must fail, and gives its error.
     #[track_caller]
     pub fn refuses(&self, arguments: &[&str]) -> String {
-        complaint(self.host.run(arguments))
+        error_text(self.host.run(arguments))
     }
 
     #[track_caller]
     pub fn refuses_file(&self, file: &str) -> String {
-        complaint(self.host.client().apply(file, &[]))
+        error_text(self.host.client().apply(file, &[]))
     }
 
     #[track_caller]
@@ -143,7 +143,7 @@ fn start_host(stage: &Stage, environment: &[(&str, String)]) -> Host {
 }
 
 #[track_caller]
-fn complaint(output: Output) -> String {
+fn error_text(output: Output) -> String {
     assert_eq!(output.code, Some(1), "{output}");
     output.stderr
 }

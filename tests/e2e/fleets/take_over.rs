@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use reeve_support::docker::Dockerd;
 use reeve_support::wait_until;
 
-use crate::engines::{containers, host_of, life_of, permit, run_server, web};
+use crate::engines::{containers, host_of, permit, run_server, run_state, web};
 
 const OBSERVED: &str = "size = 2\nmode = 'observe'";
 
@@ -15,8 +15,8 @@ fn containers_are_observed_adopted_managed_and_released_without_a_restart() {
     let engine = Dockerd::start();
     let _inside = engine.enter();
     let old = ["one", "two"].map(|name| run_server(&engine, &["--name", name]));
-    let lives = || old.each_ref().map(|id| life_of(&engine, id));
-    let (before, all) = (lives(), || containers(&engine, &["--all"]));
+    let run_states = || old.each_ref().map(|id| run_state(&engine, id));
+    let (before, all) = (run_states(), || containers(&engine, &["--all"]));
     let mut reeve = host_of(&engine);
 
     reeve.apply(&web(OBSERVED, 1));
@@ -34,7 +34,7 @@ fn containers_are_observed_adopted_managed_and_released_without_a_restart() {
     // They have no labels, so only the store can tell the next leader about them.
     reeve.restart();
     reeve.until_steady("web");
-    assert_eq!((all(), lives()), (BTreeSet::from(old.clone()), before.clone()));
+    assert_eq!((all(), run_states()), (BTreeSet::from(old.clone()), before.clone()));
 
     reeve.run(&["machine", "release", &old[0]]);
     reeve.converge(&web("size = 2", 2));
@@ -48,7 +48,7 @@ fn containers_are_observed_adopted_managed_and_released_without_a_restart() {
     reeve.until_steady("web");
     reeve.destroy("web");
     assert_eq!(containers(&engine, &[]), [old[0].clone(), launched].into());
-    assert_eq!(life_of(&engine, &old[0]), before[0]);
+    assert_eq!(run_state(&engine, &old[0]), before[0]);
 }
 
 #[test]

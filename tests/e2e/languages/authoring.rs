@@ -118,7 +118,7 @@ fn new_overwrites_nothing_and_build_needs_a_policy() {
 fn a_mistake_in_a_case_is_named_with_its_line() {
     let here = TempDir::new().unwrap();
     let module = fixtures().join("compatibility/update.wasm");
-    for (case, complaint) in [
+    for (case, error_text) in [
         (
             "machine = { age = 25 }\nexpect.answer = 'done'",
             "cases.toml:3:13: case[0].machine.age: the duration 25",
@@ -134,7 +134,7 @@ fn a_mistake_in_a_case_is_named_with_its_line() {
     ] {
         fs::write(here.path().join("cases.toml"), format!("[[case]]\nname = 'it'\n{case}")).unwrap();
         let said = fail(reeve(here.path()).args(["policy", "test", "cases.toml", "--module"]).arg(&module));
-        assert_says(&said, &[complaint]);
+        assert_says(&said, &[error_text]);
     }
 }
 

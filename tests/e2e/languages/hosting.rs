@@ -12,7 +12,7 @@ use reeve_support::wait_until;
 use crate::folder::{LANGUAGES, PYTHON, all_installed, compiled};
 
 /// Compiling Python on a busy machine can take far longer than anything else that a test waits for.
-const COMPILE_PATIENCE: Duration = Duration::from_secs(900);
+const COMPILE_TIMEOUT: Duration = Duration::from_secs(900);
 /// How often the other group is made to grow meanwhile.
 const LAUNCH_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -110,7 +110,7 @@ fn loading_python_delays_neither_the_lease_nor_another_group_and_a_restart_uses_
         if stage.machines_of("scaled").len() == 2 {
             break;
         }
-        assert!(started.elapsed() < COMPILE_PATIENCE, "the policy never acted");
+        assert!(started.elapsed() < COMPILE_TIMEOUT, "the policy never acted");
         std::thread::sleep(LAUNCH_INTERVAL);
     }
     // A launch that waited for the compiler would have taken nearly as long as it did.

@@ -22,34 +22,38 @@ const WORDS: [&str; 9] =
 
 /// One snapshot, put as each of the five questions.
 pub fn calls(seed: u64) -> [Call; 5] {
-    let mut dice = Dice(Rng::with_seed(seed));
-    let (fleet, disruption) = (Arc::new(dice.fleet()), Arc::new(dice.disruption()));
-    let ids =
-        |dice: &mut Dice| fleet.machines.iter().filter(|_| dice.flag()).map(|it| it.id.clone()).collect();
-    let ordering =
-        Ordering { queue: ids(&mut dice), own_machine: dice.one_of(OwnMachine::ALL), successor: dice.name() };
-    let expiry = Expiry { overdue: ids(&mut dice), rotate: ids(&mut dice) };
-    let label = Parking::Label { key: dice.word(), active: dice.word(), parked: dice.word() };
+    let mut random = Generator(Rng::with_seed(seed));
+    let (fleet, disruption) = (Arc::new(random.fleet()), Arc::new(random.disruption()));
+    let ids = |random: &mut Generator| {
+        fleet.machines.iter().filter(|_| random.flag()).map(|it| it.id.clone()).collect()
+    };
+    let ordering = Ordering {
+        queue: ids(&mut random),
+        own_machine: random.one_of(OwnMachine::ALL),
+        successor: random.name(),
+    };
+    let expiry = Expiry { overdue: ids(&mut random), rotate: ids(&mut random) };
+    let label = Parking::Label { key: random.word(), active: random.word(), parked: random.word() };
     let scaling = Scaling {
-        target: dice.0.u32(..9),
-        launch: dice.some(1, Dice::word),
-        activate: ids(&mut dice),
-        park: ids(&mut dice),
-        terminate: ids(&mut dice),
-        parking: dice.one_of(&[None, Some(Parking::Drain), Some(label)]),
-        claimed: dice.some(2, Dice::word),
-        unplaceable: dice.some(2, |dice| Unplaceable { task: dice.word(), reason: dice.word() }),
+        target: random.0.u32(..9),
+        launch: random.some(1, Generator::word),
+        activate: ids(&mut random),
+        park: ids(&mut random),
+        terminate: ids(&mut random),
+        parking: random.one_of(&[None, Some(Parking::Drain), Some(label)]),
+        claimed: random.some(2, Generator::word),
+        unplaceable: random.some(2, |random| Unplaceable { task: random.word(), reason: random.word() }),
     };
     let settings = json!({
-        "max_age": dice.one_of(&["90m", "2h30m", "0.5h", "1d"]),
-        "floor": dice.0.u32(..9),
-        "command": dice.some(2, Dice::word::<String>),
+        "max_age": random.one_of(&["90m", "2h30m", "0.5h", "1d"]),
+        "floor": random.0.u32(..9),
+        "command": random.some(2, Generator::word::<String>),
     });
-    let (group, signals) = (dice.group(), dice.signals());
-    let state = dice.maybe(|dice| json!({ "turns": dice.0.u8(..) }));
+    let (group, signals) = (random.group(), random.signals());
+    let state = random.maybe(|random| json!({ "turns": random.0.u8(..) }));
     let questions = [
-        Question::Assess { disruption: disruption.clone(), checkpoint: dice.one_of(Checkpoint::ALL) },
-        Question::Handle { disruption, results: dice.some(2, Dice::result) },
+        Question::Assess { disruption: disruption.clone(), checkpoint: random.one_of(Checkpoint::ALL) },
+        Question::Handle { disruption, results: random.some(2, Generator::result) },
         Question::Order { fleet: fleet.clone(), proposal: ordering },
         Question::Expire { fleet: fleet.clone(), proposal: expiry },
         Question::Scale { fleet: fleet.clone(), proposal: scaling },
@@ -65,9 +69,9 @@ pub fn calls(seed: u64) -> [Call; 5] {
     })
 }
 
-struct Dice(Rng);
+struct Generator(Rng);
 
-impl Dice {
+impl Generator {
     fn flag(&mut self) -> bool {
         self.0.bool()
     }
@@ -98,12 +102,12 @@ impl Dice {
     }
 
     fn labels(&mut self) -> Labels {
-        self.some(3, |dice| (dice.word(), dice.word())).into_iter().collect()
+        self.some(3, |random| (random.word(), random.word())).into_iter().collect()
     }
 
     fn group(&mut self) -> GroupSummary {
         let [target, min, machines, ready] = [(); 4].map(|()| self.0.u32(..9));
-        let max = self.maybe(|dice| dice.0.u32(..99));
+        let max = self.maybe(|random| random.0.u32(..99));
         GroupSummary {
             name: self.word(),
             backend: self.word(),
@@ -119,7 +123,7 @@ impl Dice {
     fn signals(&mut self) -> Vec<Signal> {
         let signal = |name: &&str| Signal {
             name: (*name).into(),
-            value: self.maybe(|dice| f64::from(dice.0.u8(..)) / 4.0),
+            value: self.maybe(|random| f64::from(random.0.u8(..)) / 4.0),
             age: Duration::from_millis(self.0.u64(..HOUR)),
             error: self.name(),
         };
@@ -131,7 +135,7 @@ impl Dice {
     }
 
     fn resources(&mut self) -> Resources {
-        let generic = self.some(2, |dice| (dice.word(), dice.0.u64(..9))).into_iter().collect();
+        let generic = self.some(2, |random| (random.word(), random.0.u64(..9))).into_iter().collect();
         Resources { nano_cpus: self.0.u64(..1 << 40), memory: self.0.u64(..1 << 42), generic }
     }
 
@@ -145,7 +149,7 @@ impl Dice {
             reservations: self.resources(),
             constraints: self.some(2, Self::word),
             platforms: self.some(2, Self::platform),
-            max_per_node: self.maybe(|dice| dice.0.u32(1..9)),
+            max_per_node: self.maybe(|random| random.0.u32(1..9)),
             host_ports: self.some(2, Self::word),
             labels: self.labels(),
             message: self.word(),
@@ -175,7 +179,7 @@ impl Dice {
             revision: self.word(),
             member: self.name(),
             machine_type: self.name(),
-            reason: self.maybe(|dice| dice.one_of(Reason::ALL)),
+            reason: self.maybe(|random| random.one_of(Reason::ALL)),
             outdated: self.flag(),
             protected: self.flag(),
             leader: self.flag(),
@@ -188,23 +192,23 @@ impl Dice {
 
     fn fleet(&mut self) -> Fleet {
         let machines = self.some(5, Self::machine);
-        let hosts = self.some(3, |dice| HostSnapshot {
-            id: dice.word(),
-            machine: machines.get(dice.0.usize(..5)).map(|machine| machine.id.clone()),
-            leader: dice.flag(),
-            eligible: dice.flag(),
+        let hosts = self.some(3, |random| HostSnapshot {
+            id: random.word(),
+            machine: machines.get(random.0.usize(..5)).map(|machine| machine.id.clone()),
+            leader: random.flag(),
+            eligible: random.flag(),
         });
-        let machine_types = self.some(2, |dice| MachineType {
-            name: dice.word(),
-            capacity: dice.maybe(Self::resources),
-            platform: dice.platform(),
-            backing_off: dice.flag(),
+        let machine_types = self.some(2, |random| MachineType {
+            name: random.word(),
+            capacity: random.maybe(Self::resources),
+            platform: random.platform(),
+            backing_off: random.flag(),
         });
-        let swarm = self.maybe(|dice| SwarmSnapshot {
-            stale: dice.flag(),
-            role: dice.one_of(Role::ALL),
-            labels: dice.labels(),
-            pending: dice.some(2, Self::task),
+        let swarm = self.maybe(|random| SwarmSnapshot {
+            stale: random.flag(),
+            role: random.one_of(Role::ALL),
+            labels: random.labels(),
+            pending: random.some(2, Self::task),
         });
         Fleet { machines, machine_types, hosts, swarm }
     }
@@ -217,16 +221,16 @@ impl Dice {
             revision: self.word(),
             machine_type: self.name(),
             ip: self.name(),
-            port: self.maybe(|dice| dice.0.u16(1..)),
+            port: self.maybe(|random| random.0.u16(1..)),
             launched_at: self.time(),
             ready: self.flag(),
             labels: self.labels(),
             node: self.maybe(Self::node),
         };
-        let changes = self.some(3, |dice| Change {
-            field: dice.one_of(&["image", "labels.tier", "env.RELEASE"]).into(),
-            before: dice.name(),
-            after: dice.one_of(&[None, Some(json!(["a", { "b": 1.5 }])), Some(json!("line\nbreak"))]),
+        let changes = self.some(3, |random| Change {
+            field: random.one_of(&["image", "labels.tier", "env.RELEASE"]).into(),
+            before: random.name(),
+            after: random.one_of(&[None, Some(json!(["a", { "b": 1.5 }])), Some(json!("line\nbreak"))]),
         });
         DisruptionSnapshot {
             id: self.word(),

@@ -6,7 +6,7 @@ use reeve_support::docker::{self, Entered, Network};
 use reeve_support::host::{Launch, Stage, TOKEN};
 use reeve_support::{Recorder, certificates, require, wait_until};
 
-use crate::scene::{READ_TOKEN, REEVE, group, launch};
+use crate::harness::{READ_TOKEN, REEVE, group, launch};
 
 /// An address in a test's own [`Network`], which is not loopback.
 const REMOTE: &str = "10.77.0.1";

@@ -9,8 +9,8 @@ use reeve_support::host::Stage;
 use reeve_support::{require, workspace_dir};
 use serde_json::{Value, json};
 
+use crate::harness::{REEVE, launch};
 use crate::json_schema::{self, NEEDS, resolve};
-use crate::scene::{REEVE, launch};
 
 const SCHEMA: &str = "docs/group.schema.json";
 /// So unlike any key or value that a refusal lists them all, and suggests none.

@@ -6,7 +6,7 @@ use reeve_support::host::{Host, Stage};
 use reeve_support::{guest, require, wait_until};
 use serde_json::{Value, json};
 
-use crate::scene::{REEVE, add_policy, group, handler, launch, scrape, succeed};
+use crate::harness::{REEVE, add_policy, group, handler, launch, scrape, succeed};
 
 /// It closes a label, begins a line, clears the screen in two ways, and reverses what follows.
 const HOSTILE: &str = "\"} 1\nforged \\ \r\x1b[2J\u{9b}2J\u{202e}";
@@ -23,7 +23,7 @@ fn quotes(said: &str, source: &str) -> bool {
 }
 
 /// A host that has met the text in a policy's name and message, and in what a handler and a probe print.
-fn beset(stage: &Stage, log_format: &str) -> Host {
+fn host_with_hostile_text(stage: &Stage, log_format: &str) -> Host {
     let text = |source: &str| json!(format!("{source}{HOSTILE}"));
     stage.write("policies.d/talker.wasm", fs::read(guest("misbehave")).unwrap());
     stage.write(
@@ -53,7 +53,7 @@ fn beset(stage: &Stage, log_format: &str) -> Host {
 #[test]
 fn hostile_text_stays_text_in_the_terminal_and_the_log() {
     let stage = Stage::new(REEVE);
-    let host = beset(&stage, "text");
+    let host = host_with_hostile_text(&stage, "text");
     for (line, sources) in [
         ("status", &["name", "output", "message"][..]),
         ("status --check", &["name", "output"]),
@@ -85,7 +85,7 @@ fn hostile_text_stays_text_in_the_json_log_and_the_metrics() {
         return;
     }
     let stage = Stage::new(REEVE);
-    let mut host = beset(&stage, "json");
+    let mut host = host_with_hostile_text(&stage, "json");
     let page = scrape(&stage, &host);
     assert!(page.contains(r#"reeve_policy_failing{policy="name\"} 1 forged \\ "#), "{page}");
     assert_inert(&page);

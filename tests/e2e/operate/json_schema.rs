@@ -6,7 +6,7 @@ use std::process::Command;
 use reeve_support::{tool, workspace_dir};
 use serde_json::{Value, json};
 
-use crate::scene::run;
+use crate::harness::run;
 
 pub const NEEDS: &[&str] = &["jsonschema"];
 

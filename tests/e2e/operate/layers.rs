@@ -6,7 +6,7 @@ use std::process::Command;
 use reeve_support::workspace_dir;
 use serde_json::Value;
 
-use crate::scene::run;
+use crate::harness::run;
 
 /// Libraries by the start of their names, each with the only crates that may use it.
 const CONFINED: &[(&str, &[&str])] = &[

@@ -3,6 +3,7 @@
 
 mod credentials;
 mod group_schema;
+mod harness;
 mod hostile_text;
 mod json_schema;
 mod layers;
@@ -10,5 +11,4 @@ mod monitoring;
 mod openapi;
 mod package;
 mod readers;
-mod scene;
 mod stores;

@@ -8,7 +8,7 @@ use reeve_support::host::{Host, Stage};
 use reeve_support::{guest, require, wait_until, workspace_dir};
 use serde_json::{Value, json};
 
-use crate::scene::{READ_TOKEN, REEVE, add_policy, group, handler, launch, run, scrape, succeed};
+use crate::harness::{READ_TOKEN, REEVE, add_policy, group, handler, launch, run, scrape, succeed};
 
 fn promtool(args: &[&str]) -> Command {
     let mut command = Command::new("promtool");
@@ -56,7 +56,7 @@ fn the_example_passes_its_own_tests_and_prometheus_accepts_its_settings() {
 }
 
 #[test]
-fn each_trouble_of_a_group_or_policy_fires_its_alert_and_fails_the_check_until_it_is_mended() {
+fn each_problem_of_a_group_or_policy_fires_its_alert_and_fails_the_check_until_it_is_fixed() {
     if !require(&["promtool"]) {
         return;
     }

@@ -14,8 +14,8 @@ use reeve_support::{guest, require, wait_until, workspace_dir};
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::{Value, json};
 
+use crate::harness::{READ_TOKEN, REEVE, add_policy, group, handler, http, launch};
 use crate::json_schema::{self, NEEDS, resolve};
-use crate::scene::{READ_TOKEN, REEVE, add_policy, group, handler, http, launch};
 
 const DESCRIPTION: &str = "host/api/openapi.json";
 

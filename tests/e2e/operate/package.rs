@@ -9,7 +9,7 @@ use reeve_support::host::{Output, Stage};
 use reeve_support::{require, wait_until, workspace_dir};
 use rustix::process::Signal;
 
-use crate::scene::{REEVE, http, run};
+use crate::harness::{REEVE, http, run};
 
 const TOOLS: &[&str] = &["dpkg-deb", "dpkg-shlibdeps", "strip"];
 
@@ -60,7 +60,7 @@ fn does_the_main_job(prefix: &Path) {
 }
 
 #[track_caller]
-fn assert_has_companions(prefix: &Path, installed_at: &str, zsh: &str) {
+fn assert_has_support_files(prefix: &Path, installed_at: &str, zsh: &str) {
     let unit = format!("\nExecStart={installed_at}/bin/reeve serve");
     for (file, words) in [
         ("lib/systemd/system/reeve.service", unit.as_str()),
@@ -84,7 +84,7 @@ fn the_unpacked_tarball_does_the_main_job() {
     let prefix = tempfile::tempdir().unwrap();
     let mut tar = Command::new("tar");
     run(tar.arg("-xzf").arg(&PACKAGES.tarball).arg("--strip-components=1").current_dir(&prefix)).success();
-    assert_has_companions(prefix.path(), "/usr/local", "site-functions");
+    assert_has_support_files(prefix.path(), "/usr/local", "site-functions");
     assert!(prefix.path().join("share/reeve/reeve.toml").is_file());
     does_the_main_job(prefix.path());
 }
@@ -100,7 +100,7 @@ fn the_unpacked_deb_does_the_main_job() {
     for line in [concat!("Version: ", env!("CARGO_PKG_VERSION")), "Depends: libc6 (>= "] {
         assert!(control.success().contains(&line.replace('-', "~")), "{control}");
     }
-    assert_has_companions(&root.path().join("usr"), "/usr", "vendor-completions");
+    assert_has_support_files(&root.path().join("usr"), "/usr", "vendor-completions");
     does_the_main_job(&root.path().join("usr"));
 }
 

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use reeve_support::host::{Host, Stage, TOKEN};
 use reeve_support::{Recorder, wait_until};
 
-use crate::scene::{READ_TOKEN, REEVE, add_policy, group, http, launch};
+use crate::harness::{READ_TOKEN, REEVE, add_policy, group, http, launch};
 
 /// Every credential has this in it.
 const MARK: &str = "hunter2";

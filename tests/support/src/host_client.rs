@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 use crate::host::{Launch, read_lossy};
 use crate::wait_for;
 
-/// Runs commands in the stage's folder. Each must end within [`crate::PATIENCE`].
+/// Runs commands in the stage's folder. Each must end within [`crate::TIMEOUT`].
 #[derive(Clone)]
 pub struct Client(Launch);
 

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use rustix::process::{Pid, Signal, getpgid, kill_process, kill_process_group};
 
-use crate::PATIENCE;
+use crate::TIMEOUT;
 
 /// The main process of a live `process` machine.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,7 +56,7 @@ pub fn kill_all(home: &Path) {
     let start = Instant::now();
     // A process shows no environment for an instant during `exec`, so one empty look proves little.
     let mut empty_looks = 0;
-    while empty_looks < 2 && start.elapsed() < PATIENCE {
+    while empty_looks < 2 && start.elapsed() < TIMEOUT {
         let killed = processes(home).filter(|(pid, _)| kill_process(*pid, Signal::KILL).is_ok()).count();
         empty_looks = if killed == 0 { empty_looks + 1 } else { 0 };
         std::thread::sleep(crate::wait::POLL_INTERVAL);

@@ -20,7 +20,7 @@ pub use permit::Permit;
 pub use recorder::Recorder;
 pub use require::{require, tool, tools_dir, workspace_dir};
 pub use tls::certificates;
-pub use wait::{PATIENCE, eventually, free_port, wait_for, wait_until};
+pub use wait::{TIMEOUT, eventually, free_port, wait_for, wait_until};
 
 #[track_caller]
 pub fn assert_says(said: &str, parts: &[&str]) {

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 /// How long a test waits for what should happen soon. Generous, because test machines are busy.
-pub const PATIENCE: Duration = Duration::from_secs(90);
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -16,7 +16,7 @@ pub fn wait_for<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
         if let Some(found) = find() {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "timed out waiting for {what}");
+        assert!(start.elapsed() < TIMEOUT, "timed out waiting for {what}");
         std::thread::sleep(POLL_INTERVAL);
     }
 }
@@ -28,7 +28,7 @@ pub async fn eventually<T>(what: &str, mut find: impl AsyncFnMut() -> Option<T>)
         if let Some(found) = find().await {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "timed out waiting for {what}");
+        assert!(start.elapsed() < TIMEOUT, "timed out waiting for {what}");
         tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

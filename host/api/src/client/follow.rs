@@ -15,7 +15,7 @@ use crate::wire::HEARTBEAT;
 /// A stream that has missed this many heartbeats has a frozen host behind it.
 const MISSED_HEARTBEATS: u32 = 3;
 /// How long a stream that has been open looks for a leader again. It outlasts a host's restart.
-const REOPEN_PATIENCE: Duration = Duration::from_secs(60);
+const REOPEN_TIMEOUT: Duration = Duration::from_secs(60);
 const REOPEN_PAUSE: Duration = Duration::from_millis(10);
 
 /// The lines of one route, from whichever host has them.
@@ -60,12 +60,12 @@ impl<'a> Lines<'a> {
         // What is left is a line that was cut short.
         self.buffer.clear();
         self.searched = 0;
-        let mut patience = super::PATIENCE;
+        let mut retry_for = super::RETRY_TIMEOUT;
         if self.opened {
-            patience = REOPEN_PATIENCE;
+            retry_for = REOPEN_TIMEOUT;
             sleep(REOPEN_PAUSE).await;
         }
-        match self.client.hosts.send(&self.outgoing, patience).await? {
+        match self.client.hosts.send(&self.outgoing, retry_for).await? {
             Reply::Lines(response) => self.response = Some(response),
             Reply::Whole { .. } => return Err(ClientError::Garbled("it is not a stream".into())),
         }

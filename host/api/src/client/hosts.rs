@@ -14,7 +14,7 @@ use crate::transport::{Outgoing, Reply, Transport, base, parse_url};
 use crate::{ApiError, ErrorCode};
 
 /// How long to try while no host has ever answered: there probably is none.
-const FIRST_CONTACT_PATIENCE: Duration = Duration::from_millis(500);
+const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_millis(500);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 
@@ -62,13 +62,13 @@ impl Hosts {
         candidates.extend(learnt);
     }
 
-    /// Goes round the hosts until one gives a lasting answer, or `patience` is over.
-    pub async fn send(&self, outgoing: &Outgoing, patience: Duration) -> Result<Reply, ClientError> {
+    /// Goes round the hosts until one gives a lasting answer, or `retry_for` is over.
+    pub async fn send(&self, outgoing: &Outgoing, retry_for: Duration) -> Result<Reply, ClientError> {
         let start = Instant::now();
         let mut pause = FIRST_PAUSE;
         let mut in_doubt = false;
         loop {
-            let (mut refusal, mut silent, mut hopeful) = (None, Vec::new(), false);
+            let (mut refusal, mut silent, mut may_recover) = (None, Vec::new(), false);
             let candidates = self.known.lock().candidates.clone();
             for candidate in candidates {
                 match self.ask(&candidate, outgoing).await {
@@ -77,7 +77,7 @@ impl Hosts {
                         silent.extend(causes);
                     }
                     Err(ClientError::Api(error)) if error.code.is_transient() => {
-                        hopeful = true;
+                        may_recover = true;
                         refusal = Some(error);
                     }
                     // Another host may be set up better.
@@ -92,12 +92,12 @@ impl Hosts {
                     }
                 }
             }
-            let patience = match (&refusal, self.known.lock().reached) {
-                (Some(_), _) if !hopeful => Duration::ZERO,
-                (_, true) => patience,
-                (_, false) => FIRST_CONTACT_PATIENCE,
+            let retry_for = match (&refusal, self.known.lock().reached) {
+                (Some(_), _) if !may_recover => Duration::ZERO,
+                (_, true) => retry_for,
+                (_, false) => FIRST_CONTACT_TIMEOUT,
             };
-            if start.elapsed() >= patience {
+            if start.elapsed() >= retry_for {
                 return Err(refusal.map_or(ClientError::Unreachable { causes: silent, in_doubt }, Into::into));
             }
             sleep(pause).await;

@@ -26,7 +26,7 @@ use crate::wire::{self, HostInfo, REQUEST_ID, RolloutVerb, new_request_id};
 use crate::{ApiError, ErrorCode, RawFile};
 
 /// How long a request is tried while hosts answer that it may soon succeed.
-const PATIENCE: Duration = Duration::from_secs(15);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -231,7 +231,7 @@ impl Client {
     }
 
     async fn send(&self, outgoing: Outgoing) -> Result<Bytes, ClientError> {
-        whole(self.hosts.send(&outgoing, PATIENCE).await?)
+        whole(self.hosts.send(&outgoing, RETRY_TIMEOUT).await?)
     }
 
     async fn get<T: DeserializeOwned>(

@@ -51,7 +51,7 @@ pub async fn to_leader(
             Route::There(_) if forwarded => Err(ControlError::NotLeader.into()),
             Route::There(leader) => tokio::select! {
                 answer = pass_on(&host, leader, &parts, &body) => answer,
-                () = deposed(&host, &route) => Err(no_leader("the leader changed before it answered")),
+                () = leader_changed(&host, &route) => Err(no_leader("the leader changed before it answered")),
             },
             Route::Nowhere(reason) => Err(no_leader(reason)),
         };
@@ -79,7 +79,7 @@ fn no_leader(reason: &str) -> ApiError {
 }
 
 /// Ends when an answer by `route` is no longer worth waiting for.
-async fn deposed(host: &Host, route: &Route) {
+async fn leader_changed(host: &Host, route: &Route) {
     host.left(route).await;
     sleep(HAND_OVER_GRACE).await;
     if *host.stopping.borrow() {

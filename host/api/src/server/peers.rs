@@ -90,7 +90,7 @@ impl Peer<'_> {
         }
     }
 
-    async fn greet(&self, host: &Host) -> Result<(), ApiError> {
+    async fn verify(&self, host: &Host) -> Result<(), ApiError> {
         let outgoing = Outgoing::new(Method::GET, "/v1/host".into()).with_token(&host.settings.token);
         self.send(host, outgoing).await.map(drop)
     }
@@ -148,11 +148,11 @@ async fn check(host: &Host, route: &Route) -> Option<Result<(), ApiError>> {
                 .hosts
                 .iter()
                 .all(|peer| peer.id == *own.id);
-            Some(if alone { Ok(()) } else { own.greet(host).await })
+            Some(if alone { Ok(()) } else { own.verify(host).await })
         }
         Route::There(leader) => {
             let leader = Peer { role: "the leader", id: &leader.host, url: &leader.url };
-            Some(futures::try_join!(leader.greet(host), own.greet(host)).map(drop))
+            Some(futures::try_join!(leader.verify(host), own.verify(host)).map(drop))
         }
     }
 }

@@ -80,7 +80,7 @@ pub async fn status(
             }
         }
     });
-    Ok(streams::originate(host, route, stream::iter([first]).chain(later)))
+    Ok(streams::with_heartbeats(host, route, stream::iter([first]).chain(later)))
 }
 
 pub async fn events(
@@ -99,7 +99,7 @@ pub async fn events(
     let events = stream::iter(recent).chain(later).filter(move |event| ready(wanted(event)));
     let policies = host.policies.clone();
     let events = events.map(move |event| event.shown_to(access, &policies.current()));
-    Ok(streams::originate(host, route, events.filter_map(|event| ready(streams::line(&event).ok()))))
+    Ok(streams::with_heartbeats(host, route, events.filter_map(|event| ready(streams::line(&event).ok()))))
 }
 
 pub async fn explain(

@@ -81,7 +81,7 @@ fn cut(text: &str) -> String {
 }
 
 /// Cuts a line after `NAME.toml:LINE:COLUMN: `. The reason for rejecting a sidecar quotes values
-/// that no loaded policy has, and events keep it long after the file is mended.
+/// that no loaded policy has, and events keep it long after the file is fixed.
 fn without_file_error(line: &str) -> String {
     let place_end = line.match_indices(".toml").find_map(|(at, ending)| {
         let rest = line[at + ending.len()..].trim_start_matches(|c: char| c == ':' || c.is_ascii_digit());

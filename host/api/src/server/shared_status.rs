@@ -19,13 +19,13 @@ use super::auth::Access;
 use super::redact::Redact;
 use crate::ApiError;
 
-/// After listing machines, rest this many times as long as it took. So making these readings takes
+/// After listing machines, pause this many times as long as it took. So making these readings takes
 /// about a quarter of one core, however many ask.
-const REST_FACTOR: u32 = 3;
+const COOLDOWN_FACTOR: u32 = 3;
 /// The same line is not made again before this has passed for each machine in it. So those who keep
 /// asking for megabytes are answered together, and seldom.
-const REST_PER_MACHINE: Duration = Duration::from_micros(100);
-const MAX_REST: Duration = Duration::from_secs(1);
+const COOLDOWN_PER_MACHINE: Duration = Duration::from_micros(100);
+const MAX_COOLDOWN: Duration = Duration::from_secs(1);
 
 pub struct Reading {
     pub status: Status,
@@ -50,22 +50,22 @@ struct Inner {
     policies: Arc<dyn PolicySource>,
     not_begun: Mutex<HashMap<Key, Shared<BoxFuture<'static, Outcome>>>>,
     /// Held during a reading with machines.
-    long_turn: tokio::sync::Mutex<Rests>,
+    slow_queue: tokio::sync::Mutex<Cooldowns>,
     /// Held during a reading without, which thus never queues behind a long one.
-    short_turn: tokio::sync::Mutex<()>,
+    fast_queue: tokio::sync::Mutex<()>,
 }
 
 /// When the next reading with machines may begin.
-struct Rests {
+struct Cooldowns {
     any: Instant,
     repeats: HashMap<Key, Instant>,
 }
 
 impl SharedStatus {
     pub fn new(control: Arc<dyn Control>, policies: Arc<dyn PolicySource>) -> Self {
-        let (not_begun, short_turn) = Default::default();
-        let long_turn = Rests { any: Instant::now(), repeats: HashMap::new() }.into();
-        Self(Arc::new(Inner { control, policies, not_begun, long_turn, short_turn }))
+        let (not_begun, fast_queue) = Default::default();
+        let slow_queue = Cooldowns { any: Instant::now(), repeats: HashMap::new() }.into();
+        Self(Arc::new(Inner { control, policies, not_begun, slow_queue, fast_queue }))
     }
 
     pub async fn read(&self, query: &StatusQuery) -> Outcome {
@@ -80,7 +80,7 @@ impl SharedStatus {
     async fn join(&self, query: &StatusQuery, form: Form) -> Outcome {
         let begin = || {
             // A task of its own, so that a reader who hangs up fails no other.
-            let task = tokio::spawn(self.0.clone().take_turn(query.clone(), form));
+            let task = tokio::spawn(self.0.clone().read_queued(query.clone(), form));
             task.map(|joined| joined.map_err(ApiError::internal)?).boxed().shared()
         };
         let reading = self.0.not_begun.lock().entry((query.clone(), form)).or_insert_with(begin).clone();
@@ -89,28 +89,28 @@ impl SharedStatus {
 }
 
 impl Inner {
-    async fn take_turn(self: Arc<Self>, query: StatusQuery, form: Form) -> Outcome {
+    async fn read_queued(self: Arc<Self>, query: StatusQuery, form: Form) -> Outcome {
         if query.without_machines {
-            let _turn = self.short_turn.lock().await;
+            let _guard = self.fast_queue.lock().await;
             return self.gather(&query, form).await;
         }
         let key = (query.clone(), form);
-        let repeat_at = self.long_turn.lock().await.repeats.remove(&key);
+        let repeat_at = self.slow_queue.lock().await.repeats.remove(&key);
         if let Some(moment) = repeat_at {
-            // Without the turn, so that other questions are answered meanwhile.
+            // Outside the queue, so that other questions are answered meanwhile.
             sleep_until(moment).await;
         }
-        let mut rests = self.long_turn.lock().await;
-        sleep_until(rests.any).await;
+        let mut cooldowns = self.slow_queue.lock().await;
+        sleep_until(cooldowns.any).await;
         let begun = Instant::now();
         let outcome = self.gather(&query, form).await;
         let now = Instant::now();
-        rests.any = now + ((now - begun) * REST_FACTOR).min(MAX_REST);
-        rests.repeats.retain(|_, moment| *moment > now);
+        cooldowns.any = now + ((now - begun) * COOLDOWN_FACTOR).min(MAX_COOLDOWN);
+        cooldowns.repeats.retain(|_, moment| *moment > now);
         if let (Ok(reading), Form::Line(_)) = (&outcome, form) {
             let machines: usize = reading.status.groups.iter().map(|group| group.machines.len()).sum();
-            let rest = REST_PER_MACHINE.saturating_mul(machines.try_into().unwrap_or(u32::MAX));
-            rests.repeats.insert(key, now + rest.min(MAX_REST));
+            let cooldown = COOLDOWN_PER_MACHINE.saturating_mul(machines.try_into().unwrap_or(u32::MAX));
+            cooldowns.repeats.insert(key, now + cooldown.min(MAX_COOLDOWN));
         }
         outcome
     }

@@ -21,7 +21,7 @@ use crate::{ApiError, WITHOUT_MACHINES};
 
 /// The least time between two samples.
 const SAMPLE_PAUSE: Duration = Duration::from_millis(250);
-const KEPT_FOR: Duration = Duration::from_secs(24 * 60 * 60);
+const RETENTION: Duration = Duration::from_secs(24 * 60 * 60);
 /// For each group.
 const MAX_SAMPLES: usize = 720;
 
@@ -69,8 +69,8 @@ fn add(samples: &mut Vec<Sample>, sample: Sample) {
     if samples.last().is_some_and(|last| last.counts() == sample.counts()) {
         return;
     }
-    // The last of those that are too old still says how the kept time began.
-    let too_old = samples.partition_point(|it| it.at < sample.at.minus(KEPT_FOR));
+    // The last of those that are too old still says how the retained time began.
+    let too_old = samples.partition_point(|it| it.at < sample.at.minus(RETENTION));
     samples.drain(..too_old.saturating_sub(1));
     samples.push(sample);
     if samples.len() > MAX_SAMPLES {
@@ -114,7 +114,7 @@ mod tests {
     use super::*;
 
     /// From pairs of a time in seconds and a size.
-    fn kept(sizes: impl IntoIterator<Item = (u64, u32)>) -> Vec<(u64, u32)> {
+    fn retained(sizes: impl IntoIterator<Item = (u64, u32)>) -> Vec<(u64, u32)> {
         let mut samples = Vec::new();
         for (seconds, total) in sizes {
             add(
@@ -127,21 +127,21 @@ mod tests {
 
     #[test]
     fn only_changes_are_kept_and_for_a_day() {
-        assert_eq!(kept([(0, 1), (5, 1), (9, 2)]), [(0, 1), (9, 2)]);
-        assert_eq!(kept([(0, 1), (9, 2), (100_000, 3)]), [(9, 2), (100_000, 3)]);
+        assert_eq!(retained([(0, 1), (5, 1), (9, 2)]), [(0, 1), (9, 2)]);
+        assert_eq!(retained([(0, 1), (9, 2), (100_000, 3)]), [(9, 2), (100_000, 3)]);
     }
 
     #[test]
     fn a_burst_stays_within_the_bound_and_spares_the_hours_before_it() {
         let hours = [(0, 7), (3600, 8), (7200, 9)];
         let burst: Vec<_> = (0..5000).map(|second| (10_800 + u64::from(second), second)).collect();
-        let kept = kept(hours.into_iter().chain(burst.clone()));
-        assert_eq!(kept.len(), MAX_SAMPLES);
-        assert!(kept.starts_with(&hours) && kept.ends_with(&burst[4700..]));
+        let retained = retained(hours.into_iter().chain(burst.clone()));
+        assert_eq!(retained.len(), MAX_SAMPLES);
+        assert!(retained.starts_with(&hours) && retained.ends_with(&burst[4700..]));
     }
 
     #[test]
     fn samples_stay_in_order_when_the_clock_is_set_back() {
-        assert_eq!(kept([(10, 1), (50, 2), (20, 3)]), [(10, 1), (20, 3)]);
+        assert_eq!(retained([(10, 1), (50, 2), (20, 3)]), [(10, 1), (20, 3)]);
     }
 }

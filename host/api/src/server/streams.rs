@@ -21,17 +21,17 @@ pub fn line(value: &impl Serialize) -> Result<Bytes, ApiError> {
     Ok(line.into())
 }
 
-/// Sends this host's own lines, with empty ones between them so that silence means trouble.
-pub fn originate(
+/// Sends this host's own lines, with empty ones between them so that silence means a failure.
+pub fn with_heartbeats(
     host: Arc<Host>,
     route: Route,
     lines: impl Stream<Item = Bytes> + Send + 'static,
 ) -> Response {
-    let with_heartbeats = stream::unfold(lines.boxed(), async |mut lines| {
+    let chunks = stream::unfold(lines.boxed(), async |mut lines| {
         let next = tokio::time::timeout(HEARTBEAT, lines.next()).await;
         Some((next.unwrap_or(Some(Bytes::from_static(b"\n")))?, lines))
     });
-    relay(host, route, with_heartbeats)
+    relay(host, route, chunks)
 }
 
 /// Sends `chunks` for as long as `route` holds.

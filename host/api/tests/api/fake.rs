@@ -19,7 +19,7 @@ use reeve_model::ports::coordinator::{HostRecord, Leader};
 use reeve_model::ports::local::Journal;
 use reeve_model::spec::GroupFile;
 use reeve_model::status::{Explanation, GroupStatus, Plan, PolicyStatus, RolloutEntry, Status};
-use reeve_support::PATIENCE;
+use reeve_support::TIMEOUT;
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, watch};
 
@@ -225,7 +225,7 @@ impl TestHost {
             url: url.clone(),
             token: TOKEN.into(),
             read_token: Some(READ_TOKEN.into()),
-            lease_ttl: PATIENCE,
+            lease_ttl: TIMEOUT,
             transport: Transport::new(None).unwrap(),
         };
         adjust(&mut settings);
@@ -234,7 +234,7 @@ impl TestHost {
     }
 
     /// A host that soon gives up on a leader.
-    pub async fn impatient(id: &'static str) -> Self {
+    pub async fn with_short_lease(id: &'static str) -> Self {
         let listener = Listener::bind("127.0.0.1:0", None).await.unwrap();
         Self::start_with(id, listener, |settings| settings.lease_ttl = Duration::from_millis(100))
     }
@@ -269,8 +269,7 @@ impl TestHost {
     /// A request as `curl` would make it, such as `GET /v1/status`.
     pub fn raw(&self, request: &str) -> reqwest::RequestBuilder {
         let (method, path) = request.split_once(' ').unwrap();
-        let http =
-            reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap();
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build().unwrap();
         http.request(method.parse().unwrap(), format!("{}{path}", self.url))
     }
 }
@@ -303,11 +302,11 @@ pub async fn until(what: &str, mut holds: impl FnMut() -> bool) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    tokio::time::timeout(PATIENCE, poll).await.unwrap_or_else(|_| panic!("timed out waiting for {what}"));
+    tokio::time::timeout(TIMEOUT, poll).await.unwrap_or_else(|_| panic!("timed out waiting for {what}"));
 }
 
 pub async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(PATIENCE, future).await.expect("timed out")
+    tokio::time::timeout(TIMEOUT, future).await.expect("timed out")
 }
 
 /// A port that takes connections and never answers, as that of a stopped process does.

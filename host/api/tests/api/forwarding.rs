@@ -29,7 +29,7 @@ async fn a_follower_passes_on_reads_writes_and_refusals() {
 #[tokio::test]
 async fn a_request_makes_one_hop_at_most() {
     let (a, b, c) =
-        (TestHost::leading("a").await, TestHost::start("b").await, TestHost::impatient("c").await);
+        (TestHost::leading("a").await, TestHost::start("b").await, TestHost::with_short_lease("c").await);
     b.follow("a", &a.url);
     c.follow("b", &b.url);
     assert_eq!(refusal(c.raw(PAUSE).bearer_auth(TOKEN)).await.0, 503);
@@ -38,7 +38,7 @@ async fn a_request_makes_one_hop_at_most() {
 
 #[tokio::test]
 async fn without_a_leader_a_request_gets_503_with_retry_after_and_the_reason() {
-    let host = TestHost::impatient("a").await;
+    let host = TestHost::with_short_lease("a").await;
     let response = host.raw("GET /v1/status").bearer_auth(TOKEN).send().await.unwrap();
     assert_eq!(response.status(), 503);
     assert_eq!(response.headers()["retry-after"], "1");
@@ -115,7 +115,7 @@ async fn a_leader_that_advertises_no_address_is_named_by_itself_and_by_its_follo
 
 #[tokio::test]
 async fn a_url_that_reaches_another_host_changes_nothing_there() {
-    let (stranger, b) = (TestHost::leading("stranger").await, TestHost::impatient("b").await);
+    let (stranger, b) = (TestHost::leading("stranger").await, TestHost::with_short_lease("b").await);
     b.follow("a", &stranger.url);
     assert!(refusal(b.raw(PAUSE).bearer_auth(TOKEN)).await.2.contains("another host answers there"));
     assert!(b.problem().await.contains("another host answers there"));

@@ -87,7 +87,7 @@ impl Project {
     fn inventory(&self) -> io::Result<String> {
         let sidecar = self.component().with_extension("toml");
         let mut lines = Vec::new();
-        take_stock(
+        list_files(
             &self.folder,
             &[self.cases(), self.folder.join("target"), self.tools(), sidecar],
             &mut lines,
@@ -107,7 +107,7 @@ pub fn check_shared_tools() -> Result<()> {
 }
 
 /// Adds a line for each source below `folder`, with its size and time.
-fn take_stock(folder: &Path, skipped: &[PathBuf], lines: &mut Vec<String>) -> io::Result<()> {
+fn list_files(folder: &Path, skipped: &[PathBuf], lines: &mut Vec<String>) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
@@ -115,7 +115,7 @@ fn take_stock(folder: &Path, skipped: &[PathBuf], lines: &mut Vec<String>) -> io
             continue;
         }
         if entry.file_type()?.is_dir() {
-            take_stock(&path, skipped, lines)?;
+            list_files(&path, skipped, lines)?;
         } else {
             let file = fs::metadata(&path).or_else(|_| entry.metadata())?;
             lines.push(format!("{} {} {}.{}", path.display(), file.len(), file.mtime(), file.mtime_nsec()));

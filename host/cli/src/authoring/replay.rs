@@ -22,7 +22,7 @@ use crate::output::{Format, Page, Tone, local_time};
 
 /// The sidecar that a recorded module runs under. Its own may have allowed more time than its
 /// manifest does, and this computer may be slower than the leader.
-const PATIENT: &[u8] = b"timeout = \"30s\"";
+const LONG_TIMEOUT_SIDECAR: &[u8] = b"timeout = \"30s\"";
 /// How many differences the text shows. The JSON has all.
 const MAX_SHOWN: usize = 20;
 
@@ -137,7 +137,7 @@ async fn recorded_module(
         Err(error) if error.code() == Some(ErrorCode::NotFound) => return Ok(None),
         result => result.with_context(|| format!("cannot fetch the module of {}", decision.policy))?,
     };
-    Ok(Some(sandbox.load(decision.policy.as_str(), &bytes, Some(PATIENT))?))
+    Ok(Some(sandbox.load(decision.policy.as_str(), &bytes, Some(LONG_TIMEOUT_SIDECAR))?))
 }
 
 impl Report {

@@ -8,7 +8,7 @@ use reeve_model::policy::Called;
 use reeve_wasm::Sandbox;
 
 use super::build::build;
-use super::cases::{CaseFile, Failure, Played};
+use super::cases::{CaseFile, CaseResult, Failure};
 use super::project::{Language, Project, check_shared_tools, files_in, shared_tools};
 use crate::files;
 use crate::output::{self, Page, Tone};
@@ -47,8 +47,8 @@ impl TestArgs {
         let with_stack = !project.is_some_and(|it| matches!(it.language, Language::Python | Language::Js));
 
         let (mut passed, mut failed) = (0, 0);
-        for played in files.iter().flat_map(|file| file.play(policy.as_ref())) {
-            let (Played { name, failure }, mut page) = (played?, Page::default());
+        for result in files.iter().flat_map(|file| file.run(policy.as_ref())) {
+            let (CaseResult { name, failure }, mut page) = (result?, Page::default());
             match failure {
                 None => {
                     page.row([Tone::Good.of("ok  "), name.into()]);

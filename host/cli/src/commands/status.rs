@@ -14,7 +14,7 @@ use reeve_model::status::{
 
 use super::policy;
 use crate::findings::{self, Level};
-use crate::output::{self, Format, Page, Text, Tone, harmless, list, rough};
+use crate::output::{self, Format, Page, Text, Tone, list, sanitize, short_duration};
 use crate::wait;
 
 /// How many of a group's machines are listed when no group is named.
@@ -54,7 +54,7 @@ impl Args {
         self.format.show(&status, |page, status| self.describe(page, status))?;
         let problems = findings::in_status(&status).into_iter().filter(|found| found.level == Level::Problem);
         let lines: String = problems
-            .map(|found| format!("\n  {}: {}", harmless(&found.subject), harmless(&found.message)))
+            .map(|found| format!("\n  {}: {}", sanitize(&found.subject), sanitize(&found.message)))
             .collect();
         ensure!(!self.check || lines.is_empty(), "the check failed:{lines}");
         Ok(())
@@ -109,7 +109,7 @@ impl Args {
 }
 
 fn age(seconds: f64) -> String {
-    rough(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+    short_duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 
 fn without_ages(mut status: Status) -> Status {

@@ -53,7 +53,7 @@ pub fn reader_gone() -> bool {
 
 /// Prints one line.
 pub fn say(text: &str) -> Result<()> {
-    write(format!("{}\n", harmless(text)).as_bytes())
+    write(format!("{}\n", sanitize(text)).as_bytes())
 }
 
 /// Prints a value as one line of a stream.
@@ -64,29 +64,29 @@ pub fn json_line(value: &impl Serialize) -> Result<()> {
 /// JSON escapes only some of what a terminal obeys. The rest can only be inside strings.
 fn json_text(mut json: String) -> String {
     if !json.is_ascii() || json.contains('\x7f') {
-        json = replace(&json, |c| c != '\n' && is_harmful(c), |c| format!("\\u{:04x}", u32::from(c)));
+        json = replace(&json, |c| c != '\n' && needs_escape(c), |c| format!("\\u{:04x}", u32::from(c)));
     }
     json + "\n"
 }
 
 /// Says why nothing is being printed, where it does not disturb what a script reads.
-pub fn aside(message: &str) {
+pub fn notice(message: &str) {
     let _ = writeln!(std::io::stderr(), "{message}");
 }
 
 pub fn error(message: &str) {
     let label = console::style("error:").for_stderr().red().bold();
-    let lines: Vec<_> = message.lines().map(harmless).collect();
+    let lines: Vec<_> = message.lines().map(sanitize).collect();
     // With standard error closed as well, there is no one left to tell.
     let _ = writeln!(std::io::stderr(), "{label} {}", lines.join("\n"));
 }
 
 /// One line of text in which nothing moves the cursor, recolours or reorders.
-pub fn harmless(text: &str) -> String {
-    replace(text, is_harmful, |c| if c == '\t' { " ".into() } else { c.escape_default().to_string() })
+pub fn sanitize(text: &str) -> String {
+    replace(text, needs_escape, |c| if c == '\t' { " ".into() } else { c.escape_default().to_string() })
 }
 
-fn is_harmful(c: char) -> bool {
+fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -99,7 +99,7 @@ fn replace(text: &str, harmful: impl Fn(char) -> bool, escape: impl Fn(char) -> 
 }
 
 /// A span in its two largest units, such as `3d4h` or `12s`.
-pub fn rough(span: Duration) -> String {
+pub fn short_duration(span: Duration) -> String {
     let seconds = span.as_secs();
     let step = match seconds {
         0..3600 => 1,
@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn nothing_that_a_terminal_obeys_is_left_in_text() {
-        assert_eq!(harmless("a\x1b[2Jb\r\n\u{9b}\u{202e}\té"), "a\\u{1b}[2Jb\\r\\n\\u{9b}\\u{202e} é");
+        assert_eq!(sanitize("a\x1b[2Jb\r\n\u{9b}\u{202e}\té"), "a\\u{1b}[2Jb\\r\\n\\u{9b}\\u{202e} é");
     }
 
     #[test]
@@ -146,7 +146,7 @@ mod tests {
 
     #[test]
     fn spans_keep_their_two_largest_units() {
-        let spans = [0, 59, 61, 3725, 90_061].map(|seconds| rough(Duration::from_secs(seconds)));
+        let spans = [0, 59, 61, 3725, 90_061].map(|seconds| short_duration(Duration::from_secs(seconds)));
         assert_eq!(spans, ["0s", "59s", "1m1s", "1h2m", "1d1h"]);
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use anyhow::Result;
 use console::{Style, measure_text_width};
 
-use super::harmless;
+use super::sanitize;
 
 const GAP: &str = "  ";
 
@@ -21,11 +21,11 @@ pub enum Tone {
 
 impl Tone {
     pub fn of(self, text: impl Display) -> Text {
-        Text { text: harmless(&text.to_string()), tone: self }
+        Text { text: sanitize(&text.to_string()), tone: self }
     }
 }
 
-/// Harmless text in one tone.
+/// Sanitized text in one tone.
 #[derive(Clone)]
 pub struct Text {
     text: String,

@@ -18,7 +18,7 @@ fn back_up(stage: &Stage) -> Vec<u8> {
 }
 
 #[track_caller]
-fn assert_kept(stage: &Stage, host: &Host, good: &[u8], why: &str) {
+fn assert_not_overwritten(stage: &Stage, host: &Host, good: &[u8], why: &str) {
     let refused = host.run(&["backup", FILE]);
     refused.failure(1, why);
     refused.failure(1, "--force");
@@ -31,12 +31,12 @@ fn the_backup_of_a_lost_store_stays_until_that_is_restored() {
     let good = back_up(&stage);
     fs::remove_dir_all(stage.state_dir()).unwrap();
     let host = stage.start();
-    assert_kept(&stage, &host, &good, "another store, with the groups web");
+    assert_not_overwritten(&stage, &host, &good, "another store, with the groups web");
     host.run(&["backup", "empty.json"]).success();
 
     // As after `--bootstrap`.
     host.apply(&web("web", 0, 1));
-    assert_kept(&stage, &host, &good, "another store");
+    assert_not_overwritten(&stage, &host, &good, "another store");
     host.run(&["destroy", "web", "--yes"]).success();
 
     host.run(&["restore", FILE]).success();
@@ -55,7 +55,7 @@ fn the_backup_of_another_cluster_is_replaced_only_by_force() {
     stage.write(FILE, &good);
     let host = stage.host().args(&["--cluster", "staging"]).start();
     host.apply(&web("web", 0, 1));
-    assert_kept(&stage, &host, &good, "a backup of cluster default, and this is staging");
+    assert_not_overwritten(&stage, &host, &good, "a backup of cluster default, and this is staging");
     host.run(&["backup", FILE, "--force"]).success();
     assert!(fs::read_to_string(stage.path(FILE)).unwrap().contains("staging"));
 }
@@ -66,7 +66,7 @@ fn a_store_without_groups_replaces_its_backup_only_if_they_were_destroyed() {
     let good = back_up(&stage);
     fs::remove_file(stage.state_dir().join("clusters/default/store/groups.web.json")).unwrap();
     let host = stage.start();
-    assert_kept(&stage, &host, &good, "no record that web was destroyed");
+    assert_not_overwritten(&stage, &host, &good, "no record that web was destroyed");
 
     host.apply(&web("web", 0, 1));
     host.run(&["destroy", "web", "--yes"]).success();

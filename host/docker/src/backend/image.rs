@@ -17,7 +17,7 @@ use crate::engine::{Engine, Failure, config_folder, found};
 const PULL_STALL_LIMIT: Duration = Duration::from_secs(300);
 
 /// How long a check waits for a registry.
-const REGISTRY_PATIENCE: Duration = Duration::from_secs(10);
+const REGISTRY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The name under which `docker login` files Docker Hub.
 const HUB: &str = "index.docker.io";
@@ -33,7 +33,7 @@ pub async fn check(engine: &Engine, image: &str) -> Result<(), BackendError> {
     }
     let client = engine.client(&attempt).await?;
     let remote = client.inspect_registry_image(image, credentials(image).await);
-    match engine.within(REGISTRY_PATIENCE, &attempt, remote).await {
+    match engine.within(REGISTRY_TIMEOUT, &attempt, remote).await {
         Err(Failure { status: Some(400..=404), cause, .. }) => Err(invalid(
             "image",
             format!("the image {image} is not on the engine, and cannot be pulled: {cause}"),

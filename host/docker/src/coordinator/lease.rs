@@ -26,7 +26,7 @@ const MACHINE: &str = "reeve.leader.machine";
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How long a campaign waits to be sure of a lease that seems to have run out.
-const CAMPAIGN_PATIENCE: Duration = Duration::from_secs(1);
+const CAMPAIGN_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Lease {
     configs: Arc<Configs>,
@@ -106,7 +106,7 @@ impl Lease {
                 continue;
             };
             if let Some((holder, _)) = reading.holder.as_ref().filter(|(holder, _)| holder.host != host.id) {
-                if reading.leader().is_some() || reading.free_in() > CAMPAIGN_PATIENCE {
+                if reading.leader().is_some() || reading.free_in() > CAMPAIGN_TIMEOUT {
                     return Ok(Campaign::Held(holder.clone()));
                 }
                 // A renewal meanwhile changes the version, and so fails the swap below.

@@ -8,7 +8,7 @@ use reeve_model::ports::backend::BackendError::Unknown;
 use reeve_model::ports::backend::{Backend, BackendEvent};
 use reeve_model::ports::swarm::{Swarm, SwarmError};
 use reeve_support::docker::{IMAGE, NEEDS, Network};
-use reeve_support::{PATIENCE, require};
+use reeve_support::{TIMEOUT, require};
 use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::task::block_in_place;
@@ -72,7 +72,7 @@ async fn an_outage_is_unknown_and_events_resume_after_it() {
     let (backend, launch) = (backend_of(&engine), launch("outage", json!({})));
     let instance = run(&backend, &launch).await;
     let mut events = backend.events(&launch.marks.cluster);
-    let mut next = async || timeout(PATIENCE, events.next()).await.unwrap().unwrap();
+    let mut next = async || timeout(TIMEOUT, events.next()).await.unwrap().unwrap();
     assert_eq!(next().await, BackendEvent::Relist);
 
     let all_is_unknown = async {

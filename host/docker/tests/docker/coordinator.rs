@@ -135,7 +135,7 @@ async fn a_follower_that_acts_only_on_ticks_takes_over() {
     let take_over = async |coordinator: &SwarmCoordinator, name| {
         let mut ticks = coordinator.lease_changes();
         loop {
-            tokio::time::timeout(reeve_support::PATIENCE, ticks.next()).await.unwrap();
+            tokio::time::timeout(reeve_support::TIMEOUT, ticks.next()).await.unwrap();
             if let Campaign::Won(lease) = coordinator.campaign(&host(name), LONG).await.unwrap() {
                 return (lease.epoch, Instant::now());
             }

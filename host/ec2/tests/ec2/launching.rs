@@ -2,7 +2,7 @@ use std::time::{Duration, Instant};
 
 use reeve_ec2::{Ec2Backend, Endpoint};
 use reeve_model::ports::backend::{Backend, BackendError, InstanceState};
-use reeve_support::PATIENCE;
+use reeve_support::TIMEOUT;
 use reeve_support::moto::Fault;
 use serde_json::json;
 
@@ -95,7 +95,7 @@ async fn lost_replies_and_throttling_double_nothing() {
 #[tokio::test]
 async fn a_launch_that_outlasts_the_timeout_is_found_again() {
     let Some(ec2) = Ec2::start() else { return };
-    ec2.proxy.faults(|faults| faults.queue(RUN, [Fault::SlowReply(PATIENCE)]));
+    ec2.proxy.faults(|faults| faults.queue(RUN, [Fault::SlowReply(TIMEOUT)]));
     let launch = ec2.launch("web-1", json!({}));
     let impatient = Ec2Backend::at(Endpoint { timeout: Duration::from_secs(5), ..endpoint(&ec2.proxy) });
     assert_fails!(impatient.create(&launch).await, Unknown, "timeout");
@@ -140,7 +140,7 @@ async fn a_token_that_launched_nothing_is_given_up_once_an_instance_would_show()
     let backend = Ec2Backend::at(Endpoint { visibility_delay, ..endpoint(&ec2.proxy) });
     // Asking again and again does not prolong the doubt.
     while matches!(backend.create(&changed).await, Err(BackendError::Unknown(_))) {
-        assert!(start.elapsed() < PATIENCE);
+        assert!(start.elapsed() < TIMEOUT);
         tokio::time::sleep(visibility_delay / 10).await;
     }
     assert!(start.elapsed() >= visibility_delay);

@@ -14,7 +14,7 @@ use reeve_model::Table;
 use reeve_model::ids::BackendId;
 use reeve_model::ports::backend::{Backend, Handle, Instance, Launch, Marks};
 use reeve_support::moto::{self, Moto, Proxy};
-use reeve_support::{PATIENCE, require};
+use reeve_support::{TIMEOUT, require};
 use serde_json::{Value, json};
 
 static MOTO: LazyLock<Moto> = LazyLock::new(Moto::start);
@@ -71,7 +71,7 @@ fn endpoint(proxy: &Proxy) -> Endpoint {
         region: moto::REGION.to_owned(),
         access_key_id: moto::KEY.to_owned(),
         secret_access_key: moto::KEY.to_owned(),
-        timeout: PATIENCE,
+        timeout: TIMEOUT,
         visibility_delay: Duration::from_secs(300),
     }
 }

@@ -6,7 +6,7 @@ use futures::StreamExt;
 use reeve_contracts::coordinator::win;
 use reeve_etcd::EtcdOptions;
 use reeve_model::ports::coordinator::{Coordinator, StoreError};
-use reeve_support::PATIENCE;
+use reeve_support::TIMEOUT;
 use reeve_support::etcd::EtcdSetup;
 use tokio::time::timeout;
 
@@ -32,7 +32,7 @@ async fn a_frozen_or_dead_member_fails_no_call() {
     etcd.kill(follower);
     follower_first().put("dead", "1", None, epoch).await.unwrap();
     leader.resign(epoch).await.unwrap();
-    timeout(PATIENCE, changes.next()).await.unwrap();
+    timeout(TIMEOUT, changes.next()).await.unwrap();
 }
 
 #[tokio::test]
@@ -71,5 +71,5 @@ async fn changes_tick_after_a_compaction_and_a_restart() {
     persist(async || leader.resign(epoch).await).await.unwrap();
     etcd.etcdctl(&["put", "other", "1"]);
     etcd.etcdctl(&["compact", &revision(&etcd)]);
-    timeout(PATIENCE, changes.next()).await.unwrap();
+    timeout(TIMEOUT, changes.next()).await.unwrap();
 }

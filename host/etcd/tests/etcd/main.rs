@@ -13,7 +13,7 @@ use reeve_etcd::{EtcdCoordinator, EtcdOptions};
 use reeve_model::ids::{ClusterName, Epoch};
 use reeve_model::ports::coordinator::{Coordinator, StoreError};
 use reeve_support::etcd::{Etcd, EtcdSetup};
-use reeve_support::{PATIENCE, require};
+use reeve_support::{TIMEOUT, require};
 
 const LONG: Duration = Duration::from_secs(600);
 
@@ -52,7 +52,7 @@ async fn persist<T>(mut call: impl AsyncFnMut() -> Result<T, StoreError>) -> Res
     let start = Instant::now();
     loop {
         match call().await {
-            Err(StoreError::Unavailable(why)) => assert!(start.elapsed() < PATIENCE, "{why}"),
+            Err(StoreError::Unavailable(why)) => assert!(start.elapsed() < TIMEOUT, "{why}"),
             answer => return answer,
         }
         tokio::time::sleep(Duration::from_millis(50)).await;

@@ -13,7 +13,7 @@ use reeve_local::LocalEffects;
 use reeve_model::effect::{Exec, ExecOutput, Grants, Http, HttpOutput, MAX_EFFECT_OUTPUT};
 use reeve_model::ids::Epoch;
 use reeve_model::ports::local::{EffectContext, Effects};
-use reeve_support::PATIENCE;
+use reeve_support::TIMEOUT;
 use serde_json::json;
 
 use crate::{SECRET, eventually, is_alive, serve, shell, values};
@@ -27,7 +27,7 @@ fn context(origins: &[&str]) -> EffectContext {
     EffectContext {
         key: "key-1".into(),
         epoch: Epoch(7),
-        timeout: PATIENCE,
+        timeout: TIMEOUT,
         values: values(),
         grants,
         base_dir: Path::new("/").into(),

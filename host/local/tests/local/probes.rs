@@ -13,7 +13,7 @@ use reeve_local::LocalProber;
 use reeve_model::ports::local::ProbeResult::{self, Failed, Passed, Unknown};
 use reeve_model::ports::local::{Probe, Prober};
 use reeve_model::spec::Check;
-use reeve_support::PATIENCE;
+use reeve_support::TIMEOUT;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::TcpSocket;
 
@@ -21,7 +21,7 @@ use crate::other_host::{self, OtherHost};
 use crate::{serve, shell, values, write_program};
 
 fn probe(check: Check) -> Probe {
-    Probe { check, values: values(), interval: PATIENCE, timeout: PATIENCE, base_dir: Path::new("/").into() }
+    Probe { check, values: values(), interval: TIMEOUT, timeout: TIMEOUT, base_dir: Path::new("/").into() }
 }
 
 async fn first(probe: Probe) -> ProbeResult {
@@ -36,7 +36,7 @@ fn assert_unknown(result: ProbeResult, cause: &str) {
 /// The first results of a watch.
 async fn results(check: Check, interval: Duration, count: usize) -> Vec<ProbeResult> {
     let watch = LocalProber::new().watch(Probe { interval, ..probe(check) });
-    tokio::time::timeout(PATIENCE, watch.take(count).collect()).await.expect("results in time")
+    tokio::time::timeout(TIMEOUT, watch.take(count).collect()).await.expect("results in time")
 }
 
 /// A server that is healthy for the requests whose numbers are in `healthy`.
@@ -65,7 +65,7 @@ async fn of_a_long_error_page_only_the_start_is_quoted() {
     let quoted = page[..1024].to_owned();
     let url = serve(Router::new().fallback(async move || (StatusCode::BAD_GATEWAY, page))).await;
     let failed = Failed(format!("{url}: it answered 502 Bad Gateway: {quoted}"));
-    assert_eq!(results(Check::Http(url), PATIENCE, 1).await, [failed]);
+    assert_eq!(results(Check::Http(url), TIMEOUT, 1).await, [failed]);
 }
 
 #[tokio::test]
@@ -78,7 +78,7 @@ async fn a_starting_machine_is_not_left_waiting_for_a_whole_interval() {
 async fn a_redirect_passes_and_is_not_followed() {
     let failing = server(0..0).await;
     let url = serve(Router::new().fallback(async move || Redirect::to(&failing))).await;
-    assert_eq!(results(Check::Http(url), PATIENCE, 1).await, [Passed]);
+    assert_eq!(results(Check::Http(url), TIMEOUT, 1).await, [Passed]);
 }
 
 #[tokio::test]
@@ -92,15 +92,15 @@ async fn a_port_passes_once_something_listens_on_it() {
         assert!(error.contains(&address) && error.contains("Connection refused"), "{error}");
     }
     let _listener = socket.listen(8).unwrap();
-    assert_eq!(results(Check::Tcp(address), PATIENCE, 1).await, [Passed]);
+    assert_eq!(results(Check::Tcp(address), TIMEOUT, 1).await, [Passed]);
 }
 
 #[tokio::test]
 async fn a_command_passes_with_code_zero_and_is_quoted_otherwise() {
-    assert_eq!(results(Check::Exec(shell("test $REEVE_MACHINE_ID = web-1")), PATIENCE, 1).await, [Passed]);
+    assert_eq!(results(Check::Exec(shell("test $REEVE_MACHINE_ID = web-1")), TIMEOUT, 1).await, [Passed]);
     let failing = Check::Exec(shell("echo 'bad {{reeve.secret.key}}'; exit 2"));
     assert_eq!(
-        results(failing, PATIENCE, 1).await,
+        results(failing, TIMEOUT, 1).await,
         [Failed("\"sh\" exited with code 2: bad [secret]".into())]
     );
 }

@@ -11,7 +11,7 @@ use futures::StreamExt;
 use reeve_local::{HttpSignals, LocalProber};
 use reeve_model::ports::local::{Probe, Prober, Signals};
 use reeve_model::spec::{Check, SignalSource, SignalSpec};
-use reeve_support::{PATIENCE, free_port, require, tool};
+use reeve_support::{TIMEOUT, free_port, require, tool};
 use serde_json::json;
 use tokio::process::Command;
 
@@ -109,8 +109,7 @@ async fn a_secret_is_not_sent_in_the_clear_to_an_address_that_is_not_loopback() 
     let source = SignalSource::Prometheus { url: url.clone(), query };
     let in_query = SignalSpec { source, headers: [].into(), interval: Duration::ZERO };
     let check = Check::Http(format!("{url}/?key={{{{reeve.secret.key}}}}"));
-    let base_dir = std::path::Path::new("/").into();
-    let probe = Probe { check, values: values(), interval: PATIENCE, timeout: PATIENCE, base_dir };
+    let probe = Probe { check, values: values(), interval: TIMEOUT, timeout: TIMEOUT };
     for said in [
         format!("{:?}", read(SignalSource::Json { url, pointer: String::new() }).await),
         format!("{:?}", HttpSignals::new().read(&in_query, &values()).await),

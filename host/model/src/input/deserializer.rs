@@ -6,29 +6,29 @@ use serde::de::{
 };
 use serde::forward_to_deserialize_any;
 
-use super::error::Mistake;
+use super::error::KeyError;
 use super::tree::{Content, Node};
 
 /// Above this, a float no longer holds every whole number.
 const MAX_EXACT_FLOAT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
-pub(super) fn read<T: DeserializeOwned>(node: &Node) -> Result<T, Mistake> {
+pub(super) fn read<T: DeserializeOwned>(node: &Node) -> Result<T, KeyError> {
     T::deserialize(node)
 }
 
 impl Node {
-    fn mismatch(&self, expected: &str) -> Mistake {
+    fn mismatch(&self, expected: &str) -> KeyError {
         let found = match &self.content {
             Content::Null => Unexpected::Unit,
             Content::Boolean(value) => Unexpected::Bool(*value),
             Content::Number(number, _) => {
-                return Mistake::new(format!("expected {expected}, found {number}"));
+                return KeyError::new(format!("expected {expected}, found {number}"));
             }
             Content::Text(text) => Unexpected::Str(text),
             Content::List(_) => Unexpected::Seq,
             Content::Table(_) => Unexpected::Map,
         };
-        Mistake::invalid_type(found, &expected)
+        KeyError::invalid_type(found, &expected)
     }
 
     fn as_float(&self) -> Option<f64> {
@@ -53,7 +53,7 @@ impl Node {
 
 macro_rules! whole_numbers {
     ($($method:ident $visit:ident $type:ty;)*) => {$(
-        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
             let whole = self.as_whole().ok_or_else(|| self.mismatch("a whole number"))?;
             visitor.$visit(<$type>::try_from(whole).map_err(|_| {
                 self.mismatch(&format!("a whole number from {} to {}", <$type>::MIN, <$type>::MAX))
@@ -63,9 +63,9 @@ macro_rules! whole_numbers {
 }
 
 impl<'de> Deserializer<'de> for &Node {
-    type Error = Mistake;
+    type Error = KeyError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
         match &self.content {
             Content::Null => visitor.visit_unit(),
             Content::Boolean(value) => visitor.visit_bool(*value),
@@ -89,47 +89,49 @@ impl<'de> Deserializer<'de> for &Node {
         deserialize_i64 visit_i64 i64;
     }
 
-    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
         visitor.visit_f64(self.as_float().ok_or_else(|| self.mismatch("a number"))?)
     }
 
-    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
         let value = self.as_text().and_then(|text| text.parse().ok());
         visitor.visit_bool(value.ok_or_else(|| self.mismatch("true or false"))?)
     }
 
-    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
         visitor.visit_str(self.as_text().ok_or_else(|| self.mismatch("text in quotes"))?)
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
         self.deserialize_str(visitor)
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
         match self.content {
             Content::Null => visitor.visit_none(),
             _ => visitor.visit_some(self),
         }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, KeyError> {
         visitor.visit_newtype_struct(self)
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
         let Content::List(items) = &self.content else {
             return Err(self.mismatch("a list in square brackets"));
         };
         let mut rest = Items(items.iter().enumerate());
         let value = visitor.visit_seq(&mut rest)?;
         match rest.0.next() {
-            Some((wanted, _)) => Err(Mistake::new(format!("expected {wanted} items, found {}", items.len()))),
+            Some((wanted, _)) => {
+                Err(KeyError::new(format!("expected {wanted} items, found {}", items.len())))
+            }
             None => Ok(value),
         }
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, KeyError> {
         match &self.content {
             Content::Table(entries) => visitor.visit_map(Entries(entries)),
             _ => Err(self.mismatch("a table")),
@@ -141,7 +143,7 @@ impl<'de> Deserializer<'de> for &Node {
         _: &str,
         _: &[&str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, KeyError> {
         self.deserialize_map(visitor)
     }
 
@@ -150,7 +152,7 @@ impl<'de> Deserializer<'de> for &Node {
         _: &str,
         words: &[&str],
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, KeyError> {
         match &self.content {
             Content::Text(word) => visitor.visit_enum(StrDeserializer::new(word)),
             Content::Table(entries) if entries.len() == 1 => {
@@ -168,11 +170,11 @@ impl<'de> Deserializer<'de> for &Node {
 struct Items<'a>(std::iter::Enumerate<std::slice::Iter<'a, Node>>);
 
 impl<'de> SeqAccess<'de> for Items<'_> {
-    type Error = Mistake;
+    type Error = KeyError;
 
-    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mistake> {
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, KeyError> {
         let read =
-            |(index, item)| seed.deserialize(item).map_err(|it: Mistake| it.under(&format!("[{index}]")));
+            |(index, item)| seed.deserialize(item).map_err(|it: KeyError| it.under(&format!("[{index}]")));
         self.0.next().map(read).transpose()
     }
 }
@@ -181,15 +183,15 @@ impl<'de> SeqAccess<'de> for Items<'_> {
 struct Entries<'a>(&'a [(String, Node)]);
 
 impl<'de> MapAccess<'de> for Entries<'_> {
-    type Error = Mistake;
+    type Error = KeyError;
 
-    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Mistake> {
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, KeyError> {
         let Some((key, _)) = self.0.first() else { return Ok(None) };
-        seed.deserialize(StrDeserializer::<Mistake>::new(key)).map(Some).map_err(|mistake| mistake.under(key))
+        seed.deserialize(StrDeserializer::<KeyError>::new(key)).map(Some).map_err(|error| error.under(key))
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mistake> {
-        let (key, value) = self.0.split_off_first().ok_or_else(|| Mistake::new("a value is missing"))?;
-        seed.deserialize(value).map_err(|mistake| mistake.under(key))
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, KeyError> {
+        let (key, value) = self.0.split_off_first().ok_or_else(|| KeyError::new("a value is missing"))?;
+        seed.deserialize(value).map_err(|error| error.under(key))
     }
 }

@@ -34,9 +34,9 @@ pub struct InputError {
 }
 
 impl InputError {
-    pub(super) fn new(file: &str, place: Option<Place>, mistake: Mistake) -> Self {
-        let key = mistake.key.as_deref().filter(|key| !key.is_empty()).map(printable);
-        Self { file: printable(file), place, key, message: printable(&mistake.message) }
+    pub(super) fn new(file: &str, place: Option<Place>, error: KeyError) -> Self {
+        let key = error.key.as_deref().filter(|key| !key.is_empty()).map(printable);
+        Self { file: printable(file), place, key, message: printable(&error.message) }
     }
 }
 
@@ -70,12 +70,12 @@ fn printable(text: &str) -> String {
 /// An error that knows its key, but not yet its file.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub(super) struct Mistake {
+pub(super) struct KeyError {
     pub key: Option<String>,
     pub message: String,
 }
 
-impl Mistake {
+impl KeyError {
     pub fn new(message: impl Into<String>) -> Self {
         Self { key: None, message: message.into() }
     }
@@ -84,7 +84,7 @@ impl Mistake {
         Self { key: Some(key.into()), message: message.into() }
     }
 
-    /// The same mistake, seen from the table or list that holds its value under `step`.
+    /// The same error, seen from the table or list that holds its value under `step`.
     pub fn under(self, step: &str) -> Self {
         let key = match self.key {
             None => step.to_owned(),
@@ -95,7 +95,7 @@ impl Mistake {
     }
 }
 
-impl serde::de::Error for Mistake {
+impl serde::de::Error for KeyError {
     fn custom<T: Display>(message: T) -> Self {
         Self::new(message.to_string())
     }
@@ -151,7 +151,7 @@ pub(super) fn with_suggestion(message: String) -> String {
 pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let plain = |text: &str| text.to_lowercase().replace(['-', '_'], "");
     let word = plain(word);
-    let slips = |candidate: &str| {
+    let typos = |candidate: &str| {
         let candidate = plain(candidate);
         let (shorter, longer) = (word.len().min(candidate.len()), word.len().max(candidate.len()));
         if shorter >= 3 && (candidate.contains(&word) || word.starts_with(&candidate)) {
@@ -163,6 +163,6 @@ pub fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
             .then(|| strsim::osa_distance(&word, &candidate))
             .filter(|distance| *distance <= allowed)
     };
-    let near = known.into_iter().filter_map(|candidate| Some((slips(candidate)?, candidate)));
+    let near = known.into_iter().filter_map(|candidate| Some((typos(candidate)?, candidate)));
     near.min().map(|(_, candidate)| candidate)
 }

@@ -22,7 +22,7 @@ pub use tree::MAX_NESTING;
 
 use crate::Table;
 use crate::ports::backend::BackendError;
-use error::Mistake;
+use error::KeyError;
 use tree::{Document, Node};
 
 /// Reads a TOML or JSON file. Give `T` `deny_unknown_fields` to have mistyped keys caught.
@@ -30,26 +30,26 @@ use tree::{Document, Node};
 /// A number or boolean is accepted where text is wanted, as it was spelled, and the reverse.
 pub fn parse<T: DeserializeOwned>(file_name: &str, bytes: &[u8]) -> Result<T, InputError> {
     let document = Document::read(file_name, bytes)?;
-    deserializer::read(&document.root).map_err(|mistake| document.explain(mistake))
+    deserializer::read(&document.root).map_err(|error| document.explain(error))
 }
 
 /// Gives a place to a refusal that came after the file was read: that of `dotted_key`, or of as
 /// much of it as the file has.
 ///
-/// A policy refuses its settings in text alone, which names the culprit before a colon. Where
+/// A policy refuses its settings in text alone, which names the bad key before a colon. Where
 /// `message` names a key of that table in this way, the place is that key's.
 pub fn locate(file_name: &str, bytes: &[u8], dotted_key: &str, message: impl Into<String>) -> InputError {
-    let mistake = Mistake::at(dotted_key, error::with_suggestion(message.into()));
+    let error = KeyError::at(dotted_key, error::with_suggestion(message.into()));
     match Document::read(file_name, bytes) {
-        Ok(document) => document.explain_closely(mistake),
-        Err(_) => InputError::new(file_name, None, mistake),
+        Ok(document) => document.explain_closely(error),
+        Err(_) => InputError::new(file_name, None, error),
     }
 }
 
 /// Reads a `[machine]` table, as forgivingly as [`parse`] reads a file.
 pub fn from_table<T: DeserializeOwned>(table: &Table) -> Result<T, BackendError> {
     deserializer::read(&Node::from_table(table))
-        .map_err(|Mistake { key, message }| BackendError::Invalid { key, message })
+        .map_err(|KeyError { key, message }| BackendError::Invalid { key, message })
 }
 
 #[cfg(test)]

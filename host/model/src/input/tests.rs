@@ -232,14 +232,14 @@ fn a_backend_gets_the_key_of_what_is_wrong() {
     }
     let read = |value: serde_json::Value| from_table::<Machine>(value.as_object().unwrap());
     assert_eq!(read(json!({"image": 7})).unwrap().image, "7");
-    for (table, culprit, fix) in [
+    for (table, bad_key, fix) in [
         (json!({"imgae": "x"}), "imgae", "did you mean `image`?"),
         (json!({"image": 1.10}), "image", "quotes"),
     ] {
         let Err(BackendError::Invalid { key, message }) = read(table) else {
-            panic!("{culprit} was accepted")
+            panic!("{bad_key} was accepted")
         };
-        assert!(key.as_deref() == Some(culprit) && message.contains(fix), "{key:?}: {message}");
+        assert!(key.as_deref() == Some(bad_key) && message.contains(fix), "{key:?}: {message}");
     }
 }
 

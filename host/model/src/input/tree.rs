@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Number, Value};
 use toml::de::{DeTable, DeValue};
 
-use super::error::{InputError, Mistake, Place};
+use super::error::{InputError, KeyError, Place};
 use super::text::{MAX_FILE_SIZE, decode};
 use crate::Table;
 
@@ -51,7 +51,7 @@ struct Malformed(usize, String);
 
 impl<'a> Document<'a> {
     pub fn read(file_name: &'a str, bytes: &[u8]) -> Result<Self, InputError> {
-        let refuse = |message: String| InputError::new(file_name, None, Mistake::new(message));
+        let refuse = |message: String| InputError::new(file_name, None, KeyError::new(message));
         if bytes.len() > MAX_FILE_SIZE {
             return Err(refuse(format!("the file is larger than the limit of {} MiB", MAX_FILE_SIZE >> 20)));
         }
@@ -60,29 +60,29 @@ impl<'a> Document<'a> {
         match if is_json { json_root(&text) } else { toml_root(&text) } {
             Ok(root) => Ok(Self { file_name, text, root }),
             Err(Malformed(offset, message)) => {
-                Err(InputError::new(file_name, Some(Place::of(&text, offset)), Mistake::new(message)))
+                Err(InputError::new(file_name, Some(Place::of(&text, offset)), KeyError::new(message)))
             }
         }
     }
 
-    pub fn explain(&self, mistake: Mistake) -> InputError {
-        let found = mistake.key.as_deref().and_then(|key| self.root.nearest(key));
-        InputError::new(self.file_name, found.map(|(_, node)| Place::of(&self.text, node.offset)), mistake)
+    pub fn explain(&self, error: KeyError) -> InputError {
+        let found = error.key.as_deref().and_then(|key| self.root.nearest(key));
+        InputError::new(self.file_name, found.map(|(_, node)| Place::of(&self.text, node.offset)), error)
     }
 
-    /// As `explain`, but at a key below the mistake's if its message names one before a colon.
-    pub fn explain_closely(&self, mistake: Mistake) -> InputError {
-        let table = mistake.key.as_deref().and_then(|key| self.root.nearest(key));
+    /// As `explain`, but at a key below the error's if its message names one before a colon.
+    pub fn explain_closely(&self, error: KeyError) -> InputError {
+        let table = error.key.as_deref().and_then(|key| self.root.nearest(key));
         let table = table.filter(|(left_over, _)| *left_over == 0);
         let named = table.and_then(|(_, table)| {
-            let (headings, _) = mistake.message.rsplit_once(": ")?;
+            let (headings, _) = error.message.rsplit_once(": ")?;
             headings.split(": ").take(MAX_HEADINGS).find_map(|heading| table.nearest(heading))
         });
         match named {
             Some((_, node)) => {
-                InputError::new(self.file_name, Some(Place::of(&self.text, node.offset)), mistake)
+                InputError::new(self.file_name, Some(Place::of(&self.text, node.offset)), error)
             }
-            None => self.explain(mistake),
+            None => self.explain(error),
         }
     }
 }
@@ -126,18 +126,18 @@ impl Node {
     }
 
     /// Turns every number and boolean in here into text.
-    pub fn spell_out(&mut self) {
+    pub fn stringify(&mut self) {
         if let Some(text) = self.as_text() {
             self.content = Content::Text(text.to_owned());
         } else if let Content::List(items) = &mut self.content {
-            items.iter_mut().for_each(Self::spell_out);
+            items.iter_mut().for_each(Self::stringify);
         } else {
-            self.entries_mut().for_each(|(_, node)| node.spell_out());
+            self.entries_mut().for_each(|(_, node)| node.stringify());
         }
     }
 
     /// Replaces the tables in this table with their entries, under dotted keys.
-    pub fn flatten(&mut self) -> Result<(), Mistake> {
+    pub fn flatten(&mut self) -> Result<(), KeyError> {
         fn gather(prefix: &str, entries: Vec<(String, Node)>, flat: &mut Vec<(String, Node)>) {
             for (key, node) in entries {
                 match node.content {
@@ -153,7 +153,7 @@ impl Node {
         gather("", std::mem::take(entries), entries);
         let mut seen = BTreeSet::new();
         match entries.iter().find(|(key, _)| !seen.insert(key)) {
-            Some((key, _)) => Err(Mistake::at(key, format!("the key `{key}` is given twice"))),
+            Some((key, _)) => Err(KeyError::at(key, format!("the key `{key}` is given twice"))),
             None => Ok(()),
         }
     }
@@ -206,7 +206,7 @@ fn toml_root(text: &str) -> Result<Node, Malformed> {
     Ok(Node { offset: 0, content: toml_table(text, table.get_ref(), 0)? })
 }
 
-/// The fix for the slips that people most often make on a line of TOML.
+/// The fix for the typos that people most often make on a line of TOML.
 fn syntax_hint(line: &str) -> &'static str {
     let value = line.split_once('=').map(|(_, value)| value.trim_start());
     match value {

@@ -183,7 +183,7 @@ pub enum BackendEvent {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BackendError {
-    /// The spec can never work. `key` is the dotted path of the culprit within `[machine]`.
+    /// The spec can never work. `key` is the dotted path of the bad key within `[machine]`.
     #[error("{message}")]
     Invalid { key: Option<String>, message: String },
     /// Nothing was done, and this attempt is over: a missing image or permission, a quota.
@@ -228,7 +228,7 @@ pub trait Backend: Send + Sync {
     /// A listing that is known to be incomplete is an error.
     async fn list(&self, cluster: &ClusterName) -> Result<Vec<Instance>, BackendError>;
 
-    /// Reads one machine. `None` is a promise that it is gone; doubt is `Unknown`. A handle without
+    /// Reads one machine. `None` is a promise that it is gone; if unsure, `Unknown`. A handle without
     /// a backend's id never names a machine whose provenance is `Unproven`, here or in any call.
     async fn inspect(&self, handle: &Handle) -> Result<Option<Instance>, BackendError>;
 

@@ -1,13 +1,13 @@
 //! Judges the controller by what the world shows, and never by its own status.
 //!
-//! The referee knows what the operator asked for (`charter`) and sees each act of a host as it is
-//! sent and as it lands (`deeds`, `launches`). Each check must hold for a correct controller, which
-//! acts on old news and whose calls arrive late; the allowances for that are named where they apply.
+//! The referee knows what the operator asked for (`desired`) and sees each act of a host as it is
+//! sent and as it lands (`actions`, `launches`). Each check must hold for a correct controller, which
+//! reads stale state and whose calls arrive late; the allowances for that are named where they apply.
 
-mod charter;
-mod deeds;
-mod doubts;
+mod actions;
+mod desired;
 mod launches;
+mod misleading;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -18,8 +18,8 @@ use reeve_model::ids::{GroupName, MachineId};
 use reeve_model::policy::Reason;
 use reeve_model::ports::backend::InstanceState;
 
-pub(crate) use charter::Charter;
-pub(crate) use deeds::Deed;
+pub(crate) use actions::Action;
+pub(crate) use desired::DesiredState;
 
 use crate::world::{Machine, World};
 
@@ -52,7 +52,7 @@ pub struct Violation {
 pub(crate) struct Referee {
     /// Its checks read whole groups, so benchmarks do without them. It still notes what was asked.
     judging: bool,
-    pub charters: BTreeMap<GroupName, Charter>,
+    pub desired: BTreeMap<GroupName, DesiredState>,
     /// The first one.
     pub violation: Option<Violation>,
     /// Launches that were refused, and that a copy of the call could still carry out.
@@ -67,7 +67,7 @@ impl Referee {
 
 /// What the referee knows of one machine.
 #[derive(Default)]
-pub(crate) struct Dossier {
+pub(crate) struct MachineFacts {
     /// When handlers were first asked about it. No disruption of it was admitted before that.
     assessed_at: Option<Duration>,
     /// The reason that they were last given.
@@ -75,11 +75,11 @@ pub(crate) struct Dossier {
     /// When that was.
     told_at: Duration,
     /// When they were last told of a scale-in or a repair that was then called off.
-    reprieved_at: Option<Duration>,
+    cancelled_at: Option<Duration>,
     protected: bool,
     /// It is healthy, in the Swarm if it should be, and not withdrawn.
     serving: bool,
-    /// When it first did.
+    /// When it first served.
     served_at: Option<Duration>,
     /// It took so long to serve that the controller, which hears of it later still, may time it out.
     slow: bool,
@@ -90,11 +90,11 @@ pub(crate) struct Dossier {
     /// The controller has drained, demoted or terminated it.
     withdrawn: bool,
     /// A host has tried to terminate it.
-    condemned: bool,
-    /// The store said that it was verified, when a doubt was last sown.
+    terminate_sent: bool,
+    /// The store said that it was verified, when a misleading fault last began.
     verified: bool,
     /// Nothing was wrong with it when an outage began.
-    sound: bool,
+    healthy_before_outage: bool,
     /// Its group could do without it, when its repair began.
     surplus: bool,
     /// The operator has had it replaced by force.
@@ -107,7 +107,7 @@ pub(crate) struct Dossier {
     pub forgotten: bool,
 }
 
-impl Dossier {
+impl MachineFacts {
     fn takes_no_surge(&self) -> bool {
         matches!(self.reason, Some(Reason::ScaleIn | Reason::Unhealthy))
     }
@@ -116,7 +116,7 @@ impl Dossier {
 impl Machine {
     /// Whether it may have ended before any record named it. The guard then forbids collecting it.
     pub(crate) fn may_lie_unrecorded(&self) -> bool {
-        (self.dossier.forgotten || self.dossier.late) && self.instance.state == InstanceState::Ended
+        (self.facts.forgotten || self.facts.late) && self.instance.state == InstanceState::Ended
     }
 }
 
@@ -129,7 +129,7 @@ impl World {
         self.referee.violation.get_or_insert(violation).clone()
     }
 
-    fn breach(&mut self, rule: Rule, evidence: fmt::Arguments<'_>) {
+    fn violate_rule(&mut self, rule: Rule, evidence: fmt::Arguments<'_>) {
         self.violate(Invariant::Guard(rule), evidence);
     }
 }

@@ -11,9 +11,9 @@ use crate::world::Flaw;
 use crate::{Simulation, Violation};
 
 /// Long enough for the last freeze, late call and change of load to be over.
-const LULL: Duration = Duration::from_secs(30);
+const COOLDOWN: Duration = Duration::from_secs(30);
 /// How long convergence may take. Backoffs must run out in this time.
-const PATIENCE: Duration = Duration::from_secs(1200);
+const CONVERGENCE_TIMEOUT: Duration = Duration::from_secs(1200);
 /// How long an autoscaler may go on shrinking a group that looks steady.
 const SHRINKING: Duration = Duration::from_secs(60);
 
@@ -24,13 +24,13 @@ impl Scenario {
         world.faults.clear();
         world.cloud.sold_out.clear();
         drop(world);
-        simulation.run_for(LULL)?;
-        self.end_doubts(simulation)?;
+        simulation.run_for(COOLDOWN)?;
+        self.end_misleading_faults(simulation)?;
 
         // Scale-in waits for work to end, and these two policies never let a group rest.
         let mut world = simulation.world();
         world.scale_service(SERVICE, if self.file.spec.max.is_some() { 2 } else { 0 });
-        world.surroundings.signals.insert(SIGNAL_URL.into(), 3.0);
+        world.local.signals.insert(SIGNAL_URL.into(), 3.0);
         drop(world);
         let policies = &mut self.file.spec.policies;
         if [policies.remove("max-lifetime"), policies.remove(Reckless::NAME)].iter().any(Option::is_some) {
@@ -46,27 +46,27 @@ impl Scenario {
         if exits {
             tell(simulation, self.release("mended"))?;
         }
-        simulation.run_for(if self.file.spec.max.is_some() { SHRINKING } else { LULL })?;
+        simulation.run_for(if self.file.spec.max.is_some() { SHRINKING } else { COOLDOWN })?;
         self.settle(simulation)?;
         simulation.expect_quiet()
     }
 
     fn settle(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
-        let settled = simulation.settle_with(PATIENCE, |simulation, status| {
+        let settled = simulation.settle_with(CONVERGENCE_TIMEOUT, |simulation, status| {
             let group = status.groups.iter().find(|group| group.name.as_str() == GROUP);
-            group.map_or(Ok(()), |group| self.tend(simulation, group))
+            group.map_or(Ok(()), |group| self.intervene(simulation, group))
         });
         settled.map(drop)
     }
 
     /// Does what an operator would do on reading this status.
-    fn tend(&mut self, simulation: &mut Simulation, group: &GroupStatus) -> Result<(), Violation> {
+    fn intervene(&mut self, simulation: &mut Simulation, group: &GroupStatus) -> Result<(), Violation> {
         let mut world = simulation.world();
-        // Managers that died can have taken the quorum with them, and only a person can mend that.
+        // Managers that died can have taken the quorum with them, and only a person can fix that.
         while !world.swarm.has_quorum() {
             world.add_foreign_manager();
         }
-        let template = world.referee.charters.get(GROUP).and_then(|it| it.templates.get(&group.revision));
+        let template = world.referee.desired.get(GROUP).and_then(|it| it.templates.get(&group.revision));
         let release = template.and_then(|template| template.machine["env"]["RELEASE"].as_str());
         let flawed = release.is_some_and(|release| world.cloud.flaws.contains_key(release));
         let undo = world.random.bool();

@@ -2,7 +2,7 @@
 //! the cluster must converge.
 
 mod calm;
-mod doubts;
+mod misleading;
 mod reckless;
 mod scenario;
 mod storm;
@@ -24,7 +24,7 @@ use scenario::{Scenario, Shape, one_in};
 const WARM_UP: Duration = Duration::from_secs(50);
 /// The time from then until the faults begin. The controller may not yet know that they are up.
 const SETTLING: Span = millis(0, 20_000);
-/// Slower than a host's default, which makes a seed cheaper and the controller's news older.
+/// Slower than a host's default, which makes a seed cheaper and the controller's view staler.
 const SWARM_POLL: Duration = Duration::from_secs(2);
 
 /// What came of one seed.
@@ -94,14 +94,14 @@ impl Scenario {
             simulation.run_for(pause)?;
             let mut world = simulation.world();
             if is_up && self.shape == Shape::Managers {
-                world.dismiss_foreign_managers();
+                world.remove_foreign_managers();
             }
             storm::arm(&mut world);
         }
         if self.self_hosting {
             simulation.world().shut_down(first_host);
         }
-        self.weather(simulation)?;
+        self.run_storm(simulation)?;
         self.converge(simulation)
     }
 }

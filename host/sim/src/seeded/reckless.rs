@@ -12,8 +12,8 @@ use reeve_model::policy::{
 };
 use reeve_model::time::millis;
 
-/// How long it keeps to one whim. A new one at each call would never let time pass.
-const WHIM: Duration = Duration::from_secs(20);
+/// How long it keeps to one random choice. A new one at each call would never let time pass.
+const CHOICE_PERIOD: Duration = Duration::from_secs(20);
 
 pub(super) struct Reckless(PolicyInfo);
 
@@ -31,17 +31,17 @@ impl Reckless {
     }
 }
 
-/// A number that depends on the subject, the seed in the settings and the present whim.
-fn whim(call: &Call, subject: impl Hash) -> u64 {
+/// A number that depends on the subject, the seed in the settings and the present period.
+fn choice(call: &Call, subject: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (call.now.0 / millis(WHIM), call.settings.get("seed"), subject).hash(&mut hasher);
+    (call.now.0 / millis(CHOICE_PERIOD), call.settings.get("seed"), subject).hash(&mut hasher);
     hasher.finish()
 }
 
 /// The machines that are staying, protected, busy and the leader's among them, in any order.
 fn victims(call: &Call, fleet: &Fleet) -> Vec<MachineId> {
     let mut ids: Vec<_> = fleet.machines.iter().filter(|it| !it.disrupted).map(|it| it.id.clone()).collect();
-    ids.sort_by_key(|id| whim(call, id));
+    ids.sort_by_key(|id| choice(call, id));
     ids
 }
 
@@ -58,16 +58,16 @@ impl Policy for Reckless {
         let answer = match &call.question {
             Question::Order { proposal, .. } => {
                 let mut ordering = proposal.clone();
-                ordering.queue.sort_by_key(|id| whim(call, id));
+                ordering.queue.sort_by_key(|id| choice(call, id));
                 Answer::Order(Verdict::Amend(ordering))
             }
-            Question::Expire { fleet, .. } if whim(call, "expire").is_multiple_of(3) => {
+            Question::Expire { fleet, .. } if choice(call, "expire").is_multiple_of(3) => {
                 let rotate = victims(call, fleet);
                 Answer::Expire(Verdict::Amend(Expiry { overdue: rotate.clone(), rotate }))
             }
             Question::Expire { .. } => Answer::Expire(Verdict::Keep),
             Question::Scale { fleet, proposal } => {
-                let target = (whim(call, "scale") % u64::from(call.group.max.unwrap_or(0) * 2 + 1)) as u32;
+                let target = (choice(call, "scale") % u64::from(call.group.max.unwrap_or(0) * 2 + 1)) as u32;
                 let mut terminate = victims(call, fleet);
                 let mut park = terminate.split_off(terminate.len().saturating_sub(target as usize));
                 terminate.truncate(call.group.target.saturating_sub(target) as usize);
@@ -77,7 +77,7 @@ impl Policy for Reckless {
             }
             Question::Assess { .. } | Question::Handle { .. } => Answer::Assess(Stance::Abstain),
         };
-        let reply = Reply { answer, message: String::new(), state: None, wake_after: Some(WHIM) };
+        let reply = Reply { answer, message: String::new(), state: None, wake_after: Some(CHOICE_PERIOD) };
         Called { result: Ok(reply), log: String::new() }
     }
 }

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::reckless::Reckless;
 use crate::CLUSTER;
-use crate::world::{Conduct, Join, Program, World, millis};
+use crate::world::{Behaviour, Join, Program, World, millis};
 
 pub(super) const GROUP: &str = "web";
 pub(super) const SERVICE: &str = "jobs";
@@ -120,17 +120,17 @@ impl Scenario {
         let spec = &self.file.spec;
         let join = pick(&mut world.random, &[Join::EngineLabel, Join::AddressOnly]);
         let join = spec.swarm.is_some().then_some(join);
-        let conduct = Conduct { join, runs_host: self.self_hosting, ..Conduct::default() };
-        world.cloud.conduct.insert(GROUP.into(), conduct);
+        let behaviour = Behaviour { join, runs_host: self.self_hosting, ..Behaviour::default() };
+        world.cloud.behaviour.insert(GROUP.into(), behaviour);
         world.cloud.capacities = [("small".into(), cpus(2)), ("large".into(), cpus(4))].into();
 
         let pending = world.random.usize(..3);
-        let programs = &mut world.surroundings.programs;
+        let programs = &mut world.local.programs;
         programs.insert("backup".into(), Program { pending, ..Program::default() });
         programs.insert(WEBHOOK_URL.into(), Program { pending, ..Program::default() });
         // A restart outlasts the interval of the health check, or the controller could not know of it.
         programs.insert("reload".into(), Program { takes: millis(2000, 4000), pending: 0, reloads: true });
-        world.surroundings.signals.insert(SIGNAL_URL.into(), spec.size.into());
+        world.local.signals.insert(SIGNAL_URL.into(), spec.size.into());
 
         if spec.swarm.is_some() {
             let by_label = self.shape == Shape::Elastic && !one_in(&mut world.random, 4);

@@ -1,4 +1,4 @@
-//! The middle of a run: calls that go wrong, blows of fate, and an operator who carries on.
+//! The middle of a run: calls that go wrong, machines and hosts that fail, and an operator who carries on.
 
 use std::time::Duration;
 
@@ -7,12 +7,12 @@ use reeve_model::ids::{BackendId, MachineId};
 use reeve_model::ports::backend::Placement;
 
 use super::scenario::{GROUP, SERVICE, SIGNAL_URL, Scenario, Shape, one_in, pick};
-use crate::world::{Call, Flaw, Machine, Mishap, Span, World, millis};
+use crate::world::{Call, Fault, Flaw, Machine, Span, World, millis};
 use crate::{Simulation, Violation};
 
-/// The most things that the operator and fate do in one run.
-const MAX_TURNS: u32 = 12;
-const BETWEEN_TURNS: Span = millis(0, 15_000);
+/// The most commands and injected faults in one run.
+const MAX_STEPS: u32 = 12;
+const BETWEEN_STEPS: Span = millis(0, 15_000);
 /// Both sides of the lease's five seconds.
 const DELAY: Span = millis(500, 12_000);
 const TWO_DAYS: i64 = 2 * 24 * 3600;
@@ -21,10 +21,10 @@ const ACTS: &[Call] = &[Call::Create, Call::Start, Call::Terminate, Call::Update
 
 /// Arms some kinds of fault and not others, so that each is sometimes met without the rest.
 pub(super) fn arm(world: &mut World) {
-    use Mishap::*;
+    use Fault::*;
     let strength = pick(&mut world.random, &[0.3, 1.0, 2.0]);
     let mut delay = || world.draw(DELAY);
-    let mut faults: Vec<(&[Call], Mishap, f64)> = vec![
+    let mut faults: Vec<(&[Call], Fault, f64)> = vec![
         (&[Call::List], Stale, 0.2),
         (&[Call::List], Partial, 0.2),
         (&[Call::List], Empty, 0.1),
@@ -40,35 +40,35 @@ pub(super) fn arm(world: &mut World) {
         (ACTS, Freeze(delay()), 0.08),
     ];
     for (calls, chance) in [(Call::COORDINATOR, 0.015), (Call::BACKEND, 0.07), (Call::SWARM, 0.05)] {
-        let mishaps = [LostRequest, LostReply, SlowRequest(delay()), SlowReply(delay()), LateEffect(delay())];
-        faults.extend(mishaps.map(|mishap| (calls, mishap, chance)));
+        let kinds = [LostRequest, LostReply, SlowRequest(delay()), SlowReply(delay()), LateEffect(delay())];
+        faults.extend(kinds.map(|fault| (calls, fault, chance)));
     }
-    for (calls, mishap, chance) in faults {
+    for (calls, fault, chance) in faults {
         if one_in(&mut world.random, 3) {
-            world.faults.sometimes(calls, mishap, chance * strength);
+            world.faults.sometimes(calls, fault, chance * strength);
         }
     }
 }
 
 impl Scenario {
-    pub(super) fn weather(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
-        let turns = simulation.world().random.u32(2..=MAX_TURNS);
+    pub(super) fn run_storm(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
+        let steps = simulation.world().random.u32(2..=MAX_STEPS);
         let operator_is_away = one_in(&mut simulation.world().random, 6);
-        let is_doubtful = simulation.world().random.bool();
-        for turn in 1..=turns {
-            if is_doubtful && one_in(&mut simulation.world().random, 3) {
-                self.sow_doubt(simulation)?;
+        let is_misleading = simulation.world().random.bool();
+        for step in 1..=steps {
+            if is_misleading && one_in(&mut simulation.world().random, 3) {
+                self.inject_misleading_fault(simulation)?;
             }
             let mut world = simulation.world();
             self.vary_load(&mut world);
-            let fate = operator_is_away || one_in(&mut world.random, 3);
-            let command = if fate {
-                self.strike(&mut world);
+            let is_fault = operator_is_away || one_in(&mut world.random, 3);
+            let command = if is_fault {
+                self.inject_fault(&mut world);
                 None
             } else {
-                self.choose_command(&mut world, turn)
+                self.choose_command(&mut world, step)
             };
-            let pause = world.draw(BETWEEN_TURNS);
+            let pause = world.draw(BETWEEN_STEPS);
             drop(world);
             if let Some(command) = command {
                 // An operator who does not look first is often refused, and that is as it should be.
@@ -83,15 +83,15 @@ impl Scenario {
     fn vary_load(&self, world: &mut World) {
         let load = world.random.usize(..=7);
         let has_swarm = self.file.spec.swarm.is_some();
-        world.sometime(BETWEEN_TURNS, move |world| {
-            world.surroundings.signals.insert(SIGNAL_URL.into(), load as f64);
+        world.sometime(BETWEEN_STEPS, move |world| {
+            world.local.signals.insert(SIGNAL_URL.into(), load as f64);
             if has_swarm {
                 world.scale_service(SERVICE, load);
             }
         });
     }
 
-    fn strike(&self, world: &mut World) {
+    fn inject_fault(&self, world: &mut World) {
         let running = world.machines().filter(|it| it.ours && it.is_running()).map(|it| it.id.clone());
         let running: Vec<_> = running.collect();
         let machine = world.random.choice(running);
@@ -102,7 +102,7 @@ impl Scenario {
         match (world.random.u32(..11), machine, host) {
             (0, Some(machine), _) => world.kill(&machine),
             (1, Some(machine), _) => world.remove(&machine),
-            (2, Some(machine), _) => sicken(world, machine, span),
+            (2, Some(machine), _) => make_unhealthy(world, machine, span),
             (3, Some(machine), _) if self.takes_back(world, &machine) => drop(world.add_forgotten(&machine)),
             (4, _, Some(host)) => world.crash(host),
             (5, _, Some(host)) => world.freeze(host, span),
@@ -129,13 +129,13 @@ impl Scenario {
             && world.machine(machine).is_some_and(unchanged)
     }
 
-    fn choose_command(&mut self, world: &mut World, turn: u32) -> Option<Command> {
+    fn choose_command(&mut self, world: &mut World, step: u32) -> Option<Command> {
         let marked = world.machines_of(GROUP).filter_map(|it| Some(it.marks()?.machine.clone()));
         let marked: Vec<MachineId> = marked.collect();
         let machine = world.random.choice(marked);
         let on_machine = |command| machine.map(|machine| Command::Machine(machine, command));
         let command = match world.random.u32(..14) {
-            0..=4 => self.revise(world, turn),
+            0..=4 => self.revise(world, step),
             5 | 6 if matches!(self.shape, Shape::Sized | Shape::Workers) => {
                 // A cluster that hosts itself needs a second host to hand over to.
                 self.file.spec.size = world.random.u32(if self.self_hosting { 2 } else { 0 }..=6);
@@ -154,17 +154,17 @@ impl Scenario {
     }
 
     /// A new release, which may be a bad one, and which may come with a new image.
-    fn revise(&mut self, world: &mut World, turn: u32) -> GroupCommand {
+    fn revise(&mut self, world: &mut World, step: u32) -> GroupCommand {
         if one_in(&mut world.random, 4) {
             let brief = Flaw::HealthyFor(Duration::from_secs(2));
             let flaw = pick(&mut world.random, &[Flaw::NeverHealthy, brief, Flaw::Exits, Flaw::NeverJoins]);
-            world.note(format_args!("fault: the release {turn} is flawed: {flaw:?}"));
-            world.cloud.flaws.insert(turn.to_string(), flaw);
+            world.note(format_args!("fault: the release {step} is flawed: {flaw:?}"));
+            world.cloud.flaws.insert(step.to_string(), flaw);
         }
         if one_in(&mut world.random, 3) {
-            self.file.template.machine["image"] = format!("app-{turn}").into();
+            self.file.template.machine["image"] = format!("app-{step}").into();
         }
-        self.release(&turn.to_string())
+        self.release(&step.to_string())
     }
 
     pub(super) fn release(&mut self, release: &str) -> GroupCommand {
@@ -174,7 +174,7 @@ impl Scenario {
 }
 
 /// The machine fails its health check, for a while or for good.
-fn sicken(world: &mut World, machine: BackendId, span: Duration) {
+fn make_unhealthy(world: &mut World, machine: BackendId, span: Duration) {
     let Some(table) = world.machine(&machine).filter(|it| it.healthy).map(|it| it.table.clone()) else {
         return;
     };

@@ -19,8 +19,8 @@ use reeve_model::ports::backend::{
 use reeve_model::spec::BackendKind;
 use reeve_model::{Table, template};
 
-use super::{Call, Conduct, Flaw, Link, Listeners, Machine, Mishap, Span, World, millis};
-use crate::referee::{Deed, Invariant};
+use super::{Behaviour, Call, Fault, Flaw, Link, Listeners, Machine, Span, World, millis};
+use crate::referee::{Action, Invariant};
 
 /// How long an id must have been known before EC2's "not found" is believed.
 const CONSISTENT_AFTER: Duration = Duration::from_secs(300);
@@ -33,7 +33,7 @@ const KEYS: &str = "command env dir image labels ports mounts network cpus memor
 const PENDING: Span = millis(200, 2000);
 
 pub struct Cloud {
-    pub conduct: BTreeMap<GroupName, Conduct>,
+    pub behaviour: BTreeMap<GroupName, Behaviour>,
     /// By release.
     pub flaws: BTreeMap<String, Flaw>,
     /// A type that is not here has no nominal capacity, and its nodes have the Swarm's default.
@@ -64,7 +64,7 @@ pub struct Cloud {
 impl Default for Cloud {
     fn default() -> Self {
         Self {
-            conduct: BTreeMap::new(),
+            behaviour: BTreeMap::new(),
             flaws: BTreeMap::new(),
             capacities: BTreeMap::new(),
             sold_out: BTreeSet::new(),
@@ -184,19 +184,19 @@ impl World {
         Ok(self.cloud.machines[&id].instance.clone())
     }
 
-    fn list(&mut self, kind: BackendKind, cluster: &ClusterName, mishap: Option<Mishap>) -> Vec<Instance> {
+    fn list(&mut self, kind: BackendKind, cluster: &ClusterName, fault: Option<Fault>) -> Vec<Instance> {
         let shown = |it: &&Machine| {
             it.kind == kind && !it.hidden && it.marks().is_some_and(|marks| marks.cluster == *cluster)
         };
         let mut listing: Vec<_> = self.machines().filter(shown).map(|it| it.instance.clone()).collect();
-        let earlier = match self.faults.holds(Mishap::Stale) {
+        let earlier = match self.faults.holds(Fault::Stale) {
             true => self.cloud.last_listings.insert(kind, listing.clone()),
             false => self.cloud.last_listings.remove(&kind),
         };
-        match mishap {
-            Some(Mishap::Stale) => listing = earlier.unwrap_or(listing),
-            Some(Mishap::Partial) => listing.retain(|_| self.random.bool()),
-            Some(Mishap::Empty) => listing.clear(),
+        match fault {
+            Some(Fault::Stale) => listing = earlier.unwrap_or(listing),
+            Some(Fault::Partial) => listing.retain(|_| self.random.bool()),
+            Some(Fault::Empty) => listing.clear(),
             _ => {}
         }
         listing
@@ -221,10 +221,10 @@ impl FakeBackend {
     async fn call<T: Send + 'static>(
         &self,
         call: Call,
-        land: impl FnOnce(&mut World, BackendKind, Option<Mishap>) -> Result<T, BackendError> + Send + 'static,
+        land: impl FnOnce(&mut World, BackendKind, Option<Fault>) -> Result<T, BackendError> + Send + 'static,
     ) -> Result<T, BackendError> {
         let kind = self.kind;
-        self.link.call(call, BackendError::Unknown, move |world, mishap| land(world, kind, mishap)).await
+        self.link.call(call, BackendError::Unknown, move |world, fault| land(world, kind, fault)).await
     }
 
     fn looks_elsewhere(&self) -> bool {
@@ -232,10 +232,10 @@ impl FakeBackend {
     }
 
     /// Shows the referee what this host sets out to do, whether or not the call arrives.
-    fn attempt(&self, handle: &Handle, deed: Deed) {
+    fn attempt(&self, handle: &Handle, action: Action) {
         let mut world = self.link.world.lock();
         if let Some(id) = world.cloud.held_by(handle).map(|machine| machine.id.clone()) {
-            world.judge_attempt(self.link.host, &id, deed);
+            world.judge_attempt(self.link.host, &id, action);
         }
     }
 }
@@ -284,22 +284,22 @@ impl Backend for FakeBackend {
     async fn create(&self, launch: &Launch) -> Result<Instance, BackendError> {
         self.link.world.lock().judge_record(&launch.marks.machine, Invariant::Intent);
         let launch = launch.clone();
-        self.call(Call::Create, |world, kind, mishap| {
-            world.create(kind, launch, mishap == Some(Mishap::Refusal))
+        self.call(Call::Create, |world, kind, fault| {
+            world.create(kind, launch, fault == Some(Fault::Refusal))
         })
         .await
     }
 
     async fn start(&self, handle: &Handle, _: &Launch) -> Result<Instance, BackendError> {
-        self.attempt(handle, Deed::Touch);
+        self.attempt(handle, Action::Touch);
         let handle = handle.clone();
         self.call(Call::Start, move |world, _, _| world.start(&handle)).await
     }
 
     async fn list(&self, cluster: &ClusterName) -> Result<Vec<Instance>, BackendError> {
         let (cluster, elsewhere) = (cluster.clone(), self.looks_elsewhere());
-        self.call(Call::List, move |world, kind, mishap| {
-            Ok(if elsewhere { Vec::new() } else { world.list(kind, &cluster, mishap) })
+        self.call(Call::List, move |world, kind, fault| {
+            Ok(if elsewhere { Vec::new() } else { world.list(kind, &cluster, fault) })
         })
         .await
     }
@@ -317,12 +317,12 @@ impl Backend for FakeBackend {
 
     async fn terminate(&self, handle: &Handle) -> Result<(), BackendError> {
         self.link.world.lock().judge_record(&handle.machine, Invariant::Guard(Rule::Ownership));
-        self.attempt(handle, Deed::Terminate);
+        self.attempt(handle, Action::Terminate);
         let handle = handle.clone();
         self.call(Call::Terminate, move |world, kind, _| {
             if let Some(id) = world.cloud.read(kind, &handle)?.map(|machine| machine.id.clone()) {
                 world.note(format_args!("terminate {} reaches {id}", handle.machine));
-                world.judge_deed(&id, Deed::Terminate);
+                world.judge_action(&id, Action::Terminate);
                 world.stop(id);
             }
             Ok(())
@@ -341,7 +341,7 @@ impl Backend for FakeBackend {
     }
 
     async fn mark(&self, handle: &Handle, marks: Option<&Marks>) -> Result<(), BackendError> {
-        self.attempt(handle, Deed::Touch);
+        self.attempt(handle, Action::Touch);
         let (handle, marks) = (handle.clone(), marks.cloned());
         self.call(Call::Mark, move |world, kind, _| {
             if let Some(id) = world.cloud.read(kind, &handle)?.map(|machine| machine.id.clone()) {

@@ -48,14 +48,14 @@ impl Call {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mishap {
-    /// The call has no effect, and the caller is left in doubt.
+pub enum Fault {
+    /// The call has no effect, and the caller gets no reply.
     LostRequest,
-    /// The call has its effect, and the caller is left in doubt.
+    /// The call has its effect, and the caller gets no reply.
     LostReply,
     SlowRequest(Duration),
     SlowReply(Duration),
-    /// The caller is left in doubt at once, and the call has its effect this much later.
+    /// The call fails at once with an unknown outcome, and the call has its effect this much later.
     LateEffect(Duration),
     /// The call has its effect, and the caller crashes before the reply.
     Crash,
@@ -71,26 +71,26 @@ pub enum Mishap {
     Empty,
 }
 
-struct Fault {
+struct ArmedFault {
     calls: &'static [Call],
-    mishap: Mishap,
+    fault: Fault,
     chance: f64,
     remaining: u64,
 }
 
-/// The mishaps that lie in wait. A call meets one at most.
+/// The faults that are armed. A call meets one at most.
 #[derive(Default)]
-pub struct Faults(Vec<Fault>);
+pub struct Faults(Vec<ArmedFault>);
 
 impl Faults {
-    /// Each of these calls meets the mishap with this probability.
-    pub fn sometimes(&mut self, calls: &'static [Call], mishap: Mishap, chance: f64) {
-        self.0.push(Fault { calls, mishap, chance, remaining: u64::MAX });
+    /// Each of these calls meets the fault with this probability.
+    pub fn sometimes(&mut self, calls: &'static [Call], fault: Fault, chance: f64) {
+        self.0.push(ArmedFault { calls, fault, chance, remaining: u64::MAX });
     }
 
-    /// The next `count` of these calls meet the mishap.
-    pub fn next(&mut self, count: u64, calls: &'static [Call], mishap: Mishap) {
-        self.0.push(Fault { calls, mishap, chance: 1.0, remaining: count });
+    /// The next `count` of these calls meet the fault.
+    pub fn next(&mut self, count: u64, calls: &'static [Call], fault: Fault) {
+        self.0.push(ArmedFault { calls, fault, chance: 1.0, remaining: count });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -101,16 +101,16 @@ impl Faults {
         self.0.clear();
     }
 
-    pub(super) fn holds(&self, mishap: Mishap) -> bool {
-        self.0.iter().any(|fault| fault.mishap == mishap)
+    pub(super) fn holds(&self, fault: Fault) -> bool {
+        self.0.iter().any(|armed| armed.fault == fault)
     }
 
-    pub(super) fn draw(&mut self, call: Call, random: &mut fastrand::Rng) -> Option<Mishap> {
-        let fault =
-            self.0.iter_mut().find(|fault| fault.calls.contains(&call) && random.f64() < fault.chance)?;
-        fault.remaining = fault.remaining.saturating_sub(1);
-        let mishap = fault.mishap;
-        self.0.retain(|fault| fault.remaining > 0);
-        Some(mishap)
+    pub(super) fn draw(&mut self, call: Call, random: &mut fastrand::Rng) -> Option<Fault> {
+        let armed =
+            self.0.iter_mut().find(|armed| armed.calls.contains(&call) && random.f64() < armed.chance)?;
+        armed.remaining = armed.remaining.saturating_sub(1);
+        let fault = armed.fault;
+        self.0.retain(|armed| armed.remaining > 0);
+        Some(fault)
     }
 }

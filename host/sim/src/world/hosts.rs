@@ -1,4 +1,4 @@
-//! What can befall a host.
+//! Starting, stopping, crashing and freezing hosts.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ pub(crate) struct Computer {
 }
 
 /// Work for the simulation. It runs the controller's code, so the world cannot be locked for it.
-pub(crate) enum Order {
+pub(crate) enum HostCommand {
     Start(Host),
     ShutDown(Host),
     Drop(Host),
@@ -41,7 +41,7 @@ impl World {
     pub fn start_host(&mut self, machine: Option<BackendId>) -> Host {
         let host = self.add_computer(machine.clone());
         self.note(format_args!("{host} starts on {}", machine.as_ref().map_or("its own", BackendId::as_str)));
-        self.orders.push(Order::Start(host));
+        self.host_commands.push(HostCommand::Start(host));
         host
     }
 
@@ -56,7 +56,7 @@ impl World {
     /// As SIGTERM does. The host is not restarted.
     pub fn shut_down(&mut self, host: Host) {
         self.note(format_args!("{host} is shut down"));
-        self.orders.push(Order::ShutDown(host));
+        self.host_commands.push(HostCommand::ShutDown(host));
     }
 
     /// As SIGKILL does. A new host takes its place a little later, if its machine still runs.
@@ -78,7 +78,7 @@ impl World {
     pub(crate) fn end_host(&mut self, host: Host) {
         self.note(format_args!("{host} ends"));
         self.hosts[host.0].alive = false;
-        self.orders.push(Order::Drop(host));
+        self.host_commands.push(HostCommand::Drop(host));
     }
 
     /// As SIGSTOP does, and SIGCONT after `span`.

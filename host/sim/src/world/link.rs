@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::channel::oneshot;
 use parking_lot::Mutex;
 
-use super::{Call, Mishap, World};
+use super::{Call, Fault, World};
 use crate::executor::Host;
 
 /// How long a host that is cut off waits for its coordinator before the call fails.
@@ -20,18 +20,18 @@ pub(crate) struct Link {
 
 impl Link {
     /// Sends a request. From then on it belongs to the world, and lands whatever becomes of the
-    /// caller. `doubt` makes the port's error for an unknown outcome, and `land` is shown the
-    /// mishap in case it is one that only this call can act out.
+    /// caller. `unknown_outcome` makes the port's error for a lost reply, and `land` is shown the
+    /// fault in case it is one that only this call can act out.
     pub async fn call<T: Send + 'static, E: Send + 'static>(
         &self,
         call: Call,
-        doubt: fn(String) -> E,
-        land: impl FnOnce(&mut World, Option<Mishap>) -> Result<T, E> + Send + 'static,
+        unknown_outcome: fn(String) -> E,
+        land: impl FnOnce(&mut World, Option<Fault>) -> Result<T, E> + Send + 'static,
     ) -> Result<T, E> {
         let (reply, replied) = oneshot::channel();
         self.world.lock().send(self.host, call, reply, land);
         // A reply is lost by dropping its sender.
-        replied.await.unwrap_or_else(|_| Err(doubt(format!("the {call:?} call got no reply"))))
+        replied.await.unwrap_or_else(|_| Err(unknown_outcome(format!("the {call:?} call got no reply"))))
     }
 }
 
@@ -41,7 +41,7 @@ impl World {
         host: Host,
         call: Call,
         reply: oneshot::Sender<T>,
-        land: impl FnOnce(&mut World, Option<Mishap>) -> T + Send + 'static,
+        land: impl FnOnce(&mut World, Option<Fault>) -> T + Send + 'static,
     ) {
         *self.calls.entry(call).or_default() += 1;
         self.trace.absorb((self.now, host.0, call));
@@ -49,30 +49,30 @@ impl World {
         if self.hosts[host.0].cut_off_until > self.now && Call::COORDINATOR.contains(&call) {
             return self.after(CUT_OFF_TIMEOUT, |_| drop(reply));
         }
-        let mishap = self.faults.draw(call, &mut self.random);
-        if let Some(mishap) = mishap {
-            self.note(format_args!("fault: {host}'s {call:?} meets {mishap:?}"));
+        let fault = self.faults.draw(call, &mut self.random);
+        if let Some(fault) = fault {
+            self.note(format_args!("fault: {host}'s {call:?} meets {fault:?}"));
         }
         let (mut there, mut back) = (self.draw(self.latency.clone()), self.draw(self.latency.clone()));
-        match mishap {
-            Some(Mishap::LostRequest) => return self.after(there + back, |_| drop(reply)),
-            Some(Mishap::LateEffect(delay)) => {
+        match fault {
+            Some(Fault::LostRequest) => return self.after(there + back, |_| drop(reply)),
+            Some(Fault::LateEffect(delay)) => {
                 self.after(there + back, |_| drop(reply));
-                return self.after(delay, move |world| drop(land(world, mishap)));
+                return self.after(delay, move |world| drop(land(world, fault)));
             }
-            Some(Mishap::SlowRequest(delay)) => there += delay,
-            Some(Mishap::SlowReply(delay)) => back += delay,
+            Some(Fault::SlowRequest(delay)) => there += delay,
+            Some(Fault::SlowReply(delay)) => back += delay,
             _ => {}
         }
         self.after(there, move |world| {
-            let result = land(world, mishap);
-            match mishap {
-                Some(Mishap::Crash) => world.crash(host),
-                Some(Mishap::Freeze(span)) => world.freeze(host, span),
+            let result = land(world, fault);
+            match fault {
+                Some(Fault::Crash) => world.crash(host),
+                Some(Fault::Freeze(span)) => world.freeze(host, span),
                 _ => {}
             }
             world.after(back, move |_| {
-                if mishap != Some(Mishap::LostReply) {
+                if fault != Some(Fault::LostReply) {
                     let _ = reply.send(result);
                 }
             });

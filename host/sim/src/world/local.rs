@@ -18,8 +18,8 @@ use reeve_model::ports::local::{
 use reeve_model::spec::{Check, SignalSource, SignalSpec};
 use reeve_model::{Labels, Table};
 
-use super::{Call, Link, Mishap, Span, WRONG_PORT, World, millis};
-use crate::referee::Deed;
+use super::{Call, Fault, Link, Span, WRONG_PORT, World, millis};
+use crate::referee::Action;
 
 /// The exit code with which a command says that it is not finished.
 const EXIT_PENDING: i32 = 75;
@@ -27,7 +27,7 @@ const EXIT_PENDING: i32 = 75;
 const JOURNAL_LENGTH: usize = 16;
 
 #[derive(Default)]
-pub struct Surroundings {
+pub struct LocalServices {
     /// By the first word of the command, or by URL. Any other behaves as the default does.
     pub programs: BTreeMap<String, Program>,
     pub secrets: Labels,
@@ -102,7 +102,7 @@ impl World {
         self.sometime(span, move |world| {
             let passes =
                 world.machine(&id).is_some_and(|it| it.healthy && it.is_running() && !world.is_in_outage(it));
-            let passes = (world.now >= world.surroundings.probes_fail_until).then_some(passes);
+            let passes = (world.now >= world.local.probes_fail_until).then_some(passes);
             if let Some(machine) = world.machine_mut(&id) {
                 machine.watchers.retain(|watcher| !watcher.results.is_closed());
                 machine.watchers.iter_mut().for_each(|watcher| watcher.report(passes));
@@ -116,17 +116,16 @@ impl World {
 
     /// Starts a program. The receiver tells when it has ended, and with which exit code.
     fn run(&mut self, run: EffectRun, release: Option<String>, fails: bool) -> oneshot::Receiver<i32> {
-        let program = self.surroundings.programs.get(&run.program).cloned().unwrap_or_default();
+        let program = self.local.programs.get(&run.program).cloned().unwrap_or_default();
         let same = |other: &&EffectRun| other.program == run.program && other.machine == run.machine;
-        let pending =
-            self.surroundings.runs.iter().filter(same).take(program.pending).count() < program.pending;
+        let pending = self.local.runs.iter().filter(same).take(program.pending).count() < program.pending;
         let exit_code = if fails { 1 } else { i32::from(pending) * EXIT_PENDING };
         self.note(format_args!("{} runs for {:?}, to exit with {exit_code}", run.program, run.machine));
         let mut takes = self.draw(program.takes);
         if let (true, 0, Some(id), Some(release)) = (program.reloads, exit_code, &run.machine, release) {
             takes = self.reload(id.clone(), release, takes);
         }
-        self.surroundings.runs.push(EffectRun { exit_code, ..run });
+        self.local.runs.push(EffectRun { exit_code, ..run });
         let (exit, exited) = oneshot::channel();
         self.after(takes, move |_| _ = exit.send(exit_code));
         exited
@@ -136,7 +135,7 @@ impl World {
     /// the release already, and returns only when the restart is over.
     fn reload(&mut self, id: BackendId, release: String, takes: Duration) -> Duration {
         if self.machine(&id).is_some_and(|machine| machine.release() != Some(&release)) {
-            self.judge_deed(&id, Deed::Reload);
+            self.judge_action(&id, Action::Reload);
             if let Some(machine) = self.machine_mut(&id) {
                 std::sync::Arc::make_mut(&mut machine.table)["env"]["RELEASE"] = release.into();
             }
@@ -160,9 +159,9 @@ impl Link {
     ) -> Result<i32, String> {
         let (program, key) = (program.to_owned(), context.key.clone());
         let machine = self.world.lock().subject(&context.values);
-        let exited = self.call(Call::Effect, String::from, move |world, mishap| {
+        let exited = self.call(Call::Effect, String::from, move |world, fault| {
             let run = EffectRun { at: world.now, program, machine, key, exit_code: 0 };
-            Ok(world.run(run, release, mishap == Some(Mishap::Refusal)))
+            Ok(world.run(run, release, fault == Some(Fault::Refusal)))
         });
         exited.await?.await.map_err(|_| "the simulation has ended".to_owned())
     }
@@ -209,7 +208,7 @@ impl Effects for Link {
 #[async_trait]
 impl Secrets for Link {
     async fn read(&self, name: &str) -> Result<String, String> {
-        let secret = self.world.lock().surroundings.secrets.get(name).cloned();
+        let secret = self.world.lock().local.secrets.get(name).cloned();
         secret.ok_or_else(|| format!("there is no secret named {name}"))
     }
 }
@@ -219,12 +218,7 @@ impl Signals for Link {
     async fn read(&self, signal: &SignalSpec, _: &Values) -> Result<f64, String> {
         let (SignalSource::Prometheus { url, .. } | SignalSource::Json { url, .. }) = signal.source.clone();
         self.call(Call::Signal, String::from, move |world, _| {
-            world
-                .surroundings
-                .signals
-                .get(&url)
-                .copied()
-                .ok_or_else(|| format!("nothing gives a value for {url}"))
+            world.local.signals.get(&url).copied().ok_or_else(|| format!("nothing gives a value for {url}"))
         })
         .await
     }

@@ -12,14 +12,14 @@ use reeve_model::spec::BackendKind;
 use super::local::Watcher;
 use super::{Span, World, millis};
 use crate::executor::BEGINNING;
-use crate::referee::Dossier;
+use crate::referee::MachineFacts;
 
 /// The address of the first machine, less one.
 const NETWORK: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 0);
 
 /// How a group's machines behave.
 #[derive(Clone, Debug)]
-pub struct Conduct {
+pub struct Behaviour {
     /// From running to healthy.
     pub boot: Span,
     /// From a terminate call to gone.
@@ -30,7 +30,7 @@ pub struct Conduct {
     pub runs_host: bool,
 }
 
-impl Default for Conduct {
+impl Default for Behaviour {
     fn default() -> Self {
         Self { boot: millis(500, 3000), stop: millis(0, 1500), join: None, runs_host: false }
     }
@@ -71,7 +71,7 @@ pub struct Machine {
     /// Its node was drained by hand, so no one need reopen it.
     pub(crate) closed_by_operator: bool,
     pub(super) watchers: Vec<Watcher>,
-    pub(crate) dossier: Dossier,
+    pub(crate) facts: MachineFacts,
 }
 
 impl Machine {
@@ -139,11 +139,11 @@ impl World {
         let id = self.add_machine(model.kind, instance, model.table.clone(), true);
         self.note(format_args!("fault: {id} has this store's marks, and is not in the store"));
         self.excuse_forgotten(&id);
-        if let (Some(spec), Some(join)) = (node_spec, self.conduct(&id).join) {
+        if let (Some(spec), Some(join)) = (node_spec, self.behaviour(&id).join) {
             let node = self.join(&id, join)?;
             self.write_node(&node, spec);
         }
-        if self.conduct(&id).runs_host {
+        if self.behaviour(&id).runs_host {
             self.start_host(Some(id.clone()));
         }
         self.set_health(&id, true);
@@ -179,15 +179,15 @@ impl World {
             hidden: false,
             closed_by_operator: false,
             watchers: Vec::new(),
-            dossier: Dossier::default(),
+            facts: MachineFacts::default(),
         };
         self.cloud.machines.insert(id.clone(), machine);
         id
     }
 
-    fn conduct(&self, id: &BackendId) -> Conduct {
+    fn behaviour(&self, id: &BackendId) -> Behaviour {
         let group = self.machine(id).and_then(Machine::group);
-        group.and_then(|group| self.cloud.conduct.get(group)).cloned().unwrap_or_default()
+        group.and_then(|group| self.cloud.behaviour.get(group)).cloned().unwrap_or_default()
     }
 
     pub(crate) fn flaw(&self, id: &BackendId) -> Option<Flaw> {
@@ -196,15 +196,15 @@ impl World {
 
     pub(super) fn boot(&mut self, id: BackendId) {
         self.set_state(&id, InstanceState::Running);
-        let conduct = self.conduct(&id);
-        self.sometime(conduct.boot, move |world| {
+        let behaviour = self.behaviour(&id);
+        self.sometime(behaviour.boot, move |world| {
             if !world.machine(&id).is_some_and(Machine::is_running) {
                 return;
             }
-            if let Some(join) = conduct.join.filter(|_| world.flaw(&id) != Some(Flaw::NeverJoins)) {
+            if let Some(join) = behaviour.join.filter(|_| world.flaw(&id) != Some(Flaw::NeverJoins)) {
                 world.join(&id, join);
             }
-            if conduct.runs_host {
+            if behaviour.runs_host {
                 world.start_host(Some(id.clone()));
             }
             world.run_release(id);
@@ -253,7 +253,7 @@ impl World {
             InstanceState::Starting | InstanceState::Running | InstanceState::Stopped => {
                 self.set_state(&id, InstanceState::Stopping);
                 self.hosts_on(&id).into_iter().for_each(|host| self.shut_down(host));
-                self.sometime(self.conduct(&id).stop, move |world| world.remove(&id));
+                self.sometime(self.behaviour(&id).stop, move |world| world.remove(&id));
             }
         }
     }
@@ -275,7 +275,7 @@ impl World {
         self.set_state(id, InstanceState::Ended);
         self.hosts_on(id).into_iter().for_each(|host| self.end_host(host));
         if let Some(node) = self.machine(id).and_then(|machine| machine.node.clone()) {
-            self.silence(node);
+            self.mark_node_dead(node);
         }
     }
 

@@ -1,15 +1,15 @@
 //! Everything outside the controller: the store, the machines, the Swarm and the hosts' computers.
 //!
-//! The world moves only by the entries on its agenda, so time in which nothing happens costs
+//! The world moves only by the entries in its queue, so time in which nothing happens costs
 //! nothing. Each host reaches it through a [`Link`], which implements the ports.
 
 mod backend;
-mod doubts;
 mod faults;
 mod hosts;
 mod link;
 mod local;
 mod machines;
+mod misleading;
 mod scheduler;
 mod store;
 mod swarm;
@@ -26,15 +26,15 @@ use futures::stream::BoxStream;
 
 pub use backend::Cloud;
 pub(crate) use backend::FakeBackend;
-pub use doubts::WRONG_PORT;
-pub use faults::{Call, Faults, Mishap};
-pub(crate) use hosts::Order;
+pub use faults::{Call, Fault, Faults};
+pub(crate) use hosts::HostCommand;
 pub(crate) use link::Link;
 pub(crate) use local::FakeJournal;
-pub use local::{EffectRun, Program, Surroundings};
-pub use machines::{Conduct, Flaw, Join, Machine};
+pub use local::{EffectRun, LocalServices, Program};
+pub use machines::{Behaviour, Flaw, Join, Machine};
+pub use misleading::WRONG_PORT;
 pub use store::Store;
-pub use swarm::Cluster;
+pub use swarm::FakeSwarm;
 
 use crate::executor::Executor;
 use crate::referee::Referee;
@@ -52,11 +52,11 @@ type Entry = Box<dyn FnOnce(&mut World) + Send>;
 
 pub struct World {
     now: Duration,
-    agenda: BTreeMap<(Duration, u64), Entry>,
+    queue: BTreeMap<(Duration, u64), Entry>,
     entries: u64,
     executor: Arc<Executor>,
     pub(crate) hosts: Vec<hosts::Computer>,
-    pub(crate) orders: Vec<Order>,
+    pub(crate) host_commands: Vec<HostCommand>,
     pub(crate) referee: Referee,
     pub random: fastrand::Rng,
     /// How long a request or a reply travels.
@@ -65,8 +65,8 @@ pub struct World {
     pub trace: Trace,
     pub store: Store,
     pub cloud: Cloud,
-    pub swarm: Cluster,
-    pub surroundings: Surroundings,
+    pub swarm: FakeSwarm,
+    pub local: LocalServices,
     /// How many calls of each kind the hosts have made.
     pub calls: BTreeMap<Call, u64>,
 }
@@ -75,11 +75,11 @@ impl World {
     pub(crate) fn new(seed: u64, executor: Arc<Executor>, referee: Referee) -> Self {
         let mut world = Self {
             now: Duration::ZERO,
-            agenda: BTreeMap::new(),
+            queue: BTreeMap::new(),
             entries: 0,
             executor,
             hosts: Vec::new(),
-            orders: Vec::new(),
+            host_commands: Vec::new(),
             referee,
             random: fastrand::Rng::with_seed(seed).fork(),
             latency: millis(1, 20),
@@ -87,8 +87,8 @@ impl World {
             trace: Trace::default(),
             store: Store::default(),
             cloud: Cloud::default(),
-            swarm: Cluster::default(),
-            surroundings: Surroundings::default(),
+            swarm: FakeSwarm::default(),
+            local: LocalServices::default(),
             calls: BTreeMap::new(),
         };
         world.add_foreign_manager();
@@ -100,10 +100,10 @@ impl World {
         self.now
     }
 
-    /// Puts something on the agenda.
+    /// Schedules a change to the world.
     pub fn after(&mut self, delay: Duration, entry: impl FnOnce(&mut World) + Send + 'static) {
         self.entries += 1;
-        self.agenda.insert((self.now + delay, self.entries), Box::new(entry));
+        self.queue.insert((self.now + delay, self.entries), Box::new(entry));
     }
 
     pub fn sometime(&mut self, span: Span, entry: impl FnOnce(&mut World) + Send + 'static) {
@@ -128,11 +128,11 @@ impl World {
 
     /// Moves to the next entry or timer, but not past `limit`, and says whether there was one.
     pub(crate) fn advance(&mut self, limit: Duration) -> bool {
-        let entry = self.agenda.first_key_value().map(|((due, _), _)| *due);
+        let entry = self.queue.first_key_value().map(|((due, _), _)| *due);
         let next = entry.into_iter().chain(self.executor.next_timer()).min().filter(|due| *due <= limit);
         self.now = next.unwrap_or(limit).max(self.now);
         self.executor.advance_to(self.now);
-        if let Some(entry) = self.agenda.first_entry().filter(|entry| entry.key().0 <= self.now) {
+        if let Some(entry) = self.queue.first_entry().filter(|entry| entry.key().0 <= self.now) {
             entry.remove()(self);
         }
         next.is_some()

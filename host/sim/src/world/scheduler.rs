@@ -7,7 +7,7 @@ use reeve_model::ids::NodeId;
 use reeve_model::policy::{Resources, Task};
 use reeve_model::ports::swarm::{Availability, Node, NodeSpec, NodeState, Service, SwarmView};
 
-use super::{Cluster, Span, World, millis};
+use super::{FakeSwarm, Span, World, millis};
 use crate::executor::BEGINNING;
 
 /// From a change until the scheduler looks.
@@ -29,7 +29,7 @@ pub(super) struct Scheduler {
     chosen: BTreeMap<String, NodeId>,
     stopping: BTreeSet<String>,
     /// Services whose tasks never finish stopping.
-    stubborn: BTreeSet<String>,
+    unstoppable: BTreeSet<String>,
     made: u64,
     round_due: bool,
     evictions: u64,
@@ -58,7 +58,7 @@ impl Scheduler {
     }
 }
 
-impl Cluster {
+impl FakeSwarm {
     pub fn pending(&self) -> impl Iterator<Item = &Task> {
         self.scheduler.pending.values()
     }
@@ -157,8 +157,8 @@ impl World {
     }
 
     /// From now on the service's tasks never finish stopping, so a drain never ends.
-    pub fn make_stubborn(&mut self, service: &str) {
-        self.swarm.scheduler.stubborn.insert(service.into());
+    pub fn make_unstoppable(&mut self, service: &str) {
+        self.swarm.scheduler.unstoppable.insert(service.into());
     }
 
     /// Adds a replica on this node, open or not, as an assignment does that was under way.
@@ -179,7 +179,7 @@ impl World {
 
     fn stop_task(&mut self, node: NodeId, task: String, service: &str) {
         self.swarm.scheduler.stopping.insert(task.clone());
-        if self.swarm.scheduler.stubborn.contains(service) {
+        if self.swarm.scheduler.unstoppable.contains(service) {
             return;
         }
         self.sometime(TASK_STOP, move |world| {

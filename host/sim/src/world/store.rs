@@ -20,12 +20,12 @@ pub struct Store {
     pub bytes_written: u64,
     versions: u64,
     epoch: Epoch,
-    tenure: Option<Tenure>,
+    lease: Option<HeldLease>,
     registered: BTreeMap<HostId, (HostRecord, Duration)>,
     listeners: Listeners<()>,
 }
 
-struct Tenure {
+struct HeldLease {
     holder: Host,
     leader: Leader,
     ttl: Duration,
@@ -35,26 +35,26 @@ struct Tenure {
 impl World {
     /// The host that holds the lease. It may have crashed since.
     pub fn leader(&self) -> Option<Host> {
-        self.tenure().map(|tenure| tenure.holder)
+        self.lease().map(|lease| lease.holder)
     }
 
-    fn tenure(&self) -> Option<&Tenure> {
-        self.store.tenure.as_ref().filter(|tenure| tenure.until > self.now)
+    fn lease(&self) -> Option<&HeldLease> {
+        self.store.lease.as_ref().filter(|lease| lease.until > self.now)
     }
 
-    fn fence(&mut self, epoch: Epoch) -> Result<&mut Tenure, StoreError> {
-        let held = |tenure: &&mut Tenure| tenure.leader.epoch == epoch && tenure.until > self.now;
-        self.store.tenure.as_mut().filter(held).ok_or(StoreError::Fenced)
+    fn fence(&mut self, epoch: Epoch) -> Result<&mut HeldLease, StoreError> {
+        let held = |lease: &&mut HeldLease| lease.leader.epoch == epoch && lease.until > self.now;
+        self.store.lease.as_mut().filter(held).ok_or(StoreError::Fenced)
     }
 
     fn campaign(&mut self, holder: Host, host: HostRecord, ttl: Duration) -> Campaign {
-        if let Some(tenure) = self.tenure().filter(|tenure| tenure.leader.host != host.id) {
-            return Campaign::Held(tenure.leader.clone());
+        if let Some(lease) = self.lease().filter(|lease| lease.leader.host != host.id) {
+            return Campaign::Held(lease.leader.clone());
         }
         self.store.epoch.0 += 1;
         let epoch = self.store.epoch;
         let leader = Leader { host: host.id, url: host.url, machine: host.machine, epoch };
-        self.store.tenure = Some(Tenure { holder, leader, ttl, until: self.now + ttl });
+        self.store.lease = Some(HeldLease { holder, leader, ttl, until: self.now + ttl });
         self.note(format_args!("{holder} leads in epoch {epoch}"));
         self.store.listeners.tell(&());
         self.await_expiry(epoch);
@@ -62,17 +62,17 @@ impl World {
     }
 
     fn await_expiry(&mut self, epoch: Epoch) {
-        let tenure = self.store.tenure.as_ref().filter(|tenure| tenure.leader.epoch == epoch);
-        match tenure.map(|tenure| tenure.until.saturating_sub(self.now)) {
-            Some(Duration::ZERO) => self.end_tenure("runs out"),
+        let lease = self.store.lease.as_ref().filter(|lease| lease.leader.epoch == epoch);
+        match lease.map(|lease| lease.until.saturating_sub(self.now)) {
+            Some(Duration::ZERO) => self.end_lease("runs out"),
             Some(left) => self.after(left, move |world| world.await_expiry(epoch)),
             None => {}
         }
     }
 
-    fn end_tenure(&mut self, how: &str) {
+    fn end_lease(&mut self, how: &str) {
         self.note(format_args!("the lease {how}"));
-        self.store.tenure = None;
+        self.store.lease = None;
         self.store.listeners.tell(&());
     }
 
@@ -113,7 +113,7 @@ impl Coordinator for Link {
     async fn renew(&self, epoch: Epoch) -> Result<(), StoreError> {
         self.coordinate(Call::Renew, move |world| {
             let now = world.now;
-            world.fence(epoch).map(|tenure| tenure.until = now + tenure.ttl)
+            world.fence(epoch).map(|lease| lease.until = now + lease.ttl)
         })
         .await
     }
@@ -121,7 +121,7 @@ impl Coordinator for Link {
     async fn resign(&self, epoch: Epoch) -> Result<(), StoreError> {
         self.coordinate(Call::Resign, move |world| {
             if world.fence(epoch).is_ok() {
-                world.end_tenure("is resigned");
+                world.end_lease("is resigned");
             }
             Ok(())
         })
@@ -129,7 +129,7 @@ impl Coordinator for Link {
     }
 
     async fn leader(&self) -> Result<Option<Leader>, StoreError> {
-        self.coordinate(Call::Presence, |world| Ok(world.tenure().map(|tenure| tenure.leader.clone()))).await
+        self.coordinate(Call::Presence, |world| Ok(world.lease().map(|lease| lease.leader.clone()))).await
     }
 
     fn lease_changes(&self) -> BoxStream<'static, ()> {

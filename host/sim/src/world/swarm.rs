@@ -13,8 +13,8 @@ use reeve_model::ports::swarm::{
 use reeve_model::spec::{BackendKind, Role};
 
 use super::scheduler::Scheduler;
-use super::{Call, Join, Link, Mishap, Span, World, millis};
-use crate::referee::Deed;
+use super::{Call, Fault, Join, Link, Span, World, millis};
+use crate::referee::Action;
 
 /// How long a promotion or a demotion takes to reach Raft.
 const ROLE_CHANGE: Span = millis(200, 4000);
@@ -23,7 +23,7 @@ const ELECTION: Span = millis(200, 2000);
 /// How long a node takes to report to a new Raft leader.
 const REPORT_BACK: Span = millis(1000, 30_000);
 
-pub struct Cluster {
+pub struct FakeSwarm {
     pub location: Location,
     /// For a machine whose type has no capacity of its own.
     pub default_capacity: Resources,
@@ -49,7 +49,7 @@ pub(super) struct Member {
     pub alive: bool,
 }
 
-impl Default for Cluster {
+impl Default for FakeSwarm {
     fn default() -> Self {
         Self {
             location: "the simulated Swarm".into(),
@@ -66,7 +66,7 @@ impl Default for Cluster {
     }
 }
 
-impl Cluster {
+impl FakeSwarm {
     pub fn node(&self, id: &NodeId) -> Option<&Node> {
         self.nodes.get(id).map(|member| &member.node)
     }
@@ -129,7 +129,7 @@ impl World {
             node,
             machine: id.clone(),
             ours: machine.ours,
-            recognisable: join == Join::EngineLabel && !machine.dossier.forgotten && !machine.dossier.late,
+            recognisable: join == Join::EngineLabel && !machine.facts.forgotten && !machine.facts.late,
             alive: true,
         };
         self.swarm.nodes.insert(node_id.clone(), member);
@@ -163,7 +163,7 @@ impl World {
     }
 
     /// Takes away the managers that are not the simulated cluster's.
-    pub fn dismiss_foreign_managers(&mut self) {
+    pub fn remove_foreign_managers(&mut self) {
         self.swarm.nodes.retain(|_, member| member.ours || member.node.voter.is_none());
         self.hold_election();
     }
@@ -192,7 +192,7 @@ impl World {
     }
 
     /// The node's machine has ended. A manager stays a voter until it is demoted.
-    pub(super) fn silence(&mut self, id: NodeId) {
+    pub(super) fn mark_node_dead(&mut self, id: NodeId) {
         let Some(member) = self.swarm.nodes.get_mut(&id).filter(|member| member.alive) else { return };
         member.alive = false;
         member.node.voter = member.node.voter.map(|_| Voter::Unreachable);
@@ -239,15 +239,19 @@ impl World {
     }
 
     /// What writing `spec` would do to the node's machine.
-    fn deeds(&self, id: &NodeId, spec: &NodeSpec) -> Vec<Deed> {
+    fn actions(&self, id: &NodeId, spec: &NodeSpec) -> Vec<Action> {
         let Some(node) = self.swarm.node(id) else { return Vec::new() };
         let demotes = node.spec.role == Role::Manager && spec.role == Role::Worker;
         let drains =
             node.spec.availability != Availability::Drain && spec.availability == Availability::Drain;
         let evicts = spec.availability == Availability::Active && self.swarm.would_evict(node, spec);
-        let deeds =
-            [(true, Deed::Touch), (demotes, Deed::Demote), (drains, Deed::Drain), (evicts, Deed::Evict)];
-        deeds.into_iter().filter_map(|(done, deed)| done.then_some(deed)).collect()
+        let actions = [
+            (true, Action::Touch),
+            (demotes, Action::Demote),
+            (drains, Action::Drain),
+            (evicts, Action::Evict),
+        ];
+        actions.into_iter().filter_map(|(done, action)| done.then_some(action)).collect()
     }
 
     fn update_node(&mut self, id: &NodeId, version: u64, spec: NodeSpec) -> Result<(), SwarmError> {
@@ -255,11 +259,11 @@ impl World {
         let member = member.ok_or(SwarmError::Conflict)?;
         member.recognisable = true;
         let machine = member.machine.clone();
-        let deeds = self.deeds(id, &spec);
-        if deeds.contains(&Deed::Demote) && !self.swarm.has_quorum_without(Some(id)) {
+        let actions = self.actions(id, &spec);
+        if actions.contains(&Action::Demote) && !self.swarm.has_quorum_without(Some(id)) {
             return Err(SwarmError::Refused("demoting this manager would lose quorum".into()));
         }
-        deeds.into_iter().for_each(|deed| self.judge_deed(&machine, deed));
+        actions.into_iter().for_each(|action| self.judge_action(&machine, action));
         self.write_node(id, spec);
         Ok(())
     }
@@ -271,7 +275,7 @@ impl World {
         }
         let machine = machine.clone();
         self.note(format_args!("{id} is removed"));
-        self.judge_deed(&machine, Deed::RemoveNode);
+        self.judge_action(&machine, Action::RemoveNode);
         self.set_node_state(id, |_| NodeState::Down);
         self.swarm.nodes.remove(id);
         self.review(&machine);
@@ -283,25 +287,27 @@ impl Link {
     async fn manage<T: Send + 'static>(
         &self,
         call: Call,
-        land: impl FnOnce(&mut World, Option<Mishap>) -> Result<T, SwarmError> + Send + 'static,
+        land: impl FnOnce(&mut World, Option<Fault>) -> Result<T, SwarmError> + Send + 'static,
     ) -> Result<T, SwarmError> {
-        self.call(call, SwarmError::Unavailable, |world, mishap| {
+        self.call(call, SwarmError::Unavailable, |world, fault| {
             if world.swarm.leaderless_until > world.now || !world.swarm.has_quorum() {
                 return Err(SwarmError::Unavailable("the swarm does not have a leader".into()));
             }
-            land(world, mishap)
+            land(world, fault)
         })
         .await
     }
 
     /// Shows the referee what this host sets out to do, whether or not the call arrives.
-    fn attempt(&self, id: &NodeId, deeds: impl FnOnce(&World) -> Vec<Deed>) {
+    fn attempt(&self, id: &NodeId, actions: impl FnOnce(&World) -> Vec<Action>) {
         let mut world = self.world.lock();
         match world.swarm.nodes.get(id).map(|member| (member.ours, member.machine.clone())) {
             Some((true, machine)) => {
-                deeds(&world).into_iter().for_each(|deed| world.judge_attempt(self.host, &machine, deed));
+                actions(&world)
+                    .into_iter()
+                    .for_each(|action| world.judge_attempt(self.host, &machine, action));
             }
-            Some((false, machine)) => world.judge_trespass(&machine),
+            Some((false, machine)) => world.judge_foreign_change(&machine),
             None => {}
         }
     }
@@ -310,9 +316,9 @@ impl Link {
 #[async_trait]
 impl Swarm for Link {
     async fn view(&self) -> Result<SwarmView, SwarmError> {
-        self.manage(Call::ViewSwarm, |world, mishap| {
+        self.manage(Call::ViewSwarm, |world, fault| {
             let mut view = world.swarm.scheduler.view(world.swarm.nodes().cloned().collect());
-            if mishap == Some(Mishap::Empty) {
+            if fault == Some(Fault::Empty) {
                 view.pending.clear();
                 view.nodes.iter_mut().for_each(|node| node.tasks.clear());
             }
@@ -336,7 +342,7 @@ impl Swarm for Link {
 
     async fn update_node(&self, node: &NodeId, version: u64, spec: &NodeSpec) -> Result<(), SwarmError> {
         self.attempt(node, |world| match world.swarm.node(node) {
-            Some(present) if present.version == version => world.deeds(node, spec),
+            Some(present) if present.version == version => world.actions(node, spec),
             _ => Vec::new(),
         });
         let (node, spec) = (node.clone(), spec.clone());
@@ -344,7 +350,7 @@ impl Swarm for Link {
     }
 
     async fn remove_node(&self, node: &NodeId) -> Result<(), SwarmError> {
-        self.attempt(node, |_| vec![Deed::RemoveNode]);
+        self.attempt(node, |_| vec![Action::RemoveNode]);
         let node = node.clone();
         self.manage(Call::RemoveNode, move |world, _| world.remove_node(&node)).await
     }

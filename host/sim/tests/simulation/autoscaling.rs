@@ -5,7 +5,7 @@ use std::time::Duration;
 use reeve_model::ids::NodeId;
 use reeve_model::policy::{Resources, Task};
 use reeve_model::ports::swarm::Availability;
-use reeve_sim::world::{Call, Mishap, World};
+use reeve_sim::world::{Call, Fault, World};
 
 use crate::stage::{Stage, live, web, with_release};
 
@@ -67,12 +67,12 @@ fn an_idle_node_is_parked_woken_and_removed_and_keeps_its_global_task_until_then
 
 #[test]
 fn a_new_leader_whose_first_task_listing_fails_or_is_empty_removes_nothing() {
-    for mishap in [Mishap::LostRequest, Mishap::Empty] {
+    for fault in [Fault::LostRequest, Fault::Empty] {
         let mut stage = running(1, "");
         let node = stage.node_of(&stage.live()[0]);
         stage.pass(600);
         stage.crash_leader();
-        stage.world().faults.next(1, &[Call::ViewSwarm], mishap);
+        stage.world().faults.next(1, &[Call::ViewSwarm], fault);
         assert_undisturbed(&mut stage, &node);
     }
 }
@@ -110,19 +110,19 @@ fn a_node_whose_only_task_reserves_nothing_and_keeps_restarting_is_not_idle() {
 
 #[test]
 fn a_task_that_can_never_fit_is_reported_after_one_launch_at_most() {
-    let elsewhere = Task { constraints: vec!["node.labels.tier==gpu".into()], ..service("misfit", 1) };
-    let mut hungry = service("misfit", 1);
+    let elsewhere = Task { constraints: vec!["node.labels.tier==gpu".into()], ..service("no-room", 1) };
+    let mut hungry = service("no-room", 1);
     hungry.reservations.memory = 4 << 30;
-    for (task, launches) in [(elsewhere, 0), (service("misfit", 3), 0), (hungry, 1)] {
+    for (task, launches) in [(elsewhere, 0), (service("no-room", 3), 0), (hungry, 1)] {
         let mut stage = Stage::new();
         stage.world().swarm.default_capacity.memory = 3800 << 20;
         stage.world().deploy(task);
-        stage.world().scale_service("misfit", 1);
+        stage.world().scale_service("no-room", 1);
         stage.apply(&web("ec2", ELASTIC));
         stage.pass(3600);
         assert_eq!(stage.made(), launches);
         let status = stage.web();
-        assert!(status.warnings.concat().contains("misfit"), "{status:#?}");
+        assert!(status.warnings.concat().contains("no-room"), "{status:#?}");
         stage.finish();
     }
 }
@@ -163,7 +163,7 @@ fn a_drain_that_never_ends_is_named_and_timed_out_while_scale_out_goes_on() {
 fn a_task_that_never_stops_holds_its_node_but_not_scale_out() {
     let mut stage = running(1, "");
     let node = stage.node_of(&stage.live()[0]);
-    stage.world().make_stubborn("jobs");
+    stage.world().make_unstoppable("jobs");
     stage.apply(&with_release(&web("ec2", ELASTIC), "2"));
     stage.until(|world| availability(world, &node) == Some(Availability::Drain));
     stage.world().scale_service("jobs", 3);

@@ -103,7 +103,7 @@ fn adopted_machines_are_not_condemned_by_a_check_that_none_passes() {
     stage.tell(GroupCommand::Adopt(vec![machine.to_string()]));
     until_halted(&mut stage);
     stage.pass(2000);
-    stage.assert_kept(&[machine]);
+    stage.assert_still_running(&[machine]);
     assert_eq!(stage.made(), 1);
 }
 

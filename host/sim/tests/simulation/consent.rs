@@ -3,7 +3,7 @@
 use reeve_model::control::{ControlError, GroupCommand, MachineCommand};
 use reeve_model::policy::Task;
 use reeve_model::status::HandlerState;
-use reeve_sim::world::{Call, Mishap};
+use reeve_sim::world::{Call, Fault};
 
 use crate::stage::{Stage, live, serving, web, with_release};
 
@@ -16,7 +16,7 @@ fn a_named_handler_that_is_deleted_holds_updates_and_the_end_of_a_repair() {
     stage.replace(&machines[0]);
     stage.world().set_health(&machines[1], false);
     stage.pass(1000);
-    stage.assert_kept(&machines);
+    stage.assert_still_running(&machines);
     stage.assert_says(&["names policy backup", "put it back"]);
     assert_eq!(serving(&stage.world()), 2, "the successor serves meanwhile");
     stage.withhold_policy(None).unwrap();
@@ -44,7 +44,7 @@ fn undoing_a_rollout_that_a_handler_failed_keeps_the_good_machines() {
         let file = web("docker", &format!("size = 3; policies.backup = {{}}; {budget}"));
         let mut stage = Stage::with(&file);
         let machines = stage.live();
-        stage.world().faults.sometimes(&[Call::Effect], Mishap::Refusal, 1.0);
+        stage.world().faults.sometimes(&[Call::Effect], Fault::Refusal, 1.0);
         stage.apply(&with_release(&file, "2"));
         stage.until_status(|group| group.halted.is_some() || group.undone.is_some());
         if on_failure == "halt" {
@@ -62,7 +62,7 @@ fn skip_passes_over_a_handler_only_for_the_machines_that_wait_on_it() {
     let mut stage = Stage::with(&file);
     let machines = stage.live();
     stage.slow_down("backup", 200);
-    stage.world().faults.next(1, &[Call::Start], Mishap::SlowRequest(crate::stage::seconds(60)));
+    stage.world().faults.next(1, &[Call::Start], Fault::SlowRequest(crate::stage::seconds(60)));
     stage.apply(&with_release(&file, "2"));
     let group = stage.until_status(|group| {
         group.disruptions.iter().any(|it| it.handlers[0].state == HandlerState::Pending)

@@ -1,8 +1,8 @@
-//! Launches whose outcome is in doubt, and launches that fail.
+//! Launches whose outcome is unknown, and launches that fail.
 
 use reeve_model::control::{ControlError, GroupCommand};
 use reeve_model::ports::backend::Placement;
-use reeve_sim::world::{Call, Mishap, millis};
+use reeve_sim::world::{Call, Fault, millis};
 use serde_json::json;
 
 use crate::stage::{Stage, live, seconds, web, with_release};
@@ -14,7 +14,7 @@ fn five_crashes_between_a_launch_and_its_record_leave_one_machine() {
     for backend in ["docker", "ec2"] {
         let mut stage = Stage::new();
         stage.world().cloud.read_lag = millis(100_000, 100_000);
-        stage.world().faults.next(5, &[Call::Create, Call::Start], Mishap::Crash);
+        stage.world().faults.next(5, &[Call::Create, Call::Start], Fault::Crash);
         stage.apply(&web(backend, "size = 1"));
         stage.finish();
         assert_eq!(stage.made(), 1);
@@ -39,8 +39,8 @@ fn an_instance_that_flickers_in_and_out_of_reads_gets_no_twin() {
 #[test]
 fn a_launch_that_outlasts_its_call_is_settled_before_another_subnet_is_tried() {
     let mut stage = Stage::new();
-    stage.world().faults.next(1, &[Call::Create], Mishap::LateEffect(seconds(90)));
-    stage.world().faults.sometimes(&[Call::Create], Mishap::LostRequest, 1.0);
+    stage.world().faults.next(1, &[Call::Create], Fault::LateEffect(seconds(90)));
+    stage.world().faults.sometimes(&[Call::Create], Fault::LostRequest, 1.0);
     stage.apply(&web("ec2", &format!("size = 1; {CHOICES}")));
     stage.pass(80);
     stage.world().faults.clear();
@@ -96,9 +96,9 @@ fn a_group_with_no_capacity_backs_off_with_a_reason_while_others_go_on() {
 
 #[test]
 fn failed_partial_and_empty_listings_remove_and_double_nothing() {
-    for mishap in [Mishap::LostRequest, Mishap::Partial, Mishap::Empty] {
+    for fault in [Fault::LostRequest, Fault::Partial, Fault::Empty] {
         let mut stage = Stage::with(&web("ec2", "size = 4"));
-        stage.world().faults.sometimes(&[Call::List], mishap, 1.0);
+        stage.world().faults.sometimes(&[Call::List], fault, 1.0);
         stage.pass(400);
         stage.crash_leader();
         stage.pass(400);
@@ -112,7 +112,7 @@ fn failed_partial_and_empty_listings_remove_and_double_nothing() {
 fn a_launch_that_is_called_off_counts_until_it_is_settled() {
     let mut stage = Stage::new();
     stage.world().cloud.read_lag = millis(0, 0);
-    stage.world().faults.next(2, &[Call::Create], Mishap::SlowRequest(seconds(10)));
+    stage.world().faults.next(2, &[Call::Create], Fault::SlowRequest(seconds(10)));
     stage.apply(&web("ec2", "size = 2; disruption = { max_surge = 0, max_unavailable = 1 }"));
     stage.until(|world| world.faults.is_empty());
     stage.tell(GroupCommand::Scale(0));
@@ -126,7 +126,7 @@ fn a_launch_that_is_called_off_counts_until_it_is_settled() {
 #[test]
 fn a_new_leader_forgets_a_machine_that_was_terminated_before_it_started() {
     let mut stage = Stage::new();
-    stage.world().faults.sometimes(&[Call::Start, Call::Inspect], Mishap::LostRequest, 1.0);
+    stage.world().faults.sometimes(&[Call::Start, Call::Inspect], Fault::LostRequest, 1.0);
     stage.apply(&web("docker", "size = 1"));
     stage.pass(5);
     stage.tell(GroupCommand::Scale(0));

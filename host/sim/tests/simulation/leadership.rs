@@ -1,7 +1,7 @@
 //! Leases, clocks and stores that go wrong.
 
 use reeve_model::control::GroupCommand;
-use reeve_sim::world::{Call, Conduct, Mishap};
+use reeve_sim::world::{Behaviour, Call, Fault};
 
 use crate::stage::{Stage, live, seconds, web, with_release};
 
@@ -21,7 +21,7 @@ fn a_leader_whose_renewals_hang_stops_by_its_own_clock() {
 fn a_write_that_arrives_after_the_lease_is_refused() {
     let mut stage = Stage::with(&web("docker", "size = 2"));
     let (old, machines) = (stage.leader(), stage.live());
-    stage.world().faults.next(1, &[Call::WriteStore], Mishap::SlowRequest(seconds(40)));
+    stage.world().faults.next(1, &[Call::WriteStore], Fault::SlowRequest(seconds(40)));
     stage.world().kill(&machines[0]);
     stage.until(|world| world.faults.is_empty());
     stage.world().cut_off(old, seconds(120));
@@ -35,7 +35,7 @@ fn a_write_that_arrives_after_the_lease_is_refused() {
 fn a_candidate_whose_lease_ran_out_before_it_heard_of_winning_does_not_act() {
     let mut stage = Stage::with(&web("docker", "size = 2"));
     let (old, machines) = (stage.leader(), stage.live());
-    stage.world().faults.sometimes(&[Call::Campaign], Mishap::SlowReply(seconds(8)), 1.0);
+    stage.world().faults.sometimes(&[Call::Campaign], Fault::SlowReply(seconds(8)), 1.0);
     stage.crash_leader();
     stage.world().kill(&machines[0]);
     stage.until(|world| world.leader().is_some_and(|leader| leader != old));
@@ -94,7 +94,7 @@ fn machines_that_an_old_backup_does_not_know_are_taken_back() {
 fn a_group_that_runs_the_hosts_replaces_the_leaders_machine_last() {
     let file = web("docker", "size = 3");
     let mut stage = Stage::new();
-    stage.world().cloud.conduct.insert("web".into(), Conduct { runs_host: true, ..Conduct::default() });
+    stage.world().cloud.behaviour.insert("web".into(), Behaviour { runs_host: true, ..Behaviour::default() });
     stage.apply(&file);
     stage.settle();
     let mut world = stage.world();
@@ -113,7 +113,7 @@ fn a_group_that_runs_the_hosts_replaces_the_leaders_machine_last() {
 #[test]
 fn a_destroy_outlives_its_leader() {
     let mut stage = Stage::with(&web("ec2", "size = 3; swarm.role = 'worker'"));
-    stage.world().faults.next(2, &[Call::Terminate], Mishap::Crash);
+    stage.world().faults.next(2, &[Call::Terminate], Fault::Crash);
     stage.tell(GroupCommand::Destroy);
     stage.finish();
     assert_eq!(stage.world().machines_of("web").count(), 0);

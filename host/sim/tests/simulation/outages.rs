@@ -6,7 +6,7 @@ use reeve_model::status::Phase;
 use crate::stage::{Stage, live, seconds, serving, web, with_release};
 
 /// Lets an outage pass, and requires the group to be steady within half a minute of its end.
-fn sit_out(stage: &mut Stage, length: u64) {
+fn wait_out_outage(stage: &mut Stage, length: u64) {
     stage.world().begin_outage("web", seconds(length));
     stage.pass(length - 1);
     stage.assert_says(&["reeve machine replace --force"]);
@@ -28,7 +28,7 @@ fn a_group_that_can_surge_keeps_every_machine() {
         for (backend, length) in [("docker", 300), ("ec2", 367), ("docker", 1500)] {
             let mut stage = Stage::with(&web(backend, shape));
             let machines = stage.live();
-            sit_out(&mut stage, length);
+            wait_out_outage(&mut stage, length);
             assert_eq!(stage.live(), machines, "{shape}, for {length} s");
         }
     }
@@ -43,7 +43,7 @@ fn a_group_that_cannot_surge_tries_one_place_and_spares_the_rest() {
     ] {
         let mut stage = Stage::with(&web("docker", shape));
         let machines = stage.live();
-        sit_out(&mut stage, 1500);
+        wait_out_outage(&mut stage, 1500);
         assert_eq!(stage.live().iter().filter(|it| machines.contains(it)).count(), 3, "{shape}");
         assert!(stage.made() > 6, "the one place is tried again and again");
     }
@@ -80,7 +80,7 @@ fn a_minority_is_spared_too_while_no_new_machine_does_better() {
     stage.world().cloud.flaws.insert("1".into(), reeve_sim::world::Flaw::NeverHealthy);
     machines[..3].iter().for_each(|machine| stage.world().set_health(machine, false));
     stage.pass(2000);
-    stage.assert_kept(&machines);
+    stage.assert_still_running(&machines);
     stage.world().cloud.flaws.clear();
     stage.finish();
     assert!(machines[..3].iter().all(|machine| !stage.live().contains(machine)));
@@ -111,7 +111,7 @@ fn force_overrides_the_sparing_for_one_machine() {
         stage.pass(20);
         assert!(!stage.live().contains(&machines[0]), "{shape}");
         stage.pass(600);
-        stage.assert_kept(&machines[1..]);
+        stage.assert_still_running(&machines[1..]);
         stage.finish();
     }
 }

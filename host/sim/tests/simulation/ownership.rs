@@ -22,7 +22,7 @@ fn a_look_alike_is_reported_and_outlives_a_rollout_and_the_group() {
         stage.finish();
         stage.tell(GroupCommand::Destroy);
         stage.finish();
-        stage.assert_kept(&[copy]);
+        stage.assert_still_running(&[copy]);
     }
 }
 
@@ -55,9 +55,9 @@ fn with_a_host_elsewhere() -> (Stage, reeve_sim::Host) {
     let (leader, hosts) = (stage.leader(), stage.world().live_hosts());
     hosts.into_iter().filter(|host| *host != leader).for_each(|host| stage.world().shut_down(host));
     stage.pass(1);
-    let astray = stage.world().start_host_elsewhere();
+    let elsewhere = stage.world().start_host_elsewhere();
     stage.pass(1);
-    (stage, astray)
+    (stage, elsewhere)
 }
 
 #[test]
@@ -70,10 +70,10 @@ fn a_host_that_looks_elsewhere_is_named_and_not_handed_the_lead() {
 
 #[test]
 fn a_leader_that_looks_elsewhere_does_nothing_and_yields_to_a_host_that_looks_right() {
-    let (mut stage, astray) = with_a_host_elsewhere();
+    let (mut stage, elsewhere) = with_a_host_elsewhere();
     let leader = stage.leader();
     stage.world().shut_down(leader);
-    stage.until(|world| world.leader() == Some(astray));
+    stage.until(|world| world.leader() == Some(elsewhere));
     stage.tell(GroupCommand::Destroy);
     stage.pass(600);
     assert_eq!(stage.web().phase, Phase::Blocked);

@@ -8,7 +8,7 @@ use reeve_model::policy::{
     Answer, Call, Called, Policy, PolicyFailure, PolicyInfo, Progress, Question, Reply,
 };
 use reeve_sim::BEGINNING;
-use reeve_sim::world::{Conduct, Join, Program, millis};
+use reeve_sim::world::{Behaviour, Join, Program, millis};
 
 use crate::stage::{POLICIES, Stage, seconds, serving, web, with_release};
 
@@ -20,10 +20,10 @@ fn stage_with_backups(runs_host: bool, backend: &str, rest: &str) -> Stage {
     let mut stage = Stage::new();
     let mut world = stage.world();
     let slow = Program { takes: millis(60_000, 60_000), ..Program::default() };
-    world.surroundings.programs.insert("backup".into(), slow);
+    world.local.programs.insert("backup".into(), slow);
     if runs_host {
         let join = rest.contains("swarm").then_some(Join::EngineLabel);
-        world.cloud.conduct.insert("web".into(), Conduct { runs_host, join, ..Conduct::default() });
+        world.cloud.behaviour.insert("web".into(), Behaviour { runs_host, join, ..Behaviour::default() });
     }
     let outsiders = world.live_hosts();
     drop(world);
@@ -35,7 +35,7 @@ fn stage_with_backups(runs_host: bool, backend: &str, rest: &str) -> Stage {
 }
 
 fn until_backup_of(stage: &mut Stage, machine: &BackendId) {
-    stage.until(|world| world.surroundings.runs.iter().any(|run| run.machine.as_ref() == Some(machine)));
+    stage.until(|world| world.local.runs.iter().any(|run| run.machine.as_ref() == Some(machine)));
 }
 
 /// The leader's machine, and the others.
@@ -136,8 +136,11 @@ fn machines_that_come_up_while_their_update_in_place_waits_are_updated_within_th
     let late: Vec<_> = POLICIES.iter().map(|it| Arc::new(Late(it.clone())) as _).collect();
     stage.set_policies(&late);
     let mut world = stage.world();
-    world.cloud.conduct.insert("web".into(), Conduct { boot: millis(30_000, 30_000), ..Conduct::default() });
-    world.surroundings.programs.insert("reload".into(), Program { reloads: true, ..Program::default() });
+    world
+        .cloud
+        .behaviour
+        .insert("web".into(), Behaviour { boot: millis(30_000, 30_000), ..Behaviour::default() });
+    world.local.programs.insert("reload".into(), Program { reloads: true, ..Program::default() });
     drop(world);
     let budget = "disruption = { update_mode = 'in-place', max_unavailable = 1 }";
     let file = web("docker", &format!("size = 4; policies.reload = {{}}; {budget}"));

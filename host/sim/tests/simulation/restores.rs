@@ -35,7 +35,7 @@ fn a_machine_that_was_released_after_the_backup_stays_released() {
         stage.tell(GroupCommand::Resume);
         stage.apply(&with_release(&file, "2"));
         stage.finish();
-        stage.assert_kept(&[released]);
+        stage.assert_still_running(&[released]);
     }
 }
 

@@ -33,11 +33,11 @@ fn a_file_without_a_size_leaves_the_target_within_its_bounds() {
 #[test]
 fn another_spelling_keeps_the_revision_and_the_machines() {
     let mut stage = Stage::with(&web("docker", "size = 2; machine.memory = '64MiB'; machine.ports = [80]"));
-    let (revision, respelt) =
+    let (revision, equivalent) =
         (stage.web().revision, web("docker", "size = 2; machine.memory = '64m'; machine.ports = ['80/tcp']"));
-    let plan = stage.plan(&respelt);
+    let plan = stage.plan(&equivalent);
     assert_eq!((plan.revision, plan.changes, plan.steps), (revision.clone(), vec![], vec![]));
-    stage.apply(&respelt);
+    stage.apply(&equivalent);
     stage.finish();
     assert_eq!((stage.web().revision, stage.made()), (revision, 2));
 }

@@ -8,7 +8,7 @@ use reeve_model::policy::{
     self, Answer, Called, Expiry, FailureKind, Kind, Policy, PolicyFailure, PolicyInfo, Reply, Scope, Verdict,
 };
 use reeve_model::status::Phase;
-use reeve_sim::world::{Call, Flaw, Mishap, Program, millis};
+use reeve_sim::world::{Call, Fault, Flaw, Program, millis};
 
 use crate::stage::{POLICIES, Stage, live, seconds, serving, web, with_release};
 
@@ -48,7 +48,7 @@ fn a_rollout_is_not_over_until_a_failed_terminate_has_been_repeated() {
     let file = web("ec2", "size = 1");
     let mut stage = Stage::with(&file);
     let old = stage.live().remove(0);
-    stage.world().faults.next(3, &[Call::Terminate], Mishap::LostRequest);
+    stage.world().faults.next(3, &[Call::Terminate], Fault::LostRequest);
     stage.apply(&with_release(&file, "2"));
     stage.until_status(|group| group.phase == Phase::Steady);
     assert!(!stage.live().contains(&old));
@@ -60,7 +60,7 @@ fn a_claimed_field_is_changed_in_place_and_any_other_replaces() {
     let file = web("docker", "size = 3; policies.reload = {}");
     let mut stage = Stage::with(&file);
     let reload = Program { takes: millis(3000, 3000), reloads: true, ..Program::default() };
-    stage.world().surroundings.programs.insert("reload".into(), reload);
+    stage.world().local.programs.insert("reload".into(), reload);
     stage.apply(&with_release(&file, "2"));
     stage.settle();
     assert_eq!(stage.made(), 3);
@@ -68,7 +68,7 @@ fn a_claimed_field_is_changed_in_place_and_any_other_replaces() {
     file.template.machine["image"] = "other".into();
     stage.apply(&file);
     stage.finish();
-    assert_eq!((stage.made(), stage.world().surroundings.runs.len()), (6, 3));
+    assert_eq!((stage.made(), stage.world().local.runs.len()), (6, 3));
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn dirty_machines_are_replaced_even_when_they_outnumber_the_budget() {
         )
     };
     let mut stage = Stage::with(&file(2));
-    stage.world().faults.next(2, &[Call::Effect], Mishap::Refusal);
+    stage.world().faults.next(2, &[Call::Effect], Fault::Refusal);
     stage.apply(&with_release(&file(2), "2"));
     stage.until_status(|group| group.halted.is_some());
     stage.pass(10);
@@ -95,10 +95,10 @@ fn dirty_machines_are_replaced_even_when_they_outnumber_the_budget() {
 fn an_effect_that_a_new_leader_repeats_keeps_its_key() {
     let file = web("docker", "size = 1; policies.backup = {}");
     let mut stage = Stage::with(&file);
-    stage.world().faults.next(1, &[Call::Effect], Mishap::Crash);
+    stage.world().faults.next(1, &[Call::Effect], Fault::Crash);
     stage.apply(&with_release(&file, "2"));
     stage.finish();
-    let runs = stage.world().surroundings.runs.clone();
+    let runs = stage.world().local.runs.clone();
     assert!(matches!(&runs[..], [first, second] if first.key == second.key), "{runs:?}");
 }
 
@@ -117,9 +117,9 @@ fn a_group_that_is_mostly_unhealthy_is_repaired_one_machine_at_a_time() {
 }
 
 /// A lifetime policy that gives one result whatever it is asked.
-struct Rogue(PolicyInfo, Result<Reply, PolicyFailure>);
+struct FixedReply(PolicyInfo, Result<Reply, PolicyFailure>);
 
-impl Policy for Rogue {
+impl Policy for FixedReply {
     fn info(&self) -> &PolicyInfo {
         &self.0
     }
@@ -149,7 +149,7 @@ fn a_policy_that_fails_or_names_another_groups_machine_is_reported_and_stops_no_
         };
         let kinds = vec![Kind::Lifetime];
         let info = PolicyInfo { name: "rogue".into(), kinds, scope: Scope::Named, ..PolicyInfo::default() };
-        stage.set_policies(&[POLICIES.clone(), vec![Arc::new(Rogue(info, result))]].concat());
+        stage.set_policies(&[POLICIES.clone(), vec![Arc::new(FixedReply(info, result))]].concat());
         stage.apply(&web("docker", "size = 1; policies.rogue = {}"));
         stage.until(|world| serving(world) == 1);
         let machine = stage.live().remove(0);

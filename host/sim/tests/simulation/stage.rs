@@ -17,7 +17,7 @@ use reeve_sim::world::{Machine, Program, World};
 use reeve_sim::{Host, Options, Simulation};
 use reeve_wasm::Sandbox;
 
-const PATIENCE: Duration = Duration::from_secs(1800);
+const TIMEOUT: Duration = Duration::from_secs(1800);
 /// How many lines of the trace a failure prints.
 pub const TAIL: usize = 120;
 
@@ -118,13 +118,13 @@ impl Stage {
     /// Has a program take this many seconds from now on.
     pub fn slow_down(&self, program: &str, count: u64) {
         let slow = Program { takes: seconds(count)..=seconds(count), ..Program::default() };
-        self.world().surroundings.programs.insert(program.into(), slow);
+        self.world().local.programs.insert(program.into(), slow);
     }
 
     /// The machines for which a program has been run, in order.
     pub fn runs_of(&self, program: &str) -> Vec<BackendId> {
         let world = self.world();
-        let runs = world.surroundings.runs.iter().filter(|run| run.program == program);
+        let runs = world.local.runs.iter().filter(|run| run.program == program);
         runs.filter_map(|run| run.machine.clone()).collect()
     }
 
@@ -137,7 +137,7 @@ impl Stage {
 
     /// All of these machines still run.
     #[track_caller]
-    pub fn assert_kept(&self, machines: &[BackendId]) {
+    pub fn assert_still_running(&self, machines: &[BackendId]) {
         let world = self.world();
         let gone: Vec<_> =
             machines.iter().filter(|id| !world.machine(id).is_some_and(Machine::is_live)).collect();
@@ -150,7 +150,7 @@ impl Stage {
 
     #[track_caller]
     pub fn until(&mut self, done: impl FnMut(&mut World) -> bool) {
-        assert!(self.run_until(PATIENCE, done).unwrap(), "it never came to that");
+        assert!(self.run_until(TIMEOUT, done).unwrap(), "it never came to that");
     }
 
     #[track_caller]
@@ -165,7 +165,7 @@ impl Stage {
 
     #[track_caller]
     pub fn until_status(&mut self, done: impl Fn(&GroupStatus) -> bool) -> GroupStatus {
-        for _ in 0..PATIENCE.as_secs() {
+        for _ in 0..TIMEOUT.as_secs() {
             let group = self.web();
             if done(&group) {
                 return group;
@@ -203,7 +203,7 @@ impl Stage {
 
     #[track_caller]
     pub fn settle(&mut self) {
-        self.simulation.settle(PATIENCE).unwrap();
+        self.simulation.settle(TIMEOUT).unwrap();
     }
 
     /// The cluster converges, and further passes change nothing.

@@ -3,7 +3,7 @@
 use reeve_model::control::GroupCommand;
 use reeve_model::policy::Task;
 use reeve_model::ports::swarm::{Availability, Voter};
-use reeve_sim::world::{Call, Conduct, Flaw, Join, Mishap, Program, World, millis};
+use reeve_sim::world::{Behaviour, Call, Fault, Flaw, Join, Program, World, millis};
 
 use crate::stage::{Stage, live, seconds, web, with_release};
 
@@ -13,7 +13,10 @@ const WORKERS: &str = "swarm.role = 'worker'";
 fn stage_with_addresses(addresses: &[&str]) -> Stage {
     let stage = Stage::new();
     let mut world = stage.world();
-    world.cloud.conduct.insert("web".into(), Conduct { join: Some(Join::AddressOnly), ..Conduct::default() });
+    world
+        .cloud
+        .behaviour
+        .insert("web".into(), Behaviour { join: Some(Join::AddressOnly), ..Behaviour::default() });
     world.cloud.next_addresses = addresses.iter().map(|address| address.to_string()).collect();
     drop(world);
     stage
@@ -25,7 +28,7 @@ fn a_dead_nodes_record_goes_and_the_machine_that_got_its_address_stays() {
     stage.apply(&web("docker", &format!("size = 1; {WORKERS}")));
     stage.settle();
     let dead = stage.live().remove(0);
-    stage.world().faults.sometimes(&[Call::RemoveNode], Mishap::LostRequest, 1.0);
+    stage.world().faults.sometimes(&[Call::RemoveNode], Fault::LostRequest, 1.0);
     stage.world().kill(&dead);
     stage.until(|world| world.swarm.our_nodes().count() == 2);
     stage.pass(5);
@@ -94,7 +97,7 @@ fn nothing_is_repaired_while_an_election_leaves_every_node_unknown() {
 fn updating_managers(prepare: impl FnOnce(&mut World)) -> Stage {
     let file = web("ec2", "size = 3; swarm.role = 'manager'");
     let mut stage = Stage::with(&file);
-    stage.world().dismiss_foreign_managers();
+    stage.world().remove_foreign_managers();
     stage.pass(40);
     prepare(&mut stage.world());
     stage.apply(&with_release(&file, "2"));
@@ -127,7 +130,7 @@ fn a_manager_that_shows_ready_after_its_end_does_not_pass_for_its_successor() {
     let mut stage = updating_managers(|world| {
         world.swarm.down_after = seconds(60);
         world.swarm.role_change = millis(20_000, 20_000);
-        world.cloud.conduct.get_mut("web").unwrap().stop = millis(60_000, 60_000);
+        world.cloud.behaviour.get_mut("web").unwrap().stop = millis(60_000, 60_000);
     });
     until_all_run(&mut stage, "2");
     stage.finish();
@@ -147,7 +150,7 @@ fn a_manager_that_is_joining_when_its_update_is_undone_counts_as_a_voter() {
 #[test]
 fn a_machine_whose_start_was_never_answered_takes_its_node_with_it() {
     let mut stage = Stage::new();
-    stage.world().faults.sometimes(&[Call::Start], Mishap::LostReply, 1.0);
+    stage.world().faults.sometimes(&[Call::Start], Fault::LostReply, 1.0);
     stage.apply(&web("docker", &format!("size = 1; {WORKERS}")));
     stage.until(|world| world.swarm.our_nodes().count() == 1);
     stage.tell(GroupCommand::Scale(0));
@@ -161,8 +164,11 @@ fn a_machine_whose_start_was_never_answered_takes_its_node_with_it() {
 fn a_node_that_joins_after_its_scale_in_began_is_not_opened_for_work() {
     let mut stage = Stage::new();
     let mut world = stage.world();
-    world.cloud.conduct.insert("web".into(), Conduct { boot: millis(10_000, 10_000), ..Conduct::default() });
-    world.surroundings.programs.insert("backup".into(), Program { pending: 10, ..Program::default() });
+    world
+        .cloud
+        .behaviour
+        .insert("web".into(), Behaviour { boot: millis(10_000, 10_000), ..Behaviour::default() });
+    world.local.programs.insert("backup".into(), Program { pending: 10, ..Program::default() });
     world.deploy(Task { service: "jobs".into(), ..Task::default() });
     world.scale_service("jobs", 1);
     drop(world);
@@ -182,7 +188,7 @@ fn a_new_leader_does_not_carry_out_a_stored_drain_of_its_own_node() {
     let node = stage.node_of(&machine);
     stage.apply(&with_release(&file, "2"));
     stage.until(|world| world.swarm.node(&node).unwrap().spec.availability == Availability::Pause);
-    stage.world().faults.sometimes(&[Call::UpdateNode], Mishap::LostRequest, 1.0);
+    stage.world().faults.sometimes(&[Call::UpdateNode], Fault::LostRequest, 1.0);
     stage.pass(10);
     let outside = stage.world().live_hosts();
     outside.into_iter().for_each(|host| stage.world().shut_down(host));
@@ -196,9 +202,9 @@ fn a_new_leader_does_not_carry_out_a_stored_drain_of_its_own_node() {
 }
 
 #[test]
-fn a_machine_that_joins_and_dies_while_its_launch_is_in_doubt_leaves_no_node() {
+fn a_machine_that_joins_and_dies_while_its_launch_is_unconfirmed_leaves_no_node() {
     let mut stage = Stage::with(&web("ec2", &format!("size = 0; {WORKERS}")));
-    stage.world().faults.sometimes(&[Call::Create, Call::List], Mishap::LostReply, 1.0);
+    stage.world().faults.sometimes(&[Call::Create, Call::List], Fault::LostReply, 1.0);
     stage.tell(GroupCommand::Scale(1));
     stage.until(|world| world.swarm.our_nodes().count() == 1);
     let machine = stage.live().remove(0);
@@ -211,7 +217,7 @@ fn a_machine_that_joins_and_dies_while_its_launch_is_in_doubt_leaves_no_node() {
 #[test]
 fn a_late_write_does_not_close_a_node_whose_scale_in_was_called_off() {
     let mut stage = Stage::with(&web("docker", &format!("size = 2; {WORKERS}")));
-    stage.world().faults.next(1, &[Call::UpdateNode], Mishap::LateEffect(seconds(20)));
+    stage.world().faults.next(1, &[Call::UpdateNode], Fault::LateEffect(seconds(20)));
     stage.tell(GroupCommand::Scale(1));
     stage.until(|world| world.faults.is_empty());
     stage.tell(GroupCommand::Scale(2));
@@ -224,14 +230,10 @@ fn a_late_write_does_not_close_a_node_whose_scale_in_was_called_off() {
 fn an_update_in_place_keeps_its_budget_until_its_node_is_open_again() {
     let file = web("docker", &format!("size = 2; policies.reload = {{}}; {WORKERS}"));
     let mut stage = Stage::with(&file);
-    stage
-        .world()
-        .surroundings
-        .programs
-        .insert("reload".into(), Program { reloads: true, ..Program::default() });
+    stage.world().local.programs.insert("reload".into(), Program { reloads: true, ..Program::default() });
     stage.apply(&with_release(&file, "2"));
-    stage.until(|world| !world.surroundings.runs.is_empty());
-    stage.world().faults.next(1, &[Call::UpdateNode], Mishap::SlowRequest(seconds(30)));
+    stage.until(|world| !world.local.runs.is_empty());
+    stage.world().faults.next(1, &[Call::UpdateNode], Fault::SlowRequest(seconds(30)));
     stage.finish();
     assert_eq!(stage.made(), 2);
 }
@@ -245,5 +247,5 @@ fn a_machine_that_has_never_joined_is_replaced_and_not_updated_in_place() {
     stage.pass(20);
     stage.apply(&with_release(&file, "2"));
     stage.finish();
-    assert_eq!((stage.made(), stage.world().surroundings.runs.len()), (2, 0));
+    assert_eq!((stage.made(), stage.world().local.runs.len()), (2, 0));
 }

@@ -4,7 +4,7 @@ use reeve_api::HostInfo;
 use reeve_model::ports::coordinator::Leader;
 use reeve_model::status::{GroupStatus, Phase};
 use reeve_support::host::{Client, Host, TOKEN};
-use reeve_support::{PATIENCE, wait_until};
+use reeve_support::{TIMEOUT, wait_until};
 
 pub trait Operator {
     /// Runs a command that must succeed, and gives what it printed.
@@ -84,5 +84,5 @@ impl Peer for Host {
 pub fn http() -> reqwest::blocking::Client {
     // This also installs the cryptography that reqwest needs.
     reeve_api::Transport::new(None).unwrap();
-    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build().unwrap()
+    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(TIMEOUT).build().unwrap()
 }

@@ -11,7 +11,7 @@ const require = createRequire(import.meta.url);
 const { chromium } = require("playwright-core");
 const axe = require("axe-core");
 
-const PATIENCE = 60_000;
+const TIMEOUT = 60_000;
 const ONLY_LOOPBACK = [
   "--disable-background-networking",
   "--disable-component-update",
@@ -21,7 +21,7 @@ const ONLY_LOOPBACK = [
 
 const browser = await chromium.launch({ executablePath: process.argv[2], args: ONLY_LOOPBACK });
 const page = await browser.newPage({ viewport: { width: 1280, height: 860 }, reducedMotion: "reduce" });
-page.setDefaultTimeout(PATIENCE);
+page.setDefaultTimeout(TIMEOUT);
 
 /** What the page must never do. It fails whichever command comes next. */
 const faults = [];

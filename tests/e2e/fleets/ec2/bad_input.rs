@@ -20,8 +20,8 @@ fn what_can_be_known_is_refused_at_apply_and_the_group_stays_as_it_was() {
         (format!("{good}tags = {{ 'reeve.group' = 'x' }}"), "reeve.group", "reserved"),
         (format!("{good}tags = {{ 'aws:owner' = 'x' }}"), "aws:owner", "reserved"),
     ] {
-        let complaint = reeve.refuses_file(&file);
-        assert!(complaint.contains(key) && complaint.contains(cause), "{complaint}");
+        let error_text = reeve.refuses_file(&file);
+        assert!(error_text.contains(key) && error_text.contains(cause), "{error_text}");
     }
     account
         .proxy
@@ -40,8 +40,8 @@ fn a_host_without_a_region_or_with_credentials_that_ec2_rejects_says_so_at_apply
         let mut environment = account.environment();
         environment.retain(|(name, _)| Some(*name) != missing);
         let reeve = Reeve::start(&environment);
-        let complaint = reeve.refuses_file(&web("size = 1", 1));
-        assert!(complaint.contains(cause), "{complaint}");
+        let error_text = reeve.refuses_file(&web("size = 1", 1));
+        assert!(error_text.contains(cause), "{error_text}");
         assert_eq!(reeve.status().groups, []);
     }
 }

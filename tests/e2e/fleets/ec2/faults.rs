@@ -80,7 +80,7 @@ fn a_launch_whose_replies_are_all_lost_is_found_by_its_marks() {
 }
 
 #[test]
-fn a_group_that_is_destroyed_while_its_launch_is_in_doubt_leaves_nothing() {
+fn a_group_that_is_destroyed_while_its_launch_is_unconfirmed_leaves_nothing() {
     let Some(account) = Account::open() else { return };
     account.proxy.faults(|faults| {
         faults.queue(RUN, [Fault::LoseReply]);

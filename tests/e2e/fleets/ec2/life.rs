@@ -149,10 +149,10 @@ fn a_leader_in_another_region_launches_nothing() {
     let other_region = Proxy::start(&Moto::start());
     let mut environment = account.environment();
     environment.extend([("AWS_REGION", "eu-west-1".into()), ("AWS_ENDPOINT_URL", other_region.url().into())]);
-    let abroad = reeve.start_follower(&environment);
+    let follower = reeve.start_follower(&environment);
 
     reeve.host().terminate();
-    abroad.client().wait_group("web", "to name the region", |group| {
+    follower.client().wait_group("web", "to name the region", |group| {
         group.waiting_on.iter().chain(&group.warnings).any(|line| line.contains("eu-west-1"))
     });
     reeve.restart();

@@ -13,7 +13,7 @@ use reeve_support::workspace_dir;
 use serde_json::{Value, json};
 
 use self::stand_ins::StandIns;
-use crate::scene::{REEVE, launch, run, succeed};
+use crate::harness::{REEVE, launch, run, succeed};
 
 const GROUPS: [&str; 4] = ["api", "db", "jobs", "web"];
 
@@ -55,19 +55,19 @@ fn reported(fixture: &Path) -> Value {
 
 /// Requires all of `then` to be in `now`, which may have more fields.
 #[track_caller]
-fn assert_kept(then: &Value, now: &Value, place: &str) {
+fn assert_preserved(then: &Value, now: &Value, place: &str) {
     match (then, now) {
         (Value::Object(then), Value::Object(_)) => {
             // A pending handler runs its command again and again, and its message follows that.
             let moves = |key: &str| key == "message" && then.get("state").is_some_and(|it| it == "pending");
             for (key, value) in then.iter().filter(|(key, _)| !PASSING.contains(&key.as_str()) && !moves(key))
             {
-                assert_kept(value, &now[key], &format!("{place}.{key}"));
+                assert_preserved(value, &now[key], &format!("{place}.{key}"));
             }
         }
         (Value::Array(then), Value::Array(now)) if then.len() == now.len() || place == ".events" => {
             for (index, value) in then.iter().enumerate() {
-                assert_kept(value, now.get(index).unwrap_or(&Value::Null), &format!("{place}[{index}]"));
+                assert_preserved(value, now.get(index).unwrap_or(&Value::Null), &format!("{place}[{index}]"));
             }
         }
         _ => assert_eq!(then, now, "{place}"),
@@ -102,7 +102,7 @@ fn opens_whole_and_goes_on(fixture: &Path) {
         };
         host.client().wait_group(group["name"].as_str().unwrap(), "to be as it was", settled);
     }
-    assert_kept(&then, &report(&host), "");
+    assert_preserved(&then, &report(&host), "");
     assert_eq!((host.status().warnings, stage.machines()), (Vec::new(), before.clone()));
 
     finish(&stage, &host);
@@ -149,7 +149,7 @@ fn every_released_backup_restores() {
             for key in ["name", "target", "revision"] {
                 assert_eq!(then["groups"][index][key], now["groups"][index][key], "{name}");
             }
-            assert_kept(&then["histories"][index][0], &now["histories"][index][0], name);
+            assert_preserved(&then["histories"][index][0], &now["histories"][index][0], name);
         }
     }
 }

@@ -10,7 +10,7 @@ use reeve_support::workspace_dir;
 
 use super::stand_ins::{NO_BOOT, boot_id, token_of};
 use super::{copy, report};
-use crate::scene::{REEVE, group, handler, launch, run, succeed};
+use crate::harness::{REEVE, group, handler, launch, run, succeed};
 
 pub fn write(fixture: &Path) {
     let stage = Stage::new(REEVE);

@@ -60,7 +60,7 @@ impl Dockerd {
         namespace::enter(&self.read("pid"))
     }
 
-    /// Runs the Docker client, and gives what it printed or its complaint.
+    /// Runs the Docker client, and gives what it printed or its error.
     pub fn try_docker(&self, arguments: &[&str]) -> Result<String, String> {
         let output = Command::new(tool("docker").expect("the Docker client is installed"))
             .env_clear()
@@ -79,7 +79,7 @@ impl Dockerd {
     pub fn docker(&self, arguments: &[&str]) -> String {
         match self.try_docker(arguments) {
             Ok(output) => output,
-            Err(complaint) => panic!("docker {arguments:?} failed: {complaint}"),
+            Err(error_text) => panic!("docker {arguments:?} failed: {error_text}"),
         }
     }
 

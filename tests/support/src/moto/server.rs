@@ -22,7 +22,7 @@ struct Server {
     port: u16,
     shell: Child,
     /// moto is not safe for concurrent calls.
-    turn: Mutex<()>,
+    call_lock: Mutex<()>,
 }
 
 /// An instance as moto shows it.
@@ -53,7 +53,7 @@ impl Moto {
             .process_group(0)
             .spawn()
             .expect("moto starts");
-        let moto = Self(Arc::new(Server { port, shell, turn: Mutex::new(()) }));
+        let moto = Self(Arc::new(Server { port, shell, call_lock: Mutex::new(()) }));
         wait_until("moto to listen", || TcpStream::connect(("127.0.0.1", port)).is_ok());
         // The first call loads EC2, which takes longer than clients wait.
         moto.instances();
@@ -173,7 +173,7 @@ impl Moto {
              SignedHeaders=host, Signature=0\r\nContent-Length: {}\r\n\r\n{body}",
             body.len()
         );
-        let _turn = self.0.turn.lock();
+        let _guard = self.0.call_lock.lock();
         let mut stream = TcpStream::connect(("127.0.0.1", self.0.port)).expect("moto is listening");
         let mut reply = String::new();
         stream

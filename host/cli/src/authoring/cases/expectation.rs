@@ -5,7 +5,7 @@ use reeve_model::input::closest;
 use reeve_model::time::{format_duration, parse_duration};
 use serde_json::Value;
 
-use super::Mistake;
+use super::KeyError;
 use crate::authoring::outcome::{self, KEYS, is_nothing};
 use crate::output::Tone;
 
@@ -15,20 +15,20 @@ const PROSE: [&str; 3] = ["message", "error", "log"];
 pub struct Expectation(Table);
 
 impl Expectation {
-    pub fn read(mut table: Table) -> Result<Self, Mistake> {
+    pub fn read(mut table: Table) -> Result<Self, KeyError> {
         if table.is_empty() {
-            return Err(Mistake::new("", "say what to expect, such as `expect = { answer = \"keep\" }`"));
+            return Err(KeyError::new("", "say what to expect, such as `expect = { answer = \"keep\" }`"));
         }
         if let Some(key) = table.keys().find(|key| !KEYS.contains(&key.as_str())) {
             let advice = match closest(key, KEYS.iter().copied()) {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => format!("use one of {}", KEYS.join(", ")),
             };
-            return Err(Mistake::new(format!("expect.{key}"), format!("unknown key `{key}`; {advice}")));
+            return Err(KeyError::new(format!("expect.{key}"), format!("unknown key `{key}`; {advice}")));
         }
         if let Some(Value::String(text)) = table.get_mut("wake_after").filter(|value| !is_nothing(value)) {
             *text =
-                format_duration(parse_duration(text).map_err(|why| Mistake::new("expect.wake_after", why))?);
+                format_duration(parse_duration(text).map_err(|why| KeyError::new("expect.wake_after", why))?);
         }
         Ok(Self(table))
     }

@@ -57,7 +57,7 @@ struct Turn {
     expect: Table,
 }
 
-pub struct Played {
+pub struct CaseResult {
     pub name: String,
     pub failure: Option<Failure>,
 }
@@ -79,48 +79,49 @@ impl CaseFile {
         Ok(Self { name: name.to_owned(), bytes, content })
     }
 
-    pub fn play(&self, policy: &dyn Policy) -> impl Iterator<Item = Result<Played, InputError>> {
+    pub fn run(&self, policy: &dyn Policy) -> impl Iterator<Item = Result<CaseResult, InputError>> {
         self.content.case.iter().enumerate().map(move |(index, case)| {
             let mut merged = self.content.defaults.clone();
             overlay(&mut merged, case);
-            play(policy, merged).map_err(|mistake| {
-                let first = mistake.key.split(['.', '[']).next().unwrap_or_default();
+            run_case(policy, merged).map_err(|error| {
+                let first = error.key.split(['.', '[']).next().unwrap_or_default();
                 let inherited = !case.contains_key(first) && self.content.defaults.contains_key(first);
-                let mistake =
-                    mistake.under(&if inherited { "defaults".into() } else { format!("case[{index}]") });
-                input::locate(&self.name, &self.bytes, &mistake.key, mistake.message)
+                let error =
+                    error.under(&if inherited { "defaults".into() } else { format!("case[{index}]") });
+                input::locate(&self.name, &self.bytes, &error.key, error.message)
             })
         })
     }
 }
 
-fn play(policy: &dyn Policy, mut case: Table) -> Result<Played, Mistake> {
+fn run_case(policy: &dyn Policy, mut case: Table) -> Result<CaseResult, KeyError> {
     let Heading { name, now, turn: turns } = take(&mut case, &["name", "now", "turn"])?;
     let start = now.unwrap_or(DEFAULT_NOW);
-    let mut player = Player { policy, scene: Table::new(), clock: Clock { start, now: start }, last: None };
+    let mut runner =
+        CaseRunner { policy, scene: Table::new(), clock: Clock { start, now: start }, last: None };
     if turns.is_empty() {
-        return Ok(Played { name, failure: player.take_turn(case)? });
+        return Ok(CaseResult { name, failure: runner.run_turn(case)? });
     }
-    player.change_scene(case)?;
+    runner.change_scene(case)?;
     for (index, turn) in turns.into_iter().enumerate() {
-        let failure = player.take_turn(turn).map_err(|mistake| mistake.under(&format!("turn[{index}]")))?;
+        let failure = runner.run_turn(turn).map_err(|error| error.under(&format!("turn[{index}]")))?;
         if let Some(failure) = failure {
-            return Ok(Played { name, failure: Some(Failure { turn: Some(index + 1), ..failure }) });
+            return Ok(CaseResult { name, failure: Some(Failure { turn: Some(index + 1), ..failure }) });
         }
     }
-    Ok(Played { name, failure: None })
+    Ok(CaseResult { name, failure: None })
 }
 
 /// Stands in for the host: it keeps the policy's state and lets time pass between turns.
-struct Player<'a> {
+struct CaseRunner<'a> {
     policy: &'a dyn Policy,
     scene: Table,
     clock: Clock,
     last: Option<Reply>,
 }
 
-impl Player<'_> {
-    fn change_scene(&mut self, mut changes: Table) -> Result<Scene, Mistake> {
+impl CaseRunner<'_> {
+    fn change_scene(&mut self, mut changes: Table) -> Result<Scene, KeyError> {
         shorthand::expand(&mut changes, self.clock.now)?;
         // A state is replaced whole, where other tables merge.
         if changes.contains_key("state") {
@@ -130,7 +131,7 @@ impl Player<'_> {
         read(&self.scene)
     }
 
-    fn take_turn(&mut self, mut given: Table) -> Result<Option<Failure>, Mistake> {
+    fn run_turn(&mut self, mut given: Table) -> Result<Option<Failure>, KeyError> {
         let Turn { after, results, expect } = take(&mut given, &["after", "results", "expect"])?;
         let last = self.last.take();
         let wake_after = last.as_ref().and_then(|reply| reply.wake_after);
@@ -182,12 +183,12 @@ fn check_effects(policy: &PolicyInfo, call: &Call, reply: Reply) -> Result<Reply
 
 /// Something wrong with a case, at a dotted path from the table that was being read.
 #[derive(Debug)]
-struct Mistake {
+struct KeyError {
     key: String,
     message: String,
 }
 
-impl Mistake {
+impl KeyError {
     fn new(key: impl Into<String>, message: impl Into<String>) -> Self {
         Self { key: key.into(), message: message.into() }
     }
@@ -198,14 +199,14 @@ impl Mistake {
     }
 }
 
-fn read<T: DeserializeOwned>(table: &Table) -> Result<T, Mistake> {
+fn read<T: DeserializeOwned>(table: &Table) -> Result<T, KeyError> {
     input::from_table(table).map_err(|error| match error {
-        BackendError::Invalid { key, message } => Mistake::new(key.unwrap_or_default(), message),
-        other => Mistake::new("", other.to_string()),
+        BackendError::Invalid { key, message } => KeyError::new(key.unwrap_or_default(), message),
+        other => KeyError::new("", other.to_string()),
     })
 }
 
 /// Removes `keys` from `table`, and reads them.
-fn take<T: DeserializeOwned>(table: &mut Table, keys: &[&str]) -> Result<T, Mistake> {
+fn take<T: DeserializeOwned>(table: &mut Table, keys: &[&str]) -> Result<T, KeyError> {
     read(&keys.iter().filter_map(|key| table.remove_entry(*key)).collect())
 }

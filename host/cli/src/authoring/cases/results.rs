@@ -5,7 +5,7 @@ use reeve_model::{Labels, Table};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Mistake, read};
+use super::{KeyError, read};
 
 const SKIPPED: &str = "skipped, because an earlier effect failed";
 
@@ -37,7 +37,7 @@ struct Failed {
 struct Finished {}
 
 /// One result for each effect. As on a host, an error skips the effects after it.
-pub fn script(effects: &[Effect], given: &[Table]) -> Result<Vec<EffectResult>, Mistake> {
+pub fn script(effects: &[Effect], given: &[Table]) -> Result<Vec<EffectResult>, KeyError> {
     let ran = given.iter().position(|result| result.contains_key("error")).map_or(effects.len(), |at| at + 1);
     if given.len() != ran || ran > effects.len() {
         let kinds: Vec<_> = effects.iter().map(|effect| effect.request.kind()).collect();
@@ -45,7 +45,7 @@ pub fn script(effects: &[Effect], given: &[Table]) -> Result<Vec<EffectResult>, 
             "the last turn asked for the effects [{}]: give one result for each, up to the first error",
             kinds.join(", ")
         );
-        return Err(Mistake::new("results", message));
+        return Err(KeyError::new("results", message));
     }
     let result = |(index, effect): (usize, &Effect)| {
         let outcome = match given.get(index) {
@@ -57,7 +57,7 @@ pub fn script(effects: &[Effect], given: &[Table]) -> Result<Vec<EffectResult>, 
     effects.iter().enumerate().map(result).collect()
 }
 
-fn outcome(effect: &Effect, given: &Table) -> Result<Outcome, Mistake> {
+fn outcome(effect: &Effect, given: &Table) -> Result<Outcome, KeyError> {
     if given.contains_key("error") {
         return read(given).map(|Failed { error }| Outcome::Error(error));
     }

@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Mistake, read};
+use super::{KeyError, read};
 use crate::authoring::outcome::table;
 
 const GROUP: &str = "web";
@@ -67,7 +67,7 @@ impl Scene {
         policy: &PolicyInfo,
         clock: Clock,
         results: Vec<EffectResult>,
-    ) -> Result<Call, Mistake> {
+    ) -> Result<Call, KeyError> {
         let kind = self.kind(policy)?;
         let group = self.group(kind)?;
         self.fill_in_machines(&group, clock);
@@ -82,18 +82,18 @@ impl Scene {
             Kind::SelfUpdate => {
                 let first = Ordering { queue: self.due(), ..Ordering::default() };
                 Question::Order {
-                    proposal: laid_over(first, &self.proposal, "proposal")?,
+                    proposal: with_overrides(first, &self.proposal, "proposal")?,
                     fleet: self.fleet(),
                 }
             }
             Kind::Lifetime => {
-                let proposal = laid_over(Expiry::default(), &self.proposal, "proposal")?;
+                let proposal = with_overrides(Expiry::default(), &self.proposal, "proposal")?;
                 Question::Expire { proposal, fleet: self.fleet() }
             }
             Kind::Autoscale => {
                 let first = Scaling { target: group.target, ..Scaling::default() };
                 Question::Scale {
-                    proposal: laid_over(first, &self.proposal, "proposal")?,
+                    proposal: with_overrides(first, &self.proposal, "proposal")?,
                     fleet: self.fleet(),
                 }
             }
@@ -104,21 +104,21 @@ impl Scene {
         Ok(Call { now: clock.now, seed: self.seed, settings, state: self.state, group, signals, question })
     }
 
-    fn kind(&self, policy: &PolicyInfo) -> Result<Kind, Mistake> {
+    fn kind(&self, policy: &PolicyInfo) -> Result<Kind, KeyError> {
         let kinds = policy.kinds.iter().map(|kind| kind.as_str()).collect::<Vec<_>>().join(", ");
         match (self.kind, policy.kinds.as_slice()) {
             (Some(kind), all) if all.contains(&kind) => Ok(kind),
             (Some(kind), _) => {
-                Err(Mistake::new("kind", format!("the policy implements {kinds}, not {kind}")))
+                Err(KeyError::new("kind", format!("the policy implements {kinds}, not {kind}")))
             }
             (None, [only]) => Ok(*only),
             (None, _) => {
-                Err(Mistake::new("", format!("the policy has several kinds: set `kind` to one of {kinds}")))
+                Err(KeyError::new("", format!("the policy has several kinds: set `kind` to one of {kinds}")))
             }
         }
     }
 
-    fn group(&self, kind: Kind) -> Result<GroupSummary, Mistake> {
+    fn group(&self, kind: Kind) -> Result<GroupSummary, KeyError> {
         let count = |which: &dyn Fn(&MachineSnapshot) -> bool| match self.machines.as_slice() {
             [] if kind == Kind::Update => 1,
             machines => machines.iter().filter(|machine| which(machine)).count() as u32,
@@ -133,7 +133,7 @@ impl Scene {
             machines: count(&|_| true),
             ready: count(&|machine| matches!(machine.state, MachineState::Ready | MachineState::Parked)),
         };
-        laid_over(group, &self.group, "group")
+        with_overrides(group, &self.group, "group")
     }
 
     fn fill_in_machines(&mut self, group: &GroupSummary, clock: Clock) {
@@ -168,7 +168,7 @@ impl Scene {
         })
     }
 
-    fn disruption(&self, group: &GroupSummary, clock: Clock) -> Result<DisruptionSnapshot, Mistake> {
+    fn disruption(&self, group: &GroupSummary, clock: Clock) -> Result<DisruptionSnapshot, KeyError> {
         let machine = Subject {
             id: format!("{}-1", group.name).into(),
             revision: revision(group, self.reason == Reason::Update),
@@ -176,7 +176,7 @@ impl Scene {
             ready: self.reason != Reason::Unhealthy,
             ..Subject::default()
         };
-        let machine = laid_over(machine, &self.machine, "machine")?;
+        let machine = with_overrides(machine, &self.machine, "machine")?;
         Ok(DisruptionSnapshot {
             id: format!("{}-disruption", machine.id),
             reason: self.reason,
@@ -194,14 +194,22 @@ fn revision(group: &GroupSummary, outdated: bool) -> Revision {
 }
 
 /// A signal is a number, or a table with `value`, `age` and `error`.
-fn signal((name, given): (&String, &Value)) -> Result<Signal, Mistake> {
+fn signal((name, given): (&String, &Value)) -> Result<Signal, KeyError> {
     let given = if given.is_object() { given.clone() } else { json!({ "value": given }) };
-    laid_over(Signal { name: name.clone(), ..Signal::default() }, &table(given), &format!("signals.{name}"))
+    with_overrides(
+        Signal { name: name.clone(), ..Signal::default() },
+        &table(given),
+        &format!("signals.{name}"),
+    )
 }
 
 /// `defaults`, but for what the case gives under `key`.
-fn laid_over<T: Serialize + DeserializeOwned>(defaults: T, given: &Table, key: &str) -> Result<T, Mistake> {
+fn with_overrides<T: Serialize + DeserializeOwned>(
+    defaults: T,
+    given: &Table,
+    key: &str,
+) -> Result<T, KeyError> {
     let mut merged = table(json!(defaults));
     overlay(&mut merged, given);
-    read(&merged).map_err(|mistake| mistake.under(key))
+    read(&merged).map_err(|error| error.under(key))
 }

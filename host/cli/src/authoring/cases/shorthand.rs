@@ -5,7 +5,7 @@ use reeve_model::input::parse_size;
 use reeve_model::time::{Timestamp, parse_duration};
 use serde_json::{Value, json};
 
-use super::Mistake;
+use super::KeyError;
 
 const NANO_CPUS: f64 = 1e9;
 
@@ -13,11 +13,11 @@ const NANO_CPUS: f64 = 1e9;
 const VERBATIM: [&str; 7] = ["settings", "state", "signals", "changes", "labels", "engine_labels", "generic"];
 
 /// Replaces spans before `now` with times, `cpus` with `nano_cpus` and sizes with bytes.
-pub fn expand(scene: &mut Table, now: Timestamp) -> Result<(), Mistake> {
+pub fn expand(scene: &mut Table, now: Timestamp) -> Result<(), KeyError> {
     expand_table(scene, "", now)
 }
 
-fn expand_table(table: &mut Table, parent: &str, now: Timestamp) -> Result<(), Mistake> {
+fn expand_table(table: &mut Table, parent: &str, now: Timestamp) -> Result<(), KeyError> {
     for (key, mut value) in std::mem::take(table) {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let ago = || parse_duration(&text).map(|span| json!(now.minus(span)));
@@ -32,20 +32,20 @@ fn expand_table(table: &mut Table, parent: &str, now: Timestamp) -> Result<(), M
             }
             (_, name) if VERBATIM.contains(&name) => (name, Ok(value)),
             (_, name) => {
-                expand_value(&mut value, name, now).map_err(|mistake| mistake.under(name))?;
+                expand_value(&mut value, name, now).map_err(|error| error.under(name))?;
                 (name, Ok(value))
             }
         };
-        table.insert(name.to_owned(), expanded.map_err(|why| Mistake::new(&key, why))?);
+        table.insert(name.to_owned(), expanded.map_err(|why| KeyError::new(&key, why))?);
     }
     Ok(())
 }
 
-fn expand_value(value: &mut Value, key: &str, now: Timestamp) -> Result<(), Mistake> {
+fn expand_value(value: &mut Value, key: &str, now: Timestamp) -> Result<(), KeyError> {
     match value {
         Value::Object(table) => expand_table(table, key, now),
         Value::Array(items) => items.iter_mut().enumerate().try_for_each(|(index, item)| {
-            expand_value(item, key, now).map_err(|mistake| mistake.under(&format!("[{index}]")))
+            expand_value(item, key, now).map_err(|error| error.under(&format!("[{index}]")))
         }),
         _ => Ok(()),
     }
@@ -81,8 +81,8 @@ mod tests {
     #[test]
     fn a_bad_age_is_named_by_its_path() {
         let mut scene = table(json!({ "machines": [{}, { "age": 25 }] }));
-        let mistake = expand(&mut scene, Timestamp(0)).unwrap_err();
-        assert_eq!(mistake.key, "machines[1].age");
-        assert!(mistake.message.contains("no unit"));
+        let error = expand(&mut scene, Timestamp(0)).unwrap_err();
+        assert_eq!(error.key, "machines[1].age");
+        assert!(error.message.contains("no unit"));
     }
 }

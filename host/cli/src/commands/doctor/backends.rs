@@ -8,28 +8,28 @@ use crate::findings::Finding;
 use crate::output::list;
 
 /// How a group's status begins to say that its backend, or the Swarm, fails.
-const BACKEND_TROUBLE: [&str; 2] = ["the backend cannot be listed: ", "nothing can be launched: "];
-const SWARM_TROUBLE: [&str; 1] = ["the Swarm cannot be read: "];
+const BACKEND_ERRORS: [&str; 2] = ["the backend cannot be listed: ", "nothing can be launched: "];
+const SWARM_ERRORS: [&str; 1] = ["the Swarm cannot be read: "];
 const NOT_HEARD_YET: [&str; 1] = ["the backend's first listing"];
 
 pub fn check(groups: &[GroupStatus]) -> Vec<Finding> {
     let mut found: Vec<_> = BackendKind::ALL.iter().map(|&kind| backend(kind, groups)).collect();
     let fix = "run the hosts on Swarm managers, or point their DOCKER_HOST at one";
-    let swarm = groups.iter().find_map(|group| line_of(group, &SWARM_TROUBLE));
+    let swarm = groups.iter().find_map(|group| line_of(group, &SWARM_ERRORS));
     found.extend(swarm.map(|line| Finding::problem("swarm", line, fix)));
     found
 }
 
 /// Whether a line of a group's status is one that [`check`] reports.
 pub fn covers(line: &str) -> bool {
-    starts_with_any(line, &BACKEND_TROUBLE) || starts_with_any(line, &SWARM_TROUBLE)
+    starts_with_any(line, &BACKEND_ERRORS) || starts_with_any(line, &SWARM_ERRORS)
 }
 
 fn backend(kind: BackendKind, groups: &[GroupStatus]) -> Finding {
     let subject = format!("backend {kind}");
     let users: Vec<_> = groups.iter().filter(|group| group.backend == kind).collect();
     let said = |starts| users.iter().find_map(|group| Some((&group.name, line_of(group, starts)?)));
-    match said(&BACKEND_TROUBLE) {
+    match said(&BACKEND_ERRORS) {
         Some((group, line)) => Finding::problem(subject, format!("in group {group}, {line}"), fix(kind)),
         None if said(&NOT_HEARD_YET).is_some() => {
             Finding::warning(subject, "it has not answered the leader yet", fix(kind))

@@ -26,7 +26,7 @@ pub async fn check(client: &Client, found: &mut Vec<Finding>) {
     found.push(Finding::ok("host", format!("{} answers, with version {}", host.url, host.version)));
     found.push(Finding::ok("token", "the host accepts it"));
     if host.leaderless.is_some() {
-        output::aside("The host knows no leader. Waiting for an election.");
+        output::notice("The host knows no leader. Waiting for an election.");
     }
     let mut status = match client.status(&WITHOUT_MACHINES).await {
         Ok(status) => status,

@@ -34,16 +34,16 @@ pub struct Places {
 struct Rule {
     forbidden: u32,
     /// The argument to `chmod` that clears them.
-    remedy: &'static str,
+    chmod_mode: &'static str,
     danger: &'static str,
 }
 
 const TAKE_OVER: &str = "take control of the fleet";
-const OWNER_WRITES: Rule = Rule { forbidden: 0o022, remedy: "go-w", danger: TAKE_OVER };
-const OWNER_READS: Rule = Rule { forbidden: 0o077, remedy: "600", danger: TAKE_OVER };
+const OWNER_WRITES: Rule = Rule { forbidden: 0o022, chmod_mode: "go-w", danger: TAKE_OVER };
+const OWNER_READS: Rule = Rule { forbidden: 0o077, chmod_mode: "600", danger: TAKE_OVER };
 // What an operator provides may well be shared with a group.
-const GROUP_WRITES: Rule = Rule { forbidden: 0o002, remedy: "o-w", danger: TAKE_OVER };
-const GROUP_READS: Rule = Rule { forbidden: 0o006, remedy: "o-rw", danger: "read or change a secret" };
+const GROUP_WRITES: Rule = Rule { forbidden: 0o002, chmod_mode: "o-w", danger: TAKE_OVER };
+const GROUP_READS: Rule = Rule { forbidden: 0o006, chmod_mode: "o-rw", danger: "read or change a secret" };
 
 impl Places {
     pub fn check(&self, connection: &Connection) -> Vec<Finding> {
@@ -97,9 +97,9 @@ impl Rule {
                 format!("cannot read {name}: {error}"),
                 "run this as the host's user",
             ),
-            Ok(mode) if mode & self.forbidden != 0 && !is_walled_in(path) => {
+            Ok(mode) if mode & self.forbidden != 0 && !is_in_private_dir(path) => {
                 let message = format!("{name} has mode {mode:o}, which lets other users {}", self.danger);
-                Finding::problem(subject, message, format!("chmod {} {name}", self.remedy))
+                Finding::problem(subject, message, format!("chmod {} {name}", self.chmod_mode))
             }
             Ok(mode) => Finding::ok(subject, format!("{name}, mode {mode:o}")),
         }
@@ -107,7 +107,7 @@ impl Rule {
 }
 
 /// Whether this is a file in a folder that only its owner can enter.
-fn is_walled_in(path: &Path) -> bool {
+fn is_in_private_dir(path: &Path) -> bool {
     let is_closed = |folder: &Path| folder.metadata().is_ok_and(|it| it.permissions().mode() & 0o011 == 0);
     path.canonicalize().is_ok_and(|real| real.is_file() && real.parent().is_some_and(is_closed))
 }

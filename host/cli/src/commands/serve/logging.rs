@@ -7,7 +7,7 @@ use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::fmt::{self, format};
 use tracing_subscriber::prelude::*;
 
-use crate::output::harmless;
+use crate::output::sanitize;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum LogFormat {
@@ -29,8 +29,8 @@ pub fn start(format: LogFormat, targets: Targets) {
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
         LogFormat::Text => {
             let fields = format::debug_fn(|writer, field, value| match field.name() {
-                "message" => write!(writer, "{}", harmless(&format!("{value:?}"))),
-                name => write!(writer, "{name}={}", harmless(&format!("{value:?}"))),
+                "message" => write!(writer, "{}", sanitize(&format!("{value:?}"))),
+                name => write!(writer, "{name}={}", sanitize(&format!("{value:?}"))),
             });
             let layer = layer.with_ansi(console::colors_enabled_stderr()).with_target(false);
             layer.fmt_fields(fields.delimited(" ")).boxed()

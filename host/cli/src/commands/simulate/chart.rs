@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reeve_model::time::format_duration;
-use reeve_sim::study::Sample;
+use reeve_sim::simulate::Sample;
 
 use super::Run;
 use super::figures::{self, Row};

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use reeve_model::policy::Reason;
-use reeve_sim::study::{GroupReport, TaskReport};
+use reeve_sim::simulate::{GroupReport, TaskReport};
 
 use super::Run;
-use crate::output::{Page, Text, Tone, rough};
+use crate::output::{Page, Text, Tone, short_duration};
 
 /// A figure's name, and its value in each run.
 pub type Row = (String, Vec<String>);
@@ -71,7 +71,7 @@ pub fn tasks(runs: &[Run]) -> Option<Vec<&TaskReport>> {
 }
 
 pub fn seconds(seconds: f64) -> String {
-    if seconds < 60.0 { format!("{seconds:.1}s") } else { rough(Duration::from_secs_f64(seconds)) }
+    if seconds < 60.0 { format!("{seconds:.1}s") } else { short_duration(Duration::from_secs_f64(seconds)) }
 }
 
 pub fn describe(page: &mut Page, runs: &[Run]) {

@@ -12,7 +12,7 @@ use futures::StreamExt;
 use reeve_model::input::MAX_FILE_SIZE;
 use reeve_model::policy::{Policy, PolicySource};
 use reeve_model::time::format_duration;
-use reeve_sim::study::{self, Report, Scenario};
+use reeve_sim::simulate::{self, Report, Scenario};
 use reeve_wasm::{PolicyDirectory, Safeguards, Sandbox};
 use serde::Serialize;
 
@@ -80,7 +80,7 @@ impl Args {
             let began = Instant::now();
             // Off this task, or tokio would ration the simulation's channels as if they were its own.
             let copy = scenario.clone();
-            let report = tokio::task::spawn_blocking(move || study::run(&copy, &policies)).await??;
+            let report = tokio::task::spawn_blocking(move || simulate::run(&copy, &policies)).await??;
             // Apart from the result, which is the same on every run.
             let (took, span) = (began.elapsed().as_secs_f64(), scenario.duration());
             eprintln!(

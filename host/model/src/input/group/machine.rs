@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::under;
 use crate::Table;
 use crate::ids::MemberName;
-use crate::input::error::{Mistake, advice, closest};
+use crate::input::error::{KeyError, advice, closest};
 use crate::input::tree::{Content, Node};
 use crate::placeholders::{self, PlaceholderError};
 use crate::ports::backend::RESERVED_PREFIX;
@@ -18,11 +18,11 @@ const TEXT_KEYS: &[&str] = &["env", "labels", "tags", "command", "ports"];
 
 /// Gives one form to what can be written in several. To TOML, `com.example.tier = 1` without quotes
 /// is nested tables, but among labels it can only mean one key.
-pub(super) fn normalise(root: &mut Node) -> Result<(), Mistake> {
-    fn text_keys(name: &str, table: &mut Node) -> Result<(), Mistake> {
+pub(super) fn normalise(root: &mut Node) -> Result<(), KeyError> {
+    fn text_keys(name: &str, table: &mut Node) -> Result<(), KeyError> {
         for (key, node) in table.entries_mut().filter(|(key, _)| TEXT_KEYS.contains(key)) {
-            node.spell_out();
-            node.flatten().map_err(|mistake| mistake.under(key).under(name))?;
+            node.stringify();
+            node.flatten().map_err(|error| error.under(key).under(name))?;
         }
         Ok(())
     }
@@ -35,14 +35,14 @@ pub(super) fn normalise(root: &mut Node) -> Result<(), Mistake> {
     })
 }
 
-pub(super) fn check_placeholders(node: &Node) -> Result<(), Mistake> {
+pub(super) fn check_placeholders(node: &Node) -> Result<(), KeyError> {
     match &node.content {
         Content::Text(text) => placeholders::check(text).map_err(|error| {
             let meant = match &error {
                 PlaceholderError::Unknown(name) => closest(name, placeholders::NAMES.iter().copied()),
                 _ => None,
             };
-            Mistake::new(match meant {
+            KeyError::new(match meant {
                 Some(meant) => format!("{error}; did you mean {{{{reeve.{meant}}}}}?"),
                 None => error.to_string(),
             })
@@ -61,7 +61,7 @@ pub(super) fn template(
     machine: Table,
     overrides: BTreeMap<MemberName, Table>,
     members: &[MemberName],
-) -> Result<Template, Mistake> {
+) -> Result<Template, KeyError> {
     let mut template =
         Template { machine: checked(machine).map_err(under("machine"))?, ..Template::default() };
     let mut names: Vec<_> = members.iter().map(MemberName::as_str).collect();
@@ -70,7 +70,7 @@ pub(super) fn template(
         let key = format!("member.{name}");
         if names.binary_search(&name.as_str()).is_err() {
             let advice = advice(name.as_str(), &names);
-            return Err(Mistake::at(key, format!("`{name}` is not in `members`; {advice}")));
+            return Err(KeyError::at(key, format!("`{name}` is not in `members`; {advice}")));
         }
         let table = checked(table).map_err(under(&key))?;
         // An empty table changes no machine, so it must not change the revision.
@@ -81,7 +81,7 @@ pub(super) fn template(
     Ok(template)
 }
 
-fn checked(mut table: Table) -> Result<Table, Mistake> {
+fn checked(mut table: Table) -> Result<Table, KeyError> {
     // JSON's way to leave a key out.
     table.retain(|_, value| !value.is_null());
     for (key, value) in &mut table {
@@ -111,9 +111,9 @@ fn plain_form(key: &str, value: &Value) -> Option<Value> {
     }
 }
 
-pub(super) fn check_labels<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<(), Mistake> {
+pub(super) fn check_labels<'a>(mut keys: impl Iterator<Item = &'a String>) -> Result<(), KeyError> {
     match keys.find(|key| key.starts_with(RESERVED_PREFIX)) {
-        Some(key) => Err(Mistake::at(
+        Some(key) => Err(KeyError::at(
             key,
             format!(
                 "`{key}` is reserved, like every key that starts with `{RESERVED_PREFIX}`: choose another"

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::deserializer;
-use super::error::{InputError, Mistake};
+use super::error::{InputError, KeyError};
 use super::schema::{Name, name_pattern};
 use super::tree::{Document, Node};
 use crate::Table;
@@ -21,10 +21,10 @@ use tables::{DisruptionTable, HealthTable, PolicyTable, SignalTable, SwarmTable}
 /// backend and the policy to judge.
 pub fn parse_group(file_name: &str, bytes: &[u8]) -> Result<GroupFile, InputError> {
     let mut document = Document::read(file_name, bytes)?;
-    read(&mut document.root).map_err(|mistake| document.explain(mistake))
+    read(&mut document.root).map_err(|error| document.explain(error))
 }
 
-fn read(root: &mut Node) -> Result<GroupFile, Mistake> {
+fn read(root: &mut Node) -> Result<GroupFile, KeyError> {
     machine::normalise(root)?;
     let table: GroupTable = deserializer::read(root)?;
     machine::check_placeholders(root)?;
@@ -83,8 +83,8 @@ pub struct GroupTable {
 }
 
 impl GroupTable {
-    fn check(self) -> Result<GroupFile, Mistake> {
-        check_name(&self.name).map_err(|message| Mistake::at("name", message))?;
+    fn check(self) -> Result<GroupFile, KeyError> {
+        check_name(&self.name).map_err(|message| KeyError::at("name", message))?;
         let size = match &self.members {
             Some(members) => self.count_members(members)?,
             None => self.bounded_size()?,
@@ -95,7 +95,7 @@ impl GroupTable {
             Ok((name, used))
         });
         let signals = self.signals.into_iter().map(|(name, table)| {
-            let signal = check_name(&name).map_err(Mistake::new).and_then(|()| table.check());
+            let signal = check_name(&name).map_err(KeyError::new).and_then(|()| table.check());
             Ok((name.clone(), signal.map_err(under(&format!("signals.{name}")))?))
         });
         let template = machine::template(self.machine, self.member, &members)?;
@@ -107,8 +107,8 @@ impl GroupTable {
             health: self.health.check().map_err(under("health"))?,
             disruption: self.disruption.check(!members.is_empty()).map_err(under("disruption"))?,
             swarm: self.swarm.map(SwarmTable::check).transpose().map_err(under("swarm"))?,
-            policies: policies.collect::<Result<_, Mistake>>()?,
-            signals: signals.collect::<Result<_, Mistake>>()?,
+            policies: policies.collect::<Result<_, KeyError>>()?,
+            signals: signals.collect::<Result<_, KeyError>>()?,
             members,
             ..GroupSpec::new(self.name.into(), self.backend, size)
         };
@@ -120,50 +120,50 @@ impl GroupTable {
         counts.into_iter().filter_map(|(key, count)| Some((key, count?)))
     }
 
-    fn count_members(&self, members: &[MemberName]) -> Result<u32, Mistake> {
+    fn count_members(&self, members: &[MemberName]) -> Result<u32, KeyError> {
         if let Some((key, _)) = self.counts().next() {
-            return Err(Mistake::at(
+            return Err(KeyError::at(
                 key,
                 format!("a group of members has one machine for each: remove `{key}`"),
             ));
         }
         if members.is_empty() {
-            return Err(Mistake::at("members", "name at least one member, or write `size = 0` instead"));
+            return Err(KeyError::at("members", "name at least one member, or write `size = 0` instead"));
         }
         let mut seen = BTreeSet::new();
         for (index, member) in members.iter().enumerate() {
-            let mistake = |message| Mistake::at(format!("members[{index}]"), message);
-            check_name(member.as_str()).map_err(mistake)?;
+            let error = |message| KeyError::at(format!("members[{index}]"), message);
+            check_name(member.as_str()).map_err(error)?;
             if !seen.insert(member) {
-                return Err(mistake(format!("the member {member:?} is named twice")));
+                return Err(error(format!("the member {member:?} is named twice")));
             }
         }
         within_limit("members", members.len().try_into().unwrap_or(u32::MAX))
     }
 
-    fn bounded_size(&self) -> Result<u32, Mistake> {
+    fn bounded_size(&self) -> Result<u32, KeyError> {
         self.counts().try_for_each(|(key, count)| within_limit(key, count).map(drop))?;
         let (min, max) = (self.min.unwrap_or(0), self.max.unwrap_or(MAX_GROUP_SIZE));
         match self.size {
-            _ if min > max => Err(Mistake::at("min", format!("{min} is above `max`, which is {max}"))),
+            _ if min > max => Err(KeyError::at("min", format!("{min} is above `max`, which is {max}"))),
             Some(size) if size < min => {
-                Err(Mistake::at("size", format!("{size} is below `min`, which is {min}")))
+                Err(KeyError::at("size", format!("{size} is below `min`, which is {min}")))
             }
             Some(size) if size > max => {
-                Err(Mistake::at("size", format!("{size} is above `max`, which is {max}")))
+                Err(KeyError::at("size", format!("{size} is above `max`, which is {max}")))
             }
             Some(size) => Ok(size),
             None if self.max.is_some() => Ok(min),
-            None => Err(Mistake::new(
+            None => Err(KeyError::new(
                 "the group has no size: above the first table, add `size`, `members` or, to autoscale, `max`",
             )),
         }
     }
 }
 
-fn within_limit(key: &str, count: u32) -> Result<u32, Mistake> {
+fn within_limit(key: &str, count: u32) -> Result<u32, KeyError> {
     match count > MAX_GROUP_SIZE {
-        true => Err(Mistake::at(
+        true => Err(KeyError::at(
             key,
             format!("{count} is above the limit of {MAX_GROUP_SIZE} machines in a group"),
         )),
@@ -171,6 +171,6 @@ fn within_limit(key: &str, count: u32) -> Result<u32, Mistake> {
     }
 }
 
-fn under(table: &str) -> impl Fn(Mistake) -> Mistake {
-    move |mistake| mistake.under(table)
+fn under(table: &str) -> impl Fn(KeyError) -> KeyError {
+    move |error| error.under(table)
 }

@@ -12,7 +12,7 @@ use url::Url;
 use super::machine::check_labels;
 use super::under;
 use crate::input::deserializer;
-use crate::input::error::Mistake;
+use crate::input::error::KeyError;
 use crate::input::schema::{Arguments, Text, URL_PATTERN, UserLabels};
 use crate::input::tree::Node;
 use crate::placeholders::{self, Values};
@@ -59,7 +59,7 @@ pub(super) struct HealthTable {
 }
 
 impl HealthTable {
-    pub fn check(self) -> Result<Health, Mistake> {
+    pub fn check(self) -> Result<Health, KeyError> {
         let checks = [
             ("http", self.http.map(Check::Http)),
             ("tcp", self.tcp.map(Check::Tcp)),
@@ -68,7 +68,7 @@ impl HealthTable {
         let mut given = checks.into_iter().filter_map(|(key, check)| Some((key, check?)));
         let check = match (given.next(), given.next()) {
             (Some((first, _)), Some((second, _))) => {
-                return Err(Mistake::at(
+                return Err(KeyError::at(
                     second,
                     format!("a group has one check: keep `{first}` or `{second}`"),
                 ));
@@ -89,7 +89,7 @@ impl HealthTable {
     }
 }
 
-fn usable(check: Check) -> Result<Check, Mistake> {
+fn usable(check: Check) -> Result<Check, KeyError> {
     match &check {
         Check::Http(url) => check_request(url, &Labels::new(), "")?,
         Check::Tcp(address) => {
@@ -99,11 +99,11 @@ fn usable(check: Check) -> Result<Check, Mistake> {
             };
             if !sample.rsplit_once(':').is_some_and(is_address) {
                 let example = "{{reeve.ip}}:{{reeve.port}}";
-                return Err(Mistake::new(format!("{address:?} is not an address such as {example:?}")));
+                return Err(KeyError::new(format!("{address:?} is not an address such as {example:?}")));
             }
         }
         Check::Exec(command) if command.first().is_none_or(String::is_empty) => {
-            return Err(Mistake::new("name a program, followed by its arguments"));
+            return Err(KeyError::new("name a program, followed by its arguments"));
         }
         Check::Exec(_) => {}
     }
@@ -119,21 +119,21 @@ fn with_sample_values(text: &str) -> String {
     values.render(text).unwrap_or_default()
 }
 
-fn check_request(url: &str, headers: &Labels, query: &str) -> Result<(), Mistake> {
+fn check_request(url: &str, headers: &Labels, query: &str) -> Result<(), KeyError> {
     // A secret may stand for a host as well as for a port, so only its scheme is sure.
     let has_secret = placeholders::names_in(url).any(|name| placeholders::secret_name(name).is_some());
     let has_scheme = url.split_once("://").is_some_and(|(scheme, _)| {
         scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
     });
     match has_scheme && (has_secret || Url::parse(&with_sample_values(url)).is_ok()) {
-        true => credential::check(url, headers, &query.into(), &Values::default()).map_err(Mistake::new),
-        false => Err(Mistake::new(format!("{url:?} is not a URL such as \"http://HOST:PORT/PATH\""))),
+        true => credential::check(url, headers, &query.into(), &Values::default()).map_err(KeyError::new),
+        false => Err(KeyError::new(format!("{url:?} is not a URL such as \"http://HOST:PORT/PATH\""))),
     }
 }
 
-fn positive(key: &str, given: Option<DurationText>, default: Duration) -> Result<Duration, Mistake> {
+fn positive(key: &str, given: Option<DurationText>, default: Duration) -> Result<Duration, KeyError> {
     match given.map_or(default, |given| given.0) {
-        span if span < Duration::from_millis(1) => Err(Mistake::at(key, "this must be at least \"1ms\"")),
+        span if span < Duration::from_millis(1) => Err(KeyError::at(key, "this must be at least \"1ms\"")),
         span => Ok(span),
     }
 }
@@ -156,11 +156,11 @@ pub(super) struct DisruptionTable {
 }
 
 impl DisruptionTable {
-    pub fn check(self, has_members: bool) -> Result<DisruptionSpec, Mistake> {
+    pub fn check(self, has_members: bool) -> Result<DisruptionSpec, KeyError> {
         let is_zero = |amount| matches!(amount, Amount::Count(0) | Amount::Percent(0));
         let max_surge = self.max_surge.map_or(Amount::Count(u32::from(!has_members)), |given| given.0);
         if has_members && !is_zero(max_surge) {
-            return Err(Mistake::at(
+            return Err(KeyError::at(
                 "max_surge",
                 "a member never has two machines at once: remove `max_surge`",
             ));
@@ -170,7 +170,7 @@ impl DisruptionTable {
         if is_zero(max_surge) && is_zero(max_unavailable) {
             let message =
                 "with no surge and none unavailable, no machine could ever be replaced: make this 1";
-            return Err(Mistake::at("max_unavailable", message));
+            return Err(KeyError::at("max_unavailable", message));
         }
         let default = DisruptionSpec::default();
         Ok(DisruptionSpec {
@@ -220,7 +220,7 @@ pub(super) struct SwarmTable {
 }
 
 impl SwarmTable {
-    pub fn check(self) -> Result<SwarmSpec, Mistake> {
+    pub fn check(self) -> Result<SwarmSpec, KeyError> {
         check_labels(self.labels.keys()).map_err(under("labels"))?;
         Ok(SwarmSpec { role: self.role, labels: self.labels, ..SwarmSpec::default() })
     }
@@ -234,7 +234,7 @@ pub(super) struct PolicyTable {
     enabled: Option<bool>,
 }
 
-pub(super) fn policy_use(mut settings: Table) -> Result<PolicyUse, Mistake> {
+pub(super) fn policy_use(mut settings: Table) -> Result<PolicyUse, KeyError> {
     let PolicyTable { enabled } = deserializer::read(&Node::from_table(&settings))?;
     settings.remove("enabled");
     Ok(PolicyUse { enabled: enabled.unwrap_or(true), settings })
@@ -269,20 +269,20 @@ pub(super) struct SignalTable {
 }
 
 impl SignalTable {
-    pub fn check(self) -> Result<SignalSpec, Mistake> {
+    pub fn check(self) -> Result<SignalSpec, KeyError> {
         let source = match (self.prometheus, self.url) {
             (Some(_), None) if self.pointer.is_some() => {
-                return Err(Mistake::at("pointer", "this goes with `url`; `prometheus` takes a `query`"));
+                return Err(KeyError::at("pointer", "this goes with `url`; `prometheus` takes a `query`"));
             }
             (None, Some(_)) if self.query.is_some() => {
-                return Err(Mistake::at("query", "this goes with `prometheus`; `url` takes a `pointer`"));
+                return Err(KeyError::at("query", "this goes with `prometheus`; `url` takes a `pointer`"));
             }
             (Some(url), None) => {
                 check_request(&url, &self.headers, self.query.as_deref().unwrap_or_default())
                     .map_err(under("prometheus"))?;
                 let query = self.query.filter(|query| !query.trim().is_empty());
                 let query =
-                    query.ok_or_else(|| Mistake::at("query", "add a `query` that gives one number"))?;
+                    query.ok_or_else(|| KeyError::at("query", "add a `query` that gives one number"))?;
                 let server = url.trim_end_matches('/').trim_end_matches("/api/v1/query");
                 SignalSource::Prometheus { url: server.to_owned(), query }
             }
@@ -291,14 +291,14 @@ impl SignalTable {
                 let pointer = self.pointer.unwrap_or_default();
                 if !pointer.is_empty() && !pointer.starts_with('/') {
                     let meant = format!("/{}", pointer.replace('.', "/"));
-                    return Err(Mistake::at(
+                    return Err(KeyError::at(
                         "pointer",
                         format!("a JSON Pointer starts with `/`: try {meant:?}"),
                     ));
                 }
                 SignalSource::Json { url, pointer }
             }
-            _ => return Err(Mistake::new("a signal has one source: `prometheus` with a `query`, or `url`")),
+            _ => return Err(KeyError::new("a signal has one source: `prometheus` with a `query`, or `url`")),
         };
         let interval = positive("interval", self.interval, DEFAULT_SIGNAL_INTERVAL)?;
         Ok(SignalSpec { source, headers: self.headers, interval })

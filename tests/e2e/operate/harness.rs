@@ -54,7 +54,7 @@ pub fn scrape(stage: &Stage, host: &Host) -> String {
 pub fn http() -> Client {
     #[expect(deprecated, reason = "it is the provider that the host uses")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    Client::builder().no_proxy().timeout(reeve_support::PATIENCE).build().unwrap()
+    Client::builder().no_proxy().timeout(reeve_support::TIMEOUT).build().unwrap()
 }
 
 #[track_caller]

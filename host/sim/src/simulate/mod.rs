@@ -17,15 +17,15 @@ use reeve_model::spec::SignalSource;
 use reeve_model::time::format_duration;
 use report::Meter;
 pub use report::{GroupReport, Report, Sample, TaskReport};
-use scenario::Happening;
 pub use scenario::Scenario;
+use scenario::ScenarioEvent;
 use serde_json::json;
 
 use crate::world::Flaw;
 use crate::{Options, Simulation, Violation};
 
-/// How many stretches a timeline has.
-const STRETCHES: u32 = 336;
+/// How many intervals a timeline has.
+const INTERVALS: u32 = 336;
 /// The one host never fails, and renewing its lease is most of what idle time costs.
 const LEASE_TTL: Duration = Duration::from_secs(3600);
 /// A real host reads more often, so task waits are longer here by up to this much.
@@ -34,7 +34,7 @@ const SWARM_POLL: Duration = Duration::from_secs(2);
 const LIST_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
-pub enum StudyError {
+pub enum SimulateError {
     #[error("{what} is refused at {}: {error}", format_duration(Duration::from_secs(at.as_secs())))]
     Refused { what: String, at: Duration, error: ControlError },
     #[error("the simulation cannot go on")]
@@ -42,42 +42,42 @@ pub enum StudyError {
 }
 
 /// Runs a scenario. The same scenario, seed and policies give the same report.
-pub fn run(scenario: &Scenario, policies: &[Arc<dyn Policy>]) -> Result<Report, StudyError> {
-    let mut study = Study::begin(scenario, policies)?;
+pub fn run(scenario: &Scenario, policies: &[Arc<dyn Policy>]) -> Result<Report, SimulateError> {
+    let mut runner = Runner::begin(scenario, policies)?;
     for group in &scenario.groups {
-        study.apply(&group.file, false)?;
+        runner.apply(&group.file, false)?;
     }
-    let mut happenings: Vec<_> = scenario.events.iter().collect();
-    happenings.sort_by_key(|happening| happening.at.0);
-    let mut happenings = happenings.into_iter().peekable();
-    for stretch in 1..=STRETCHES {
-        let end = scenario.duration() * stretch / STRETCHES;
-        while let Some(happening) = happenings.next_if(|happening| happening.at.0 < end) {
-            study.run_to(happening.at.0)?;
-            study.stage(happening)?;
+    let mut upcoming: Vec<_> = scenario.events.iter().collect();
+    upcoming.sort_by_key(|event| event.at.0);
+    let mut upcoming = upcoming.into_iter().peekable();
+    for interval in 1..=INTERVALS {
+        let end = scenario.duration() * interval / INTERVALS;
+        while let Some(event) = upcoming.next_if(|event| event.at.0 < end) {
+            runner.run_to(event.at.0)?;
+            runner.apply_event(event)?;
         }
-        study.run_to(end)?;
+        runner.run_to(end)?;
         let query = StatusQuery::brief(None);
-        let status = study.simulation.ask(|controller| {
+        let status = runner.simulation.ask(|controller| {
             let query = query.clone();
             async move { controller.status(&query).await }
         })?;
-        let status = study.accepted("reading the status", status)?;
-        study.meter.sample(&study.simulation.world(), &status, end);
+        let status = runner.accepted("reading the status", status)?;
+        runner.meter.sample(&runner.simulation.world(), &status, end);
     }
-    let world = study.simulation.world();
-    Ok(study.meter.finish(&world, scenario.seed, scenario.duration(), !scenario.services.is_empty()))
+    let world = runner.simulation.world();
+    Ok(runner.meter.finish(&world, scenario.seed, scenario.duration(), !scenario.services.is_empty()))
 }
 
-struct Study<'a> {
+struct Runner<'a> {
     scenario: &'a Scenario,
     simulation: Simulation,
     meter: Meter,
     events: BoxStream<'static, Event>,
 }
 
-impl<'a> Study<'a> {
-    fn begin(scenario: &'a Scenario, policies: &[Arc<dyn Policy>]) -> Result<Self, StudyError> {
+impl<'a> Runner<'a> {
+    fn begin(scenario: &'a Scenario, policies: &[Arc<dyn Policy>]) -> Result<Self, SimulateError> {
         let mut simulation = Simulation::new(Options {
             seed: scenario.seed,
             policies: policies.to_vec(),
@@ -89,21 +89,21 @@ impl<'a> Study<'a> {
         });
         {
             let mut world = simulation.world();
-            load::furnish(&mut world, scenario);
+            load::set_up(&mut world, scenario);
             (world.cloud.instance_poll_interval, world.cloud.container_poll_interval) =
                 (LIST_INTERVAL, LIST_INTERVAL);
             let settings: Vec<_> = policies.iter().map(|policy| &policy.info().settings).collect();
             let texts = json!([scenario.files, settings]);
             let secrets = names_in_json(&texts).into_iter().filter_map(secret_name);
-            world.surroundings.secrets.extend(secrets.map(|name| (name.to_owned(), "simulated".to_owned())));
+            world.local.secrets.extend(secrets.map(|name| (name.to_owned(), "simulated".to_owned())));
             world.start_host(None);
         }
         let events = simulation.ask(|controller| async move { controller.events().await })?;
         let specs = scenario.groups.iter().map(|group| &scenario.files[&group.file].spec);
         let meter = Meter::new(specs.map(|spec| (spec.name.clone(), spec.clamp(spec.size))));
-        let mut study = Self { scenario, simulation, meter, events: futures::stream::pending().boxed() };
-        study.events = study.accepted("following events", events)?.1;
-        Ok(study)
+        let mut runner = Self { scenario, simulation, meter, events: futures::stream::pending().boxed() };
+        runner.events = runner.accepted("following events", events)?.1;
+        Ok(runner)
     }
 
     fn run_to(&mut self, time: Duration) -> Result<(), Violation> {
@@ -112,21 +112,19 @@ impl<'a> Study<'a> {
         let watched = simulation.run_until(span, |world| {
             meter.watch(world);
             while let Some(Some(event)) = events.next().now_or_never() {
-                meter.hear(&event);
+                meter.record_event(&event);
             }
             false
         });
         watched.map(drop)
     }
 
-    fn stage(&mut self, happening: &Happening) -> Result<(), StudyError> {
-        if let Some(path) = &happening.apply {
-            self.apply(path, happening.broken)?;
+    fn apply_event(&mut self, event: &ScenarioEvent) -> Result<(), SimulateError> {
+        if let Some(path) = &event.apply {
+            self.apply(path, event.broken)?;
         }
-        let commands = [
-            ("undo", &happening.undo, GroupCommand::Undo),
-            ("promote", &happening.promote, GroupCommand::Promote),
-        ];
+        let commands =
+            [("undo", &event.undo, GroupCommand::Undo), ("promote", &event.promote, GroupCommand::Promote)];
         for (verb, group, command) in commands {
             if let Some(group) = group {
                 let answer = self.simulation.submit(Command::Group(group.clone(), command))?;
@@ -137,7 +135,7 @@ impl<'a> Study<'a> {
             }
         }
         let mut world = self.simulation.world();
-        for (group, count) in &happening.kill {
+        for (group, count) in &event.kill {
             for _ in 0..world.machines_of(group.as_str()).count().min(*count as usize) {
                 let pick = world.random.f64();
                 load::kill_one(&mut world, group, pick);
@@ -146,7 +144,7 @@ impl<'a> Study<'a> {
         Ok(())
     }
 
-    fn apply(&mut self, path: &str, broken: bool) -> Result<(), StudyError> {
+    fn apply(&mut self, path: &str, broken: bool) -> Result<(), SimulateError> {
         let mut file = self.scenario.files[path].clone();
         for (name, signal) in &mut file.spec.signals {
             signal.source =
@@ -165,8 +163,8 @@ impl<'a> Study<'a> {
         self.accepted(path, answer).map(drop)
     }
 
-    fn accepted<T>(&self, what: &str, answer: Result<T, ControlError>) -> Result<T, StudyError> {
-        answer.map_err(|error| StudyError::Refused {
+    fn accepted<T>(&self, what: &str, answer: Result<T, ControlError>) -> Result<T, SimulateError> {
+        answer.map_err(|error| SimulateError::Refused {
             what: what.to_owned(),
             at: self.simulation.world().now(),
             error,

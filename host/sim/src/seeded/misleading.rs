@@ -1,4 +1,4 @@
-//! The days on which things are not as they seem.
+//! Faults that mislead the controller: outages, wrong checks, look-alikes and missing handlers.
 
 use reeve_model::control::{Command, GroupCommand};
 use reeve_model::ports::backend::Provenance;
@@ -9,14 +9,14 @@ use crate::world::{Span, WRONG_PORT, millis};
 use crate::{Simulation, Violation};
 
 /// From less than `unhealthy_after` to more than two `start_timeout`s.
-const TROUBLE: Span = millis(5_000, 150_000);
+const FAULT_LENGTH: Span = millis(5_000, 150_000);
 
 impl Scenario {
-    /// Begins one such trouble, and lets some of it pass.
-    pub(super) fn sow_doubt(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
+    /// Begins one such fault, and lets some of it pass.
+    pub(super) fn inject_misleading_fault(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
         let mut world = simulation.world();
         world.note_verified();
-        let span = world.draw(TROUBLE);
+        let span = world.draw(FAULT_LENGTH);
         let running = world.machines_of(GROUP).filter(|it| it.is_running()).map(|it| it.id.clone());
         let running: Vec<_> = running.collect();
         let has_check = self.file.spec.health.check.is_some();
@@ -53,8 +53,8 @@ impl Scenario {
     }
 
     /// Ends them all.
-    pub(super) fn end_doubts(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
-        simulation.world().end_doubts();
+    pub(super) fn end_misleading_faults(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
+        simulation.world().end_misleading_faults();
         simulation.withhold_policy(None)?;
         let right = Check::Tcp(CHECK.into());
         match self.file.spec.health.check.as_mut().filter(|check| **check != right) {

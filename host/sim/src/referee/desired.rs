@@ -1,4 +1,4 @@
-//! What the operator has asked of each group, and what has befallen the group since.
+//! What the operator has asked of each group, and what has happened to the group since.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -15,9 +15,9 @@ use crate::world::{Machine, World};
 
 /// How long a controller may go on believing that a failed machine serves. It covers a poll, a
 /// slow reply and a freeze, one after another.
-pub(super) const OLD_NEWS: Duration = Duration::from_secs(90);
+pub(super) const MAX_STALENESS: Duration = Duration::from_secs(90);
 
-pub(crate) struct Charter {
+pub(crate) struct DesiredState {
     pub spec: GroupSpec,
     pub templates: BTreeMap<Revision, Template>,
     /// The revision of the last `apply` or `undo`.
@@ -38,19 +38,19 @@ pub(crate) struct Charter {
     pub(super) place_tried: Option<BackendId>,
     /// Whether it has ever had a machine too many that was not launched as a successor.
     pub(super) has_shrunk: bool,
-    setbacks: Vec<Setback>,
+    shortfalls: Vec<Shortfall>,
 }
 
 /// A shortfall that is not the controller's doing: a failed machine, or a higher target.
-struct Setback {
+struct Shortfall {
     machines: u32,
     /// How long it may take the controller to notice.
     unnoticed_for: Duration,
-    /// When the group was next at full strength.
-    made_up_at: Option<Duration>,
+    /// When the group was next back at its target.
+    recovered_at: Option<Duration>,
 }
 
-impl Charter {
+impl DesiredState {
     pub fn is_autoscaled(&self) -> bool {
         self.spec.max.is_some()
     }
@@ -67,17 +67,17 @@ impl Charter {
     }
 
     /// How many machines may be missing by no fault of a disruption that began at `began`. It is
-    /// not called off for what happens later, and may have been admitted on old news.
+    /// not called off for what happens later, and may have been admitted on a stale reading.
     pub(super) fn excused(&self, began: Duration) -> u32 {
-        let counts = |it: &&Setback| it.made_up_at.is_none_or(|at| at + it.unnoticed_for >= began);
-        self.setbacks.iter().filter(counts).map(|setback| setback.machines).sum()
+        let counts = |it: &&Shortfall| it.recovered_at.is_none_or(|at| at + it.unnoticed_for >= began);
+        self.shortfalls.iter().filter(counts).map(|shortfall| shortfall.machines).sum()
     }
 
     fn set_target(&mut self, asked: u32) {
         let target = if self.is_autoscaled() { self.spec.min } else { self.spec.clamp(asked) };
         if target > self.target {
             let machines = target - self.target;
-            self.setbacks.push(Setback { machines, unnoticed_for: Duration::ZERO, made_up_at: None });
+            self.shortfalls.push(Shortfall { machines, unnoticed_for: Duration::ZERO, recovered_at: None });
         }
         if target < self.target {
             (self.has_cause, self.has_shrunk, self.place_tried) = (true, true, None);
@@ -97,7 +97,7 @@ impl Charter {
     }
 
     fn new(file: &GroupFile) -> Self {
-        let mut charter = Self {
+        let mut desired = Self {
             spec: file.spec.clone(),
             templates: BTreeMap::new(),
             revision: Revision::default(),
@@ -110,10 +110,10 @@ impl Charter {
             losses: Vec::new(),
             place_tried: None,
             has_shrunk: false,
-            setbacks: Vec::new(),
+            shortfalls: Vec::new(),
         };
-        charter.apply(file);
-        charter
+        desired.apply(file);
+        desired
     }
 }
 
@@ -121,27 +121,27 @@ impl Charter {
 pub(crate) struct Before(Option<(GroupSpec, Revision, u32)>);
 
 impl World {
-    pub(super) fn charter_of(&mut self, id: &BackendId) -> Option<&mut Charter> {
+    pub(super) fn desired_of(&mut self, id: &BackendId) -> Option<&mut DesiredState> {
         let group = self.machine(id)?.group()?.clone();
-        self.referee.charters.get_mut(&group)
+        self.referee.desired.get_mut(&group)
     }
 
     /// A command counts from when it is sent, since the controller may act before it answers.
-    pub(crate) fn hear_command(&mut self, command: &Command) -> Before {
+    pub(crate) fn record_command(&mut self, command: &Command) -> Before {
         let mut before = Before(None);
         match command {
             Command::Group(name, command) => {
-                let charter = self.referee.charters.get_mut(name);
-                before.0 = charter.as_ref().map(|it| (it.spec.clone(), it.revision.clone(), it.target));
-                match (charter, command) {
+                let desired = self.referee.desired.get_mut(name);
+                before.0 = desired.as_ref().map(|it| (it.spec.clone(), it.revision.clone(), it.target));
+                match (desired, command) {
                     (None, GroupCommand::Apply(file) | GroupCommand::Bootstrap(file)) => {
-                        self.referee.charters.insert(name.clone(), Charter::new(file));
+                        self.referee.desired.insert(name.clone(), DesiredState::new(file));
                     }
-                    (Some(charter), GroupCommand::Apply(file)) => charter.apply(file),
-                    (Some(charter), GroupCommand::Scale(size)) => charter.set_target(*size),
-                    (Some(charter), GroupCommand::Destroy) => charter.destroying = true,
-                    (Some(charter), GroupCommand::Adopt(references)) => {
-                        charter.has_cause = true;
+                    (Some(desired), GroupCommand::Apply(file)) => desired.apply(file),
+                    (Some(desired), GroupCommand::Scale(size)) => desired.set_target(*size),
+                    (Some(desired), GroupCommand::Destroy) => desired.destroying = true,
+                    (Some(desired), GroupCommand::Adopt(references)) => {
+                        desired.has_cause = true;
                         for reference in references {
                             self.machine_mut(&reference.as_str().into())
                                 .into_iter()
@@ -151,37 +151,37 @@ impl World {
                     _ => {}
                 }
             }
-            Command::Machine(machine, command) => self.hear_machine_command(machine, *command),
+            Command::Machine(machine, command) => self.record_machine_command(machine, *command),
             Command::Forget(_) | Command::StepDown | Command::Restore(_) => {}
         }
         before
     }
 
-    fn hear_machine_command(&mut self, machine: &MachineId, command: MachineCommand) {
+    fn record_machine_command(&mut self, machine: &MachineId, command: MachineCommand) {
         let Some(id) = self.cloud.marked(machine.as_str()).map(|it| it.id.clone()) else { return };
-        if let (MachineCommand::Replace { .. }, Some(charter)) = (command, self.charter_of(&id)) {
-            charter.has_cause = true;
+        if let (MachineCommand::Replace { .. }, Some(desired)) = (command, self.desired_of(&id)) {
+            desired.has_cause = true;
         }
         let released = command == MachineCommand::Release;
-        self.machine_mut(&id).into_iter().for_each(|machine| machine.dossier.released |= released);
+        self.machine_mut(&id).into_iter().for_each(|machine| machine.facts.released |= released);
         let forced = command == MachineCommand::Replace { force: true };
-        self.machine_mut(&id).into_iter().for_each(|machine| machine.dossier.forced |= forced);
+        self.machine_mut(&id).into_iter().for_each(|machine| machine.facts.forced |= forced);
         if matches!(command, MachineCommand::Unprotect | MachineCommand::Replace { force: true }) {
-            self.machine_mut(&id).into_iter().for_each(|machine| machine.dossier.protected = false);
+            self.machine_mut(&id).into_iter().for_each(|machine| machine.facts.protected = false);
         }
     }
 
-    pub(crate) fn hear_answer(&mut self, command: &Command, before: Before, answer: Option<&Accepted>) {
+    pub(crate) fn record_answer(&mut self, command: &Command, before: Before, answer: Option<&Accepted>) {
         match (command, answer, before.0) {
-            (Command::Group(name, _), None, None) => drop(self.referee.charters.remove(name)),
+            (Command::Group(name, _), None, None) => drop(self.referee.desired.remove(name)),
             (Command::Group(name, _), None, Some((spec, revision, target))) => {
-                if let Some(charter) = self.referee.charters.get_mut(name) {
-                    (charter.spec, charter.revision) = (spec, revision);
-                    charter.set_target(target);
+                if let Some(desired) = self.referee.desired.get_mut(name) {
+                    (desired.spec, desired.revision) = (spec, revision);
+                    desired.set_target(target);
                 }
             }
             (Command::Group(name, GroupCommand::Undo), Some(Accepted { revision: Some(undone), .. }), _) => {
-                self.referee.charters.get_mut(name).into_iter().for_each(|it| it.revision = undone.clone());
+                self.referee.desired.get_mut(name).into_iter().for_each(|it| it.revision = undone.clone());
             }
             // Another spelling of a known revision is that revision.
             (
@@ -189,41 +189,45 @@ impl World {
                 Some(Accepted { revision: Some(known), .. }),
                 _,
             ) => {
-                let charter = self.referee.charters.get_mut(name);
-                if let Some(charter) = charter.filter(|it| {
+                let desired = self.referee.desired.get_mut(name);
+                if let Some(desired) = desired.filter(|it| {
                     it.templates
                         .get(known)
                         .is_some_and(|known| known.is_equivalent(&it.templates[&it.revision]))
                 }) {
-                    charter.revision = known.clone();
+                    desired.revision = known.clone();
                 }
             }
             // Protection that comes after a disruption has begun promises nothing.
             (Command::Machine(machine, MachineCommand::Protect), Some(_), _) => {
                 let id = self.cloud.marked(machine.as_str()).map(|it| it.id.clone());
-                if let Some(Machine { dossier, .. }) = id.and_then(|id| self.machine_mut(&id)) {
-                    dossier.protected = dossier.assessed_at.is_none() && !dossier.condemned;
+                if let Some(Machine { facts, .. }) = id.and_then(|id| self.machine_mut(&id)) {
+                    facts.protected = facts.assessed_at.is_none() && !facts.terminate_sent;
                 }
             }
             _ => {}
         }
     }
 
-    pub(crate) fn overhear(&mut self, disruption: &DisruptionSnapshot, checkpoint: Option<Checkpoint>) {
+    pub(crate) fn record_handler_call(
+        &mut self,
+        disruption: &DisruptionSnapshot,
+        checkpoint: Option<Checkpoint>,
+    ) {
         let now = self.now();
         let Some(id) = &disruption.machine.backend_id else { return };
-        self.charter_of(id).into_iter().for_each(|charter| charter.updated_in_place |= disruption.in_place);
-        let Some(Machine { dossier, .. }) = self.machine_mut(id) else { return };
-        dossier.assessed_at.get_or_insert(now);
+        self.desired_of(id).into_iter().for_each(|desired| desired.updated_in_place |= disruption.in_place);
+        let Some(Machine { facts, .. }) = self.machine_mut(id) else { return };
+        facts.assessed_at.get_or_insert(now);
         if checkpoint == Some(Checkpoint::Start) {
-            let is_new = dossier.served_at.is_none_or(|at| at + OLD_NEWS >= now);
-            dossier.thought_starting = is_new && !disruption.machine.ready;
+            let is_new = facts.served_at.is_none_or(|at| at + MAX_STALENESS >= now);
+            facts.thought_starting = is_new && !disruption.machine.ready;
         }
-        if dossier.takes_no_surge() && dossier.reason != Some(disruption.reason) {
-            dossier.reprieved_at = Some(dossier.told_at);
+        if facts.takes_no_surge() && facts.reason != Some(disruption.reason) {
+            facts.cancelled_at = Some(facts.told_at);
         }
-        dossier.told_at = now;
-        if dossier.reason.replace(disruption.reason) != Some(disruption.reason) {
+        facts.told_at = now;
+        if facts.reason.replace(disruption.reason) != Some(disruption.reason) {
             self.note(format_args!("handlers are asked about {id}, for the reason {}", disruption.reason));
         }
         if checkpoint == Some(Checkpoint::Start) && disruption.reason == Reason::Unhealthy {
@@ -233,23 +237,23 @@ impl World {
 
     pub(crate) fn note_loss(&mut self, id: &BackendId) {
         let now = self.now();
-        self.charter_of(id).into_iter().for_each(|charter| charter.losses.push(now));
+        self.desired_of(id).into_iter().for_each(|desired| desired.losses.push(now));
     }
 
     pub(crate) fn excuse_forgotten(&mut self, id: &BackendId) {
-        self.machine_mut(id).into_iter().for_each(|machine| machine.dossier.forgotten = true);
-        if let Some(charter) = self.charter_of(id) {
-            (charter.has_cause, charter.has_shrunk) = (true, true);
+        self.machine_mut(id).into_iter().for_each(|machine| machine.facts.forgotten = true);
+        if let Some(desired) = self.desired_of(id) {
+            (desired.has_cause, desired.has_shrunk) = (true, true);
         }
     }
 
     /// Whether a machine does what its group is for.
     pub fn is_serving(&self, machine: &Machine) -> bool {
-        let Some(charter) = machine.group().and_then(|group| self.referee.charters.get(group)) else {
+        let Some(desired) = machine.group().and_then(|group| self.referee.desired.get(group)) else {
             return false;
         };
         let node = machine.node.as_ref().and_then(|node| self.swarm.node(node));
-        let joined = match charter.spec.swarm.as_ref().map(|swarm| swarm.role) {
+        let joined = match desired.spec.swarm.as_ref().map(|swarm| swarm.role) {
             None => true,
             Some(Role::Worker) => node.is_some(),
             Some(Role::Manager) => {
@@ -257,12 +261,12 @@ impl World {
             }
         };
         let drained = node.is_none_or(|node| node.spec.availability == Availability::Drain);
-        let healthy = (machine.healthy && !self.is_in_outage(machine)) || charter.spec.health.check.is_none();
-        machine.ours && machine.is_running() && healthy && joined && !(machine.dossier.withdrawn && drained)
+        let healthy = (machine.healthy && !self.is_in_outage(machine)) || desired.spec.health.check.is_none();
+        machine.ours && machine.is_running() && healthy && joined && !(machine.facts.withdrawn && drained)
     }
 
     pub(super) fn serving(&self, group: &GroupName) -> u32 {
-        self.machines_of(group.as_str()).map(|machine| u32::from(machine.dossier.serving)).sum()
+        self.machines_of(group.as_str()).map(|machine| u32::from(machine.facts.serving)).sum()
     }
 
     /// Takes note of a change to a machine or its node.
@@ -271,23 +275,27 @@ impl World {
         let Some(machine) = self.machine(id).filter(|_| self.referee.judging) else { return };
         let (Some(group), serving) = (machine.group().cloned(), self.is_serving(machine)) else { return };
         let now = self.now();
-        let Some(start_timeout) = self.charter_of(id).map(|it| it.spec.health.start_timeout) else { return };
-        let Some(Machine { dossier, instance, .. }) = self.machine_mut(id) else { return };
-        let first_serves = serving && dossier.served_at.is_none();
-        dossier.slow |= first_serves && (BEGINNING + now).since(instance.launched_at) >= start_timeout / 2;
-        let failed = std::mem::replace(&mut dossier.serving, serving) && !serving;
-        dossier.served_at = dossier.served_at.or(serving.then_some(now));
-        dossier.has_failed |= failed;
-        dossier.withdrawn &= !serving;
-        let sick = failed && self.machine(id).is_some_and(Machine::is_running);
-        let strength = self.serving(&group);
-        let Some(charter) = self.referee.charters.get_mut(&group) else { return };
-        charter.has_cause |= sick;
+        let Some(start_timeout) = self.desired_of(id).map(|it| it.spec.health.start_timeout) else { return };
+        let Some(Machine { facts, instance, .. }) = self.machine_mut(id) else { return };
+        let first_serves = serving && facts.served_at.is_none();
+        facts.slow |= first_serves && (BEGINNING + now).since(instance.launched_at) >= start_timeout / 2;
+        let failed = std::mem::replace(&mut facts.serving, serving) && !serving;
+        facts.served_at = facts.served_at.or(serving.then_some(now));
+        facts.has_failed |= failed;
+        facts.withdrawn &= !serving;
+        let unhealthy = failed && self.machine(id).is_some_and(Machine::is_running);
+        let serving_now = self.serving(&group);
+        let Some(desired) = self.referee.desired.get_mut(&group) else { return };
+        desired.has_cause |= unhealthy;
         if failed {
-            charter.setbacks.push(Setback { machines: 1, unnoticed_for: OLD_NEWS, made_up_at: None });
+            desired.shortfalls.push(Shortfall {
+                machines: 1,
+                unnoticed_for: MAX_STALENESS,
+                recovered_at: None,
+            });
         }
-        if strength >= charter.target {
-            charter.setbacks.iter_mut().for_each(|setback| _ = setback.made_up_at.get_or_insert(now));
+        if serving_now >= desired.target {
+            desired.shortfalls.iter_mut().for_each(|shortfall| _ = shortfall.recovered_at.get_or_insert(now));
         }
     }
 }

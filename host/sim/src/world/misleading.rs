@@ -1,4 +1,4 @@
-//! Faults that make a sound machine look broken, or a stranger's look like Reeve's.
+//! Faults that make a healthy machine look broken, or a stranger's look like Reeve's.
 
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ impl World {
     pub fn break_probes(&mut self, span: Duration) {
         self.note(format_args!("fault: no probe can be made for {span:?}"));
         self.note_verified();
-        self.surroundings.probes_fail_until = self.now + span;
+        self.local.probes_fail_until = self.now + span;
         self.probe_all();
         self.after(span, Self::probe_all);
     }
@@ -69,13 +69,13 @@ impl World {
         host
     }
 
-    /// Ends outages, mends probes, and stops the hosts that look elsewhere.
-    pub(crate) fn end_doubts(&mut self) {
+    /// Ends outages, restores probes, and stops the hosts that look elsewhere.
+    pub(crate) fn end_misleading_faults(&mut self) {
         self.cloud.outages.clear();
-        self.surroundings.probes_fail_until = self.now;
+        self.local.probes_fail_until = self.now;
         self.probe_all();
-        let astray = self.live_hosts().into_iter().filter(|host| self.hosts[host.0].looks_elsewhere);
-        astray.collect::<Vec<_>>().into_iter().for_each(|host| self.shut_down(host));
+        let elsewhere = self.live_hosts().into_iter().filter(|host| self.hosts[host.0].looks_elsewhere);
+        elsewhere.collect::<Vec<_>>().into_iter().for_each(|host| self.shut_down(host));
     }
 
     fn probe_all(&mut self) {

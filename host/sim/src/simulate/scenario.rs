@@ -35,7 +35,7 @@ pub struct Scenario {
     #[serde(default)]
     pub(super) services: Vec<Service>,
     #[serde(default)]
-    pub(super) events: Vec<Happening>,
+    pub(super) events: Vec<ScenarioEvent>,
     /// The group files that it names, by path.
     #[serde(skip)]
     pub(super) files: BTreeMap<String, GroupFile>,
@@ -89,7 +89,7 @@ pub(super) struct Service {
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Happening {
+pub(super) struct ScenarioEvent {
     pub at: DurationText,
     pub apply: Option<String>,
     /// The machines of the file in `apply` never turn healthy.

@@ -27,12 +27,12 @@ pub fn ids(machines: &[MachineProcess]) -> Vec<&str> {
 }
 
 /// Where a method names no group, it is about `web`.
-pub struct Scene {
+pub struct Harness {
     pub host: Host,
     pub stage: Stage,
 }
 
-impl Scene {
+impl Harness {
     pub fn new() -> Self {
         let stage = Stage::new(REEVE);
         ["up", "switches", "secrets"].iter().for_each(|folder| fs::create_dir(stage.path(folder)).unwrap());
@@ -121,7 +121,7 @@ impl Scene {
 
     /// Waits until the group says that it waits on this.
     #[track_caller]
-    pub fn await_words(&self, words: &str) {
+    pub fn await_waiting_on(&self, words: &str) {
         let says = |line: &String| line.contains(words);
         self.host
             .client()
@@ -144,16 +144,16 @@ impl Scene {
     }
 
     #[track_caller]
-    pub fn await_deeds(&self, deed: &str, count: usize) {
-        wait_until(&format!("{count} times {deed}"), || self.ledger().count(deed) >= count);
+    pub fn await_actions(&self, action: &str, count: usize) {
+        wait_until(&format!("{count} times {action}"), || self.ledger().count(action) >= count);
     }
 
     /// Makes the machine fail its check.
-    pub fn sicken(&self, machine: &MachineProcess) {
+    pub fn make_unhealthy(&self, machine: &MachineProcess) {
         fs::remove_file(self.path("up").join(&machine.id)).unwrap();
     }
 
-    pub fn heal(&self, machine: &MachineProcess) {
+    pub fn make_healthy(&self, machine: &MachineProcess) {
         fs::write(self.path("up").join(&machine.id), "").unwrap();
     }
 
@@ -183,14 +183,14 @@ impl Scene {
     /// Writes a sidecar, and waits until it has changed the policy in force.
     #[track_caller]
     pub fn sidecar(&self, name: &str, text: &str) {
-        let gist =
+        let summary =
             |policy: Value| ["files", "allow", "on_failure", "settings"].map(|key| policy[key].clone());
-        let before = gist(self.policy(name));
+        let before = summary(self.policy(name));
         self.stage.write(self.policy_file(&format!("{name}.toml")), text);
         wait_until(&format!("{name} to load"), || {
             let policy = self.policy(name);
             assert!(policy["state"] != "rejected", "{policy}");
-            !policy.is_null() && gist(policy) != before
+            !policy.is_null() && summary(policy) != before
         });
     }
 

@@ -1,14 +1,14 @@
-//! The invariants for days on which things are not as they seem: an outage fails every check, a
-//! check is wrong or cannot be made, or a handler is missing.
+//! The invariants under faults that mislead the controller: an outage fails every check, a check
+//! is wrong or cannot be made, or a handler is missing.
 
 use reeve_controller::Rule;
 use reeve_model::ids::{BackendId, GroupName};
 use reeve_model::policy::Reason;
 use serde_json::Value;
 
-use super::Charter;
-use super::charter::OLD_NEWS;
-use super::deeds::{Breach, require};
+use super::DesiredState;
+use super::actions::{RuleViolation, require};
+use super::desired::MAX_STALENESS;
 use crate::world::{Machine, World};
 
 /// The handlers that scenarios name, each with the program whose success is its consent.
@@ -31,7 +31,7 @@ impl World {
         for record in self.store.records.values() {
             collect(&serde_json::from_str(&record.value).unwrap_or_default(), &mut ids);
         }
-        ids.iter().for_each(|id| self.machine_mut(id).into_iter().for_each(|it| it.dossier.verified = true));
+        ids.iter().for_each(|id| self.machine_mut(id).into_iter().for_each(|it| it.facts.verified = true));
     }
 
     /// An outage is about to fail the checks of a group's machines.
@@ -39,64 +39,68 @@ impl World {
         self.note_verified();
         let of_group: Vec<_> = self.machines_of(group.as_str()).map(|it| it.id.clone()).collect();
         for id in of_group {
-            let Some(Machine { dossier, .. }) = self.machine_mut(&id) else { continue };
-            dossier.sound =
-                dossier.verified && dossier.serving && !dossier.has_failed && dossier.reason.is_none();
+            let Some(Machine { facts, .. }) = self.machine_mut(&id) else { continue };
+            facts.healthy_before_outage =
+                facts.verified && facts.serving && !facts.has_failed && facts.reason.is_none();
         }
-        self.referee.charters.get_mut(group).into_iter().for_each(|charter| charter.place_tried = None);
+        self.referee.desired.get_mut(group).into_iter().for_each(|desired| desired.place_tried = None);
     }
 
     /// Judges that handlers are told of a repair.
     pub(super) fn judge_repair(&mut self, id: &BackendId) {
         let Some(machine) = self.machine(id).filter(|_| self.referee.judging) else { return };
-        let Some(charter) = machine.group().and_then(|group| self.referee.charters.get(group)) else {
+        let Some(desired) = machine.group().and_then(|group| self.referee.desired.get(group)) else {
             return;
         };
-        let dossier = &machine.dossier;
-        if dossier.verified
-            && dossier.serving
-            && !dossier.has_failed
-            && !dossier.slow
-            && !charter.updated_in_place
-        {
-            return self.breach(Rule::ProvenCheck, format_args!("{id} has never failed, and is condemned"));
+        let facts = &machine.facts;
+        if facts.verified && facts.serving && !facts.has_failed && !facts.slow && !desired.updated_in_place {
+            return self
+                .violate_rule(Rule::ProvenCheck, format_args!("{id} has never failed, and is condemned"));
         }
         // The controller may still count a machine that has died.
-        let unnoticed = charter.losses.iter().filter(|at| **at + OLD_NEWS >= self.now()).count();
-        let worked = self.machines_of(charter.spec.name.as_str()).filter(|it| it.dossier.served_at.is_some());
-        let is_surplus = worked.count() + unnoticed > charter.target as usize;
-        self.machine_mut(id).into_iter().for_each(|machine| machine.dossier.surplus = is_surplus);
+        let unnoticed = desired.losses.iter().filter(|at| **at + MAX_STALENESS >= self.now()).count();
+        let worked = self.machines_of(desired.spec.name.as_str()).filter(|it| it.facts.served_at.is_some());
+        let is_surplus = worked.count() + unnoticed > desired.target as usize;
+        self.machine_mut(id).into_iter().for_each(|machine| machine.facts.surplus = is_surplus);
     }
 
     /// Whether the machine is being repaired for nothing but an outage, which still lasts.
     pub(super) fn is_blamed_for_outage(&self, machine: &Machine) -> bool {
-        let dossier = &machine.dossier;
-        let is_sound = dossier.sound && machine.healthy && !dossier.surplus && !dossier.forced;
-        is_sound && dossier.reason == Some(Reason::Unhealthy) && self.is_in_outage(machine)
+        let facts = &machine.facts;
+        let was_healthy = facts.healthy_before_outage && machine.healthy && !facts.surplus && !facts.forced;
+        was_healthy && facts.reason == Some(Reason::Unhealthy) && self.is_in_outage(machine)
     }
 
     /// Without surge one place may be tried, and with it none.
-    pub(super) fn check_repair(&self, machine: &Machine, charter: &Charter) -> Result<(), Breach> {
-        if !self.is_blamed_for_outage(machine) || charter.is_autoscaled() {
+    pub(super) fn check_repair(
+        &self,
+        machine: &Machine,
+        desired: &DesiredState,
+    ) -> Result<(), RuleViolation> {
+        if !self.is_blamed_for_outage(machine) || desired.is_autoscaled() {
             return Ok(());
         }
         require(
-            charter.surge() == 0,
+            desired.surge() == 0,
             Rule::EarnedRepair,
             "it goes in an outage, with no successor verified",
         )?;
-        let is_the_place = charter.place_tried.as_ref().is_none_or(|place| *place == machine.id);
+        let is_the_place = desired.place_tried.as_ref().is_none_or(|place| *place == machine.id);
         require(is_the_place, Rule::EarnedRepair, "it is the second to go in an outage")
     }
 
     /// Each handler that the group names must have said yes. After a no, an undo goes on without it.
-    pub(super) fn check_consent(&self, machine: &Machine, charter: &Charter) -> Result<(), Breach> {
-        if !machine.dossier.verified || machine.dossier.forced {
+    pub(super) fn check_consent(
+        &self,
+        machine: &Machine,
+        desired: &DesiredState,
+    ) -> Result<(), RuleViolation> {
+        if !machine.facts.verified || machine.facts.forced {
             return Ok(());
         }
-        let named = HANDLERS.iter().filter(|(name, _)| charter.spec.policies.contains_key(*name));
+        let named = HANDLERS.iter().filter(|(name, _)| desired.spec.policies.contains_key(*name));
         named.into_iter().try_for_each(|(name, program)| {
-            let mut runs = self.surroundings.runs.iter().filter(|run| run.program == *program);
+            let mut runs = self.local.runs.iter().filter(|run| run.program == *program);
             let settled = runs.any(|run| {
                 run.exit_code == 1 || (run.exit_code == 0 && run.machine.as_ref() == Some(&machine.id))
             });

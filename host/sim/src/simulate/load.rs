@@ -1,4 +1,4 @@
-//! Puts what a scenario describes on the world's agenda: machine types, load and deaths.
+//! Puts what a scenario describes in the world's queue: machine types, load and deaths.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::world::World;
 /// How often a per-machine signal is shared out anew.
 const SHARE_INTERVAL: Duration = Duration::from_secs(15);
 
-pub fn furnish(world: &mut World, scenario: &Scenario) {
+pub fn set_up(world: &mut World, scenario: &Scenario) {
     for (name, capacity) in &scenario.types {
         match name.as_str() {
             Offer::DEFAULT_TYPE => world.swarm.default_capacity = capacity.resources(),
@@ -21,9 +21,9 @@ pub fn furnish(world: &mut World, scenario: &Scenario) {
     }
     for group in &scenario.groups {
         let name = &scenario.files[&group.file].spec.name;
-        let conduct = world.cloud.conduct.entry(name.clone()).or_default();
-        group.boot.iter().for_each(|range| conduct.boot = range.0.clone());
-        group.stop.iter().for_each(|range| conduct.stop = range.0.clone());
+        let behaviour = world.cloud.behaviour.entry(name.clone()).or_default();
+        group.boot.iter().for_each(|range| behaviour.boot = range.0.clone());
+        group.stop.iter().for_each(|range| behaviour.stop = range.0.clone());
         if let Some(mean) = group.failure_every {
             // From a stream of their own, so that policies which are compared meet the same deaths.
             let random = world.random.fork();
@@ -72,7 +72,7 @@ fn follow_signal(world: &mut World, signal: Signal) {
         value /= serving.count().max(1) as f64;
         lasts = Some(lasts.map_or(SHARE_INTERVAL, |lasts| lasts.min(SHARE_INTERVAL)));
     }
-    world.surroundings.signals.insert(signal_url(&signal.group, &signal.name), value);
+    world.local.signals.insert(signal_url(&signal.group, &signal.name), value);
     if let Some(lasts) = lasts {
         world.after(lasts, move |world| follow_signal(world, signal));
     }

@@ -1,4 +1,4 @@
-//! What a study measures. All but the disruptions and targets is read off the fake world.
+//! What `reeve simulate` measures. All but the disruptions and targets is read off the fake world.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -44,14 +44,14 @@ pub struct GroupReport {
     pub timeline: Vec<Sample>,
 }
 
-/// One stretch of the timeline, up to `seconds`.
+/// One interval of the timeline, up to `seconds`.
 #[derive(Debug, Default, PartialEq, Serialize)]
 pub struct Sample {
     pub seconds: f64,
     pub target: u32,
-    /// The most in the stretch.
+    /// The most in the interval.
     pub machines: u32,
-    /// The fewest in the stretch.
+    /// The fewest in the interval.
     pub healthy: u32,
     pub oldest_age_seconds: f64,
 }
@@ -64,7 +64,7 @@ pub struct TaskReport {
     pub longest_wait_seconds: f64,
     pub pending_at_end: usize,
     pub evicted: u64,
-    /// The most that were pending in each stretch of the timeline.
+    /// The most that were pending in each interval of the timeline.
     pub pending: Vec<usize>,
 }
 
@@ -85,8 +85,8 @@ struct Gauge {
     healthy: u32,
     /// When the oldest machine was launched.
     oldest: Option<Duration>,
-    stretch: Sample,
-    last_words: Vec<String>,
+    interval: Sample,
+    final_status: Vec<String>,
 }
 
 impl Meter {
@@ -122,10 +122,10 @@ impl Meter {
         let now = world.now();
         let hours = (now - std::mem::replace(&mut self.read_at, now)).as_secs_f64() / 3600.0;
         for (name, gauge) in &mut self.groups {
-            let (report, stretch) = (&mut gauge.report, &mut gauge.stretch);
+            let (report, interval) = (&mut gauge.report, &mut gauge.interval);
             report.machine_hours += hours * f64::from(gauge.machines);
             let age = gauge.oldest.map_or(0.0, |launched| (now - launched).as_secs_f64());
-            stretch.oldest_age_seconds = stretch.oldest_age_seconds.max(age);
+            interval.oldest_age_seconds = interval.oldest_age_seconds.max(age);
             (gauge.machines, gauge.healthy, gauge.oldest) = (0, 0, None);
             for machine in world.machines().filter(|it| it.group() == Some(name) && !it.has_ended()) {
                 let launched = machine.instance.launched_at.since(BEGINNING);
@@ -133,15 +133,15 @@ impl Meter {
                 gauge.healthy += u32::from(machine.healthy && machine.is_running());
                 gauge.oldest = Some(gauge.oldest.map_or(launched, |oldest| oldest.min(launched)));
             }
-            stretch.machines = stretch.machines.max(gauge.machines);
-            stretch.healthy = stretch.healthy.min(gauge.healthy);
+            interval.machines = interval.machines.max(gauge.machines);
+            interval.healthy = interval.healthy.min(gauge.healthy);
             if report.lowest_capacity.is_some() || gauge.healthy >= gauge.first_size {
                 report.lowest_capacity = Some(report.lowest_capacity.unwrap_or(u32::MAX).min(gauge.healthy));
             }
         }
     }
 
-    pub fn hear(&mut self, event: &Event) {
+    pub fn record_event(&mut self, event: &Event) {
         let Some(Gauge { report, .. }) = event.group.as_ref().and_then(|name| self.groups.get_mut(name))
         else {
             return;
@@ -170,20 +170,20 @@ impl Meter {
             .for_each(|(gauge, note)| gauge.report.notes.push(note));
     }
 
-    /// Ends a stretch of the timeline.
+    /// Ends an interval of the timeline.
     pub fn sample(&mut self, world: &World, status: &Status, at: Duration) {
         self.read(world);
         self.pending.push(std::mem::replace(&mut self.most_pending, world.swarm.pending_count()));
         for group in &status.groups {
             let Some(gauge) = self.groups.get_mut(&group.name) else { continue };
             let next = Sample { machines: gauge.machines, healthy: gauge.healthy, ..Sample::default() };
-            let ended = std::mem::replace(&mut gauge.stretch, next);
+            let ended = std::mem::replace(&mut gauge.interval, next);
             let report = &mut gauge.report;
             report.most_machines = report.most_machines.max(ended.machines);
             report.oldest_age_seconds = report.oldest_age_seconds.max(ended.oldest_age_seconds);
             report.timeline.push(Sample { seconds: at.as_secs_f64(), target: group.target, ..ended });
             report.final_phase = Some(group.phase);
-            gauge.last_words = group.waiting_on.iter().chain(&group.warnings).cloned().collect();
+            gauge.final_status = group.waiting_on.iter().chain(&group.warnings).cloned().collect();
         }
     }
 
@@ -199,8 +199,8 @@ impl Meter {
             evicted: world.swarm.evictions(),
             pending: self.pending,
         });
-        let report = |Gauge { mut report, last_words, .. }| {
-            report.notes.extend(last_words);
+        let report = |Gauge { mut report, final_status, .. }| {
+            report.notes.extend(final_status);
             report
         };
         let groups = self.groups.into_values().map(report).collect();
