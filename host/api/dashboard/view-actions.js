@@ -11,14 +11,19 @@ import { button, code, prose } from "./view-parts.js";
 const SUCCESS_SHOWN_FOR = 15_000;
 /** @type {[Verb, string][]} */
 const LABELS = [["pause", "Pause"], ["resume", "Resume"], ["promote", "Promote"], ["undo", "Undo"]];
+/**
+ * The condition from which each command is the usual way on.
+ * @type {Partial<Record<Verb, string>>}
+ */
+const ENDS = { resume: "paused", promote: "at-canary" };
 
 /**
- * Whether the host names this command as the way on.
+ * Whether this command is the way on.
  * @param {Verb} verb
  * @param {Group} group
  */
-function isAdvised(verb, { phase, waiting_on: waits }) {
-  return phase === "paused" && waits.some((wait) => wait.includes(`\`reeve rollout ${verb}\``));
+function isAdvised(verb, { phase, conditions }) {
+  return phase === "paused" && conditions.some(({ kind }) => kind === ENDS[verb]);
 }
 
 /**

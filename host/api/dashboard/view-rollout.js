@@ -14,7 +14,8 @@ const SHOWN_WAITS = 4;
 export function rolloutPanel(group) {
   const { disruptions, target, halted } = group;
   // The cause of a halt has a box of its own.
-  const waits = group.waiting_on.filter((wait) => !halted || !wait.endsWith(halted.cause));
+  const halt = halted && group.conditions.find(({ kind }) => kind === "halted");
+  const waits = group.waiting_on.filter((wait) => wait !== halt?.message);
   const more = disruptions.length - SHOWN_DISRUPTIONS;
   return panel(
     "Rollout",

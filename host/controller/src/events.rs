@@ -12,7 +12,7 @@ use reeve_model::policy::MAX_POLICY_MESSAGE;
 use reeve_model::time::Timestamp;
 
 /// How many events a leader keeps in memory, and how far a follower may fall behind.
-const KEPT: usize = 4096;
+const MAX_EVENTS: usize = 4096;
 
 /// An event that has no number yet.
 pub fn draft(kind: EventKind, at: Timestamp, mut message: String) -> Event {
@@ -74,7 +74,7 @@ impl Inner {
     fn announce(&mut self, event: Event) {
         log(&event);
         self.followers.retain_mut(|follower| follower.try_send(event.clone()).is_ok());
-        if self.recent.len() == KEPT {
+        if self.recent.len() == MAX_EVENTS {
             self.recent.pop_front();
         }
         self.recent.push_back(event);
@@ -106,7 +106,7 @@ impl EventLog {
         let mut all: Vec<_> = recent.drain(..).chain(events).collect();
         all.sort_by_key(Event::id);
         all.dedup_by_key(|event| event.id());
-        recent.extend(all.drain(all.len().saturating_sub(KEPT)..));
+        recent.extend(all.drain(all.len().saturating_sub(MAX_EVENTS)..));
     }
 
     pub fn select(&self, keep: impl Fn(&Event) -> bool) -> Vec<Event> {
@@ -114,7 +114,7 @@ impl EventLog {
     }
 
     pub fn follow(&self) -> (Vec<Event>, BoxStream<'static, Event>) {
-        let (sender, receiver) = mpsc::channel(KEPT);
+        let (sender, receiver) = mpsc::channel(MAX_EVENTS);
         let mut inner = self.inner.lock();
         inner.followers.retain(|follower| !follower.is_closed());
         inner.followers.push(sender);

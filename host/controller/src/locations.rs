@@ -8,7 +8,7 @@ use reeve_model::ids::Location;
 use reeve_model::spec::BackendKind;
 
 use crate::host::Host;
-use crate::plan::SWARM;
+use crate::state::SWARM;
 use crate::store::{CLUSTER_KEY, ClusterRecord, decode_record};
 
 /// How often a service that has answered is asked again.
@@ -18,7 +18,7 @@ const REFRESH: Duration = Duration::from_secs(30);
 /// until a group uses them.
 pub async fn follow(host: Arc<Host>) {
     let (tasks, ttl) = (&host.tasks, host.settings.lease_ttl);
-    let (mut refreshed, mut said) = (tasks.moment(), None);
+    let (mut refreshed, mut logged) = (tasks.moment(), None);
     locate(&host, BackendKind::Process.as_str()).await;
     loop {
         if let Some(Some(cluster)) = tasks.within(ttl, read_cluster(&host)).await {
@@ -38,10 +38,10 @@ pub async fn follow(host: Arc<Host>) {
                 }
             }
             let mismatch = cluster.locations.mismatch(&host.identity());
-            if let Some(mismatch) = mismatch.as_ref().filter(|_| mismatch != said) {
+            if let Some(mismatch) = mismatch.as_ref().filter(|_| mismatch != logged) {
                 tracing::error!("this host is not handed the lead: {mismatch}");
             }
-            said = mismatch;
+            logged = mismatch;
         }
         tasks.sleep(Duration::max(ttl / 2, Duration::from_millis(100))).await;
     }

@@ -73,14 +73,14 @@ impl Tasks {
 
 /// Tells any number of listeners that something has changed. Ticks that are not read merge.
 #[derive(Clone, Default)]
-pub struct Bell(watch::Sender<()>);
+pub struct Notifier(watch::Sender<()>);
 
-impl Bell {
-    pub fn ring(&self) {
+impl Notifier {
+    pub fn notify(&self) {
         self.0.send_replace(());
     }
 
-    /// The rings from now on.
+    /// The changes from now on.
     pub fn listen(&self) -> BoxStream<'static, ()> {
         let next = |mut receiver: watch::Receiver<()>| async move {
             receiver.changed().await.ok().map(|()| ((), receiver))

@@ -65,6 +65,9 @@ pub struct GroupStatus {
     pub waiting_on: Vec<String>,
     /// Things to know that hold nothing up, such as an exempt machine or an ignored policy.
     pub warnings: Vec<String>,
+    /// Those of `waiting_on` and `warnings` that a program can tell apart. Their text may change.
+    #[serde(default)]
+    pub conditions: Vec<Condition>,
     /// Why the group has stopped, or keeps failing to launch.
     pub halted: Option<Failure>,
     /// Why the last rollout was undone by `on_failure = "undo"`, until the next command.
@@ -74,6 +77,38 @@ pub struct GroupStatus {
     pub disruptions: Vec<DisruptionStatus>,
     /// Empty with `machines=false`.
     pub machines: Vec<MachineStatus>,
+}
+
+impl GroupStatus {
+    /// The message of its first condition of this kind.
+    pub fn condition(&self, kind: ConditionKind) -> Option<&String> {
+        self.conditions.iter().find(|condition| condition.kind == kind).map(|condition| &condition.message)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Condition {
+    pub kind: ConditionKind,
+    /// The line of `waiting_on` or `warnings` that says it.
+    pub message: String,
+}
+
+words! {
+    /// A later release may add kinds.
+    ConditionKind {
+        /// The backend cannot be listed, or cannot say what it offers.
+        BackendFailing = "backend-failing",
+        /// The backend has yet to answer this leader.
+        BackendUnlisted = "backend-unlisted",
+        SwarmUnreadable = "swarm-unreadable",
+        /// The group is halted, or its launches keep failing.
+        Halted = "halted",
+        Paused = "paused",
+        AtCanary = "at-canary",
+        /// A kind from a later release, as this one reads it.
+        #[serde(other)]
+        Other = "other",
+    }
 }
 
 /// A failure, with what is needed to understand it.

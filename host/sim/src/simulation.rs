@@ -255,6 +255,7 @@ impl Simulation {
             lease_ttl: self.options.lease_ttl,
             swarm_poll: self.options.swarm_poll,
             without: self.options.without,
+            panics_on_failed_audit: true,
             ..Settings::default()
         }
     }

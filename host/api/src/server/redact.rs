@@ -125,6 +125,7 @@ impl Redact for Status {
 impl Redact for GroupStatus {
     fn redact(&mut self, redactor: &Redactor) {
         redactor.hide_in(self.waiting_on.iter_mut().chain(&mut self.warnings));
+        redactor.hide_in(self.conditions.iter_mut().map(|condition| &mut condition.message));
         for failure in self.halted.iter_mut().chain(&mut self.undone) {
             redactor.hide_in(failure.log.iter_mut().chain([&mut failure.cause]));
         }

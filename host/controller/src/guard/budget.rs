@@ -1,8 +1,10 @@
-//! A group's budget, in machines.
+//! The rules `budget` and `one-at-a-time`: how many machines may be out, and how many extra.
 
 use reeve_model::spec::GroupSpec;
 
-use super::Census;
+use super::refusal::Refusal;
+use super::rules::{Guard, Rule};
+use crate::state::{Counts, Editor, Group, Method, Slot};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget {
@@ -12,9 +14,13 @@ pub struct Budget {
 }
 
 impl Budget {
+    pub fn of(group: &Group) -> Self {
+        Self::new(group.record.spec(), group.record.target(), group.exclusive_mount().is_some())
+    }
+
     /// Percentages round towards more capacity. If that leaves no room at all, one machine may be
     /// unavailable, or nothing could ever be replaced.
-    pub fn new(spec: &GroupSpec, target: u32, exclusive: bool) -> Self {
+    fn new(spec: &GroupSpec, target: u32, exclusive: bool) -> Self {
         let overlaps = spec.members.is_empty() && !exclusive;
         let surge = if overlaps { spec.disruption.max_surge.rounded_up(target) } else { 0 };
         let unavailable = spec.disruption.max_unavailable.rounded_down(target);
@@ -22,18 +28,110 @@ impl Budget {
     }
 
     /// How many machines to launch so that `target` are staying, as far as the ceiling allows.
-    pub fn launches(&self, census: &Census) -> u32 {
-        self.target.saturating_sub(census.staying).min(self.ceiling().saturating_sub(census.occupying))
+    pub(super) fn launches(&self, counts: &Counts) -> u32 {
+        self.target.saturating_sub(counts.staying).min(self.ceiling().saturating_sub(counts.occupying))
     }
 
     /// Whether one more machine fits, with none missing that would need the room more.
-    pub fn has_surge_room(&self, census: &Census) -> bool {
-        census.staying >= self.target && census.present < self.ceiling()
+    fn has_surge_room(&self, counts: &Counts) -> bool {
+        counts.staying >= self.target && counts.present < self.ceiling()
     }
 
     fn ceiling(&self) -> u32 {
         self.target.saturating_add(self.surge)
     }
+}
+
+pub(super) fn goes_one_at_a_time(group: &Group, guard: Guard) -> bool {
+    let spec = group.record.spec();
+    (!spec.members.is_empty() || spec.is_managers()) && guard.enforces(Rule::OneAtATime)
+}
+
+/// Whether a successor may be launched while the machine that it replaces serves on.
+pub fn may_surge(group: &Editor, guard: Guard) -> bool {
+    let counts = group.counts();
+    let alone = counts.disrupted == 0 && counts.leaving == 0;
+    guard.enforces(Rule::Budget)
+        && (alone || !goes_one_at_a_time(group, guard))
+        && Budget::of(group).has_surge_room(counts)
+}
+
+/// Whether a voluntary disruption may begin without a successor.
+pub fn check_begin(group: &Editor, guard: Guard, slot: Slot, method: Method) -> Result<(), Refusal> {
+    check_take(group, guard, slot, method)?;
+    // A replacement is launched at once if there is surge, which removals may still take up.
+    let crowded = method == Method::Replace && group.counts().present > group.counts().occupying;
+    let passes_surge = crowded && Budget::of(group).surge > 0 && guard.enforces(Rule::Budget);
+    if passes_surge { Err(Refusal::Crowded) } else { Ok(()) }
+}
+
+/// Whether a machine may be taken out of service for a voluntary reason.
+pub(super) fn check_take(group: &Editor, guard: Guard, slot: Slot, method: Method) -> Result<(), Refusal> {
+    let others = group.counts().without(&group[slot]);
+    if goes_one_at_a_time(group, guard) && (others.out > 0 || others.leaving > 0) {
+        return Err(Refusal::OneAtATime);
+    }
+    if group[slot].is_out_of_service() {
+        return Ok(());
+    }
+    let unavailable = Budget::of(group).unavailable;
+    if method == Method::InPlace && unavailable == 0 && guard.enforces(Rule::Budget) {
+        if others.disrupted > 0 || others.proving > 0 {
+            return Err(Refusal::OneInPlace);
+        }
+        return check_rest(group, guard, &others, 1);
+    }
+    check_rest(group, guard, &others, unavailable)
+}
+
+/// Whether a disrupted machine may be drained or changed in place. A disruption that began at no
+/// cost has to wait for the budget here, if the machine has come into service since.
+/// See `workers_that_recover_in_their_repairs_are_drained_within_the_budget`.
+pub fn check_take_out(group: &Editor, guard: Guard, slot: Slot) -> Result<(), Refusal> {
+    let disruption = group[slot].disruption().ok_or(Refusal::NotDisrupted)?;
+    if !disruption.free() || group[slot].is_out_of_service() {
+        return Ok(());
+    }
+    let mut others = group.counts().without(&group[slot]);
+    others.available += others.recovered;
+    if goes_one_at_a_time(group, guard) && (others.out > others.recovered || others.leaving > 0) {
+        return Err(Refusal::OneAtATime);
+    }
+    let least = u32::from(disruption.method() == Method::InPlace);
+    check_rest(group, guard, &others, Budget::of(group).unavailable.max(disruption.allowance()).max(least))
+}
+
+/// Whether the rest of the group can spare a machine whose chain has finished. The chain may have
+/// taken hours, so they are looked at again.
+pub fn check_spare(group: &Editor, guard: Guard, slot: Slot) -> Result<(), Refusal> {
+    let allowance = group[slot].disruption().ok_or(Refusal::NotDisrupted)?.allowance();
+    let (counts, budget) = (group.counts(), Budget::of(group));
+    let others = counts.without(&group[slot]);
+    if goes_one_at_a_time(group, guard) && others.leaving > 0 {
+        return Err(Refusal::OneAtATime);
+    }
+    if group[slot].is_out_of_service() {
+        return Ok(());
+    }
+    // If the ceiling is what keeps the missing machines from being launched, waiting cannot help.
+    let settled = counts.proving == 0 && counts.leaving == 0 && others.failing == 0;
+    let in_the_way = settled && counts.staying < budget.target && budget.launches(counts) == 0;
+    match check_rest(group, guard, &others, budget.unavailable.max(allowance)) {
+        Err(Refusal::Floor { .. }) if in_the_way => Ok(()),
+        verdict => verdict,
+    }
+}
+
+fn check_rest(group: &Group, guard: Guard, others: &Counts, allowance: u32) -> Result<(), Refusal> {
+    let target = group.record.target();
+    if goes_one_at_a_time(group, guard) && (others.in_service < others.live || others.live + 1 < target) {
+        return Err(Refusal::OneAtATime);
+    }
+    let floor = target.saturating_sub(allowance);
+    if guard.enforces(Rule::Budget) && others.available < floor {
+        return Err(Refusal::Floor { floor, available: others.available });
+    }
+    Ok(())
 }
 
 #[cfg(test)]
@@ -88,7 +186,7 @@ mod tests {
         ) {
             let budget = budget(target, Amount::Count(surge), Amount::Count(1));
             let occupying = staying + replaced;
-            let launches = budget.launches(&Census { staying, occupying, ..Census::default() });
+            let launches = budget.launches(&Counts { staying, occupying, ..Counts::default() });
             if launches > 0 {
                 prop_assert!(staying + launches <= target && occupying + launches <= target + surge);
             }

@@ -1,15 +1,20 @@
-//! A repair has to earn the next one.
+//! The rule `earned-repair`: whether a machine may be repaired now.
 //!
 //! When the database is down, every machine fails its check, and so does every new one. So a machine
 //! that has worked is given up only on evidence that a new one does better, or as the one place in
-//! which to look for that evidence.
+//! which to look for that evidence. The simulation's `outages` scripts show each case.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use reeve_model::ports::swarm::Voter;
 use reeve_model::time::Moment;
 
-use super::{Census, Guard, Refusal, Rule};
-use crate::state::{Entry, Group};
+use super::budget::{Budget, goes_one_at_a_time, may_surge};
+use super::protection::check_protection;
+use super::refusal::{Refusal, require};
+use super::rules::{Guard, Rule};
+use crate::state::{Editor, Entry, Slot};
 
 /// How a repair may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,114 +26,143 @@ pub enum Repair {
     Remove,
 }
 
-/// What the rest of a group shows about the cause of a failure.
+/// What the rest of a group shows about the cause of a failure. It takes a walk over the group, so
+/// it is gathered once for all of a pass's repairs.
 pub struct Evidence {
-    /// How long a machine whose check would pass again may still be seen to fail it.
-    lag: Duration,
     /// When the newest machine in service was launched, if this leader saw that.
     newest: Option<Moment>,
-    /// The same, among those that have been in service for longer than `lag`.
+    /// The same, among those that have been in service for longer than a probe can lag.
     newest_lasting: Option<Moment>,
-    /// When the next of them will have been.
-    pub changes_at: Option<Moment>,
+    changes_at: Option<Moment>,
     /// One machine fails, and the others have been well all the while.
     alone: bool,
     /// A machine that takes up the surge is failing too, so nothing puts off its end.
     room_is_coming: bool,
+    /// How many repairs may be waiting for another, which must therefore not wait for them.
+    stalled: u32,
+    extra_members: BTreeSet<Slot>,
 }
 
 impl Evidence {
-    pub fn gather(group: &Group, census: &Census, now: Moment) -> Self {
-        let (health, machines) = (group.health(&group.head.revision), &group.machines);
-        let lag = health.interval + health.timeout.min(health.unhealthy_after);
-        let new = || machines.values().filter(|it| it.is_live() && it.is_in_service() && it.seen.launched);
-        let lasts_at = |machine: &Entry| machine.seen.readiness_since + lag;
-        let failing = machines.values().find(|it| it.is_live() && it.seen.unhealthy);
-        let alone = failing.filter(|_| census.ailing == 1).is_some_and(|failing| {
-            let began = failing.seen.readiness_since;
-            let is_older = |it: &&Entry| {
-                it.is_live() && it.verified && it.id != failing.id && it.seen.known_since <= began
-            };
-            let mut others = machines.values().filter(is_older).peekable();
-            others.peek().is_some() && others.all(|it| it.seen.is_ready() && it.seen.readiness_since <= began)
-        });
+    pub fn gather(group: &Editor, stalled: u32) -> Self {
+        let (machines, now, lag) = (&group.machines, group.now().moment, probe_lag(group));
+        let new =
+            || machines.values().filter(|it| it.is_live() && it.is_in_service() && it.observed.launched);
+        let lasts_at = |machine: &Entry| machine.observed.readiness_since + lag;
         Self {
-            lag,
-            newest: new().map(|it| it.seen.known_since).max(),
-            newest_lasting: new().filter(|it| lasts_at(it) <= now).map(|it| it.seen.known_since).max(),
+            newest: new().map(|it| it.observed.known_since).max(),
+            newest_lasting: new().filter(|it| lasts_at(it) <= now).map(|it| it.observed.known_since).max(),
             changes_at: new().map(lasts_at).filter(|moment| *moment > now).min(),
-            alone,
+            alone: fails_alone(group),
             room_is_coming: machines
                 .values()
-                .any(|it| it.is_live() && !it.is_staying() && !it.seen.is_ready()),
+                .any(|it| it.is_live() && !it.is_staying() && !it.observed.is_ready()),
+            stalled,
+            extra_members: group.extra_members().into_iter().collect(),
         }
     }
 
-    /// When a successor in service shows that its predecessor is at fault. An outage ends for both,
-    /// and the successor may be the first to be probed.
-    pub fn conclusive_at(&self, successor: &Entry) -> Moment {
-        successor.seen.readiness_since + if self.alone { Duration::ZERO } else { self.lag }
+    /// When it will show more, if nothing else changes.
+    pub fn changes_at(&self) -> Option<Moment> {
+        self.changes_at
     }
 
     /// Whether a machine that was launched after this one began to fail is in service.
-    fn suggests(&self, machine: &Entry) -> bool {
-        self.newest > Some(machine.seen.readiness_since)
+    fn suggests_fault(&self, machine: &Entry) -> bool {
+        self.newest > Some(machine.observed.readiness_since)
     }
 
-    fn shows(&self, machine: &Entry) -> bool {
-        self.newest_lasting > Some(machine.seen.readiness_since) || (self.alone && self.suggests(machine))
+    fn shows_fault(&self, machine: &Entry) -> bool {
+        self.newest_lasting > Some(machine.observed.readiness_since)
+            || (self.alone && self.suggests_fault(machine))
     }
 }
 
-impl Guard {
-    /// Whether the repair of an unhealthy machine may begin, and how. `wanted` is the best way that
-    /// the machine's place in the group allows.
-    pub fn check_repair(
-        &self,
-        census: &Census,
-        evidence: &Evidence,
-        machine: &Entry,
-        wanted: Repair,
-    ) -> Result<Repair, Refusal> {
-        let forced = machine.is_forced();
-        // A repair is over when the machine that it led to has proved itself, or has failed too.
-        let busy = census.repairs > 0 || census.proving > 0;
-        let widespread = census.is_mostly_ailing();
-        let at_once = if wanted == Repair::Remove { wanted } else { Repair::TerminateFirst };
-        if self.restored && !forced {
-            return Err(Refusal::Restored);
-        }
-        if self.one_at_a_time && (census.repairs > 0 || census.leaving > 0 || (busy && !forced)) {
-            return Err(if evidence.alone || census.ailing == 1 {
-                Refusal::OneAtATime
-            } else {
-                Refusal::Unearned
-            });
-        }
-        if forced {
-            return Ok(at_once);
-        }
-        if self.enforces(Rule::Budget) && busy && widespread {
-            return Err(Refusal::Unearned);
-        }
-        let can_surge = wanted == Repair::Surge && self.budget.surge > 0;
-        if !machine.has_been_verified() {
-            return Ok(at_once);
-        }
-        if can_surge && self.may_surge(census) {
-            return Ok(Repair::Surge);
-        }
-        let undecided = evidence.suggests(machine) && !evidence.shows(machine);
-        let is_trying_elsewhere = busy
-            || census.untried > 0
-            || census.present > census.live
-            || census.occupying < self.budget.target;
-        let earned = match wanted {
-            Repair::Remove => !undecided && census.tried > self.budget.target,
-            _ if evidence.shows(machine) && !widespread => true,
-            _ if can_surge && evidence.room_is_coming => false,
-            _ => !undecided && !is_trying_elsewhere,
-        };
-        if earned || !self.enforces(Rule::EarnedRepair) { Ok(at_once) } else { Err(Refusal::Unearned) }
+/// How long a machine whose check would pass again may still be seen to fail it.
+fn probe_lag(group: &Editor) -> Duration {
+    let health = group.health(group.record.revision());
+    health.interval + health.timeout.min(health.unhealthy_after)
+}
+
+fn fails_alone(group: &Editor) -> bool {
+    let live = || group.machines.values().filter(|machine| machine.is_live());
+    let failing = live().find(|machine| machine.observed.unhealthy).filter(|_| group.counts().failing == 1);
+    failing.is_some_and(|failing| {
+        let began = failing.observed.readiness_since;
+        let is_older =
+            |it: &&Entry| it.verified() && it.id() != failing.id() && it.observed.known_since <= began;
+        let mut others = live().filter(is_older).peekable();
+        others.peek().is_some()
+            && others.all(|it| it.observed.is_ready() && it.observed.readiness_since <= began)
+    })
+}
+
+/// The best way that the machine's place in the group allows.
+fn best_repair(group: &Editor, evidence: &Evidence, slot: Slot) -> Repair {
+    let (spec, nodes) = (group.record.spec(), group.nodes());
+    let is_surplus = spec.members.is_empty() && group.counts().staying > group.record.target();
+    // A successor to a manager could not be promoted while the dead one has a vote.
+    let is_dead_manager = spec.is_managers()
+        && nodes.reading.is_some()
+        && nodes.of(&group[slot]).is_none_or(|node| node.voter != Some(Voter::Reachable));
+    match () {
+        () if is_surplus || evidence.extra_members.contains(&slot) => Repair::Remove,
+        () if is_dead_manager || Budget::of(group).surge == 0 => Repair::TerminateFirst,
+        () => Repair::Surge,
     }
+}
+
+/// Whether the repair of an unhealthy machine may begin, and how.
+pub fn check_repair(
+    group: &Editor,
+    guard: Guard,
+    evidence: &Evidence,
+    slot: Slot,
+) -> Result<Repair, Refusal> {
+    let (machine, counts, target) = (&group[slot], group.counts(), group.record.target());
+    let (best, forced) = (best_repair(group, evidence, slot), machine.is_forced());
+    let at_once = if best == Repair::Remove { best } else { Repair::TerminateFirst };
+    let repairs = counts.repairs.saturating_sub(evidence.stalled);
+    // A repair is over when the machine that it led to has proved itself, or has failed too.
+    let (busy, widespread) = (repairs > 0 || counts.proving > 0, counts.is_mostly_failing());
+
+    require(machine.observed.unhealthy, Refusal::NoCause)?;
+    check_protection(guard, machine)?;
+    require(forced || !group.record.restored(), Refusal::Restored)?;
+    if goes_one_at_a_time(group, guard) && (repairs > 0 || counts.leaving > 0 || (busy && !forced)) {
+        return Err(if evidence.alone || counts.failing == 1 {
+            Refusal::OneAtATime
+        } else {
+            Refusal::Unearned
+        });
+    }
+    if forced {
+        return Ok(at_once);
+    }
+    require(!(busy && widespread && guard.enforces(Rule::Budget)), Refusal::Unearned)?;
+    if !machine.has_been_verified() {
+        return Ok(at_once);
+    }
+    if best == Repair::Surge && may_surge(group, guard) {
+        return Ok(Repair::Surge);
+    }
+    let undecided = evidence.suggests_fault(machine) && !evidence.shows_fault(machine);
+    let is_trying_another =
+        busy || counts.untried > 0 || counts.present > counts.live || counts.occupying < target;
+    let earned = match best {
+        // No machine could take an extra member's name, so none has to prove anything.
+        Repair::Remove => !undecided && (counts.tried > target || evidence.extra_members.contains(&slot)),
+        _ if evidence.shows_fault(machine) && !widespread => true,
+        Repair::Surge if evidence.room_is_coming => false,
+        _ => !undecided && !is_trying_another,
+    };
+    require(earned || !guard.enforces(Rule::EarnedRepair), Refusal::Unearned).map(|()| at_once)
+}
+
+/// Whether a successor in service shows that its predecessor is at fault. An outage ends for both,
+/// and the successor may be the first to be probed.
+pub(super) fn check_outlasted(group: &Editor, guard: Guard, successor: &Entry) -> Result<(), Refusal> {
+    let until = successor.observed.readiness_since + probe_lag(group);
+    let conclusive = until <= group.now().moment || fails_alone(group) || !guard.enforces(Rule::EarnedRepair);
+    require(conclusive, Refusal::MayRecover { until })
 }

@@ -9,24 +9,30 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct KnownRevision {
     /// Names the record that holds its content. No number is used twice.
-    pub record: u64,
-    pub health: Health,
+    pub(super) record: u64,
+    pub(super) health: Health,
     /// Set until the check in `health` has passed for a machine.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub trial: Option<Trial>,
+    pub(super) trial: Option<Trial>,
     #[serde(flatten)]
-    pub unknown: Table,
+    unknown: Table,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Trial {
+pub(super) struct Trial {
     /// What the revision's machines were held to before, if that had passed.
-    pub previous: Option<Health>,
+    previous: Option<Health>,
     /// It has halted the group. The machines are held to `previous` again, if there is one.
-    pub failed: bool,
+    failed: bool,
 }
 
 impl KnownRevision {
+    getters! { copy { record: u64, } borrow { health: Health, } }
+
+    pub(super) fn new(record: u64, health: Health, is_proven: bool) -> Self {
+        Self { record, health, trial: (!is_proven).then(Trial::default), unknown: Table::new() }
+    }
+
     pub fn in_force(&self) -> &Health {
         self.previous().filter(|_| self.has_failed_trial()).unwrap_or(&self.health)
     }
@@ -60,6 +66,14 @@ impl KnownRevision {
         let trial = Trial { previous: self.proven().cloned(), failed: false };
         self.trial = (!self.vouches_for(&health)).then_some(trial);
         self.health = health;
+    }
+
+    pub fn fail_trial(&mut self) {
+        self.trial.iter_mut().for_each(|trial| trial.failed = true);
+    }
+
+    pub fn retry_trial(&mut self) {
+        self.trial.iter_mut().for_each(|trial| trial.failed = false);
     }
 
     /// Gives up the check on trial, if there is one to go back to.

@@ -1,94 +1,91 @@
-//! The stored record of one machine.
+//! The stored record of one machine, and the transitions of its life.
 
-use reeve_model::effect::Effect;
-use reeve_model::ids::{BackendId, MachineId, MemberName, NodeId, PolicyName, Revision};
+use reeve_model::ids::{BackendId, MachineId, MemberName, PolicyName, Revision};
 use reeve_model::policy::Reason;
-use reeve_model::ports::backend::Placement;
-use reeve_model::ports::swarm::Availability;
-use reeve_model::status::HandlerState;
-use reeve_model::time::{Timer, Timestamp};
+use reeve_model::ports::backend::{Instance, Placement};
+use reeve_model::time::Timestamp;
 use reeve_model::{Labels, Table, is_default};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+
+use super::chain::Chain;
+use super::disruption::{Disruption, Method, Step};
+use super::node::NodeRecord;
+use super::permit::Permit;
+
+/// Where a machine is in its life. It is a view of the record, to match on.
+///
+/// ```text
+///           record_launch        record_ready            begin_disruption
+/// Launching ------------> Proving -----------> InService ---------------> Disrupted
+///                            ^                     ^------ end_disruption ----|
+///                            '---------------------------- finish_update -----'
+/// any of them -- retire --> Retired -- record_terminated --> (the record is dropped)
+/// ```
+///
+/// Work that comes between a machine's start and its service belongs to `Proving`, and work between
+/// its service and its end to `Retired`. Either can hold a [`Chain`], as `Disrupted` does.
+#[derive(Clone, Copy, Debug)]
+pub enum Life<'a> {
+    /// The backend has yet to start it.
+    Launching(Stage),
+    /// It runs, and has yet to stay ready for long enough.
+    Proving,
+    /// It is verified. It may have turned unready since.
+    InService,
+    Disrupted(&'a Disruption),
+    Retired(&'a Retirement),
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
-    pub id: MachineId,
-    pub revision: Revision,
-    pub launched_at: Timestamp,
-    pub stage: Stage,
+    pub(super) id: MachineId,
+    pub(super) revision: Revision,
+    pub(super) launched_at: Timestamp,
+    pub(super) stage: Stage,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub backend_id: Option<BackendId>,
+    pub(super) backend_id: Option<BackendId>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub member: Option<MemberName>,
+    pub(super) member: Option<MemberName>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub placement: Placement,
+    pub(super) placement: Placement,
     /// It has been ready at some time, so it may hold work.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub served: bool,
+    pub(super) served: bool,
     /// It has stayed ready for `stable_for` at its present revision.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub verified: bool,
+    pub(super) verified: bool,
     /// It was verified at an earlier revision, and then updated in place.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub verified_before: bool,
+    pub(super) verified_before: bool,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub protected: bool,
+    pub(super) protected: bool,
     /// An in-place update has begun and not finished, so its spec is not known.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub dirty: bool,
+    pub(super) dirty: bool,
     /// It was adopted, and its backend has yet to write the marks.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub unmarked: bool,
+    pub(super) unmarked: bool,
     /// It takes the place of a node that was open for work, so it does not start parked.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub starts_active: bool,
+    pub(super) starts_active: bool,
     /// It was launched for an update that this handler failed and that was then undone. The undo
     /// does not wait for that handler to agree to its removal.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub failed_by: Option<Box<PolicyName>>,
+    pub(super) failed_by: Option<Box<PolicyName>>,
     /// Set by `label` effects.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub labels: Labels,
+    pub(super) labels: Labels,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub requested: Option<Requested>,
+    pub(super) requested: Option<Requested>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub node: Option<Box<NodeRecord>>,
+    pub(super) node: Option<Box<NodeRecord>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub disruption: Option<Box<Disruption>>,
-    /// Once this is set, nothing brings the machine back.
+    pub(super) disruption: Option<Box<Disruption>>,
+    /// Once this is set, only a restore brings the machine back.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub retired: Option<Box<Retirement>>,
+    pub(super) retired: Option<Box<Retirement>>,
     #[serde(flatten)]
-    pub unknown: Table,
-}
-
-impl Machine {
-    pub fn is_live(&self) -> bool {
-        self.retired.is_none()
-    }
-
-    /// Whether it is still going to be part of the group when all that is under way has ended.
-    pub fn is_staying(&self) -> bool {
-        self.is_live() && self.disruption.as_ref().is_none_or(|it| it.method == Method::InPlace)
-    }
-
-    pub fn is_undisturbed(&self) -> bool {
-        self.is_live() && self.disruption.is_none()
-    }
-
-    /// Why it is being disrupted, or was retired to be replaced.
-    pub fn reason(&self) -> Option<Reason> {
-        self.disruption.as_ref().map(|it| it.reason).or(self.retired.as_ref().and_then(|it| it.replaced_for))
-    }
-
-    pub fn has_been_verified(&self) -> bool {
-        self.verified || self.verified_before
-    }
-
-    pub fn is_forced(&self) -> bool {
-        self.requested == Some(Requested::ForcedReplacement)
-    }
+    pub(super) unknown: Table,
 }
 
 /// How far a launch has got. Each stage is stored before the call that leads out of it is made.
@@ -112,144 +109,240 @@ pub enum Requested {
     Removal,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Disruption {
-    pub id: String,
-    pub reason: Reason,
-    pub method: Method,
-    pub started_at: Timestamp,
-    /// The revision that the machine or its successor gets.
-    pub to: Revision,
-    pub step: Step,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub successor: Option<MachineId>,
-    /// The `max_unavailable` under which it began. Lowering that later must not strand it.
-    pub allowance: u32,
-    /// The machine was out of service when this began, and has not been drained or changed in place
-    /// since. So it has cost no budget.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub free: bool,
-    /// A handler has asked for an effect, so this can no longer be cancelled.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub touched: bool,
-    /// It began while a policy was missing, so its chain is yet to be drawn up for good.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub provisional: bool,
-    pub chain: Vec<Link>,
-    #[serde(flatten)]
-    pub unknown: Table,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Method {
-    Replace,
-    InPlace,
-    Remove,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Step {
-    /// The machine serves on, while its successor proves itself.
-    Surge,
-    /// Its node is closed, to make sure that no work arrives as it is removed.
-    Closing,
-    Chain,
-}
-
-/// One handler's place in one machine's chain.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Link {
-    pub policy: PolicyName,
-    pub progress: HandlerState,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub serial: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub claimant: bool,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub message: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub state: Option<Value>,
-    /// Asked for, and not yet answered. A new leader runs them again.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub effects: Vec<Effect>,
-    /// Counts the answers that had effects, so that each effect has its own idempotency key.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub round: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub timer: Option<Timer>,
-    #[serde(flatten)]
-    pub unknown: Table,
-}
-
-impl Link {
-    pub fn is_finished(&self) -> bool {
-        matches!(self.progress, HandlerState::Done | HandlerState::Skipped)
-    }
-
-    /// Ends the handler's turn, and drops what it needed only while it lasted.
-    pub fn settle(&mut self, progress: HandlerState) {
-        self.progress = progress;
-        self.state = None;
-        self.effects.clear();
-        self.timer = None;
-    }
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Retirement {
     /// The disruption that it ends, if it is replaced. Until it is terminated, it uses up budget.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub replaced_for: Option<Reason>,
+    pub(super) replaced_for: Option<Reason>,
     /// It ended by itself.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub lost: bool,
+    pub(super) lost: bool,
     /// The backend has accepted its termination.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub terminated: bool,
+    pub(super) terminated: bool,
     /// It is the last manager, and its Swarm ends with it.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub ends_swarm: bool,
+    ends_swarm: bool,
     #[serde(flatten)]
-    pub unknown: Table,
+    unknown: Table,
 }
 
-/// A machine's Swarm node. Reeve writes to a node only to carry out a change that is recorded
-/// here, so whatever an operator does to it in between is left alone.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct NodeRecord {
-    pub id: NodeId,
-    pub duty: Duty,
-    /// Whether its first labels and availability have been written.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub prepared: bool,
-    /// The group's and handlers' labels, as last written.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub labels: Labels,
-    /// An availability that is yet to be written.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub set_availability: Option<Availability>,
-    /// Whether the parking label is yet to be written for `duty`.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub set_duty: bool,
-    /// A change was called off whose write may still be on its way. Only another write, even of the
-    /// same spec, moves the node's version on and so shuts it out.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub overruled: bool,
-    /// A disruption closed it while it was open, so Reeve is the one to open it again.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub cordoned: bool,
-    #[serde(flatten)]
-    pub unknown: Table,
+impl Retirement {
+    getters! { copy { terminated: bool, ends_swarm: bool, } borrow {} }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Duty {
-    #[default]
-    Active,
-    /// Paused, until it is certain that no task is on its way to it.
-    Parking,
-    Parked,
+/// What the record says.
+impl Machine {
+    getters! {
+        copy {
+            launched_at: Timestamp, stage: Stage, served: bool, verified: bool, protected: bool, dirty: bool,
+            unmarked: bool, starts_active: bool, requested: Option<Requested>,
+        }
+        borrow { id: MachineId, revision: Revision, placement: Placement, labels: Labels, }
+    }
+
+    pub fn life(&self) -> Life<'_> {
+        match (&self.retired, &self.disruption) {
+            (Some(retirement), _) => Life::Retired(retirement),
+            (None, Some(disruption)) => Life::Disrupted(disruption),
+            _ if self.stage != Stage::Started => Life::Launching(self.stage),
+            _ if self.verified => Life::InService,
+            _ => Life::Proving,
+        }
+    }
+
+    pub fn backend_id(&self) -> Option<&BackendId> {
+        self.backend_id.as_ref()
+    }
+
+    pub fn member(&self) -> Option<&MemberName> {
+        self.member.as_ref()
+    }
+
+    pub fn failed_by(&self) -> Option<&PolicyName> {
+        self.failed_by.as_deref()
+    }
+
+    pub fn node(&self) -> Option<&NodeRecord> {
+        self.node.as_deref()
+    }
+
+    pub fn disruption(&self) -> Option<&Disruption> {
+        self.disruption.as_deref()
+    }
+
+    pub fn retirement(&self) -> Option<&Retirement> {
+        self.retired.as_deref()
+    }
+
+    /// The handlers that it is going through, and the id that their idempotency keys start with.
+    pub fn chain(&self) -> Option<(&str, &Chain)> {
+        self.disruption().map(|disruption| (disruption.id.as_str(), &disruption.chain))
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.retired.is_none()
+    }
+
+    /// Whether it is still going to be part of the group when all that is under way has ended.
+    pub fn is_staying(&self) -> bool {
+        match self.life() {
+            Life::Launching(_) | Life::Proving | Life::InService => true,
+            Life::Disrupted(disruption) => disruption.method == Method::InPlace,
+            Life::Retired(_) => false,
+        }
+    }
+
+    pub fn is_undisturbed(&self) -> bool {
+        self.is_live() && self.disruption.is_none()
+    }
+
+    /// Why it is being disrupted, or was retired to be replaced.
+    pub fn reason(&self) -> Option<Reason> {
+        match self.life() {
+            Life::Launching(_) | Life::Proving | Life::InService => None,
+            Life::Disrupted(disruption) => Some(disruption.reason),
+            Life::Retired(retirement) => retirement.replaced_for,
+        }
+    }
+
+    pub fn has_been_verified(&self) -> bool {
+        self.verified || self.verified_before
+    }
+
+    pub fn is_forced(&self) -> bool {
+        self.requested == Some(Requested::ForcedReplacement)
+    }
+}
+
+/// How a life begins.
+impl Machine {
+    pub fn to_launch(
+        id: MachineId,
+        revision: Revision,
+        member: Option<MemberName>,
+        placement: Placement,
+        launched_at: Timestamp,
+    ) -> Self {
+        Self { id, revision, member, placement, launched_at, ..Self::default() }
+    }
+
+    pub fn succeeding(self, predecessor: &Self) -> Self {
+        Self { starts_active: predecessor.node().is_some_and(NodeRecord::is_active), ..self }
+    }
+
+    /// A machine that was running before the group knew of it. It may hold work, so it gets the
+    /// care of a verified one.
+    pub fn found(id: MachineId, revision: Revision, member: Option<MemberName>, instance: &Instance) -> Self {
+        Self {
+            stage: Stage::Started,
+            backend_id: instance.backend_id.clone(),
+            served: true,
+            verified: true,
+            ..Self::to_launch(id, revision, member, instance.placement.clone(), instance.launched_at)
+        }
+    }
+
+    pub fn adopted(self) -> Self {
+        Self { unmarked: true, ..self }
+    }
+
+    /// The record as a restore leaves it, with nothing under way. A retired machine that may still
+    /// serve is decided on afresh. A launch has long since ended, and its machine will be taken back.
+    pub fn restored(mut self) -> Option<Self> {
+        self.retired.take_if(|it| self.served && !it.lost && !it.terminated);
+        (self.disruption, self.requested) = (None, None);
+        self.node.iter_mut().for_each(|node| node.reopen());
+        (self.stage == Stage::Started).then_some(self)
+    }
+}
+
+/// The transitions.
+impl Machine {
+    pub fn record_launch(&mut self, stage: Stage, backend_id: Option<BackendId>) {
+        (self.stage, self.backend_id) = (stage, backend_id.or(self.backend_id.take()));
+    }
+
+    pub fn record_ready(&mut self, for_long_enough: bool) {
+        (self.served, self.verified) = (true, for_long_enough);
+    }
+
+    pub fn begin_disruption(&mut self, _: Permit, disruption: Disruption) {
+        self.disruption = Some(Box::new(disruption));
+    }
+
+    /// Takes it out of service, so that its handlers can begin.
+    pub fn start_chain(&mut self, _: Permit, free: bool) {
+        self.disruption.iter_mut().for_each(|it| (it.step, it.free) = (Step::Chain, free));
+    }
+
+    pub fn end_disruption(&mut self) {
+        self.disruption = None;
+    }
+
+    /// It has been updated in place, and has to prove itself again.
+    pub fn finish_update(&mut self, revision: Revision) {
+        self.verified_before = self.has_been_verified();
+        (self.revision, self.dirty, self.verified) = (revision, false, false);
+    }
+
+    pub fn retire(&mut self, _: Permit, replaced_for: Option<Reason>, lost: bool) {
+        self.retired = Some(Box::new(Retirement { replaced_for, lost, ..Retirement::default() }));
+        (self.disruption, self.requested) = (None, None);
+    }
+
+    pub fn end_swarm(&mut self, _: Permit) {
+        self.retired.iter_mut().for_each(|retirement| retirement.ends_swarm = true);
+    }
+
+    pub fn record_terminated(&mut self) {
+        self.retired.iter_mut().for_each(|retirement| retirement.terminated = true);
+    }
+}
+
+/// The changes that leave it where it is in its life.
+impl Machine {
+    pub fn record_marked(&mut self) {
+        self.unmarked = false;
+    }
+
+    pub fn protect(&mut self) {
+        (self.protected, self.requested) = (true, None);
+    }
+
+    pub fn unprotect(&mut self) {
+        self.protected = false;
+    }
+
+    pub fn set_requested(&mut self, requested: Option<Requested>) {
+        self.requested = requested;
+    }
+
+    pub fn set_failed_by(&mut self, handler: Option<PolicyName>) {
+        self.failed_by = handler.map(Box::new);
+    }
+
+    pub fn mark_dirty(&mut self) {
+        self.dirty = true;
+    }
+
+    /// Gives it a revision that changes nothing for it.
+    pub fn carry_over(&mut self, revision: Revision) {
+        self.revision = revision;
+    }
+
+    pub fn relabel(&mut self, set: &Labels, remove: &[String]) {
+        self.labels.retain(|key, _| !remove.contains(key));
+        self.labels.extend(set.clone());
+    }
+
+    pub fn attach_node(&mut self, node: NodeRecord) {
+        self.node = Some(Box::new(node));
+    }
+
+    pub fn edit_chain(&mut self, change: impl FnOnce(&mut Chain)) {
+        if let Some(disruption) = &mut self.disruption {
+            change(&mut disruption.chain);
+        }
+    }
 }

@@ -6,28 +6,38 @@ use std::ops::Deref;
 use reeve_model::ids::MachineId;
 use serde::{Deserialize, Serialize};
 
-use super::{Machine, Seen};
-
-/// The most that one commit changes, so that it fits in a record. A plain machine weighs 1.
-const COMMIT_WEIGHT: usize = 256;
-/// A disrupted machine holds its handlers' state and effects.
-const DISRUPTED_WEIGHT: usize = 10;
+use super::disruption::Method;
+use super::machine::Machine;
+use super::observed::Observed;
 
 /// A machine's place in its group. Slots count up and are never used twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Slot(pub u64);
 
-/// A machine's record, and what this leader has seen of it.
+/// A machine's record, and what this leader has observed of it.
 #[derive(Clone)]
 pub struct Entry {
     record: Machine,
-    pub seen: Seen,
+    pub observed: Observed,
 }
 
 impl Entry {
     pub fn is_in_service(&self) -> bool {
-        self.verified && self.seen.is_ready()
+        self.verified && self.observed.is_ready()
+    }
+
+    /// Whether disrupting it takes nothing away. One that has only just turned unready does not
+    /// count: if the leader's own probes failed, that would be every machine at once.
+    pub fn is_out_of_service(&self) -> bool {
+        self.observed.unhealthy || (!self.verified && self.observed.is_unready())
+    }
+
+    /// Whether its disruption is a repair, or has become one. Nothing can defer or pause it then.
+    pub fn is_urgent(&self) -> bool {
+        self.disruption().is_some_and(|it| {
+            !it.reason.is_voluntary() || (self.observed.unhealthy && it.method != Method::InPlace)
+        })
     }
 }
 
@@ -49,7 +59,6 @@ pub struct Machines {
     slots: HashMap<MachineId, Slot>,
     gaps: usize,
     changed: BTreeSet<Slot>,
-    weight: usize,
 }
 
 impl Machines {
@@ -112,18 +121,17 @@ impl Machines {
         self.iter().filter(|(_, entry)| keep(entry)).map(|(slot, _)| slot).collect()
     }
 
-    /// Gives access to what was seen. Records can be changed only through [`Self::edit`].
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Slot, &mut Entry)> {
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = (Slot, &mut Entry)> {
         self.order.iter().zip(&mut self.entries).filter_map(|(slot, entry)| Some((*slot, entry.as_mut()?)))
     }
 
-    pub fn seen(&mut self, slot: Slot) -> &mut Seen {
-        &mut self.entry(slot).seen
+    pub(super) fn observed(&mut self, slot: Slot) -> &mut Observed {
+        &mut self.entry(slot).observed
     }
 
-    pub fn insert(&mut self, slot: Slot, record: Machine, seen: Seen) {
+    pub(super) fn insert(&mut self, slot: Slot, record: Machine, observed: Observed) {
         self.slots.insert(record.id.clone(), slot);
-        let entry = Entry { record, seen };
+        let entry = Entry { record, observed };
         match self.place(slot) {
             Ok(place) => self.gaps -= usize::from(self.entries[place].replace(entry).is_none()),
             Err(place) => {
@@ -131,13 +139,13 @@ impl Machines {
                 self.entries.insert(place, Some(entry));
             }
         }
-        self.note(slot, 1);
+        self.changed.insert(slot);
     }
 
-    pub fn remove(&mut self, slot: Slot) {
+    pub(super) fn remove(&mut self, slot: Slot) {
         let Some(entry) = self.place(slot).ok().and_then(|place| self.entries[place].take()) else { return };
         self.slots.remove(&entry.id);
-        self.note(slot, 1);
+        self.changed.insert(slot);
         self.gaps += 1;
         if self.gaps * 8 > self.entries.len() {
             self.order = self.iter().map(|(slot, _)| slot).collect();
@@ -147,32 +155,19 @@ impl Machines {
         }
     }
 
-    /// Changes a record. An edit that changes nothing costs no write.
-    pub fn edit(&mut self, slot: Slot, change: impl FnOnce(&mut Machine)) {
+    /// Changes a record, and says whether it is now different. An edit that changes nothing costs no write.
+    pub(super) fn edit(&mut self, slot: Slot, change: impl FnOnce(&mut Machine)) -> bool {
         let record = &mut self.entry(slot).record;
         let before = record.clone();
         change(record);
-        if *record != before {
-            let weight = if record.disruption.is_some() { DISRUPTED_WEIGHT } else { 1 };
-            self.note(slot, weight);
-        }
-    }
-
-    /// Whether this commit can take more changes. Loops over many machines stop when it cannot.
-    pub fn has_room(&self) -> bool {
-        self.weight < COMMIT_WEIGHT
+        let differs = *record != before;
+        self.changed.extend(differs.then_some(slot));
+        differs
     }
 
     /// The slots whose records were changed, added or removed since this was last called.
     pub fn take_changed(&mut self) -> BTreeSet<Slot> {
-        self.weight = 0;
         std::mem::take(&mut self.changed)
-    }
-
-    fn note(&mut self, slot: Slot, weight: usize) {
-        if self.changed.insert(slot) {
-            self.weight += weight;
-        }
     }
 }
 
@@ -200,7 +195,7 @@ mod tests {
                 machines.remove(slot);
             } else {
                 let id = MachineId::from(format!("m{step}"));
-                machines.insert(slot, Machine { id: id.clone(), ..Machine::default() }, Seen::default());
+                machines.insert(slot, Machine { id: id.clone(), ..Machine::default() }, Observed::default());
                 map.insert(slot, id);
             }
             let (from, to) = (Slot(random.u64(..130)), Slot(random.u64(130..260)));

@@ -3,20 +3,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use reeve_model::event::PolicyAnswer;
 use reeve_model::ids::{BackendId, Location, MachineId, MemberName, PolicyName, Revision};
-use reeve_model::policy::{Kind, Policy, PolicySet};
+use reeve_model::policy::{Kind, OnFailure, Policy, PolicyInfo, PolicyMode, PolicySet, Scope};
 use reeve_model::ports::backend::Offer;
+use reeve_model::spec::GroupSpec;
 use reeve_model::status::DecisionSummary;
+use reeve_model::template::overlay;
 use reeve_model::time::Moment;
 use reeve_model::{Labels, Table};
 
-use super::{Calls, Reported, Slot};
+use super::machines::Slot;
+use super::retry::Retry;
+use super::status_pages::StatusPages;
 
-/// A `[machine]` table: a revision, and the member whose overrides apply.
-pub type Variant = (Revision, Option<MemberName>);
+/// Names a `[machine]` table: a revision, and the member whose overrides apply.
+pub type TemplateKey = (Revision, Option<MemberName>);
 
 /// A machine with the group's marks for which the group has no record.
-pub type Stray = (MachineId, Option<BackendId>);
+pub type Unrecorded = (MachineId, Option<BackendId>);
 
 #[derive(Clone, Default)]
 pub struct Memory {
@@ -25,45 +30,94 @@ pub struct Memory {
     pub listing_error: Option<String>,
     /// Where this leader looks, for each service in which the group lives elsewhere.
     pub elsewhere: BTreeMap<String, Location>,
-    pub strays: BTreeMap<Stray, Calls>,
+    pub unrecorded: BTreeMap<Unrecorded, Retry>,
     /// Running machines that have the group's marks, and that Reeve cannot be shown to have made.
     pub look_alikes: BTreeSet<BackendId>,
-    pub offers: BTreeMap<Variant, Result<Offer, Calls>>,
-    pub labels: BTreeMap<Variant, Arc<Labels>>,
-    pub signals: BTreeMap<String, SignalSeen>,
-    pub roster: Option<Roster>,
+    pub offers: BTreeMap<TemplateKey, Result<Offer, Retry>>,
+    pub labels: BTreeMap<TemplateKey, Arc<Labels>>,
+    pub signals: BTreeMap<String, ObservedSignal>,
+    pub policies: GroupPolicies,
     pub decisions: BTreeMap<Kind, DecisionSummary>,
-    /// What was last said on each subject, so that a standing condition makes one event.
-    pub said: BTreeMap<String, String>,
+    /// The last message on each subject, so that a standing condition makes one event.
+    pub last_messages: BTreeMap<String, String>,
     /// The guard's refusals in the last pass, for the same purpose.
     pub refusals: BTreeSet<String>,
-    pub reported: Reported,
+    pub status: StatusPages,
     pub next_ticket: u64,
     /// When the Swarm was first found unreadable, if it still is.
     pub swarm_unreadable: Option<Moment>,
 }
 
 #[derive(Clone, Default)]
-pub struct SignalSeen {
+pub struct ObservedSignal {
     pub last: Option<(f64, Moment)>,
     pub error: Option<String>,
 }
 
-/// The policies that apply to the group. It is made anew when they or the group's file change,
-/// which gives each failing policy a fresh start.
-#[derive(Clone)]
-pub struct Roster {
+/// The policies that apply to a group. It is made anew when they or the group's file change, which
+/// gives each failing policy a fresh start.
+#[derive(Clone, Default)]
+pub struct GroupPolicies {
+    /// The set that they come from.
     pub set: Arc<PolicySet>,
-    pub policies: Vec<Arc<Applied>>,
+    /// In order.
+    pub all: Vec<Arc<ConfiguredPolicy>>,
     pub validated: BTreeSet<PolicyName>,
     /// A handler backs off for each machine by itself.
-    pub backoffs: BTreeMap<(PolicyName, Kind, Option<Slot>), Calls>,
+    pub backoffs: BTreeMap<(PolicyName, Kind, Option<Slot>), Retry>,
     /// Why the last call of a policy's function failed.
     pub errors: BTreeMap<(PolicyName, &'static str), String>,
 }
 
+impl GroupPolicies {
+    pub fn new(set: &Arc<PolicySet>, spec: &GroupSpec) -> Self {
+        let configure = |policy: &Arc<dyn Policy>| {
+            let (info, named) = (policy.info(), spec.policies.get(&policy.info().name));
+            let mut settings = info.settings.clone();
+            named.iter().for_each(|named| overlay(&mut settings, &named.settings));
+            let applies = named.map_or(info.scope == Scope::All, |named| named.enabled);
+            applies.then(|| Arc::new(ConfiguredPolicy { policy: policy.clone(), settings }))
+        };
+        Self {
+            set: set.clone(),
+            all: set.in_order().iter().filter_map(configure).collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn of_kind(&self, kind: Kind) -> Vec<Arc<ConfiguredPolicy>> {
+        self.all.iter().filter(|policy| policy.info().kinds.contains(&kind)).cloned().collect()
+    }
+
+    /// The handler of this name, if it is in force for the group.
+    pub fn handler(&self, name: &PolicyName) -> Option<Arc<ConfiguredPolicy>> {
+        self.of_kind(Kind::Update).into_iter().find(|it| it.info().name == *name && !it.is_shadow())
+    }
+}
+
 /// A policy, with its settings for one group.
-pub struct Applied {
+pub struct ConfiguredPolicy {
     pub policy: Arc<dyn Policy>,
     pub settings: Table,
+}
+
+impl ConfiguredPolicy {
+    pub fn info(&self) -> &PolicyInfo {
+        self.policy.info()
+    }
+
+    pub fn is_shadow(&self) -> bool {
+        self.info().mode == PolicyMode::Shadow
+    }
+
+    /// Whether a failure of it holds the decision.
+    pub fn blocks(&self) -> bool {
+        self.info().on_failure == OnFailure::Block && !self.is_shadow()
+    }
+
+    pub fn answered(&self, answer: impl Into<String>, message: impl ToString) -> PolicyAnswer {
+        let PolicyInfo { name, digest, .. } = self.info();
+        let (policy, digest, shadow) = (name.clone(), digest.clone(), self.is_shadow());
+        PolicyAnswer { policy, digest, answer: answer.into(), message: message.to_string(), shadow }
+    }
 }

@@ -15,8 +15,9 @@ use reeve_model::ports::coordinator::{StoreError, Version};
 use reeve_model::template::Template;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, decode_record, encode};
-use crate::state::{Group, Head, Machine, Seen, Slot};
+use super::client::Store;
+use super::format::{decode_record, encode};
+use crate::state::{Group, GroupRecord, Machine, Slot, Templates};
 
 pub const GROUPS_PREFIX: &str = "groups/";
 
@@ -32,12 +33,13 @@ const EVENT_PAGES: u64 = 16;
 const MAX_COMMIT_EVENTS: usize = 128;
 
 #[derive(Serialize, Deserialize)]
-struct GroupRecord<H, M, E> {
+struct Commit<R, M, E> {
     /// The last leader that wrote it.
     epoch: Epoch,
     /// Tells its pages from those of an earlier group of this name.
     incarnation: String,
-    head: H,
+    #[serde(rename = "head")]
+    record: R,
     /// `None` for a machine that is gone.
     machines: Vec<(Slot, Option<M>)>,
     events: E,
@@ -50,8 +52,8 @@ pub struct GroupStore {
     name: GroupName,
     incarnation: String,
     version: Option<Version>,
-    /// The head as last committed, unless the group has yet to be written by this leader.
-    committed: Option<Head>,
+    /// The record as last committed, unless the group has yet to be written by this leader.
+    committed: Option<GroupRecord>,
     size: usize,
     recent: BTreeSet<Slot>,
     events: Vec<Event>,
@@ -59,17 +61,17 @@ pub struct GroupStore {
     /// The pages and revisions that exist, by key.
     parts: BTreeMap<String, Version>,
     /// Records that an earlier group of this name left behind.
-    litter: BTreeMap<String, Version>,
+    leftovers: BTreeMap<String, Version>,
 }
 
 impl GroupStore {
     /// For a group that has no record, or whose record is to be replaced whole.
     pub async fn create(store: Store, name: GroupName) -> Result<Self, StoreError> {
-        let version = store.get(&head_key(&name)).await?.map(|record| record.version);
-        let litter =
+        let version = store.get(&group_key(&name)).await?.map(|record| record.version);
+        let leftovers =
             store.list(&format!("parts/{name}/")).await?.into_iter().map(|it| (it.key, it.version)).collect();
         let incarnation = format!("{:08x}", store.tasks.0.random() as u32);
-        Ok(Self { version, litter, ..Self::empty(store, name, incarnation) })
+        Ok(Self { version, leftovers, ..Self::empty(store, name, incarnation) })
     }
 
     fn empty(store: Store, name: GroupName, incarnation: String) -> Self {
@@ -84,7 +86,7 @@ impl GroupStore {
             events: Vec::new(),
             event_pages: 0,
             parts: BTreeMap::new(),
-            litter: BTreeMap::new(),
+            leftovers: BTreeMap::new(),
         }
     }
 
@@ -94,16 +96,16 @@ impl GroupStore {
         store: Store,
         name: GroupName,
     ) -> Result<Option<(Self, Group, Vec<Event>)>, StoreError> {
-        let Some(stored) = store.get(&head_key(&name)).await? else { return Ok(None) };
-        let record: GroupRecord<Head, Machine, Vec<Event>> = decode_record(&stored)?;
+        let Some(stored) = store.get(&group_key(&name)).await? else { return Ok(None) };
+        let commit: Commit<GroupRecord, Machine, Vec<Event>> = decode_record(&stored)?;
         let parts = store.list(&format!("parts/{name}/")).await?;
-        let mut this = Self { version: Some(stored.version), ..Self::empty(store, name, record.incarnation) };
-        let mut group = Group::new(record.head);
-        let (mut machines, mut events) = (BTreeMap::new(), Vec::new());
+        let mut this = Self { version: Some(stored.version), ..Self::empty(store, name, commit.incarnation) };
+        let (mut templates, mut machines, mut events) = (Templates::new(), BTreeMap::new(), Vec::new());
+        let revisions = commit.record.revisions();
         let prefix = this.key("", "");
         for part in parts {
             let Some(kind) = part.key.strip_prefix(prefix.trim_end_matches('-')) else {
-                this.litter.insert(part.key, part.version);
+                this.leftovers.insert(part.key, part.version);
                 continue;
             };
             if kind.starts_with("machines-") {
@@ -111,46 +113,43 @@ impl GroupStore {
             } else if kind.starts_with("events-") {
                 events.extend(decode_record::<Vec<Event>>(&part)?);
             } else if let Some((revision, _)) =
-                group.head.revisions.iter().find(|(_, it)| this.key("revision", it.record) == part.key)
+                revisions.iter().find(|(_, it)| this.key("revision", it.record()) == part.key)
             {
-                group.templates.insert(revision.clone(), Arc::new(decode_record::<Template>(&part)?));
+                templates.insert(revision.clone(), Arc::new(decode_record::<Template>(&part)?));
             } else if kind.starts_with("revision-") {
                 // From a commit that failed. Its number will be used again, for other content.
                 continue;
             }
             this.parts.insert(part.key, part.version);
         }
-        if let Some(revision) =
-            group.head.revisions.keys().find(|revision| !group.templates.contains_key(*revision))
-        {
+        if let Some(revision) = revisions.keys().find(|revision| !templates.contains_key(*revision)) {
             return Err(StoreError::Damaged(format!(
                 "the store has lost revision {revision} of group {}",
                 this.name
             )));
         }
-        for (slot, machine) in record.machines {
+        for (slot, machine) in commit.machines {
             this.recent.insert(slot);
             machines.remove(&slot);
             machines.extend(machine.map(|machine| (slot, machine)));
         }
-        let now = this.store.tasks.moment();
-        machines.into_iter().for_each(|(slot, machine)| group.machines.insert(slot, machine, Seen::new(now)));
+        let mut group = Group::new(commit.record, templates, machines, this.store.tasks.moment());
         group.machines.take_changed();
-        events.extend(record.events.iter().cloned());
-        (this.events, this.event_pages) = (record.events, record.event_pages);
+        events.extend(commit.events.iter().cloned());
+        (this.events, this.event_pages) = (commit.events, commit.event_pages);
         Ok(Some((this, group, events)))
     }
 
     /// Stores what has changed, if anything has, in one step.
     pub async fn commit(&mut self, group: &mut Group, events: &[Event]) -> Result<(), StoreError> {
         let changed = group.machines.take_changed();
-        if changed.is_empty() && events.is_empty() && self.committed.as_ref() == Some(&group.head) {
+        if changed.is_empty() && events.is_empty() && self.committed.as_ref() == Some(&group.record) {
             return Ok(());
         }
         self.recent.extend(changed);
         self.events.extend_from_slice(&events[events.len().saturating_sub(MAX_COMMIT_EVENTS)..]);
-        for (revision, known) in &group.head.revisions {
-            let key = self.key("revision", known.record);
+        for (revision, known) in group.record.revisions() {
+            let key = self.key("revision", known.record());
             let is_stored = self.parts.contains_key(&key);
             if let Some(template) = group.templates.get(revision).filter(|_| !is_stored) {
                 self.write_part(key, encode(template)).await?;
@@ -158,16 +157,16 @@ impl GroupStore {
         }
         let machines =
             self.recent.iter().map(|&slot| (slot, group.machines.get(slot).map(|entry| &**entry))).collect();
-        let value = encode(&GroupRecord::<_, &Machine, _> {
+        let value = encode(&Commit::<_, &Machine, _> {
             epoch: self.store.authority.epoch,
             incarnation: self.incarnation.clone(),
-            head: &group.head,
+            record: &group.record,
             machines,
             events: &self.events,
             event_pages: self.event_pages,
         });
-        self.version = Some(self.store.put(&head_key(&self.name), &value, self.version.as_ref()).await?);
-        (self.committed, self.size) = (Some(group.head.clone()), value.len());
+        self.version = Some(self.store.put(&group_key(&self.name), &value, self.version.as_ref()).await?);
+        (self.committed, self.size) = (Some(group.record.clone()), value.len());
         Ok(())
     }
 
@@ -190,23 +189,23 @@ impl GroupStore {
             self.write_part(self.key("events", self.event_pages % EVENT_PAGES), value).await?;
             self.event_pages += 1;
         }
-        let (prefix, known) = (self.key("revision", ""), group.head.revisions.values());
-        let used: Vec<_> = known.map(|known| self.key("revision", known.record)).collect();
+        let (prefix, known) = (self.key("revision", ""), group.record.revisions().values());
+        let used: Vec<_> = known.map(|known| self.key("revision", known.record())).collect();
         let revisions =
             self.parts.range(prefix.clone()..).map(|(key, _)| key).take_while(|key| key.starts_with(&prefix));
         for key in revisions.filter(|key| !used.contains(key)).cloned().collect::<Vec<_>>() {
             self.store.remove(&key, self.parts.remove(&key)).await?;
         }
-        while let Some((key, version)) = self.litter.pop_first() {
+        while let Some((key, version)) = self.leftovers.pop_first() {
             self.store.remove(&key, Some(version)).await?;
         }
         Ok(())
     }
 
-    /// The group's record goes first: without it, whatever else is left is litter.
+    /// The group's record goes first: without it, whatever else is left is left over.
     pub async fn delete(self) -> Result<(), StoreError> {
-        self.store.remove(&head_key(&self.name), self.version).await?;
-        for (key, version) in self.parts.into_iter().chain(self.litter) {
+        self.store.remove(&group_key(&self.name), self.version).await?;
+        for (key, version) in self.parts.into_iter().chain(self.leftovers) {
             self.store.remove(&key, Some(version)).await?;
         }
         Ok(())
@@ -238,6 +237,6 @@ impl GroupStore {
     }
 }
 
-fn head_key(name: &GroupName) -> String {
+fn group_key(name: &GroupName) -> String {
     format!("{GROUPS_PREFIX}{name}")
 }

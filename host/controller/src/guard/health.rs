@@ -1,0 +1,33 @@
+//! The rule `proven-check`: only a machine can fail its check.
+
+use reeve_model::ports::backend::InstanceState;
+use reeve_model::ports::local::ProbeResult;
+
+use super::rules::{Guard, Rule};
+use crate::state::{Editor, Readiness, Slot};
+
+pub fn probe_readiness(guard: Guard, probe: Option<&ProbeResult>) -> Readiness {
+    match probe {
+        None => Readiness::default(),
+        Some(ProbeResult::Passed) => Readiness::Ready,
+        Some(ProbeResult::Unknown(why)) if guard.enforces(Rule::ProvenCheck) => {
+            Readiness::Unknown(format!("it cannot be checked: {why}").into())
+        }
+        Some(ProbeResult::Failed(output) | ProbeResult::Unknown(output)) => {
+            Readiness::Unready(output.as_str().into())
+        }
+    }
+}
+
+/// Whether the machine fails a check that has never passed, and so is not condemned by it. One that
+/// was launched to try a change, and has never been ready, goes with that change.
+pub fn fails_unproven_check(group: &Editor, guard: Guard, slot: Slot) -> bool {
+    let machine = &group[slot];
+    let tries_a_change =
+        || group.record.is_rolling_out(machine.revision()) || group.predecessor(slot).is_some();
+    group.is_on_trial(machine.revision())
+        && guard.enforces(Rule::ProvenCheck)
+        && matches!(machine.observed.probe, Some(ProbeResult::Failed(_)))
+        && machine.observed.state() == Some(InstanceState::Running)
+        && (machine.served() || !tries_a_change())
+}

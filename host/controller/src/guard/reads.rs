@@ -1,0 +1,30 @@
+//! The rule `unknown-reads`: a failed, partial or stale read is unknown, not empty.
+
+use reeve_model::time::Moment;
+
+use super::rules::{Guard, Rule};
+use crate::state::{Group, Observed, Readiness};
+
+/// Whether enough is known of the group to launch or disrupt anything.
+pub fn is_known(group: &Group, guard: Guard) -> bool {
+    group.memory.listed || !guard.enforces(Rule::UnknownReads)
+}
+
+pub fn takes_failure_for_empty(guard: Guard) -> bool {
+    !guard.enforces(Rule::UnknownReads)
+}
+
+/// A listing that began at `began` lacks the machine. That proves nothing: the backend is asked about it.
+pub fn record_unlisted(guard: Guard, machine: &mut Observed, began: Moment) {
+    machine.suspect = true;
+    machine.ended = machine.ended.or(takes_failure_for_empty(guard).then_some(began));
+}
+
+/// The readiness of a machine about which the Swarm says nothing.
+pub fn unreadable(guard: Guard, why: &'static str) -> Readiness {
+    if guard.enforces(Rule::UnknownReads) {
+        Readiness::Unknown(why.into())
+    } else {
+        Readiness::Unready(why.into())
+    }
+}

@@ -1,0 +1,133 @@
+//! Looking up what a command needs, and passing it to its group.
+
+use std::time::Duration;
+
+use reeve_model::control::{Accepted, Command, ControlError, GroupCommand, MachineCommand};
+use reeve_model::ids::{GroupName, MachineId};
+use reeve_model::ports::backend::{Handle, Instance, InstanceState};
+use reeve_model::spec::GroupFile;
+use reeve_model::status::Plan;
+
+use super::check_file::check_file;
+use super::context::LeaderContext;
+use super::groups::Input;
+use super::term::Term;
+use super::{actor, backup, hosts, policies};
+use crate::plan::{self, GroupRequest};
+use crate::state::Group;
+
+/// The most machines that one command adopts, so that they fit in one commit.
+const MAX_ADOPTIONS: usize = 200;
+
+pub async fn submit(
+    leader: &LeaderContext,
+    request: Option<String>,
+    command: Command,
+) -> Result<Accepted, ControlError> {
+    let term = &leader.term;
+    let message = match command {
+        Command::Group(name, command) => return command_group(leader, request, name, command).await,
+        Command::Machine(id, command) => return command_machine(term, request, id, command).await,
+        Command::Forget(name) => policies::forget(term, request, &name).await?,
+        Command::StepDown => hosts::step_down(term, request).await?,
+        Command::Restore(backup) => backup::restore(term, request, &backup).await?,
+    };
+    Ok(Accepted { message, ..Accepted::default() })
+}
+
+async fn command_group(
+    leader: &LeaderContext,
+    request: Option<String>,
+    name: GroupName,
+    mut command: GroupCommand,
+) -> Result<Accepted, ControlError> {
+    let (term, mut found) = (&leader.term, Vec::new());
+    match &mut command {
+        GroupCommand::Bootstrap(_) if term.groups.contains(&name) => {}
+        GroupCommand::Apply(file) | GroupCommand::Bootstrap(file) => {
+            check_file(term, file).await?;
+            actor::start(leader, &name, Some(file.spec.clone()));
+        }
+        GroupCommand::Adopt(references)
+            if !term.groups.copy(&name).await?.record.requests().contains(request.as_ref()) =>
+        {
+            found = find_to_adopt(term, &name, references).await?;
+        }
+        _ => {}
+    }
+    term.groups
+        .ask(&name, |reply| Input::Request(request, Box::new(GroupRequest::Group(command, found)), reply))
+        .await
+}
+
+async fn command_machine(
+    term: &Term,
+    request: Option<String>,
+    id: MachineId,
+    command: MachineCommand,
+) -> Result<Accepted, ControlError> {
+    let (report, machine) = term.groups.find_machine(id.as_str()).await?;
+    let releases = command == MachineCommand::Release;
+    let command = Box::new(GroupRequest::Machine(machine.id.clone(), command));
+    let mut accepted =
+        term.groups.ask(&report.status.name, |reply| Input::Request(request, command, reply)).await?;
+    if let Some(backend) = term.backend(report.status.backend).ok().filter(|_| releases) {
+        let handle =
+            Handle { machine: machine.id, backend_id: machine.backend_id, known_for: Duration::ZERO };
+        if let Err(error) = term.look_up(backend.mark(&handle, None)).await {
+            accepted.message += &format!("; its marks could not be taken off: {error}");
+        }
+    }
+    Ok(accepted)
+}
+
+async fn find_to_adopt(
+    term: &Term,
+    name: &GroupName,
+    references: &[String],
+) -> Result<Vec<Instance>, ControlError> {
+    let refused = ControlError::Refused;
+    if references.is_empty() || references.len() > MAX_ADOPTIONS {
+        return Err(refused(format!("name from 1 to {MAX_ADOPTIONS} machines to adopt")));
+    }
+    let backend = term
+        .backend(term.groups.report(name).await?.status.backend)
+        .map_err(|error| refused(error.to_string()))?;
+    let mut found: Vec<Instance> = Vec::new();
+    for reference in references {
+        let instance = term.look_up(backend.find(reference)).await;
+        let instance = instance.map_err(|error| refused(format!("cannot adopt {reference}: {error}")))?;
+        let backend_id = instance.backend_id.clone().unwrap_or_default();
+        let other_cluster =
+            instance.marks.as_ref().map(|it| &it.cluster).filter(|it| **it != term.host.settings.cluster);
+        let is_down =
+            matches!(instance.state, InstanceState::Created | InstanceState::Stopping | InstanceState::Ended);
+        let why = match (term.groups.find_machine(backend_id.as_str()).await, other_cluster) {
+            (Ok((report, machine)), _) => format!("it is {} of group {}", machine.id, report.status.name),
+            (Err(error @ (ControlError::NotLeader | ControlError::Unavailable(_))), _) => return Err(error),
+            (_, Some(cluster)) => format!("it has the marks of cluster {cluster}"),
+            _ if is_down => "it is not running".into(),
+            _ if found.iter().any(|other| other.backend_id == instance.backend_id) => {
+                "it is named twice".into()
+            }
+            _ => {
+                found.push(instance);
+                continue;
+            }
+        };
+        return Err(refused(format!("cannot adopt {reference}: {why}")));
+    }
+    Ok(found)
+}
+
+pub async fn preview(leader: &LeaderContext, mut file: GroupFile) -> Result<Plan, ControlError> {
+    let term = &leader.term;
+    check_file(term, &mut file).await?;
+    let copy = match term.groups.copy(&file.spec.name).await {
+        Err(ControlError::NotFound(_)) => Group::empty(file.spec.clone()),
+        copy => copy?,
+    };
+    let (view, now) = (leader.view_for(&file.spec.name), term.tasks.now());
+    let preview = term.tasks.blocking(move || plan::preview(copy, &view, now, file)).await;
+    preview.ok_or_else(|| ControlError::Refused("planning failed, which is a bug in Reeve".into()))?
+}

@@ -1,0 +1,292 @@
+//! Doing what a committed plan says. The executor chooses nothing, and reports every result.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use reeve_model::effect::{Outcome, Request};
+use reeve_model::ids::{GroupName, Location};
+use reeve_model::ports::backend::{Backend, BackendError, Handle, Instance, Launch};
+use reeve_model::ports::local::{EffectContext, Probe, ProbeResult};
+use reeve_model::ports::swarm::SwarmError;
+use reeve_model::spec::{GroupSpec, SignalSpec};
+use reeve_model::time::format_duration;
+use serde_json::json;
+
+use super::context::LeaderContext;
+use super::groups::{Input, Mailbox};
+use super::term::Term;
+use crate::guard::{Approved, GuardedCall};
+use crate::plan::{Action, EffectCall, Lane, Observation, Work, WorkResult};
+use crate::state::Slot;
+use crate::tasks::Task;
+
+/// Adapters have timeouts of their own. These only keep a call that hangs from doing so for ever.
+const CALL_TIMEOUT: Duration = Duration::from_secs(300);
+/// A launch may have to pull an image.
+const LAUNCH_TIMEOUT: Duration = Duration::from_secs(1800);
+const LOG_TIMEOUT: Duration = Duration::from_secs(10);
+const SIGNAL_TIMEOUT: Duration = Duration::from_secs(30);
+/// How much of a probe's output is kept.
+const MAX_PROBE_OUTPUT: usize = 1024;
+
+/// Holds a group's running work. Dropping it abandons that work.
+pub struct Executor {
+    leader: LeaderContext,
+    worker: Arc<Worker>,
+    name: GroupName,
+    /// Apart from the other lanes, which are few and soon end.
+    probes: BTreeMap<Slot, Task>,
+    lanes: BTreeMap<(Slot, Lane), Task>,
+    others: BTreeMap<String, Task>,
+    signals: BTreeMap<String, (SignalSpec, Task)>,
+}
+
+struct Worker {
+    term: Arc<Term>,
+    backend: Result<Arc<dyn Backend>, BackendError>,
+    mailbox: Mailbox,
+}
+
+impl Executor {
+    pub fn new(leader: LeaderContext, spec: &GroupSpec, mailbox: Mailbox) -> Self {
+        let (term, backend) = (leader.term.clone(), leader.term.backend(spec.backend));
+        leader.listings.unsubscribe(&spec.name);
+        let worker = Arc::new(Worker { term, backend, mailbox });
+        Self {
+            leader,
+            worker,
+            name: spec.name.clone(),
+            probes: BTreeMap::new(),
+            lanes: BTreeMap::new(),
+            others: BTreeMap::new(),
+            signals: BTreeMap::new(),
+        }
+    }
+
+    pub fn start(&mut self, actions: Vec<Action>) {
+        let term = self.worker.term.clone();
+        for action in actions {
+            let worker = self.worker.clone();
+            match action {
+                Action::Offer(key, machine) => drop(self.others.insert(
+                    format!("offer {key:?}"),
+                    term.tasks.spawn(async move {
+                        let offer = worker
+                            .call(CALL_TIMEOUT, |backend| async move { backend.offer(&machine).await })
+                            .await;
+                        worker.observe(Observation::Offer(key, offer));
+                    }),
+                )),
+                Action::InspectUnrecorded(handle) => drop(self.others.insert(
+                    format!("unrecorded {} {:?}", handle.machine, handle.backend_id),
+                    term.tasks.spawn(async move {
+                        let key = (handle.machine.clone(), handle.backend_id.clone());
+                        let found = worker
+                            .call(CALL_TIMEOUT, |backend| async move { backend.inspect(&handle).await })
+                            .await;
+                        worker.observe(Observation::Unrecorded(key, found.map(|found| found.map(Box::new))));
+                    }),
+                )),
+                Action::Machine(slot, work) => {
+                    drop(self.lanes.insert((slot, work.lane()), term.tasks.spawn(worker.work(slot, *work))))
+                }
+                Action::Probe(slot, ticket, probe) => {
+                    drop(self.probes.insert(slot, term.tasks.spawn(worker.probe(slot, ticket, probe))))
+                }
+                Action::StopProbe(slot) => drop(self.probes.remove(&slot)),
+                Action::Stop(slot, lane) => drop(self.lanes.remove(&(slot, lane))),
+                Action::HandOver(host) => term.store.authority.step_down(host),
+            }
+        }
+        self.lanes.retain(|_, task| !task.has_ended());
+        self.others.retain(|_, task| !task.has_ended());
+    }
+
+    /// Keeps the group's listings, readings of the Swarm and signals coming as the plan wants them.
+    pub fn follow(
+        &mut self,
+        spec: &GroupSpec,
+        wants_listing: bool,
+        wants_reading: bool,
+        claimed: Option<BTreeSet<String>>,
+    ) {
+        let Worker { term, mailbox, .. } = &*self.worker;
+        self.leader.listings.subscribe(term, spec, mailbox, wants_listing);
+        self.leader.swarm.subscribe(term, spec, mailbox, wants_reading, claimed);
+        self.signals.retain(|name, (signal, _)| spec.signals.get(name) == Some(signal));
+        for (name, signal) in &spec.signals {
+            let read = || self.worker.clone().read_signal(self.name.clone(), name.clone(), signal.clone());
+            self.signals.entry(name.clone()).or_insert_with(|| (signal.clone(), term.tasks.spawn(read())));
+        }
+    }
+}
+
+impl Worker {
+    fn observe(&self, observation: Observation) {
+        let _ = self.mailbox.send(Input::Observation(observation));
+    }
+
+    async fn work(self: Arc<Self>, slot: Slot, work: Work) {
+        let report = match work {
+            Work::Create(launch) => {
+                let create = async {
+                    let launch = self.fill_in(launch).await?;
+                    self.call(LAUNCH_TIMEOUT, |backend| async move { backend.create(&launch).await }).await
+                };
+                WorkResult::Launched(create.await.map(Box::new))
+            }
+            Work::Start(handle, launch) => {
+                let start = async {
+                    let launch = self.fill_in(launch).await?;
+                    self.call(CALL_TIMEOUT, |backend| async move { backend.start(&handle, &launch).await })
+                        .await
+                };
+                WorkResult::Launched(start.await.map(Box::new))
+            }
+            Work::Inspect(handle, home) => WorkResult::Inspected(self.inspect(handle, home).await),
+            Work::Mark(handle, marks) => WorkResult::Marked(
+                self.call(CALL_TIMEOUT, |backend| async move { backend.mark(&handle, Some(&marks)).await })
+                    .await,
+            ),
+            Work::ReadLog(handle, machine) => {
+                let log =
+                    self.call(LOG_TIMEOUT, |backend| async move { backend.log_tail(&handle).await }).await;
+                // The machine may have printed the secrets that it was given.
+                let log = match (log, self.term.fill_in(Default::default(), &machine.into()).await) {
+                    (Ok(log), Ok(values)) => values.redact(&log),
+                    (Err(error), _) => format!("(its log cannot be read: {error})"),
+                    (_, Err(error)) => {
+                        format!("(its log is withheld, as its secrets cannot be hidden: {error})")
+                    }
+                };
+                WorkResult::Log(log)
+            }
+            Work::Guarded(approved) => self.make_guarded_call(&approved).await,
+            Work::Effect(call) => {
+                let outcome = self.run_effect(&call).await.map_or_else(Outcome::Error, Outcome::Output);
+                WorkResult::Effect { policy: call.policy, key: call.key, outcome }
+            }
+        };
+        self.observe(Observation::Machine(slot, report));
+    }
+
+    async fn make_guarded_call(&self, approved: &Approved) -> WorkResult {
+        let swarm = &self.term.ports.swarm;
+        match approved.call() {
+            GuardedCall::Terminate(handle) => WorkResult::Terminated(
+                self.call(CALL_TIMEOUT, |backend| async move { backend.terminate(handle).await }).await,
+            ),
+            GuardedCall::WriteNode(node, version, spec) => {
+                self.change_swarm(swarm.update_node(node, *version, spec)).await
+            }
+            GuardedCall::RemoveNode(node) => self.change_swarm(swarm.remove_node(node)).await,
+        }
+    }
+
+    /// The engine behind a socket can change between two listings.
+    async fn inspect(
+        &self,
+        handle: Handle,
+        home: Option<Location>,
+    ) -> Result<Option<Box<Instance>>, BackendError> {
+        let found = self.call(CALL_TIMEOUT, |backend| async move { backend.inspect(&handle).await }).await?;
+        if let Some(home) = home.filter(|_| found.is_none()) {
+            let here = self.call(CALL_TIMEOUT, |backend| async move { backend.location().await }).await?;
+            if here != home {
+                return Err(BackendError::Unknown(format!("the leader looks in {here}, and not in {home}")));
+            }
+        }
+        Ok(found.map(Box::new))
+    }
+
+    /// Makes one call to the backend, if this host still leads.
+    async fn call<T, F>(
+        &self,
+        limit: Duration,
+        call: impl FnOnce(Arc<dyn Backend>) -> F,
+    ) -> Result<T, BackendError>
+    where
+        F: Future<Output = Result<T, BackendError>>,
+    {
+        // On a build that lacks the backend, a launch must stay in doubt for a leader that has it.
+        let backend = self.backend.clone().map_err(|error| BackendError::Unknown(error.to_string()))?;
+        self.term.act(limit, call(backend)).await.map_err(BackendError::Unknown)?
+    }
+
+    async fn change_swarm(&self, change: impl Future<Output = Result<(), SwarmError>>) -> WorkResult {
+        let result = self.term.act(CALL_TIMEOUT, change).await;
+        WorkResult::Node(result.unwrap_or_else(|error| Err(SwarmError::Unavailable(error))))
+    }
+
+    async fn fill_in(&self, launch: Launch) -> Result<Launch, BackendError> {
+        match self.term.fill_in(launch.values.clone(), &launch.machine.clone().into()).await {
+            Ok(values) => Ok(Launch { values, ..launch }),
+            // Neither says what came of an earlier attempt, so the launch stays in doubt.
+            Err(error) => Err(BackendError::Unknown(error)),
+        }
+    }
+
+    /// There is one of these for each machine, for all its life, so it holds as little as it can.
+    async fn probe(self: Arc<Self>, slot: Slot, ticket: u64, probe: Box<Probe>) {
+        let report = |result| self.observe(Observation::Machine(slot, WorkResult::Probe { ticket, result }));
+        let mut results = Box::pin(self.watch(probe, report)).await;
+        while let Some(mut result) = results.next().await {
+            if let ProbeResult::Failed(text) | ProbeResult::Unknown(text) = &mut result {
+                text.truncate(text.floor_char_boundary(MAX_PROBE_OUTPUT));
+            }
+            report(result);
+        }
+    }
+
+    async fn watch(
+        &self,
+        mut probe: Box<Probe>,
+        report: impl Fn(ProbeResult),
+    ) -> BoxStream<'static, ProbeResult> {
+        probe.values = loop {
+            match self.term.fill_in(probe.values.clone(), &json!(probe.check)).await {
+                Ok(values) => break values,
+                // That is this host's problem, and says nothing about the machine.
+                Err(error) => report(ProbeResult::Unknown(error)),
+            }
+            self.term.tasks.sleep(probe.interval.max(Duration::from_secs(1))).await;
+        };
+        self.term.ports.prober.watch(*probe)
+    }
+
+    async fn run_effect(&self, call: &EffectCall) -> Result<serde_json::Value, String> {
+        let EffectCall { key, effect, values, grants, base_dir, .. } = call;
+        let values = self.term.fill_in(values.clone(), &json!(effect.request)).await?;
+        let (epoch, timeout) = (self.term.leader.epoch, effect.timeout());
+        let (key, grants, base_dir) = (key.clone(), grants.clone(), base_dir.clone());
+        let context = EffectContext { key, epoch, timeout, values, grants, base_dir };
+        let effects = &self.term.ports.effects;
+        let run = async {
+            match &effect.request {
+                Request::Exec(exec) => effects.exec(exec, &context).await.map(|output| json!(output)),
+                Request::Http(http) => effects.http(http, &context).await.map(|output| json!(output)),
+                other => Err(format!("a {} effect is the planner's to carry out", other.kind())),
+            }
+        };
+        self.term.act(timeout + CALL_TIMEOUT, run).await?
+    }
+
+    async fn read_signal(self: Arc<Self>, group: GroupName, name: String, signal: SignalSpec) {
+        let mut names = reeve_model::placeholders::Values::default();
+        names.set("group", group);
+        loop {
+            let next = self.term.tasks.moment() + signal.interval;
+            let read = async {
+                let values = self.term.fill_in(names.clone(), &json!(signal)).await?;
+                self.term.ports.signals.read(&signal, &values).await
+            };
+            let timed_out = || Err(format!("no answer within {}", format_duration(SIGNAL_TIMEOUT)));
+            let value = self.term.tasks.within(SIGNAL_TIMEOUT, read).await.unwrap_or_else(timed_out);
+            self.observe(Observation::Signal(name.clone(), value));
+            self.term.ports.runtime.sleep_until(next).await;
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The hosts of the cluster, and which of them may be handed the lead.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reeve_model::control::ControlError;
+use reeve_model::event::EventKind;
+use reeve_model::ports::coordinator::HostRecord;
+
+use super::term::{Term, control_error};
+use crate::events::draft;
+use crate::guard;
+use crate::store::HAND_OVER_KEY;
+
+/// How often the list of hosts is read.
+const HOSTS_INTERVAL: Duration = Duration::from_secs(1);
+/// How often it is read while a step-down waits to hear where the hosts look.
+const EAGER_INTERVAL: Duration = Duration::from_millis(100);
+
+pub async fn follow(term: Arc<Term>) {
+    // The hand-over of the leader before has happened, or has lapsed.
+    let _ = term.store.remove(HAND_OVER_KEY, None).await;
+    loop {
+        term.tasks.sleep(HOSTS_INTERVAL).await;
+        read(&term).await;
+        yield_if_misplaced(&term).await;
+    }
+}
+
+/// If the hosts cannot be read, the last list stands.
+pub async fn read(term: &Term) {
+    let listed = term.tasks.within(term.host.settings.lease_ttl / 2, term.ports.coordinator.hosts()).await;
+    let mut hosts = listed.and_then(Result::ok).unwrap_or_else(|| Vec::clone(&term.view.lock().hosts));
+    hosts.retain(|host| host.id != term.leader.host);
+    hosts.push(term.host.record());
+    hosts.sort_by(|a, b| a.id.cmp(&b.id));
+    if guard::heeds_locations(term.host.settings.guard()) {
+        let locations = term.locations.lock();
+        hosts.iter_mut().for_each(|host| host.problem = host.problem.take().or(locations.mismatch(host)));
+    }
+    let hosts = Arc::new(hosts);
+    if std::mem::replace(&mut term.view.lock().hosts, hosts.clone()) != hosts {
+        term.groups.wake_all();
+    }
+}
+
+/// The best host to lead next, and whether it is known to look where the groups live.
+fn next_leader(term: &Term) -> Option<(HostRecord, bool)> {
+    let hosts = term.view.lock().hosts.clone();
+    let (named, locations) = (term.named_policies.lock().clone(), term.locations.lock().clone());
+    let able = hosts.iter().filter(|host| host.id != term.leader.host && host.problem.is_none());
+    // One that lacks a policy would hold all voluntary disruptions.
+    let lacking = |host: &HostRecord| named.iter().filter(|name| !host.policies.contains_key(*name)).count();
+    let best = able.min_by_key(|host| (!locations.are_seen_by(host), lacking(host)))?;
+    Some((best.clone(), locations.are_seen_by(best)))
+}
+
+/// An election can be won by any host, also by one that cannot see the groups.
+async fn yield_if_misplaced(term: &Term) {
+    let mismatch = term.locations.lock().mismatch(&term.host.identity());
+    let Some(mismatch) = mismatch.filter(|_| guard::heeds_locations(term.host.settings.guard())) else {
+        return;
+    };
+    if let Some((next, true)) = next_leader(term) {
+        let message = format!("the leader steps down in favour of {}, because {mismatch}", next.url);
+        let _ = term.announce(EventKind::Leader, None, message).await;
+        term.store.authority.step_down(next.id);
+    }
+}
+
+pub async fn step_down(term: &Term, request: Option<String>) -> Result<String, ControlError> {
+    if term.cluster().await.requests.contains(request.as_ref()) {
+        return Ok(format!("the lead has passed to {}", term.leader.url));
+    }
+    // A host hears within half a lease that a group has begun to use a backend.
+    let deadline = term.tasks.moment() + term.host.settings.lease_ttl;
+    let next = loop {
+        read(term).await;
+        match next_leader(term) {
+            Some((_, false)) if term.tasks.moment() < deadline => term.tasks.sleep(EAGER_INTERVAL).await,
+            Some((next, _)) => break next,
+            None => {
+                let none = "there is no other host that can take over: `reeve status` lists the hosts";
+                return Err(ControlError::Refused(none.into()));
+            }
+        }
+    };
+    let message = format!("the leader steps down in favour of {}", next.url);
+    let record = term.edit_cluster_with_events(|cluster| {
+        cluster.requests.remember(request);
+        vec![draft(EventKind::Leader, term.tasks.now().wall, message.clone())]
+    });
+    record.await.map_err(control_error)?;
+    term.store.authority.step_down(next.id);
+    Ok(message)
+}

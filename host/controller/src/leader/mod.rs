@@ -1,0 +1,23 @@
+//! All that a host does while it leads: a term, one actor for each group, and the answers to the API.
+
+mod actor;
+mod backup;
+mod check_file;
+mod commands;
+mod context;
+mod election;
+mod execute;
+mod explain;
+mod groups;
+mod hosts;
+mod listings;
+mod policies;
+mod status;
+mod swarm;
+mod term;
+
+pub use backup::backup;
+pub use commands::{preview, submit};
+pub use election::Election;
+pub use explain::explain;
+pub use status::status;

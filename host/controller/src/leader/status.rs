@@ -1,0 +1,92 @@
+//! The cluster's status, from what the groups last reported.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use reeve_model::control::{ControlError, StatusQuery};
+use reeve_model::ids::GroupName;
+use reeve_model::status::{GroupStatus, MachineState, MachineStatus, Status};
+use reeve_model::time::Now;
+
+use super::context::LeaderContext;
+use super::policies;
+use crate::plan::GroupReport;
+
+/// How many machines that belong to no group a warning names.
+const NAMED_ORPHANS: usize = 10;
+
+pub async fn status(leader: &LeaderContext, query: &StatusQuery) -> Result<Status, ControlError> {
+    let (term, reports) = (&leader.term, leader.term.groups.reports().await?);
+    let groups: Vec<&GroupReport> = reports.values().flatten().map(Arc::as_ref).collect();
+    let shown = match &query.group {
+        Some(name) => vec![group_status(&*term.groups.report(name).await?, query, term.tasks.now())],
+        None => groups.iter().map(|report| group_status(report, query, term.tasks.now())).collect(),
+    };
+    let failure = |name: &_| {
+        groups
+            .iter()
+            .find_map(|it| Some(format!("in group {}: {}", it.status.name, it.policy_errors.get(name)?)))
+    };
+    let policies = policies::statuses(term, failure);
+    let mut warnings: Vec<_> = reports.values().filter_map(|report| report.as_ref().err().cloned()).collect();
+    warnings.extend(describe_orphans(leader, &groups));
+    let view = term.view.lock();
+    warnings.extend(view.missing_policy.iter().map(ToString::to_string));
+    warnings.extend(
+        view.hosts.iter().filter_map(|host| Some(format!("host {}: {}", host.url, host.problem.as_ref()?))),
+    );
+    let (cluster, hosts) = (view.settings.cluster.clone(), Vec::clone(&view.hosts));
+    Ok(Status { cluster, leader: term.leader.clone(), hosts, groups: shown, policies, warnings })
+}
+
+fn group_status(report: &GroupReport, query: &StatusQuery, now: Now) -> GroupStatus {
+    let with_age = |it: &MachineStatus| MachineStatus {
+        age_seconds: now.wall.since(it.launched_at).as_secs_f64(),
+        ..it.clone()
+    };
+    let all = || report.machines.iter();
+    let is_ready = |it: &&MachineStatus| matches!(it.state, MachineState::Ready | MachineState::Parked);
+    let machines = match query.limit {
+        _ if query.without_machines => Vec::new(),
+        None => all().map(with_age).collect(),
+        Some(limit) => {
+            all().filter(|it| !is_ready(it)).chain(all().filter(is_ready)).take(limit).map(with_age).collect()
+        }
+    };
+    let disruptions = report.disruptions.iter().take(query.limit.unwrap_or(usize::MAX)).cloned().collect();
+    let mut status = GroupStatus { machines, disruptions, ..report.status.clone() };
+    let read = status.signals.iter_mut().filter(|signal| signal.value.is_some());
+    read.for_each(|signal| signal.age_seconds += now.moment.since(report.at).as_secs_f64());
+    status
+}
+
+fn describe_orphans(leader: &LeaderContext, groups: &[&GroupReport]) -> Vec<String> {
+    let orphans = leader.listings.orphans();
+    if orphans.is_empty() {
+        return Vec::new();
+    }
+    let adopted: BTreeSet<_> =
+        groups.iter().flat_map(|it| it.machines.iter()).filter_map(|it| it.backend_id.as_ref()).collect();
+    let view = leader.term.view.lock();
+    let mut by_origin: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for instance in &orphans {
+        let (Some(marks), Some(id)) = (&instance.marks, &instance.backend_id) else { continue };
+        if !adopted.contains(id) && !view.released.contains(&marks.machine) {
+            by_origin.entry((&marks.group, marks.store == view.store)).or_default().push(id.as_str());
+        }
+    }
+    let describe = |((group, is_ours), ids): ((&GroupName, bool), Vec<&str>)| {
+        let (named, rest) = ids.split_at(ids.len().min(NAMED_ORPHANS));
+        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        let ids = named.join(", ") + &more;
+        match is_ours {
+            true => format!(
+                "machines of a group {group} that the store lacks are left alone until it is applied: {ids}"
+            ),
+            false => format!(
+                "machines of another store's group {group} are left alone until they are adopted: {ids}"
+            ),
+        }
+    };
+    by_origin.into_iter().map(describe).collect()
+}

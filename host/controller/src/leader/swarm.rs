@@ -1,0 +1,199 @@
+//! Reading the Swarm for all groups, and sharing out its pending tasks among them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use reeve_model::ids::{GroupName, Location};
+use reeve_model::ports::swarm::{SwarmError, SwarmView};
+use reeve_model::spec::{GroupSpec, Mode};
+
+use super::groups::{Input, Mailbox};
+use super::term::Term;
+use crate::state::{NodeIndex, SWARM, SwarmReading};
+use crate::tasks::{Notifier, tick};
+
+/// While no group autoscales or waits on a node, the Swarm is read this many times less often.
+const IDLE_SLOWDOWN: u32 = 4;
+/// The least time for which a reading can be relied on.
+const LIFETIME: Duration = Duration::from_secs(10);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+pub struct SwarmFeed(Mutex<Inner>);
+
+#[derive(Default)]
+struct Inner {
+    groups: BTreeMap<GroupName, Subscriber>,
+    latest: Option<Result<Arc<SwarmReading>, String>>,
+    /// Notified when a group subscribes. It exists once the reader runs.
+    notifier: Option<Notifier>,
+}
+
+struct Subscriber {
+    mailbox: Mailbox,
+    eager: bool,
+    /// `None` unless the group autoscales.
+    tasks: Option<Claims>,
+}
+
+/// A pending task is offered to one group at a time, in the order of their names. It moves on when
+/// that group has passed over it, and stays with the group that claims it.
+#[derive(Default)]
+struct Claims {
+    /// What the pass that is running was offered.
+    offered: BTreeSet<String>,
+    passed_over: BTreeSet<String>,
+    claimed: BTreeSet<String>,
+}
+
+impl SwarmFeed {
+    /// Takes the result of a group's pass. Docker is first contacted here.
+    pub fn subscribe(
+        self: &Arc<Self>,
+        term: &Arc<Term>,
+        spec: &GroupSpec,
+        mailbox: &Mailbox,
+        eager: bool,
+        claimed: Option<BTreeSet<String>>,
+    ) {
+        let mut inner = self.0.lock();
+        if spec.swarm.is_none() {
+            inner.groups.remove(&spec.name);
+            return;
+        }
+        let before = inner.groups.remove(&spec.name);
+        let is_new = before.is_none();
+        let mut handed_on = false;
+        let tasks = (spec.max.is_some() && spec.mode == Mode::Manage).then(|| {
+            let mut claims = before.and_then(|group| group.tasks).unwrap_or_default();
+            claims.claimed =
+                claimed.unwrap_or(claims.claimed).intersection(&claims.offered).cloned().collect();
+            // A task that has gone to a later group is no longer offered here, and stays passed over.
+            let elsewhere = inner.pending().filter(|task| claims.passed_over.contains(*task));
+            let passed_over: BTreeSet<_> = claims
+                .offered
+                .iter()
+                .chain(elsewhere)
+                .filter(|task| !claims.claimed.contains(*task))
+                .cloned()
+                .collect();
+            handed_on = !passed_over.is_subset(&claims.passed_over);
+            Claims { passed_over, ..claims }
+        });
+        if handed_on {
+            inner.wake(|group| group.tasks.is_some());
+        }
+        inner.groups.insert(spec.name.clone(), Subscriber { mailbox: mailbox.clone(), eager, tasks });
+        let notifier = inner.notifier.get_or_insert_with(|| {
+            let notifier = Notifier::default();
+            term.spawn(read(term.clone(), self.clone(), notifier.clone()));
+            notifier
+        });
+        if is_new {
+            notifier.notify();
+            let _ = mailbox.send(Input::Wake);
+        }
+    }
+
+    pub fn unsubscribe(&self, group: &GroupName) {
+        let mut inner = self.0.lock();
+        inner.groups.remove(group);
+        inner.wake(|group| group.tasks.is_some());
+    }
+
+    /// The latest reading, and the pending tasks in it that a group may count.
+    pub fn offer(&self, name: &GroupName) -> (Option<Result<Arc<SwarmReading>, String>>, BTreeSet<String>) {
+        let mut inner = self.0.lock();
+        let Some(group) = inner.groups.get(name) else { return (inner.latest.clone(), BTreeSet::new()) };
+        let is_offered = |task: &String| {
+            let mut others = inner
+                .groups
+                .iter()
+                .filter_map(|(other, it)| Some((other, it.tasks.as_ref().filter(|_| other != name)?)));
+            group.tasks.as_ref().is_none_or(|own| own.claimed.contains(task))
+                || others.all(|(other, claims)| {
+                    let undecided = claims.offered.contains(task) || other < name;
+                    claims.passed_over.contains(task) || !undecided
+                })
+        };
+        let offered: BTreeSet<_> = inner.pending().filter(|task| is_offered(task)).cloned().collect();
+        if let Some(claims) = inner.groups.get_mut(name).and_then(|group| group.tasks.as_mut()) {
+            claims.offered = offered.clone();
+        }
+        (inner.latest.clone(), offered)
+    }
+}
+
+impl Inner {
+    /// The ids of the pending tasks in the latest reading.
+    fn pending(&self) -> impl Iterator<Item = &String> {
+        self.latest.iter().flatten().flat_map(|reading| &reading.view.pending).map(|task| &task.id)
+    }
+
+    fn wake(&self, chosen: impl Fn(&Subscriber) -> bool) {
+        self.groups
+            .values()
+            .filter(|group| chosen(group))
+            .for_each(|group| drop(group.mailbox.send(Input::Wake)));
+    }
+
+    fn publish(
+        &mut self,
+        result: Result<(Location, SwarmView), String>,
+        began: reeve_model::time::Moment,
+        lifetime: Duration,
+    ) {
+        let before = self.latest.take();
+        let previous = before.as_ref().and_then(|before| before.as_ref().ok());
+        let same = previous.filter(|previous| result.as_ref().is_ok_and(|(_, view)| *view == *previous.view));
+        let unchanged =
+            same.is_some() || matches!((&before, &result), (Some(Err(old)), Err(new)) if old == new);
+        self.latest = Some(result.map(|(location, view)| {
+            let (index, view) = match same {
+                Some(previous) => (previous.index.clone(), previous.view.clone()),
+                None => (Arc::new(NodeIndex::new(&view)), Arc::new(view)),
+            };
+            Arc::new(SwarmReading { location, view, index, began, lifetime })
+        }));
+        self.wake(|group| !unchanged || group.eager);
+    }
+}
+
+async fn read(term: Arc<Term>, feed: Arc<SwarmFeed>, notifier: Notifier) {
+    let poll = term.host.settings.swarm_poll;
+    let mut wake_ups = notifier.listen();
+    let _ = term.edit_cluster(|cluster| cluster.uses_swarm = true).await;
+    loop {
+        if feed.0.lock().groups.is_empty() {
+            tick(&mut wake_ups).await;
+            continue;
+        }
+        let began = term.tasks.moment();
+        let view = async {
+            // Without this, the leader might not know its own machine.
+            if term.host.identity().node.is_none() {
+                term.host.set_node(term.ports.swarm.own_node().await?);
+            }
+            let view = term.ports.swarm.view().await?;
+            // No node is in two Swarms.
+            let last = feed.0.lock().latest.clone().and_then(Result::ok);
+            let location = match last.filter(|last| view.nodes.iter().any(|it| last.node(&it.id).is_some())) {
+                Some(last) => last.location.clone(),
+                None => term.ports.swarm.location().await?,
+            };
+            term.host.set_location(SWARM, location.clone());
+            Ok::<_, SwarmError>((location, view))
+        };
+        let result =
+            term.act(READ_TIMEOUT, view).await.and_then(|view| view.map_err(|error| error.to_string()));
+        feed.0.lock().publish(result, began, LIFETIME.max(3 * IDLE_SLOWDOWN * poll));
+        for _ in 0..IDLE_SLOWDOWN {
+            term.tasks.sleep(poll).await;
+            if feed.0.lock().groups.values().any(|group| group.eager || group.tasks.is_some()) {
+                break;
+            }
+        }
+    }
+}

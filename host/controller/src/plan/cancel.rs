@@ -1,0 +1,39 @@
+//! Ending a disruption without ending its machine.
+
+use reeve_model::event::EventKind;
+
+use super::io::{Action, Lane};
+use super::pass::Pass;
+use crate::state::{Disruption, Machine, NodeRecord, Slot, Step};
+
+/// Calls a disruption off, and opens the machine's node again.
+pub fn cancel(pass: &mut Pass, slot: Slot, why: &str) {
+    if pass.group[slot].disruption().is_some() {
+        pass.event(EventKind::Disruption, Some(slot), format!("called off: {why}"));
+        end_disruption(pass, slot);
+        pass.group.edit_node(slot, NodeRecord::uncordon);
+    }
+}
+
+/// Drops the disruption's record, and stops what its handlers have under way.
+pub fn end_disruption(pass: &mut Pass, slot: Slot) {
+    let observed = pass.group.observed_mut(slot);
+    observed.deferral = None;
+    for policy in std::mem::take(&mut observed.effects).into_keys() {
+        pass.out.actions.push(Action::Stop(slot, Lane::Effect(policy)));
+    }
+    pass.group.memory_mut().policies.backoffs.retain(|(_, _, of), _| *of != Some(slot));
+    pass.group.edit(slot, Machine::end_disruption);
+}
+
+/// Stops the machine from being anyone's successor. A predecessor that still serves goes on
+/// serving; one that is further along is made up for like any missing machine.
+pub fn drop_as_successor(pass: &mut Pass, slot: Slot) {
+    match pass.group.predecessor(slot) {
+        Some(old) if pass.group.disruption(old).step() == Step::Surge => {
+            cancel(pass, old, "its successor is gone")
+        }
+        Some(old) => pass.group.edit_disruption(old, Disruption::drop_successor),
+        None => {}
+    }
+}

@@ -1,0 +1,93 @@
+//! Deciding to launch: how many, and at which revision. No policy is asked here, so none can keep a
+//! lost machine from being replaced.
+
+use std::collections::BTreeSet;
+
+use reeve_model::ids::{MemberName, Revision, TypeName};
+
+use super::backoff::{end_backoffs, wait_for_backoff};
+use super::placement::place;
+use crate::guard::{self, Guard};
+use crate::plan::pass::Pass;
+use crate::state::{Editor, Entry, Machine, Slot};
+
+/// How many of a group's launches are in flight at once.
+const MAX_LAUNCHES: u32 = 32;
+
+pub fn fill_vacancies(pass: &mut Pass) {
+    end_backoffs(pass);
+    // One of them may be the very machine that seems to be missing.
+    if !pass.group.memory.unrecorded.is_empty() {
+        return;
+    }
+    let mut updated = pass.group.record.canaries().map(|_| pass.group.count_updated());
+    for member in vacancies(&pass.group, pass.guard) {
+        let revision = pass.group.launch_revision(updated);
+        let is_update = revision == *pass.group.record.revision();
+        let wanted = pass.group.record.wanted_types().front().cloned();
+        if let Some(machine) = prepare(pass, member.clone(), revision, wanted, None) {
+            pass.group.add(machine);
+            pass.group.record_mut().use_wanted_type();
+            updated = updated.map(|count| count + u32::from(is_update));
+        } else if member.is_none() {
+            break;
+        }
+    }
+    if pass.group.counts().staying >= pass.group.record.target() {
+        pass.group.record_mut().forget_wanted_types();
+    }
+}
+
+/// The members that have no machine, or a `None` for each machine that a sized group lacks.
+pub fn vacancies(group: &Editor, guard: Guard) -> Vec<Option<MemberName>> {
+    let members = &group.record.spec().members;
+    if members.is_empty() {
+        return vec![None; guard::allowed_launches(group, guard) as usize];
+    }
+    // A lost member's remains go first, as they may hold its port, unless that keeps failing.
+    let holds_name = |machine: &&Entry| match machine.retirement() {
+        Some(retirement) if machine.observed.ended.is_some() => {
+            !retirement.terminated() && machine.observed.backend.error.is_none()
+        }
+        _ => true,
+    };
+    let taken: BTreeSet<_> =
+        group.machines.values().filter(holds_name).filter_map(|it| it.member()).collect();
+    members.iter().filter(|member| !taken.contains(member)).cloned().map(Some).collect()
+}
+
+pub fn has_launch_room(group: &Editor) -> bool {
+    group.counts().launching < MAX_LAUNCHES && group.has_room()
+}
+
+/// The record of a machine to launch, unless launches have to wait.
+fn prepare(
+    pass: &mut Pass,
+    member: Option<MemberName>,
+    revision: Revision,
+    wanted: Option<TypeName>,
+    replacing: Option<Slot>,
+) -> Option<Machine> {
+    if !has_launch_room(&pass.group) || wait_for_backoff(pass, member.as_ref()) {
+        return None;
+    }
+    let placement = place(pass, pass.group.template_key(&revision, member.as_ref()), wanted, replacing)?;
+    Some(Machine::to_launch(pass.new_machine_id(), revision, member, placement, pass.now.wall))
+}
+
+/// In an autoscaled group, a successor is of the same type, and as open for work.
+pub fn prepare_successor(pass: &mut Pass, slot: Slot, revision: Revision) -> Option<Machine> {
+    let successor = prepare(pass, None, revision, type_to_keep(&pass.group, slot), Some(slot))?;
+    Some(successor.succeeding(&pass.group[slot]))
+}
+
+/// Has the next launch make up for this machine with one of its type.
+pub fn want_type_of(group: &mut Editor, slot: Slot) {
+    if let Some(machine_type) = type_to_keep(group, slot) {
+        group.record_mut().want_type_next(machine_type);
+    }
+}
+
+fn type_to_keep(group: &Editor, slot: Slot) -> Option<TypeName> {
+    group.record.spec().max.and(group[slot].placement().machine_type.clone())
+}

@@ -1,0 +1,11 @@
+//! Keeping the group at its size: launching, placement, backing off, and autoscaling.
+
+mod autoscale;
+mod backoff;
+mod launch;
+mod placement;
+mod services;
+
+pub use autoscale::{autoscale, is_autoscaled, propose_scaling};
+pub use backoff::wait_for_backoff;
+pub use launch::{fill_vacancies, has_launch_room, prepare_successor, vacancies, want_type_of};

@@ -1,0 +1,29 @@
+//! What a chain needs from whatever it is run for.
+
+use reeve_model::effect::EffectResult;
+use reeve_model::policy::Question;
+
+use crate::plan::pass::Pass;
+use crate::state::{Editor, Link, Slot};
+
+pub trait Owner {
+    /// Says whether a handler whose turn it is may be called. If not, it has noted why.
+    fn admit(&self, pass: &mut Pass, slot: Slot, link: &Link) -> bool;
+
+    /// What a handler is asked, given the results of its last effects.
+    fn question(&self, group: &Editor, slot: Slot, results: Vec<EffectResult>) -> Question;
+
+    /// A handler has asked for effects.
+    fn record_effects(&self, group: &mut Editor, slot: Slot, link: &Link);
+
+    /// Has the machine's node drained, and says whether it may be. If not, it has noted why.
+    fn drain(&self, pass: &mut Pass, slot: Slot, has_begun: bool) -> bool;
+
+    /// A handler has answered that it failed.
+    fn fail(&self, pass: &mut Pass, slot: Slot, link: &Link, message: &str);
+}
+
+/// A handler's place in the chain of a machine that is known to have one.
+pub(super) fn link<'a>(group: &'a Editor, slot: Slot, index: usize) -> &'a Link {
+    &group[slot].chain().expect("a machine in a chain").1[index]
+}

@@ -1,0 +1,196 @@
+//! Judging each machine: ready, verified, unhealthy or lost.
+//!
+//! All timers here run on this leader's monotonic clock. A new leader starts them again, which
+//! can delay a repair but never hasten one.
+
+use std::collections::BTreeMap;
+use std::mem::discriminant;
+use std::time::Duration;
+
+use reeve_model::event::EventKind;
+use reeve_model::ports::backend::InstanceState;
+use reeve_model::time::format_duration;
+
+use crate::guard::{self, Cause};
+use crate::plan::pass::Pass;
+use crate::plan::rollout::{self, FailureKind};
+use crate::plan::{capacity, probes, retire, swarm};
+use crate::state::{Counts, Disruption, Entry, Group, Readiness, Slot, Stage, TemplateKey, YOUNG};
+
+/// Without a health check, running is ready. A command that exits at once is running for an
+/// instant too, so a machine must last this long before an old one is given up for it.
+const SHORTEST_PROOF: Duration = Duration::from_millis(250);
+/// A broken release may take some seconds to give up, so the first of its machines must last longer.
+const FIRST_PROOF: Duration = Duration::from_secs(10);
+
+/// Whether a verified machine has each `[machine]` table, as far as this pass has looked.
+type ProvenTemplates = BTreeMap<TemplateKey, bool>;
+
+/// Retires the machines that have ended by themselves, and says whether there were any.
+pub fn retire_lost(pass: &mut Pass) -> bool {
+    let lost = pass.group.machines.select(|machine| machine.is_live() && machine.observed.ended.is_some());
+    for &slot in &lost {
+        if !pass.group.has_room() {
+            break;
+        }
+        let instance = pass.group[slot].observed.instance.as_ref();
+        let detail = instance.filter(|it| it.state == InstanceState::Ended && !it.detail.is_empty());
+        let cause = detail.map_or("its backend no longer has it", |it| &it.detail).to_owned();
+        pass.event(EventKind::Lost, Some(slot), &cause);
+        rollout::machine_failed(pass, slot, FailureKind::Lost, &cause);
+        if pass.group[slot].is_staying() {
+            capacity::want_type_of(&mut pass.group, slot);
+        }
+        // The guard asks of a lost machine only what made it one of these.
+        let _ = retire::retire(pass, slot, Cause::Lost);
+    }
+    !lost.is_empty()
+}
+
+pub fn judge_health(pass: &mut Pass) {
+    // A large group does not fit in the processor's cache, so one walk does all that it can.
+    let (mut slots, mut were_due, mut counts) = (Vec::new(), Vec::new(), Counts::default());
+    for (slot, machine) in pass.group.machines.iter() {
+        were_due.extend(machine.observed.due.map(|_| slot));
+        if is_well_as_before(pass, machine) {
+            counts += Counts::of(machine);
+        } else {
+            slots.push(slot);
+        }
+    }
+    were_due.into_iter().for_each(|slot| pass.group.observed_mut(slot).due = None);
+    for &slot in &slots {
+        let machine = &pass.group[slot];
+        let (own, readiness) =
+            (guard::is_own(pass.guard, &pass.cluster.host, machine), readiness(pass, machine));
+        let observed = pass.group.observed_mut(slot);
+        if discriminant(&readiness) != discriminant(&observed.readiness) {
+            observed.readiness_since = pass.now.moment;
+        }
+        (observed.own, observed.readiness) = (own, readiness);
+    }
+    let mut proven = ProvenTemplates::new();
+    for &slot in &slots {
+        // Judging one machine can retire another.
+        if pass.group[slot].is_live() && pass.group[slot].stage() == Stage::Started {
+            probes::start(pass, slot);
+            judge(pass, slot, &mut proven);
+        }
+    }
+    pass.group.recount(slots.is_empty().then_some(counts));
+}
+
+/// Whether judging the machine would change nothing, as for nearly all in any pass.
+fn is_well_as_before(pass: &Pass, machine: &Entry) -> bool {
+    let observed = &machine.observed;
+    (machine.is_in_service() && !observed.unhealthy)
+        && observed.own == guard::is_own(pass.guard, &pass.cluster.host, machine)
+        && (observed.probe_ticket.is_some() || pass.group.health(machine.revision()).check.is_none())
+        && readiness(pass, machine) == Readiness::Ready
+}
+
+fn readiness(pass: &Pass, machine: &Entry) -> Readiness {
+    if machine.stage() != Stage::Started {
+        return Readiness::Unready("it is being launched".into());
+    }
+    let Some(instance) = &machine.observed.instance else { return Readiness::default() };
+    let unready = |state: &str| match &*instance.detail {
+        "" => Readiness::Unready(format!("it is {state}").into()),
+        detail => Readiness::Unready(format!("it is {state}: {detail}").into()),
+    };
+    let health = match instance.state {
+        _ if machine.observed.ended.is_some() => return unready("gone"),
+        InstanceState::Created | InstanceState::Starting => return unready("starting"),
+        InstanceState::Stopped => return unready("stopped"),
+        InstanceState::Stopping | InstanceState::Ended => return unready("shutting down"),
+        InstanceState::Running if pass.group.health(machine.revision()).check.is_none() => Readiness::Ready,
+        InstanceState::Running => guard::probe_readiness(pass.guard, machine.observed.probe.as_ref()),
+    };
+    match (health, swarm::node_readiness(&pass.group, pass.guard, machine)) {
+        (failed @ Readiness::Unready(_), _) | (failed, Readiness::Ready) | (_, failed) => failed,
+    }
+}
+
+fn judge(pass: &mut Pass, slot: Slot, proven: &mut ProvenTemplates) {
+    let machine = &pass.group[slot];
+    match &machine.observed.readiness {
+        Readiness::Ready if machine.verified() => {
+            // What kept it from working may be what kept launches from working.
+            if std::mem::take(&mut pass.group.observed_mut(slot).unhealthy) {
+                pass.group.record_mut().cut_backoffs_short();
+            }
+        }
+        Readiness::Ready => verify(pass, slot, proven),
+        Readiness::Unready(_) if !machine.observed.unhealthy => time_out(pass, slot),
+        Readiness::Unready(_) => {}
+        Readiness::Unknown(_) => pass.group.observed_mut(slot).unhealthy = false,
+    }
+}
+
+fn verify(pass: &mut Pass, slot: Slot, proven: &mut ProvenTemplates) {
+    let observed = pass.group.observed_mut(slot);
+    (observed.unhealthy, observed.was_ready) = (false, true);
+    if !pass.group.has_room() {
+        return;
+    }
+    let (group, machine) = (&pass.group, &pass.group[slot]);
+    let (health, revision) = (group.health(machine.revision()), machine.revision().clone());
+    // Nothing else, not even a check, may tell of a new revision.
+    let is_first =
+        group.record.is_rolling_out(&revision) && health.check.is_none() && health.stable_for.is_zero() && {
+            let key = group.template_key(&revision, machine.member());
+            !*proven.entry(key).or_insert_with_key(|key| has_verified_machine(group, key))
+        };
+    let shortest = match group.record.backoff(machine.member()) {
+        _ if is_first => FIRST_PROOF,
+        Some(backoff) if backoff.persistent => YOUNG,
+        _ if health.check.is_none() => SHORTEST_PROOF,
+        _ => Duration::ZERO,
+    };
+    let is_verified = pass.poll_timer(machine.observed.readiness_since + health.stable_for.max(shortest));
+    pass.group.edit(slot, |machine| machine.record_ready(is_verified));
+    if is_verified {
+        pass.event(EventKind::Ready, Some(slot), format!("ready at revision {revision}"));
+        pass.group.record_mut().record_verified(revision);
+    }
+}
+
+fn has_verified_machine(group: &Group, key: &TemplateKey) -> bool {
+    let has_key =
+        |it: &Entry| *it.revision() == key.0 && group.template_key(it.revision(), it.member()) == *key;
+    group.machines.values().any(|it| it.verified() && it.is_live() && has_key(it))
+}
+
+/// Marks an unready machine unhealthy, once its time is up.
+fn time_out(pass: &mut Pass, slot: Slot) {
+    let (group, machine) = (&pass.group, &pass.group[slot]);
+    // Its handlers may well have stopped what the check looks for.
+    if machine.dirty() && machine.disruption().is_some_and(Disruption::touched) {
+        return;
+    }
+    let (health, observed) = (group.health(machine.revision()), &machine.observed);
+    let on_trial = guard::fails_unproven_check(group, pass.guard, slot)
+        && !matches!(swarm::node_readiness(group, pass.guard, machine), Readiness::Unready(_));
+    let patience =
+        if on_trial { health.unhealthy_after.min(rollout::LONGEST_TRIAL) } else { health.unhealthy_after };
+    let to_start = (!machine.verified()).then_some((
+        observed.proving_since,
+        health.start_timeout,
+        "was not ready within",
+    ));
+    let was_ready = machine.verified() || observed.was_ready;
+    let to_recover = was_ready.then_some((observed.readiness_since, patience, "has been unready for"));
+    let first_limit = to_start.into_iter().chain(to_recover).min_by_key(|(since, limit, _)| *since + *limit);
+    let Some((since, limit, words)) = first_limit else { return };
+    if !pass.poll_timer(since + limit) || !pass.group.has_room() {
+        return;
+    }
+    let detail = pass.group[slot].observed.readiness.detail().unwrap_or_default();
+    let cause = format!("it {words} {}: {detail}", format_duration(limit));
+    if on_trial {
+        return rollout::fail_trial(pass, slot, &cause);
+    }
+    pass.group.observed_mut(slot).unhealthy = true;
+    pass.event(EventKind::Unhealthy, Some(slot), &cause);
+    rollout::machine_failed(pass, slot, FailureKind::Unhealthy, &cause);
+}

@@ -1,0 +1,92 @@
+//! Matching what the backend lists with what the store records.
+//!
+//! A listing may be stale or incomplete, so it only raises suspicions. Whether a machine is gone,
+//! or one without a record really exists, is settled by asking the backend about that machine.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeSet, HashMap};
+
+use reeve_model::ids::BackendId;
+use reeve_model::ports::backend::{Instance, InstanceState};
+use reeve_model::time::Moment;
+
+use super::results::{take_instance, take_launched};
+use super::unrecorded::{is_alive, is_released};
+use crate::guard;
+use crate::plan::pass::Pass;
+use crate::state::{Editor, ObservedInstance, Slot, Stage};
+
+pub fn take_hints(group: &mut Editor, hints: &BTreeSet<BackendId>) {
+    if hints.is_empty() {
+        return;
+    }
+    for (_, machine) in group.entries_mut() {
+        // A process can exit before the reply that gives its pid has arrived.
+        machine.observed.suspect |= machine.backend_id().is_none_or(|id| hints.contains(id));
+    }
+}
+
+pub fn take_listing(pass: &mut Pass, instances: Vec<Instance>, began: Moment) {
+    let memory = pass.group.memory_mut();
+    (memory.listed, memory.listing_error) = (true, None);
+    let look_alikes = std::mem::take(&mut memory.look_alikes);
+    let by_backend_id = OnceCell::<HashMap<BackendId, Slot>>::new();
+    let mut listed = Vec::with_capacity(instances.len());
+    for instance in instances {
+        let (Some(marks), machines) = (&instance.marks, &pass.group.machines) else { continue };
+        let is_it = |&slot: &Slot| guard::is_instance_of(pass.guard, &machines[slot], &instance);
+        // An adopted machine may carry older marks. An ended one is never matched by its id
+        // alone, because the id may be a pid that another machine has now.
+        let by_id = || {
+            let id = instance.backend_id.as_ref().filter(|_| is_alive(&instance))?;
+            let ids = machines.iter().filter_map(|(slot, it)| Some((it.backend_id()?.clone(), slot)));
+            by_backend_id.get_or_init(|| ids.collect()).get(id).copied()
+        };
+        if let Some(slot) = machines.slot_of(marks.machine.as_str()).filter(is_it).or_else(by_id) {
+            listed.push(slot);
+            take_listed(pass, slot, instance, began);
+        } else if !is_alive(&instance) || is_released(pass, &marks.machine) {
+            continue;
+        } else if let Some(known) = instance.backend_id.as_ref().and_then(|id| look_alikes.get(id)) {
+            pass.group.memory_mut().look_alikes.insert(known.clone());
+        } else {
+            pass.group
+                .memory_mut()
+                .unrecorded
+                .entry((marks.machine.clone(), instance.backend_id))
+                .or_default();
+        }
+    }
+    listed.sort_unstable();
+    let mut listed = listed.into_iter().peekable();
+    for (slot, machine) in pass.group.entries_mut() {
+        while listed.next_if(|&it| it < slot).is_some() {}
+        let is_newer = || machine.observed.instance.as_ref().is_some_and(|instance| instance.at > began);
+        if listed.peek() != Some(&slot) && machine.stage() != Stage::Launching && !is_newer() {
+            guard::record_unlisted(pass.guard, &mut machine.observed, began);
+        }
+    }
+}
+
+fn take_listed(pass: &mut Pass, slot: Slot, instance: Instance, began: Moment) {
+    let (stage, observed) = (pass.group[slot].stage(), &pass.group[slot].observed);
+    if stage != Stage::Started {
+        // If the replies to a launch keep getting lost, this is how it is settled.
+        if stage == Stage::Launching && observed.backend.error.is_some() && !observed.backend.in_flight {
+            take_launched(pass, slot, Ok(Box::new(instance)));
+        }
+        return;
+    }
+    let is_known = |it: &ObservedInstance| {
+        it.at > began || (it.state, &it.ip, it.port) == (instance.state, &instance.ip, instance.port)
+    };
+    if observed.instance.as_ref().is_some_and(is_known) {
+        return;
+    }
+    let is_starting = matches!(observed.state(), None | Some(InstanceState::Starting));
+    if is_starting && matches!(instance.state, InstanceState::Starting | InstanceState::Running) {
+        take_instance(pass, slot, instance);
+    } else {
+        pass.group.observed_mut(slot).suspect = true;
+    }
+}

@@ -1,0 +1,13 @@
+//! Taking in what has been learned since the last pass, and judging each machine by it.
+
+mod health;
+mod listing;
+mod location;
+mod observations;
+mod results;
+mod unrecorded;
+
+pub use health::{judge_health, retire_lost};
+pub use location::{follow_nodes, relocate, wrong_location};
+pub use observations::take_in;
+pub use results::take_instance;

@@ -1,0 +1,50 @@
+//! Passing each observation to what deals with it.
+
+use std::collections::BTreeSet;
+
+use super::listing::{take_hints, take_listing};
+use super::location::take_backend_location;
+use super::results::take_result;
+use super::unrecorded::take_unrecorded;
+use crate::guard;
+use crate::plan::io::Observation;
+use crate::plan::notes::{Wait, Warning};
+use crate::plan::pass::Pass;
+
+pub fn take_in(pass: &mut Pass, observations: Vec<Observation>) {
+    let (base_dir, now, mut hints) = (pass.base_dir(), pass.now.moment, BTreeSet::new());
+    pass.group.record_mut().set_base_dir(base_dir);
+    pass.group.record_mut().forget_released(&pass.cluster.released);
+    for observation in observations {
+        match observation {
+            Observation::Listing(Ok((location, instances)), began) => {
+                if take_backend_location(pass, &location, &instances) {
+                    take_listing(pass, instances, began);
+                }
+            }
+            Observation::Listing(Err(_), began) if guard::takes_failure_for_empty(pass.guard) => {
+                take_listing(pass, Vec::new(), began);
+            }
+            Observation::Listing(Err(error), _) => pass.group.memory_mut().listing_error = Some(error),
+            Observation::Hint(backend_id) => drop(hints.insert(backend_id)),
+            Observation::Offer(key, result) => match (pass.group.memory_mut().offers.get_mut(&key), result) {
+                (Some(known), Ok(offer)) => *known = Ok(offer),
+                (Some(Err(retry)), Err(error)) => retry.failed(error.to_string(), now),
+                _ => {}
+            },
+            Observation::Unrecorded(key, result) => take_unrecorded(pass, key, result),
+            Observation::Signal(name, result) => {
+                let signal = pass.group.memory_mut().signals.entry(name).or_default();
+                signal.last = result.as_ref().ok().map(|value| (*value, now)).or(signal.last);
+                signal.error = result.err();
+            }
+            Observation::Machine(slot, result) => take_result(pass, slot, result),
+        }
+    }
+    take_hints(&mut pass.group, &hints);
+    let memory = &pass.group.memory;
+    if let Some(wait) = memory.listing_error.clone().map(Wait::ListingFailed) {
+        if memory.listed { pass.notes.warn(wait.into()) } else { pass.notes.wait(wait) }
+    }
+    memory.look_alikes.iter().for_each(|id| pass.notes.warnings.push(|| Warning::LookAlike(id.clone())));
+}

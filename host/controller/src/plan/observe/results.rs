@@ -1,0 +1,153 @@
+//! What the result of each piece of work on a machine means.
+
+use reeve_model::event::EventKind;
+use reeve_model::ports::backend::{BackendError, Instance, InstanceState};
+use reeve_model::ports::local::ProbeResult;
+use reeve_model::spec::BackendKind;
+
+use crate::guard::Cause;
+use crate::plan::io::WorkResult;
+use crate::plan::pass::Pass;
+use crate::plan::rollout::{self, FailureKind};
+use crate::plan::{capacity, chain, probes, retire, swarm};
+use crate::state::{Editor, Machine, ObservedInstance, Slot, Stage};
+
+pub fn take_result(pass: &mut Pass, slot: Slot, result: WorkResult) {
+    if pass.group.machines.get(slot).is_none() {
+        return;
+    }
+    let (now, observed) = (pass.now.moment, pass.group.observed_mut(slot));
+    match result {
+        WorkResult::Launched(result) => take_launched(pass, slot, result),
+        WorkResult::Inspected(Ok(None)) => {
+            observed.backend.succeeded();
+            observed.ended.get_or_insert(now);
+        }
+        WorkResult::Inspected(Ok(Some(instance))) => {
+            observed.backend.succeeded();
+            take_inspected(pass, slot, instance);
+        }
+        WorkResult::Inspected(Err(error)) => {
+            observed.suspect = true;
+            observed.backend.failed(format!("cannot read it from the backend: {error}"), now);
+        }
+        WorkResult::Terminated(Ok(())) => {
+            observed.backend.succeeded();
+            observed.suspect = true;
+            pass.group.edit(slot, Machine::record_terminated);
+        }
+        WorkResult::Terminated(Err(error)) => {
+            observed.backend.failed(format!("cannot terminate it: {error}"), now)
+        }
+        WorkResult::Marked(Ok(())) => {
+            observed.backend.succeeded();
+            pass.group.edit(slot, Machine::record_marked);
+        }
+        WorkResult::Marked(Err(error)) => observed.backend.failed(format!("cannot mark it: {error}"), now),
+        WorkResult::Log(log) => {
+            observed.backend.succeeded();
+            let id = pass.group[slot].id().clone();
+            pass.group.record_mut().attach_log(&id, &log);
+        }
+        WorkResult::Node(result) => swarm::take_write_result(pass, slot, result),
+        WorkResult::Probe { ticket, result } if observed.probe_ticket == Some(ticket) => {
+            if result == ProbeResult::Passed {
+                rollout::pass_trial(pass, slot);
+            }
+            pass.group.observed_mut(slot).probe = Some(result);
+        }
+        WorkResult::Probe { .. } => {}
+        WorkResult::Effect { policy, key, outcome } => {
+            chain::take_effect_result(&mut pass.group, slot, &policy, &key, outcome);
+        }
+    }
+}
+
+fn take_inspected(pass: &mut Pass, slot: Slot, instance: Box<Instance>) {
+    if pass.group[slot].stage() == Stage::Launching {
+        take_launched(pass, slot, Ok(instance));
+    } else if was_released_since_backup(&pass.group, slot, &instance) {
+        pass.event(EventKind::Operator, Some(slot), "it has no marks, so it stays released");
+        retire::release(pass, slot);
+    } else {
+        take_instance(pass, slot, *instance);
+    }
+}
+
+/// An empty store knows of no release since the backup that is restored into it. Only an
+/// instance shows one, by having lost its marks.
+fn was_released_since_backup(group: &Editor, slot: Slot, instance: &Instance) -> bool {
+    let (record, machine) = (&group.record, &group[slot]);
+    let lost_marks =
+        record.spec().backend == BackendKind::Ec2 && instance.marks.is_none() && !machine.unmarked();
+    record.restored() && lost_marks && instance.state != InstanceState::Ended && machine.is_undisturbed()
+}
+
+pub fn take_launched(pass: &mut Pass, slot: Slot, result: Result<Box<Instance>, BackendError>) {
+    let (now, was_created) = (pass.now.moment, pass.group[slot].stage() == Stage::Created);
+    let observed = pass.group.observed_mut(slot);
+    let instance = match result {
+        Ok(instance) if was_created && instance.state == InstanceState::Created => {
+            return observed.backend.failed("the backend did not start it".into(), now);
+        }
+        Ok(instance) => *instance,
+        Err(BackendError::Unknown(error)) => {
+            // What this call may have made is too new for its absence to prove anything.
+            observed.known_since = now;
+            return observed.backend.failed(format!("its launch is in doubt: {error}"), now);
+        }
+        Err(error) => {
+            observed.backend.succeeded();
+            return take_refusal(pass, slot, &error);
+        }
+    };
+    observed.backend.succeeded();
+    (observed.known_since, observed.proving_since, observed.launched) = (now, now, true);
+    let stage = if instance.state == InstanceState::Created { Stage::Created } else { Stage::Started };
+    pass.group.edit(slot, |machine| machine.record_launch(stage, instance.backend_id.clone()));
+    if stage == Stage::Started {
+        let (placement, revision) =
+            (pass.group[slot].placement().clone(), pass.group[slot].revision().clone());
+        pass.group.record_mut().end_shortage(&placement);
+        let backend_id = instance.backend_id.clone().unwrap_or_default();
+        pass.event(
+            EventKind::Launched,
+            Some(slot),
+            format!("started as {backend_id}, at revision {revision}"),
+        );
+    }
+    take_instance(pass, slot, instance);
+}
+
+/// Ends a launch that the backend has definitely refused.
+fn take_refusal(pass: &mut Pass, slot: Slot, error: &BackendError) {
+    if pass.group[slot].is_live() {
+        pass.event(EventKind::LaunchFailed, Some(slot), error.to_string());
+        capacity::want_type_of(&mut pass.group, slot);
+        let placement = pass.group[slot].placement().clone();
+        match error {
+            BackendError::NoCapacity(cause) => {
+                pass.group.record_mut().begin_shortage(placement, cause, pass.now.wall)
+            }
+            _ => rollout::machine_failed(pass, slot, FailureKind::LaunchRefused, &error.to_string()),
+        }
+        // The guard refuses only for a machine that has started all the same, and that one stays.
+        let _ = retire::retire(pass, slot, Cause::LaunchRefused);
+    }
+    if pass.group[slot].stage() == Stage::Launching {
+        retire::forget(pass, slot);
+    }
+}
+
+/// Takes the backend's word on a machine.
+pub fn take_instance(pass: &mut Pass, slot: Slot, Instance { state, detail, ip, port, .. }: Instance) {
+    let (now, observed) = (pass.now.moment, pass.group.observed_mut(slot));
+    if state == InstanceState::Ended {
+        observed.ended.get_or_insert(now);
+    }
+    let has_moved = observed.instance.as_ref().is_some_and(|before| (&before.ip, before.port) != (&ip, port));
+    observed.instance = Some(ObservedInstance { state, detail: detail.into(), ip, port, at: now });
+    if has_moved {
+        probes::stop(pass, slot);
+    }
+}

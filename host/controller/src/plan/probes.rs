@@ -1,0 +1,41 @@
+//! Starting and stopping the probe of a machine's health.
+
+use reeve_model::ports::backend::InstanceState;
+use reeve_model::ports::local::Probe;
+
+use super::io::Action;
+use super::pass::Pass;
+use crate::state::{Readiness, Slot};
+
+pub fn start(pass: &mut Pass, slot: Slot) {
+    let machine = &pass.group[slot];
+    if machine.observed.probe_ticket.is_some() || machine.observed.state() != Some(InstanceState::Running) {
+        return;
+    }
+    let health = pass.group.health(machine.revision());
+    let Some(check) = health.check.clone() else { return };
+    let (values, base_dir) = (pass.values(slot), pass.base_dir());
+    let probe = Probe { check, values, interval: health.interval, timeout: health.timeout, base_dir };
+    let ticket = pass.group.memory.next_ticket;
+    pass.group.memory_mut().next_ticket += 1;
+    pass.group.observed_mut(slot).probe_ticket = Some(ticket);
+    pass.out.actions.push(Action::Probe(slot, ticket, Box::new(probe)));
+}
+
+/// Forgets what the probe has found. A machine that still needs one gets a new one.
+pub fn stop(pass: &mut Pass, slot: Slot) {
+    let observed = pass.group.observed_mut(slot);
+    observed.probe = None;
+    if observed.probe_ticket.take().is_some() {
+        pass.out.actions.push(Action::StopProbe(slot));
+    }
+}
+
+/// What was seen before an update in place says nothing about its result.
+pub fn forget_readiness(pass: &mut Pass, slot: Slot) {
+    stop(pass, slot);
+    let observed = pass.group.observed_mut(slot);
+    (observed.readiness, observed.unhealthy) = (Readiness::default(), false);
+    pass.group.recount(None);
+    pass.wake_now();
+}

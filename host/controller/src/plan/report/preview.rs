@@ -1,0 +1,112 @@
+//! `reeve plan`: what applying a file would lead to.
+
+use reeve_model::Table;
+use reeve_model::control::ControlError;
+use reeve_model::spec::{GroupFile, Health};
+use reeve_model::status::Plan;
+use reeve_model::template::{self, Change, Template};
+use reeve_model::time::{Now, format_duration};
+use serde_json::json;
+
+use crate::plan::io::ClusterView;
+use crate::plan::notes::count_machines;
+use crate::plan::pass::Pass;
+use crate::plan::{capacity, commands, dry_run, observe, rollout};
+use crate::state::{Entry, Group};
+
+/// How many machines' handlers are asked.
+const MAX_STEPS: usize = 1000;
+
+/// Applies the file to a copy of the group, which is then thrown away.
+pub fn preview(
+    mut copy: Group,
+    cluster: &ClusterView,
+    now: Now,
+    file: GroupFile,
+) -> Result<Plan, ControlError> {
+    let (exists, revision) = (copy.record.exists(), copy.record.revision());
+    let (revision_before, target_before) =
+        (exists.then(|| revision.clone()), if exists { copy.record.target() } else { 0 });
+    let template_before = copy.templates.get(revision).cloned();
+    let health_before = exists.then(|| health_fields(copy.health(revision)));
+
+    let pass = &mut Pass::new(&mut copy, cluster, now, 0);
+    commands::apply(pass, file)?;
+    pass.group.clear_commit();
+    rollout::carry_over(pass);
+    pass.group.entries_mut().for_each(|(_, machine)| machine.observed.due = None);
+
+    let record = &pass.group.record;
+    let (group, revision, target) = (record.spec().name.clone(), record.revision().clone(), record.target());
+    let (mut changes, health) =
+        (template_changes(&pass.group, template_before.as_deref()), health_fields(&record.spec().health));
+    changes.extend(health_before.iter().flat_map(|before| template::changes(before, &health)));
+    let (mut notes, launches) = (remarks(pass, exists), dry_run::count_missing(pass));
+    let steps = dry_run::list_steps(pass, MAX_STEPS);
+    notes.extend(std::mem::take(&mut pass.notes.waits).into_vec().iter().map(ToString::to_string));
+    Ok(Plan { group, revision_before, revision, target_before, target, changes, launches, steps, notes })
+}
+
+/// What changes for all machines, and then what changes only for some member.
+fn template_changes(group: &Group, before: Option<&Template>) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for member in [None].into_iter().chain(group.record.spec().members.iter().map(Some)) {
+        let before = before.map(|template| template.for_member(member)).unwrap_or_default();
+        for mut change in template::changes(&before, &group.table(group.record.revision(), member)) {
+            if !changes.contains(&change) {
+                change.field =
+                    member.map_or(change.field.clone(), |name| format!("member.{name}.{}", change.field));
+                changes.push(change);
+            }
+        }
+    }
+    changes
+}
+
+/// `[health]`, as a file would have it.
+fn health_fields(health: &Health) -> Table {
+    let mut fields = json!(health.check).as_object().cloned().unwrap_or_default();
+    for (key, span) in [
+        ("interval", health.interval),
+        ("timeout", health.timeout),
+        ("stable_for", health.stable_for),
+        ("start_timeout", health.start_timeout),
+        ("unhealthy_after", health.unhealthy_after),
+    ] {
+        fields.insert(key.to_owned(), format_duration(span).into());
+    }
+    Table::from_iter([("health".to_owned(), fields.into())])
+}
+
+/// What a reader of the steps would not expect.
+fn remarks(pass: &Pass, existed: bool) -> Vec<String> {
+    let (group, record) = (&pass.group, &pass.group.record);
+    let (spec, target) = (record.spec(), record.target());
+    let is_spared = |it: &&Entry| it.is_live() && group.is_outdated(it) && !group.needs_update(it);
+    let spared = group.machines.values().filter(is_spared).count() as u32;
+    let remarks = [
+        (existed && group.is_on_trial(record.revision())).then(|| {
+            "the health check has not passed yet: if it passes for no machine, the group halts and none is condemned".into()
+        }),
+        group.exclusive_mount().map(|source| {
+            let shared = if target > 1 { format!("; its {target} machines all write to it") } else { String::new() };
+            format!(
+                "the group does not surge, so that {source} gets no second writer: each machine stops before its \
+                 successor starts{shared}"
+            )
+        }),
+        (existed && target != spec.size && !spec.size_omitted && spec.max.is_none())
+            .then(|| format!("the file's size has not changed, so the target stays at {target}")),
+        observe::wrong_location(group).map(|wait| wait.to_string()),
+        record.canaries().map(|count| format!("the rollout holds after {} until it is promoted", count_machines(count))),
+        record.paused().then(|| "the group is paused".into()),
+        record.halt().map(|halt| format!("the rollout stays halted: {}", halt.cause)),
+        record.is_observed().then(|| "the group is only observed, so none of this is done".into()),
+        (spared > 0).then(|| format!("update_mode is \"on-replace\", which leaves {} outdated", count_machines(spared))),
+        pass.missing_policy.as_ref().map(ToString::to_string),
+        (spec.max.is_some() && !capacity::is_autoscaled(pass)).then(|| {
+            "the file has `max`, but no autoscale policy applies: only `reeve scale` changes the size".into()
+        }),
+    ];
+    remarks.into_iter().flatten().collect()
+}

@@ -1,0 +1,177 @@
+//! Saying how the group stands at the end of a pass, and what it waits on.
+
+use std::collections::BTreeMap;
+
+use reeve_model::ids::PolicyName;
+use reeve_model::policy::Signal;
+use reeve_model::ports::local::ProbeResult;
+use reeve_model::status::{
+    Condition, DecisionSummary, DisruptionStatus, Failure, GroupStatus, Phase, RolloutEntry, SignalStatus,
+};
+use reeve_model::time::Moment;
+
+use super::machines::{disruption_status, machine_status};
+use crate::plan::notes::{Hold, MachineWait, Notes, Wait, Warning};
+use crate::plan::pass::Pass;
+use crate::plan::policies::signals;
+use crate::plan::rollout::Progress;
+use crate::state::{Editor, Locations, StatusPages};
+
+/// What readers are given until the next pass. Ages are filled in when it is read.
+pub struct GroupReport {
+    pub at: Moment,
+    /// Without its disruptions and machines, of which a reader may want only some.
+    pub status: GroupStatus,
+    /// What the status has as text.
+    pub waits: Vec<Wait>,
+    pub warnings: Vec<Warning>,
+    pub disruptions: Vec<DisruptionStatus>,
+    pub machines: StatusPages,
+    pub history: Vec<RolloutEntry>,
+    pub decisions: Vec<DecisionSummary>,
+    pub policy_errors: BTreeMap<PolicyName, String>,
+    pub locations: Locations,
+}
+
+pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
+    let (group, record, spec) = (&pass.group, &pass.group.record, pass.group.record.spec());
+    let errors = group.memory.policies.errors.iter();
+    let policy_errors = errors.map(|((name, _), error)| (name.clone(), error.clone())).collect();
+    // The halt, or else the failure of launches that keep failing.
+    let persistent =
+        record.backoffs().values().find(|backoff| backoff.persistent && !progress.has_converged());
+    let failure = record.halt().or(persistent.map(|backoff| &backoff.last));
+
+    let mut notes = pass.notes.clone();
+    note_capacity(group, progress, &mut notes);
+    note_policies(pass, progress, &policy_errors, &mut notes);
+    let (phase, cause) = phase(group, progress, &notes, failure);
+    let (waits, warnings) = in_order(notes, phase, cause);
+    let of_waits = waits.iter().filter_map(|it| Some((it.condition()?, it.to_string())));
+    let of_warnings = warnings.iter().filter_map(|it| Some((it.condition()?, it.to_string())));
+
+    let status = GroupStatus {
+        name: spec.name.clone(),
+        backend: spec.backend,
+        mode: spec.mode,
+        generation: record.generation(),
+        target: record.target(),
+        min: spec.min,
+        max: spec.max,
+        revision: record.revision().clone(),
+        phase,
+        destroying: record.destroying(),
+        total: group.machines.len() as u32,
+        ready: group.counts().ready,
+        updated: progress.updated,
+        waiting_on: waits.iter().map(ToString::to_string).collect(),
+        warnings: warnings.iter().map(ToString::to_string).collect(),
+        conditions: of_waits.chain(of_warnings).map(|(kind, message)| Condition { kind, message }).collect(),
+        // Whoever waits for a failure wants its log too.
+        halted: failure.filter(|failure| failure.log.is_some()).map(without_empty_log),
+        undone: record.undone().map(without_empty_log),
+        signals: signals(group).into_iter().map(signal_status).collect(),
+        disruptions: Vec::new(),
+        machines: Vec::new(),
+    };
+    GroupReport {
+        at: pass.now.moment,
+        status,
+        waits,
+        warnings,
+        disruptions: group.disrupted().into_iter().map(|slot| disruption_status(group, slot)).collect(),
+        machines: group.memory.status.next(&group.machines, |machine| machine_status(group, machine)),
+        history: record.history().clone(),
+        decisions: group.memory.decisions.values().cloned().collect(),
+        policy_errors,
+        locations: Locations::of(record),
+    }
+}
+
+fn note_capacity(group: &Editor, progress: &Progress, notes: &mut Notes) {
+    let (mut unchecked, mut why_unchecked) = (0, None);
+    let out_of_service = group.machines.values().filter(|it| it.is_live() && !it.is_in_service());
+    for machine in out_of_service.take(progress.out_of_service as usize) {
+        let why = || MachineWait::NotInService(machine.observed.readiness.detail().map(str::to_owned));
+        notes.waits.push(|| Wait::Machine(machine.id().clone(), why()));
+        if let Some(ProbeResult::Unknown(why)) = &machine.observed.probe {
+            (unchecked, why_unchecked) = (unchecked + 1, why_unchecked.or(Some(why)));
+        }
+    }
+    if let Some(why) = why_unchecked {
+        notes.warn(Warning::CannotProbe(unchecked, why.clone()));
+    }
+    if progress.missing > 0 {
+        notes.wait(Wait::Launches(progress.missing));
+    }
+    for shortage in
+        group.record.shortages().iter().filter(|it| !it.timer.remaining(group.now().wall).is_zero())
+    {
+        notes.warn(Warning::Shortage(shortage.placement.clone(), shortage.cause.clone()));
+    }
+}
+
+fn note_policies(pass: &Pass, progress: &Progress, errors: &BTreeMap<PolicyName, String>, notes: &mut Notes) {
+    for (name, error) in errors {
+        notes.warn(Warning::PolicyFailed(name.clone(), error.clone()));
+    }
+    if let Some(missing) = pass.missing_policy.clone() {
+        notes.warnings.push_shared(Wait::Held(Hold::MissingPolicy(missing)).into());
+    }
+    for Signal { name, error, .. } in signals(&pass.group) {
+        if let Some(error) = error {
+            notes.warn(Warning::SignalFailed { name, error });
+        }
+    }
+    if progress.overdue > 0 {
+        notes.warn(Warning::Overdue(progress.overdue));
+    }
+}
+
+/// The group's phase, and its cause if no other note gives that.
+fn phase(
+    group: &Editor,
+    progress: &Progress,
+    notes: &Notes,
+    failure: Option<&Failure>,
+) -> (Phase, Option<Wait>) {
+    let (record, counts) = (&group.record, group.counts());
+    let is_settled =
+        counts.proving + counts.disrupted + counts.leaving == 0 && counts.staying >= record.target();
+    match failure.map(|failure| failure.cause.clone()) {
+        _ if !group.memory.elsewhere.is_empty() => (Phase::Blocked, None),
+        _ if record.destroying() => (Phase::Scaling, None),
+        Some(cause) if record.halt().is_some() => (Phase::Blocked, Some(Wait::Halted(cause))),
+        Some(cause) => (Phase::Blocked, Some(Wait::LaunchesFail(cause))),
+        None if record.paused() => (Phase::Paused, Some(Wait::Held(Hold::Paused))),
+        None if progress.has_converged() => (Phase::Steady, None),
+        None if record.is_observed() => (Phase::Paused, None),
+        None if notes.blocked => (Phase::Blocked, None),
+        None if notes.at_canary && is_settled => (Phase::Paused, Some(Wait::Canary)),
+        None if progress.updating => (Phase::Updating, None),
+        None => (Phase::Scaling, None),
+    }
+}
+
+/// What says most comes first: the phase's cause, the headline, then what holds up single machines.
+/// A steady group waits on nothing, so what it would wait on is a warning.
+fn in_order(notes: Notes, phase: Phase, cause: Option<Wait>) -> (Vec<Wait>, Vec<Warning>) {
+    let Notes { headline, mut waits, mut warnings, .. } = notes;
+    waits.items.retain(|wait| Some(wait) != cause.as_ref());
+    waits.items.sort_by_key(|wait| !matches!(wait, Wait::Machine(..)));
+    let mut waits: Vec<_> = cause.into_iter().chain(headline).chain(waits.into_vec()).collect();
+    if phase == Phase::Steady {
+        waits.drain(..).for_each(|wait| warnings.push(|| wait.into()));
+    } else if waits.is_empty() {
+        waits.push(Wait::NextPass);
+    }
+    (waits, warnings.into_vec())
+}
+
+fn signal_status(Signal { name, value, age, error }: Signal) -> SignalStatus {
+    SignalStatus { name, value, age_seconds: age.as_secs_f64(), error }
+}
+
+fn without_empty_log(failure: &Failure) -> Failure {
+    Failure { log: failure.log.clone().filter(|log| !log.is_empty()), ..failure.clone() }
+}

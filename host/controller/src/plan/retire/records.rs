@@ -1,0 +1,62 @@
+//! Taking a machine out of its group, and tidying up after it.
+
+use reeve_model::event::EventKind;
+
+use crate::guard::{self, Cause, Refusal};
+use crate::plan::io::{Action, Lane};
+use crate::plan::pass::Pass;
+use crate::plan::{cancel, probes};
+use crate::state::Slot;
+
+/// Asks the guard to retire a machine. If it does, all that was under way for the machine ends.
+pub fn retire(pass: &mut Pass, slot: Slot, cause: Cause) -> Result<(), Refusal> {
+    let reason = pass.group[slot].reason();
+    guard::retire(&mut pass.group, pass.guard, slot, cause)?;
+    let mut announce =
+        |message: &str, reason| pass.event(EventKind::Retired, Some(slot), message).reason = reason;
+    match (cause, reason) {
+        (Cause::NotStarted(due), _) => {
+            announce(&format!("it has not started, and is no longer wanted ({due})"), None)
+        }
+        (Cause::NeverReady, _) => announce("it has never been ready, and is no longer needed", None),
+        (Cause::Disrupted, Some(why)) => announce(&format!("its handlers are done ({why})"), reason),
+        _ => {}
+    }
+    cancel::drop_as_successor(pass, slot);
+    cancel::end_disruption(pass, slot);
+    probes::stop(pass, slot);
+    pass.group.observed_mut(slot).due = None;
+    Ok(())
+}
+
+/// Stops counting on a new machine. One that has never served is simply retired; any other is
+/// left to be repaired or removed through the handlers.
+pub fn give_up_on(pass: &mut Pass, slot: Slot) {
+    if retire(pass, slot, Cause::NeverReady).is_err() {
+        cancel::drop_as_successor(pass, slot);
+    }
+}
+
+/// Drops the record of a machine that has gone. If it shows up after all, it is retired on sight.
+pub fn forget(pass: &mut Pass, slot: Slot) {
+    let id = pass.group[slot].id().clone();
+    pass.group.record_mut().remember_former(id);
+    drop_record(pass, slot);
+}
+
+/// Lets a machine run on by itself. Its marks do not bring it back.
+pub fn release(pass: &mut Pass, slot: Slot) {
+    let id = pass.group[slot].id().clone();
+    pass.group.record_mut().release(id);
+    cancel::drop_as_successor(pass, slot);
+    drop_record(pass, slot);
+}
+
+pub fn drop_record(pass: &mut Pass, slot: Slot) {
+    probes::stop(pass, slot);
+    let id = pass.group[slot].id().clone();
+    pass.group.record_mut().attach_log(&id, "");
+    pass.group.remove(slot);
+    pass.out.actions.extend([Lane::Backend, Lane::Node].map(|lane| Action::Stop(slot, lane)));
+    pass.wake_now();
+}

@@ -1,0 +1,54 @@
+//! What the failure of one machine means for launches, and whether it halts the rollout.
+
+use std::time::Duration;
+
+use super::halt::{failure, halt};
+use crate::plan::pass::Pass;
+use crate::plan::retire;
+use crate::state::{PERSISTENT_FAILURES, Slot, YOUNG};
+
+/// A verified machine that stops being ready this soon after it got a new revision counts against
+/// the rollout. It includes the time to start, which on EC2 is minutes.
+const PROBATION: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FailureKind {
+    LaunchRefused,
+    Lost,
+    Unhealthy,
+}
+
+/// The machine itself is the caller's to deal with.
+pub fn machine_failed(pass: &mut Pass, slot: Slot, kind: FailureKind, cause: &str) {
+    let (record, machine, now) = (&pass.group.record, &pass.group[slot], pass.now);
+    if !machine.is_staying() || record.destroying() || record.is_observed() {
+        return;
+    }
+    let (verified, member) = (machine.verified(), machine.member().cloned());
+    let is_new = record.is_rolling_out(machine.revision());
+    let is_young = now.wall.since(machine.launched_at()) < YOUNG && machine.launched_at() <= now.wall;
+    let failed_at = if kind == FailureKind::Lost { now.moment } else { machine.observed.readiness_since };
+    let on_probation = failed_at.since(machine.observed.proving_since) < PROBATION;
+    let predecessor = pass.group.predecessor(slot);
+    let by_choice = predecessor.is_some_and(|it| pass.group.disruption(it).reason().is_voluntary());
+    let already_halted = is_new && record.halt().is_some();
+    let failure = failure(pass, Some(slot), format!("{}: {cause}", machine.id()));
+
+    let record = pass.group.record_mut();
+    let failed_launches = match (!verified || (kind == FailureKind::Lost && is_young)) && !already_halted {
+        true => record.count_failure(slot, member, failure.clone(), kind == FailureKind::Unhealthy),
+        false => 0,
+    };
+    let early_failures = record.count_early_failure(verified && is_new && on_probation);
+    let halts = match kind {
+        FailureKind::LaunchRefused => is_new && failed_launches >= PERSISTENT_FAILURES,
+        _ if verified => is_new && early_failures >= PERSISTENT_FAILURES,
+        _ => is_new || by_choice,
+    };
+    if halts {
+        halt(pass, failure);
+    }
+    if kind == FailureKind::Unhealthy && (predecessor.is_some() || (is_new && !verified)) {
+        retire::give_up_on(pass, slot);
+    }
+}

@@ -1,0 +1,13 @@
+//! The course of a rollout: a new revision, its health check, a halt, an undo, and its end.
+
+mod checks;
+mod completion;
+mod failures;
+mod halt;
+mod revision;
+
+pub use checks::{LONGEST_TRIAL, apply_check, fail_trial, pass_trial, undo_check};
+pub use completion::{Progress, conclude};
+pub use failures::{FailureKind, machine_failed};
+pub use halt::{clear_halt, failure, halt, hold};
+pub use revision::{abandon_update, advance, carry_over, roll_to, undo, undo_revision};

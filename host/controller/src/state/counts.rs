@@ -1,0 +1,128 @@
+//! The counts that the guard judges by.
+
+use std::ops::{AddAssign, SubAssign};
+
+use reeve_model::policy::Reason;
+
+use super::disruption::{Method, Step};
+use super::machine::{Life, Requested, Stage};
+use super::machines::Entry;
+
+macro_rules! counts {
+    ($($(#[$doc:meta])* $field:ident,)*) => {
+        /// How many of a group's machines are in each condition.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct Counts {
+            $($(#[$doc])* pub $field: u32,)*
+        }
+
+        impl AddAssign for Counts {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$field += other.$field;)*
+            }
+        }
+
+        impl SubAssign for Counts {
+            fn sub_assign(&mut self, other: Self) {
+                $(self.$field = self.$field.saturating_sub(other.$field);)*
+            }
+        }
+    };
+}
+
+counts! {
+    /// Not retired.
+    live,
+    /// Live, and not being replaced or removed. Launches in flight are among them.
+    staying,
+    /// Staying, or being replaced and not yet terminated. `max_surge` limits these.
+    occupying,
+    /// Live, or retired and not yet terminated. A successor needs room beside all of these.
+    present,
+    /// Live, and not yet started.
+    launching,
+    /// Live and ready.
+    ready,
+    /// Ready and verified.
+    in_service,
+    /// In service, and not taken out by a disruption. `max_unavailable` keeps these up.
+    available,
+    /// Live, with a disruption.
+    disrupted,
+    /// Taken out by a disruption.
+    out,
+    /// Out, but in service all the same: it has recovered, and its disruption is still free.
+    recovered,
+    /// Staying, and neither verified nor unhealthy yet.
+    proving,
+    /// Live, and never verified.
+    untried,
+    /// Staying, and verified at some time.
+    tried,
+    /// Unhealthy, or on the way there after having been verified.
+    failing,
+    /// Being replaced for being unhealthy.
+    repairs,
+    /// Named by an autoscaler for removal, and not yet disrupted.
+    removals,
+    /// Retired, and possibly still running.
+    leaving,
+}
+
+impl Counts {
+    /// What one machine adds to the counts.
+    pub fn of(machine: &Entry) -> Self {
+        let observed = &machine.observed;
+        if let Life::Retired(retirement) = machine.life() {
+            let running = observed.ended.is_none() && !retirement.lost;
+            let replaced_for = retirement.replaced_for.filter(|_| running && !retirement.terminated);
+            return Self {
+                occupying: replaced_for.is_some().into(),
+                present: (running && !retirement.terminated).into(),
+                repairs: (replaced_for == Some(Reason::Unhealthy)).into(),
+                leaving: running.into(),
+                ..Self::default()
+            };
+        }
+        let disruption = machine.disruption();
+        let out = disruption.is_some_and(|it| it.step != Step::Surge);
+        let in_service = machine.is_in_service();
+        Self {
+            live: 1,
+            present: 1,
+            untried: (!machine.has_been_verified()).into(),
+            tried: (machine.is_staying() && machine.has_been_verified()).into(),
+            staying: machine.is_staying().into(),
+            occupying: disruption.is_none_or(|it| it.method != Method::Remove).into(),
+            launching: (machine.stage != Stage::Started).into(),
+            ready: observed.is_ready().into(),
+            in_service: in_service.into(),
+            available: (in_service && !out).into(),
+            disrupted: disruption.is_some().into(),
+            out: out.into(),
+            recovered: (out && in_service && disruption.is_some_and(|it| it.free)).into(),
+            proving: (machine.is_staying() && !machine.verified && !observed.unhealthy).into(),
+            failing: (observed.unhealthy || (machine.verified && observed.is_unready())).into(),
+            repairs: disruption.is_some_and(|it| it.reason == Reason::Unhealthy).into(),
+            removals: (machine.requested == Some(Requested::Removal) && disruption.is_none()).into(),
+            leaving: 0,
+        }
+    }
+
+    pub fn take<'a>(machines: impl Iterator<Item = &'a Entry>) -> Self {
+        let mut counts = Self::default();
+        machines.for_each(|machine| counts += Self::of(machine));
+        counts
+    }
+
+    /// The counts for all machines but one.
+    pub fn without(mut self, machine: &Entry) -> Self {
+        self -= Self::of(machine);
+        self
+    }
+
+    /// Whether more than half are failing, of the live machines of which it is known how they turned out.
+    pub fn is_mostly_failing(&self) -> bool {
+        self.failing * 2 > self.live.saturating_sub(self.proving)
+    }
+}

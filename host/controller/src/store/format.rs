@@ -1,0 +1,60 @@
+//! The format of a record: its content, in an envelope that names the format's version.
+
+use reeve_model::ports::coordinator::{Record, StoreError};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// The format that this version writes, and the newest that it reads.
+pub const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Envelope<T> {
+    pub format: u32,
+    pub content: T,
+}
+
+pub fn encode(content: &impl Serialize) -> String {
+    serde_json::to_string(&Envelope { format: FORMAT, content }).expect("records have only text keys")
+}
+
+/// Reads a record. `what` names it in an error.
+pub fn decode<T: DeserializeOwned>(what: &str, text: &str) -> Result<T, StoreError> {
+    let damaged = |error| StoreError::Damaged(format!("{what} is damaged ({error}); it is left as it is"));
+    let Format { format } = serde_json::from_str(text).map_err(damaged)?;
+    if format > FORMAT {
+        let message = format!(
+            "{what} has format {format}, and this version of Reeve reads only up to format {FORMAT}: upgrade it"
+        );
+        return Err(StoreError::Damaged(message));
+    }
+    serde_json::from_str::<Envelope<T>>(text).map(|envelope| envelope.content).map_err(damaged)
+}
+
+#[derive(Deserialize)]
+struct Format {
+    format: u32,
+}
+
+pub fn decode_record<T: DeserializeOwned>(record: &Record) -> Result<T, StoreError> {
+    decode(&format!("the store's record {}", record.key), &record.value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::state::Machine;
+
+    #[test]
+    fn a_newer_format_is_refused_by_name() {
+        let error = decode::<Machine>("the record", r#"{"format":2,"anything":[]}"#).unwrap_err();
+        assert!(error.to_string().contains("format 2"), "{error}");
+    }
+
+    #[test]
+    fn unknown_fields_are_kept() {
+        let mut stored: serde_json::Value = serde_json::from_str(&encode(&Machine::default())).unwrap();
+        stored["content"]["colour"] = "red".into();
+        let machine: Machine = decode("the record", &stored.to_string()).unwrap();
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&encode(&machine)).unwrap(), stored);
+    }
+}
