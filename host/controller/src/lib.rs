@@ -14,6 +14,9 @@
 //! ```
 
 mod authority;
+#[cfg(bypass_guard)]
+#[path = "../tests/architecture/bypass.rs"]
+mod bypass;
 mod controller;
 mod events;
 mod guard;

@@ -89,6 +89,7 @@ impl Args {
         let own_client = Client::new(vec![own_url], Some(api.token.clone()), api.transport.clone());
         let engine = Engine::from_env();
         let ports = ports::assemble(&self, connection, &state_dir, &engine)?;
+        let working_dir = env::current_dir().context("cannot find the working directory")?;
         let settings = Settings {
             cluster: self.cluster.clone(),
             host: HostRecord {
@@ -103,11 +104,7 @@ impl Args {
                 .context("cannot find this program's own file")?
                 .to_string_lossy()
                 .into_owned(),
-            working_dir: env::current_dir()
-                .context("cannot find the working directory")?
-                .to_string_lossy()
-                .into_owned()
-                .into(),
+            working_dir: Path::new(&*working_dir.to_string_lossy()).into(),
             default_settings,
             ..Default::default()
         };

@@ -1,0 +1,4 @@
+//! The shape that `docs/architecture.md` promises.
+
+mod guard;
+mod modules;
