@@ -36,7 +36,7 @@ export interface Group {
   ready: number;
   updated: number;
   waiting_on: string[];
-  conditions: { kind: string; message: string }[];
+  conditions?: { kind: string; message: string }[];
   warnings: string[];
   halted: Failure | null;
   undone: Failure | null;

@@ -23,7 +23,7 @@ const ENDS = { resume: "paused", promote: "at-canary" };
  * @param {Group} group
  */
 function isAdvised(verb, { phase, conditions }) {
-  return phase === "paused" && conditions.some(({ kind }) => kind === ENDS[verb]);
+  return phase === "paused" && !!conditions?.some(({ kind }) => kind === ENDS[verb]);
 }
 
 /**

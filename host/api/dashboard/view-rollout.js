@@ -14,7 +14,7 @@ const SHOWN_WAITS = 4;
 export function rolloutPanel(group) {
   const { disruptions, target, halted } = group;
   // The cause of a halt has a box of its own.
-  const halt = halted && group.conditions.find(({ kind }) => kind === "halted");
+  const halt = halted && group.conditions?.find(({ kind }) => kind === "halted");
   const waits = group.waiting_on.filter((wait) => wait !== halt?.message);
   const more = disruptions.length - SHOWN_DISRUPTIONS;
   return panel(

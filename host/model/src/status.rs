@@ -86,7 +86,7 @@ impl GroupStatus {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Condition {
     pub kind: ConditionKind,
     /// The line of `waiting_on` or `warnings` that says it.

@@ -9,7 +9,7 @@ use reeve_model::ports::backend::Offer;
 use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::spec::{BackendKind, Mode};
 use reeve_model::status::{
-    DisruptionStatus, GroupStatus, HandlerState, MachineState, MachineStatus, Phase, Status,
+    ConditionKind, DisruptionStatus, GroupStatus, HandlerState, MachineState, MachineStatus, Phase, Status,
 };
 
 use super::policy;
@@ -185,8 +185,9 @@ fn describe_group(page: &mut Page, group: &GroupStatus) {
         for (label, failure) in [("halted", &group.halted), ("undone", &group.undone)] {
             failure.iter().for_each(|it| page.block(Tone::Bad, &format!("{label}: {}", wait::describe(it))));
         }
-        let is_news = |line: &&String| group.halted.as_ref().is_none_or(|halt| !line.ends_with(&halt.cause));
-        group.waiting_on.iter().filter(is_news).for_each(|line| page.line(format!("waiting on: {line}")));
+        let shown_above = group.halted.as_ref().and(group.condition(ConditionKind::Halted));
+        let waits = group.waiting_on.iter().filter(|line| Some(*line) != shown_above);
+        waits.for_each(|line| page.line(format!("waiting on: {line}")));
         group.warnings.iter().for_each(|line| page.line(Tone::Busy.of(format!("warning: {line}"))));
         for signal in &group.signals {
             let value = signal

@@ -6,7 +6,7 @@ use reeve_model::Table;
 use reeve_model::input;
 use reeve_model::placeholders::{names_in, secret_name};
 use reeve_model::template::overlay;
-use reeve_sim::study::Scenario;
+use reeve_sim::simulate::Scenario;
 use reeve_support::host::{Output, Stage};
 use reeve_support::workspace_dir;
 use reeve_wasm::builtin_module;

@@ -49,7 +49,7 @@ pub async fn check(client: &Client, found: &mut Vec<Finding>) {
     found.push(Finding::ok("policies", format!("{in_force} of {} are loaded", status.policies.len())));
     found.extend(copies(&status.policies.iter().map(|it| it.info.name.as_str()).collect::<Vec<_>>()));
     found.extend(backends::check(&status.groups));
-    status.groups.iter_mut().for_each(|group| group.warnings.retain(|line| !backends::covers(line)));
+    status.groups.iter_mut().for_each(backends::drop_reported);
     let trouble = findings::in_status(&status);
     for group in &status.groups {
         let fine =
