@@ -1,4 +1,4 @@
-//! The benchmarks, each beside its baseline. `docs/performance.md` gives their methods and figures.
+//! The benchmarks, each beside its baseline. `docs/dev/performance.md` gives their methods and figures.
 //!
 //! `scripts/bench` measures, and fails if a target is missed. `cargo test` runs each benchmark at a
 //! toy size, to show that it still runs, and judges no figure.

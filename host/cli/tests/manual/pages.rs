@@ -20,13 +20,13 @@ pub struct Code {
     pub text: String,
 }
 
-/// Every page that users read.
+/// Every page that users and contributors read.
 pub fn all() -> Vec<Page> {
     let inside = |folder: &str| {
         let entries = fs::read_dir(workspace_dir().join(folder)).unwrap();
         entries.map(|entry| Path::new(folder).join(entry.unwrap().file_name())).collect::<Vec<_>>()
     };
-    let mut paths = [inside(""), inside("docs"), inside("sdk/templates")].concat();
+    let mut paths = [inside(""), inside("docs"), inside("docs/dev"), inside("sdk/templates")].concat();
     paths.extend(inside("examples").iter().map(|example| example.join("README.md")));
     paths.retain(|path| path.extension() == Some("md".as_ref()) && workspace_dir().join(path).exists());
     paths.sort();
