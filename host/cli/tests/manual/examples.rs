@@ -96,6 +96,11 @@ fn a_host_plans_every_group_file() {
     for secret in examples.iter().flat_map(|it| names_in(&it.text)).filter_map(secret_name) {
         stage.write(format!("secrets/{secret}"), "hush");
     }
+    // The example policies are not built here, and a file can opt out only of one that the host knows.
+    for policy in fs::read_dir(workspace_dir().join("examples/policies")).unwrap() {
+        let sidecar = format!("policies.d/{}.toml", policy.unwrap().file_name().display());
+        stage.write(sidecar, "module = 'builtin:drain'\nscope = 'named'");
+    }
     // The backends check their keys, and then find no service to ask.
     let launch = stage.host().env("AWS_REGION", "eu-west-1").args(&["--secret-dir", "secrets"]);
     let host = launch.env("REEVE_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled")).start();
