@@ -52,6 +52,32 @@ fn containers_are_observed_adopted_managed_and_released_without_a_restart() {
 }
 
 #[test]
+fn a_container_that_was_released_after_the_backup_stays_released_in_an_empty_store() {
+    let Some(_permit) = permit() else { return };
+    let engine = Dockerd::start();
+    let _inside = engine.enter();
+    let folder = tempfile::tempdir().unwrap();
+    let backup = folder.path().join("backup.json").display().to_string();
+    let reeve = host_of(&engine);
+    reeve.converge(&web("size = 2", 1));
+    reeve.run(&["backup", &backup]);
+    let released = reeve.each("web", "backend_id").pop_first().unwrap();
+    reeve.run(&["machine", "release", &released]);
+    wait_until("its new name", || containers(&engine, &["--filter", "name=released-"]).contains(&released));
+    reeve.until_steady("web");
+    let before = run_state(&engine, &released);
+    drop(reeve);
+
+    let reeve = host_of(&engine);
+    reeve.run(&["restore", &backup]);
+    reeve.run(&["rollout", "resume", "web"]);
+    reeve.converge(&web("size = 2", 2));
+    reeve.destroy("web");
+    assert_eq!(containers(&engine, &[]), [released.clone()].into());
+    assert_eq!(run_state(&engine, &released), before);
+}
+
+#[test]
 fn an_observed_group_repairs_nothing_and_is_destroyed_without_its_containers() {
     let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();

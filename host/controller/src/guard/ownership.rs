@@ -1,6 +1,6 @@
 //! The rules `ownership` and `provenance`: which machines are Reeve's to touch.
 
-use reeve_model::ids::{MachineId, StoreId};
+use reeve_model::ids::{MachineId, MemberName, StoreId};
 use reeve_model::ports::backend::{Instance, InstanceState, Marks, Provenance};
 
 use super::rules::{Guard, Rule};
@@ -22,6 +22,22 @@ pub fn is_instance_of(guard: Guard, machine: &Machine, instance: &Instance) -> b
     }
 }
 
+/// A running machine of another store that a launch would double: it is the same member, or writes
+/// to the same volume. So it is when a file is applied after the store was lost.
+/// See `a_member_or_a_writer_of_a_lost_store_is_not_launched_again`.
+pub fn doubled_by_launch<'a>(
+    group: &Group,
+    foreign: &'a [Instance],
+    member: Option<&MemberName>,
+) -> Option<&'a Instance> {
+    let is_doubled = |it: &&Instance| match member {
+        Some(_) => it.marks.as_ref().is_some_and(|marks| marks.member.as_ref() == member),
+        None => group.exclusive_mount().is_some(),
+    };
+    let made_by_reeve = |it: &&Instance| matches!(it.provenance, Provenance::Name | Provenance::LaunchToken);
+    foreign.iter().filter(made_by_reeve).find(is_doubled)
+}
+
 /// What an instance is that has the group's marks and no record.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
@@ -39,7 +55,7 @@ pub fn origin(group: &Group, guard: Guard, id: &MachineId, instance: &Instance) 
     let is_repeat = namesake.is_some() || group.record.former().contains(id);
     let in_doubt = namesake.is_some_and(|it| it.backend_id().is_none() || instance.backend_id.is_none());
     match provenance(guard, instance) {
-        Provenance::Unproven => Origin::LookAlike,
+        Provenance::Unproven | Provenance::Released => Origin::LookAlike,
         _ if in_doubt => Origin::Undecided,
         _ if unstarted => Origin::Superseded,
         // Reeve starts only what it has recorded, so someone else has made this one again.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use reeve_model::ids::GroupName;
+use reeve_model::ports::backend::Marks;
 
 use super::listings::Listings;
 use super::swarm::SwarmFeed;
@@ -20,6 +21,11 @@ impl LeaderContext {
     /// What a group's next pass knows of the cluster.
     pub fn view_for(&self, group: &GroupName) -> ClusterView {
         let (swarm, offered_tasks) = self.swarm.offer(group);
-        ClusterView { host: self.term.host.identity(), swarm, offered_tasks, ..self.term.view.lock().clone() }
+        let view = self.term.view.lock().clone();
+        // Adopting a machine releases the id in its marks.
+        let is_foreign =
+            |it: &Marks| it.group == *group && it.store != view.store && !view.released.contains(&it.machine);
+        let foreign = self.listings.orphans(is_foreign);
+        ClusterView { host: self.term.host.identity(), foreign, swarm, offered_tasks, ..view }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use reeve_model::ids::GroupName;
-use reeve_model::ports::backend::{BackendEvent, Instance, InstanceState};
+use reeve_model::ports::backend::{BackendEvent, Instance, InstanceState, Marks, Provenance};
 use reeve_model::spec::{BackendKind, GroupSpec};
 use reeve_model::time::Moment;
 
@@ -64,8 +64,10 @@ impl Listings {
         self.0.lock().groups.remove(group);
     }
 
-    pub fn orphans(&self) -> Vec<Instance> {
-        self.0.lock().orphans.values().flatten().cloned().collect()
+    pub fn orphans(&self, keep: impl Fn(&Marks) -> bool) -> Vec<Instance> {
+        let is_kept =
+            |it: &&Instance| it.provenance != Provenance::Released && it.marks.as_ref().is_some_and(&keep);
+        self.0.lock().orphans.values().flatten().filter(is_kept).cloned().collect()
     }
 
     /// When to list next, after a listing that began at `last`.

@@ -61,7 +61,7 @@ fn group_status(report: &GroupReport, query: &StatusQuery, now: Now) -> GroupSta
 }
 
 fn describe_orphans(leader: &LeaderContext, groups: &[&GroupReport]) -> Vec<String> {
-    let orphans = leader.listings.orphans();
+    let orphans = leader.listings.orphans(|_| true);
     if orphans.is_empty() {
         return Vec::new();
     }

@@ -34,6 +34,8 @@ pub struct ClusterView {
     pub missing_policy: Option<MissingPolicy>,
     /// Machines that were let go and still carry their marks.
     pub released: Arc<BTreeSet<MachineId>>,
+    /// The machines that another store has launched for a group of this name, and that still run.
+    pub foreign: Vec<Instance>,
     /// The latest attempt to read the Swarm, if there has been one.
     pub swarm: Option<Result<Arc<SwarmReading>, String>>,
     /// The pending tasks that this group may make room for.

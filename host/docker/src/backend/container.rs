@@ -89,6 +89,12 @@ pub fn container_name(machine: &MachineId) -> String {
     format!("reeve-{machine}")
 }
 
+/// A container's labels are fixed, so only its name can show a store that has lost track of it
+/// that it was released.
+pub fn released_name(machine: &MachineId) -> String {
+    format!("released-{machine}")
+}
+
 /// An empty label counts as none: that is how a launch overrides a label of its image.
 pub fn read_marks(labels: &HashMap<String, String>) -> Option<Marks> {
     let marks = Marks::from_labels(|key| labels.get(key).map(String::as_str))?;
@@ -100,6 +106,11 @@ impl Container {
     pub fn named_machine(&self) -> Option<MachineId> {
         let machine = read_marks(&self.labels)?.machine;
         self.names.contains(&format!("/{}", container_name(&machine))).then_some(machine)
+    }
+
+    pub fn is_released(&self) -> bool {
+        read_marks(&self.labels)
+            .is_some_and(|it| self.names.contains(&format!("/{}", released_name(&it.machine))))
     }
 
     /// An adopted container is managed under another id than any in its labels.

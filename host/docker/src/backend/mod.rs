@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use bollard::models::SystemInfo;
 use bollard::query_parameters::{
     CreateContainerOptions, ListContainersOptions, LogsOptions, RemoveContainerOptions,
+    RenameContainerOptions,
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future};
@@ -28,7 +29,7 @@ use tokio::sync::OnceCell;
 
 use crate::engine::{Engine, Failure, filters, found};
 use crate::events::{StreamItem, follow};
-use container::{Addressing, Container, LOOPBACK, container_name, read_marks};
+use container::{Addressing, Container, LOOPBACK, container_name, read_marks, released_name};
 use provenance::ImageMarks;
 pub use spec::machine_schema;
 use spec::{Spec, is_plain};
@@ -258,8 +259,16 @@ impl Backend for DockerBackend {
         }
     }
 
-    /// A container's labels are fixed when it is created.
-    async fn mark(&self, _: &Handle, _: Option<&Marks>) -> Result<(), BackendError> {
+    /// A container's labels are fixed when it is created. One that someone else has named keeps its name.
+    async fn mark(&self, handle: &Handle, marks: Option<&Marks>) -> Result<(), BackendError> {
+        if marks.is_none()
+            && let Some(Resolved { id, instance, .. }) = self.resolve(handle).await?
+            && let Some(marks) = instance.marks.filter(|_| instance.provenance == Provenance::Name)
+        {
+            let options = RenameContainerOptions { name: released_name(&marks.machine) };
+            let rename = async |docker: bollard::Docker| docker.rename_container(&id, options).await;
+            found(self.engine.call(&format!("rename {}", handle.machine), rename).await)?;
+        }
         Ok(())
     }
 

@@ -19,6 +19,9 @@ impl ImageMarks {
     /// `docker commit` puts a machine's labels into an image, and so into every container of that.
     /// An image is older than a launch from it, so it cannot name that launch's machine.
     pub async fn provenance(&self, engine: &Engine, container: &Container) -> Result<Provenance, Failure> {
+        if container.is_released() {
+            return Ok(Provenance::Released);
+        }
         let Some(machine) = container.named_machine() else { return Ok(Provenance::Unproven) };
         let id = &container.image_id;
         let remembered = self.0.lock().get(id).cloned();

@@ -153,6 +153,8 @@ pub enum Provenance {
     Name,
     /// The backend itself recorded the id with the launch, and no copy inherits that record.
     LaunchToken,
+    /// It has been released, by a backend that cannot take its marks off.
+    Released,
 }
 
 /// A machine as its backend shows it.
@@ -239,7 +241,8 @@ pub trait Backend: Send + Sync {
     /// Finds a machine by the id or name that an operator typed, in order to adopt it.
     async fn find(&self, reference: &str) -> Result<Instance, BackendError>;
 
-    /// Writes an adopted machine's marks, or clears a released one's, where marks can be changed.
+    /// Writes an adopted machine's marks, or clears a released one's. Where marks cannot be changed,
+    /// a released machine shows [`Provenance::Released`].
     async fn mark(&self, handle: &Handle, marks: Option<&Marks>) -> Result<(), BackendError>;
 
     /// The last lines of the machine's output, also after it has ended.

@@ -207,7 +207,11 @@ impl World {
         if let Some(marks) = &marks {
             self.cloud.by_mark.insert(marks.machine.clone(), id.clone());
         }
-        (machine.instance.marks, machine.instance.provenance) = (marks, Provenance::Unproven);
+        if marks.is_none() && matches!(machine.instance.provenance, Provenance::Name | Provenance::Released) {
+            machine.instance.provenance = Provenance::Released;
+        } else {
+            (machine.instance.marks, machine.instance.provenance) = (marks, Provenance::Unproven);
+        }
         self.review(id);
     }
 }

@@ -81,7 +81,13 @@ impl BackendFixture for Fake {
     fn abilities(&self) -> Abilities {
         let is_ec2 = self.0 == BackendKind::Ec2;
         let output = Some("the log of");
-        Abilities { starts_on_create: is_ec2, hints: !is_ec2, adoption: true, changeable_marks: true, output }
+        Abilities {
+            starts_on_create: is_ec2,
+            hints: !is_ec2,
+            adoption: true,
+            changeable_marks: is_ec2,
+            output,
+        }
     }
 }
 

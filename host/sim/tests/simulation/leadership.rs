@@ -76,6 +76,26 @@ fn no_machine_is_terminated_when_the_store_is_wiped() {
 }
 
 #[test]
+fn a_member_or_a_writer_of_a_lost_store_is_not_launched_again() {
+    for shape in ["members = ['a', 'b']", "size = 2; machine.mounts = ['data:/data']"] {
+        let file = web("docker", shape);
+        let mut stage = Stage::with(&file);
+        let machines = stage.live();
+        stage.crash_leader();
+        stage.world().store.records.clear();
+        machines.iter().for_each(|id| stage.world().machine_mut(id).unwrap().ours = false);
+        stage.apply(&file);
+        stage.pass(300);
+        assert_eq!(stage.made(), 2);
+        stage.assert_says(&[machines[0].as_str(), "reeve machine adopt"]);
+
+        machines.iter().for_each(|id| stage.world().kill(id));
+        stage.finish();
+        assert_eq!(stage.made(), 4);
+    }
+}
+
+#[test]
 fn machines_that_an_old_backup_does_not_know_are_taken_back() {
     let mut stage = Stage::with(&web("docker", "size = 3"));
     let backup = stage.world().store.records.clone();

@@ -22,7 +22,7 @@ fn restore(stage: &mut Stage, backup: Value, into_empty_store: bool) {
 
 #[test]
 fn a_machine_that_was_released_after_the_backup_stays_released() {
-    for (backend, into_empty_store) in [("docker", false), ("ec2", false), ("ec2", true)] {
+    for (backend, into_empty_store) in [("docker", false), ("docker", true), ("ec2", false), ("ec2", true)] {
         let file = web(backend, "size = 2");
         let mut stage = Stage::with(&file);
         let (backup, released) = (back_up(&mut stage), stage.live().remove(0));

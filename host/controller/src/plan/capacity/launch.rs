@@ -8,6 +8,7 @@ use reeve_model::ids::{MemberName, Revision, TypeName};
 use super::backoff::{end_backoffs, wait_for_backoff};
 use super::placement::place;
 use crate::guard::{self, Guard};
+use crate::plan::notes::Wait;
 use crate::plan::pass::Pass;
 use crate::state::{Editor, Entry, Machine, Slot};
 
@@ -69,6 +70,11 @@ fn prepare(
     replacing: Option<Slot>,
 ) -> Option<Machine> {
     if !has_launch_room(&pass.group) || wait_for_backoff(pass, member.as_ref()) {
+        return None;
+    }
+    if let Some(other) = guard::doubled_by_launch(&pass.group, &pass.cluster.foreign, member.as_ref()) {
+        pass.notes.blocked = true;
+        pass.notes.wait(Wait::Foreign(other.backend_id.clone().unwrap_or_default()));
         return None;
     }
     let placement = place(pass, pass.group.template_key(&revision, member.as_ref()), wanted, replacing)?;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use reeve_model::ids::{GroupName, HostId, Location, MachineId, PolicyName};
+use reeve_model::ids::{BackendId, GroupName, HostId, Location, MachineId, PolicyName};
 use reeve_model::policy::Reason;
 use reeve_model::status::ConditionKind;
 use reeve_model::time::format_duration;
@@ -35,6 +35,8 @@ pub enum Wait {
         cause: String,
     },
     LaunchesFail(String),
+    /// A launch would double this machine of another store.
+    Foreign(BackendId),
     /// So many machines are too many, and none may go.
     Surplus(u32),
 
@@ -147,6 +149,11 @@ impl fmt::Display for Wait {
                 write!(f, "launches back off for {}: {cause}", format_duration(*wait))
             }
             Self::LaunchesFail(cause) => write!(f, "launches keep failing: {cause}"),
+            Self::Foreign(id) => write!(
+                f,
+                "{id} of another store still runs, and a launch would double it: adopt it with \
+                 `reeve machine adopt`, or end it"
+            ),
             Self::Surplus(count) => write!(
                 f,
                 "{} too many, but the rest are protected, have work or are succeeding others",

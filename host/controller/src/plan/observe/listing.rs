@@ -7,7 +7,7 @@ use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
 
 use reeve_model::ids::BackendId;
-use reeve_model::ports::backend::{Instance, InstanceState};
+use reeve_model::ports::backend::{Instance, InstanceState, Provenance};
 use reeve_model::time::Moment;
 
 use super::results::{take_instance, take_launched};
@@ -45,7 +45,7 @@ pub fn take_listing(pass: &mut Pass, instances: Vec<Instance>, began: Moment) {
         if let Some(slot) = machines.slot_of(marks.machine.as_str()).filter(is_it).or_else(by_id) {
             listed.push(slot);
             take_listed(pass, slot, instance, began);
-        } else if !is_alive(&instance) || is_released(pass, &marks.machine) {
+        } else if !is_alive(&instance) || is_released(pass, &instance) {
             continue;
         } else if let Some(known) = instance.backend_id.as_ref().and_then(|id| look_alikes.get(id)) {
             pass.group.memory_mut().look_alikes.insert(known.clone());
@@ -84,7 +84,8 @@ fn take_listed(pass: &mut Pass, slot: Slot, instance: Instance, began: Moment) {
         return;
     }
     let is_starting = matches!(observed.state(), None | Some(InstanceState::Starting));
-    if is_starting && matches!(instance.state, InstanceState::Starting | InstanceState::Running) {
+    let runs = matches!(instance.state, InstanceState::Starting | InstanceState::Running);
+    if is_starting && runs && instance.provenance != Provenance::Released {
         take_instance(pass, slot, instance);
     } else {
         pass.group.observed_mut(slot).suspect = true;

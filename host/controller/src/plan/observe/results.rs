@@ -1,7 +1,7 @@
 //! What the result of each piece of work on a machine means.
 
 use reeve_model::event::EventKind;
-use reeve_model::ports::backend::{BackendError, Instance, InstanceState};
+use reeve_model::ports::backend::{BackendError, Instance, InstanceState, Provenance};
 use reeve_model::ports::local::ProbeResult;
 use reeve_model::spec::BackendKind;
 
@@ -67,20 +67,26 @@ fn take_inspected(pass: &mut Pass, slot: Slot, instance: Box<Instance>) {
     if pass.group[slot].stage() == Stage::Launching {
         take_launched(pass, slot, Ok(instance));
     } else if was_released_since_backup(&pass.group, slot, &instance) {
-        pass.event(EventKind::Operator, Some(slot), "it has no marks, so it stays released");
+        pass.event(EventKind::Operator, Some(slot), "it was released after the backup, and stays so");
         retire::release(pass, slot);
     } else {
         take_instance(pass, slot, *instance);
     }
 }
 
-/// An empty store knows of no release since the backup that is restored into it. Only an
-/// instance shows one, by having lost its marks.
+/// An empty store knows of no release since the backup that is restored into it. Only the
+/// machine itself shows one.
 fn was_released_since_backup(group: &Editor, slot: Slot, instance: &Instance) -> bool {
     let (record, machine) = (&group.record, &group[slot]);
     let lost_marks =
         record.spec().backend == BackendKind::Ec2 && instance.marks.is_none() && !machine.unmarked();
-    record.restored() && lost_marks && instance.state != InstanceState::Ended && machine.is_undisturbed()
+    // One that was adopted again has a new id.
+    let is_marked_released = instance.provenance == Provenance::Released
+        && instance.marks.as_ref().is_some_and(|marks| marks.machine == *machine.id());
+    record.restored()
+        && (lost_marks || is_marked_released)
+        && instance.state != InstanceState::Ended
+        && machine.is_undisturbed()
 }
 
 pub fn take_launched(pass: &mut Pass, slot: Slot, result: Result<Box<Instance>, BackendError>) {

@@ -1,8 +1,7 @@
 //! Machines that have the group's marks, and of which it has no record.
 
 use reeve_model::event::EventKind;
-use reeve_model::ids::MachineId;
-use reeve_model::ports::backend::{BackendError, Instance, InstanceState};
+use reeve_model::ports::backend::{BackendError, Instance, InstanceState, Provenance};
 
 use super::results::take_instance;
 use crate::guard::{self, Origin};
@@ -16,8 +15,10 @@ pub fn is_alive(instance: &Instance) -> bool {
     !matches!(instance.state, InstanceState::Stopping | InstanceState::Ended)
 }
 
-pub fn is_released(pass: &Pass, id: &MachineId) -> bool {
-    pass.cluster.released.contains(id) || pass.group.record.released().contains(id)
+pub fn is_released(pass: &Pass, instance: &Instance) -> bool {
+    let is_recorded = |id| pass.cluster.released.contains(id) || pass.group.record.released().contains(id);
+    instance.provenance == Provenance::Released
+        || instance.marks.as_ref().is_some_and(|it| is_recorded(&it.machine))
 }
 
 pub fn take_unrecorded(
@@ -44,7 +45,7 @@ fn take_back(pass: &mut Pass, instance: Instance) {
     let Some(marks) = instance.marks.clone() else { return };
     let is_recorded =
         |it: &Entry| it.backend_id().is_some() && it.backend_id() == instance.backend_id.as_ref();
-    if is_released(pass, &marks.machine) || pass.group.machines.values().any(is_recorded) {
+    if is_released(pass, &instance) || pass.group.machines.values().any(is_recorded) {
         return;
     }
     let origin = match guard::origin(&pass.group, pass.guard, &marks.machine, &instance) {

@@ -2,6 +2,7 @@
 
 use reeve_model::Table;
 use reeve_model::control::ControlError;
+use reeve_model::placeholders::names_in;
 use reeve_model::spec::{GroupFile, Health};
 use reeve_model::status::Plan;
 use reeve_model::template::{self, Change, Template};
@@ -84,11 +85,12 @@ fn remarks(pass: &Pass, existed: bool) -> Vec<String> {
     let (spec, target) = (record.spec(), record.target());
     let is_spared = |it: &&Entry| it.is_live() && group.is_outdated(it) && !group.needs_update(it);
     let spared = group.machines.values().filter(is_spared).count() as u32;
+    let is_of_one_member = |source| !spec.members.is_empty() && names_in(source).any(|name| name == "member");
     let remarks = [
         (existed && group.is_on_trial(record.revision())).then(|| {
             "the health check has not passed yet: if it passes for no machine, the group halts and none is condemned".into()
         }),
-        group.exclusive_mount().map(|source| {
+        group.exclusive_mount().filter(|source| !is_of_one_member(source)).map(|source| {
             let shared = if target > 1 { format!("; its {target} machines all write to it") } else { String::new() };
             format!(
                 "the group does not surge, so that {source} gets no second writer: each machine stops before its \
