@@ -66,13 +66,13 @@ fn a_successor_that_the_backend_refuses_halts_a_rollout_and_backs_off_a_replacem
     let inside = |folder: &str| web(1).with(&format!("machine.dir = '{folder}-{{{{reeve.group}}}}'"));
     fs::create_dir(harness.path("old-web")).unwrap();
     let before = harness.settle(inside("old"));
-    assert_says(&harness.halt(inside("new")), &["cannot run", "in new-"]);
+    assert_says(&harness.halt(inside("new")), &["cannot run", "/new-"]);
     harness.succeed("rollout undo web --wait");
 
     fs::remove_dir(harness.path("old-web")).unwrap();
     assert_says(
         &harness.fail(&format!("machine replace {} --wait", before[0].id)),
-        &["cannot run", "in old-"],
+        &["cannot run", "/old-"],
     );
     assert_eq!(harness.running(), before);
     fs::create_dir(harness.path("old-web")).unwrap();
