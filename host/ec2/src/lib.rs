@@ -12,4 +12,5 @@ mod spec;
 
 pub use backend::Ec2Backend;
 pub use connection::Endpoint;
+pub use instances::client_token;
 pub use spec::machine_schema;

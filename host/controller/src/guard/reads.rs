@@ -7,7 +7,7 @@ use crate::state::{Group, Observed, Readiness};
 
 /// Whether enough is known of the group to launch or disrupt anything.
 pub fn is_known(group: &Group, guard: Guard) -> bool {
-    group.memory.listed || !guard.enforces(Rule::UnknownReads)
+    (group.memory.listed && !group.record.unconfirmed()) || !guard.enforces(Rule::UnknownReads)
 }
 
 pub fn takes_failure_for_empty(guard: Guard) -> bool {

@@ -43,6 +43,9 @@ pub struct GroupRecord {
     /// It comes from a backup, and has not been resumed. Its spec may be out of date.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) restored: bool,
+    /// It comes from a backup, and its backend has yet to show each machine. Any may have been released since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) unconfirmed: bool,
     /// Where it lives, by the name of its backend, and `swarm`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) locations: BTreeMap<String, Location>,
@@ -86,7 +89,7 @@ pub struct GroupRecord {
 
 impl GroupRecord {
     getters! {
-        copy { generation: u64, target: u32, paused: bool, restored: bool, destroying: bool, next_slot: Slot, }
+        copy { generation: u64, target: u32, paused: bool, restored: bool, unconfirmed: bool, destroying: bool, next_slot: Slot, }
         borrow {
             spec: GroupSpec, revision: Revision, revisions: BTreeMap<Revision, KnownRevision>,
             history: Vec<RolloutEntry>, locations: BTreeMap<String, Location>, base_dir: Option<Arc<Path>>,
@@ -109,6 +112,7 @@ impl GroupRecord {
             promoted: false,
             paused: false,
             restored: false,
+            unconfirmed: false,
             locations: BTreeMap::new(),
             base_dir: None,
             released: BTreeSet::new(),
@@ -163,6 +167,10 @@ impl GroupRecord {
         (self.paused, self.restored) = (false, false);
     }
 
+    pub fn confirm(&mut self) {
+        self.unconfirmed = false;
+    }
+
     pub fn begin_destroying(&mut self, _: Permit) {
         (self.destroying, self.target) = (true, 0);
     }
@@ -208,6 +216,7 @@ impl GroupRecord {
             (self.destroying, self.target, self.spec.size) = (false, 0, 0);
         }
         (self.paused, self.restored, self.next_slot) = (true, true, Slot(0));
+        self.unconfirmed = true;
         self.backoffs.clear();
         self.wanted_types.clear();
         self.former.clear();

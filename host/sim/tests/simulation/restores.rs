@@ -2,9 +2,10 @@
 
 use reeve_model::control::{Command, Control, GroupCommand, MachineCommand};
 use reeve_model::ports::swarm::Availability;
+use reeve_sim::world::{Call, Fault};
 use serde_json::Value;
 
-use crate::stage::{Stage, web, with_release};
+use crate::stage::{Stage, seconds, web, with_release};
 
 fn back_up(stage: &mut Stage) -> Value {
     stage.ask(|controller| async move { controller.backup().await }).unwrap().unwrap()
@@ -85,5 +86,22 @@ fn a_node_that_a_drain_had_closed_is_opened_by_a_restore() {
         let backup = if during_the_drain { back_up(&mut stage) } else { before };
         restore(&mut stage, backup, into_empty_store);
         assert_eq!(stage.world().swarm.node(&node).unwrap().spec.availability, Availability::Active);
+    }
+}
+
+#[test]
+fn a_released_machine_survives_a_resume_that_comes_before_the_backend_has_shown_it() {
+    for backend in ["docker", "ec2"] {
+        let mut stage = Stage::with(&web(backend, "size = 2"));
+        let (backup, released) = (back_up(&mut stage), stage.live().remove(0));
+        stage.world().cloud.read_lag = reeve_sim::world::millis(0, 0);
+        stage.command(&released, MachineCommand::Release).unwrap();
+        stage.world().machine_mut(&released).unwrap().ours = false;
+        stage.settle();
+        stage.world().faults.sometimes(&[Call::Inspect], Fault::SlowReply(seconds(100)), 1.0);
+        restore(&mut stage, backup, true);
+        stage.tell(GroupCommand::Resume);
+        stage.pass(300);
+        stage.assert_still_running(&[released]);
     }
 }

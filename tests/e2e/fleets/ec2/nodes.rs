@@ -1,5 +1,6 @@
 //! Instances as Swarm nodes. moto boots nothing, so the test starts an engine at each one's address.
 
+use reeve_model::ports::backend::Marks;
 use reeve_support::docker::{Dockerd, SERVER};
 use reeve_support::moto::Instance;
 use reeve_support::swarm::{Swarm, node_id};
@@ -87,8 +88,10 @@ fn an_instance_that_is_taken_back_while_it_boots_has_its_node_opened() {
     reeve.apply(&file("size = 0"));
     reeve.until_steady("workers");
     reeve.apply(&file("size = 1\nmode = 'observe'"));
+    let token =
+        reeve_ec2::client_token(&Marks::from_labels(|key| marks.get(key).map(String::as_str)).unwrap());
     let marks: Vec<_> = marks.iter().map(|(key, value)| (key.as_str(), value.as_str())).collect();
-    MOTO.create_instance(&marks);
+    MOTO.create_instance_with(&[("ClientToken", &token)], &marks);
     reeve.until_it_says("workers", "workers-unknown: it has not joined the Swarm");
 
     reeve.apply(&file("size = 1"));

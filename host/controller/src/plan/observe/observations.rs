@@ -10,6 +10,7 @@ use crate::guard;
 use crate::plan::io::Observation;
 use crate::plan::notes::{Wait, Warning};
 use crate::plan::pass::Pass;
+use crate::state::{Entry, Stage};
 
 pub fn take_in(pass: &mut Pass, observations: Vec<Observation>) {
     let (base_dir, now, mut hints) = (pass.base_dir(), pass.now.moment, BTreeSet::new());
@@ -42,6 +43,12 @@ pub fn take_in(pass: &mut Pass, observations: Vec<Observation>) {
         }
     }
     take_hints(&mut pass.group, &hints);
+    let is_seen = |it: &Entry| {
+        it.observed.instance.is_some() || it.observed.ended.is_some() || it.stage() != Stage::Started
+    };
+    if pass.group.record.unconfirmed() && pass.group.machines.values().all(is_seen) {
+        pass.group.record_mut().confirm();
+    }
     let memory = &pass.group.memory;
     if let Some(wait) = memory.listing_error.clone().map(Wait::ListingFailed) {
         if memory.listed { pass.notes.warn(wait.into()) } else { pass.notes.wait(wait) }

@@ -83,7 +83,7 @@ fn was_released_since_backup(group: &Editor, slot: Slot, instance: &Instance) ->
     // One that was adopted again has a new id.
     let is_marked_released = instance.provenance == Provenance::Released
         && instance.marks.as_ref().is_some_and(|marks| marks.machine == *machine.id());
-    record.restored()
+    record.unconfirmed()
         && (lost_marks || is_marked_released)
         && instance.state != InstanceState::Ended
         && machine.is_undisturbed()
