@@ -69,6 +69,7 @@ fn add_operations(api: &mut Api) {
     api.command("POST /v1/leader/step-down", "stepDown", "Make the leader hand over");
     api.command("POST /v1/groups", "apply", "Create or update a group").group_file();
     api.command("DELETE /v1/groups/{group}", "destroy", "Terminate a group's machines, and remove it");
+    api.command("POST /v1/groups/{group}/abandon", "abandon", "Forget a group, and leave its machines as they are");
     api.command("POST /v1/groups/{group}/scale", "scale", "Set a group's target").body::<Scale>();
     api.command("POST /v1/groups/{group}/adopt", "adopt", "Take running machines in").body::<Adopt>();
     api.command("POST /v1/groups/{group}/relocate", "relocate", "Declare that a group lives where the leader looks");

@@ -10,6 +10,7 @@ export interface Status {
   hosts: Host[];
   groups: Group[];
   policies: Policy[];
+  unmanaged?: Record<string, string>;
   warnings: string[];
 }
 
@@ -19,6 +20,7 @@ export interface Host {
   machine: string | null;
   version: string;
   policies: Record<string, string>;
+  sidecars?: Record<string, string>;
   problem: string | null;
 }
 

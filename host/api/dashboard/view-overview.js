@@ -15,15 +15,17 @@ const SHOWN_EVENTS = 12;
 /** @param {Status} status */
 export function overviewPage(status) {
   const { groups, hosts, leader, policies, warnings } = status;
+  const unmanaged = Object.entries(status.unmanaged ?? {});
   const unmentioned = policies.filter(({ error }) => error && !warnings.some((warning) => warning.includes(error)));
   return [
     heading("Overview", `Cluster ${status.cluster} · led by ${leader.url} · epoch ${leader.epoch}`),
-    ...warnings.map((warning) => callout("held", ...prose(warning))),
+    ...unmanaged.map(([name, why]) => callout("bad", `Group ${name} is not managed: `, ...prose(why))),
+    ...warnings.filter((warning) => !unmanaged.some(([, why]) => warning.endsWith(why))).map((warning) => callout("held", ...prose(warning))),
     ...unmentioned.map(({ name, error }) => error && callout("bad", h("a", { href: "#/policies" }, `Policy ${name}`), ": ", ...prose(error))),
     panel(
       "Groups",
       null,
-      groups.length
+      groups.length || unmanaged.length
         ? table(["Group", "Phase", "Ready", "Revision", "Backend", "Waiting on"], groups.map(groupRow))
         : empty("There are no groups. Create one with ", code("reeve apply FILE"), "."),
     ),
@@ -50,8 +52,10 @@ function groupRow(group) {
  * @param {Status} status
  */
 function hostRow(host, { hosts, leader }) {
-  const inForce = hosts.find(({ id }) => id === leader.host)?.policies ?? host.policies;
-  const differing = Object.keys({ ...inForce, ...host.policies }).filter((name) => inForce[name] !== host.policies[name]);
+  const inForce = hosts.find(({ id }) => id === leader.host) ?? host;
+  const differing = Object.keys({ ...inForce.policies, ...host.policies }).filter(
+    (name) => inForce.policies[name] !== host.policies[name] || (inForce.version === host.version && inForce.sidecars?.[name] !== host.sidecars?.[name]),
+  );
   return row(host.id, [
     code(host.url),
     mark(host.id === leader.host ? "leader" : "follower"),

@@ -8,7 +8,7 @@ use reeve_model::words;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The `Retry-After` of every 503, in seconds.
+/// The `Retry-After` of a refusal that is transient, in seconds.
 const RETRY_AFTER: HeaderValue = HeaderValue::from_static("1");
 
 words! {
@@ -33,6 +33,8 @@ words! {
         NoLeader = "no_leader",
         /// The leader cannot do it just now.
         Unavailable = "unavailable",
+/// The leader cannot store changes. It keeps no command for later.
+Stalled = "stalled",
         /// A client also takes the new codes of a later version for this.
         #[serde(other)]
         Internal = "internal",
@@ -53,13 +55,13 @@ impl ErrorCode {
             Self::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Self::PeerMismatch => StatusCode::BAD_GATEWAY,
-            Self::NoLeader | Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Self::NoLeader | Self::Unavailable | Self::Stalled => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 
     /// Whether the same request may well succeed a moment later.
     pub fn is_transient(self) -> bool {
-        self.status() == StatusCode::SERVICE_UNAVAILABLE
+        matches!(self, Self::NoLeader | Self::Unavailable)
     }
 }
 
@@ -100,6 +102,7 @@ impl From<ControlError> for ApiError {
             ControlError::Refused(_) => ErrorCode::Refused,
             ControlError::NotLeader => ErrorCode::NoLeader,
             ControlError::Unavailable(_) => ErrorCode::Unavailable,
+            ControlError::Stalled(_) => ErrorCode::Stalled,
         };
         Self::new(code, error.to_string())
     }

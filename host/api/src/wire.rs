@@ -29,7 +29,8 @@ pub const HEARTBEAT: Duration = Duration::from_secs(2);
 
 /// The largest body of any request but a restore.
 pub const MAX_REQUEST_SIZE: usize = reeve_model::input::MAX_FILE_SIZE;
-pub const MAX_BACKUP_SIZE: usize = 256 << 20;
+/// A host makes no backup that it would not restore.
+pub const MAX_BACKUP_SIZE: usize = 2 << 30;
 pub const MAX_REQUEST_ID_LENGTH: usize = 128;
 pub const DEFAULT_DECISIONS: usize = 1000;
 

@@ -38,6 +38,16 @@ pub fn apply(command: Command, path: &Path) -> Result<Command> {
     Ok(with_defaults(command, &defaults))
 }
 
+/// Has a variable that is set and empty count as unset. Its option is given the empty name, which none has.
+pub fn without_empty_variables(command: Command) -> Command {
+    command
+        .mut_args(|option| match option.get_env().and_then(std::env::var_os) {
+            Some(value) if value.is_empty() => option.env("").hide_env(true),
+            _ => option,
+        })
+        .mut_subcommands(without_empty_variables)
+}
+
 fn key_of(option: &Arg) -> Option<&str> {
     option.get_env().and(option.get_long()).filter(|long| *long != "config")
 }

@@ -2,7 +2,7 @@
 //! problems among these, and `doctor` shows them all.
 
 use reeve_model::spec::Mode;
-use reeve_model::status::{Failure, GroupStatus, Phase, PolicyState, Status};
+use reeve_model::status::{ConditionKind, Failure, GroupStatus, Phase, PolicyState, Status};
 use reeve_model::words;
 use serde::Serialize;
 
@@ -39,7 +39,7 @@ impl Finding {
 pub fn in_status(status: &Status) -> Vec<Finding> {
     let mut found = Vec::new();
     for host in &status.hosts {
-        let fix = "restart the host that is set up wrongly; its machines keep running";
+        let fix = "put that right on the host; machines keep running if it has to be restarted";
         found.extend(
             host.problem.iter().map(|problem| Finding::problem(format!("host {}", host.url), problem, fix)),
         );
@@ -58,14 +58,20 @@ pub fn in_status(status: &Status) -> Vec<Finding> {
             policy.error.as_deref().or((policy.state == PolicyState::Rejected).then_some("it is rejected"));
         found.extend(error.map(|error| Finding::problem(format!("policy {name}"), error, fix)));
     }
-    for warning in &status.warnings {
+    for (name, why) in &status.unmanaged {
+        let fix = "put right what it names; until then, no machine of the group is replaced";
+        found.push(Finding::problem(format!("group {name}"), format!("not managed: {why}"), fix));
+    }
+    for warning in status.warnings.iter().filter(|it| !status.unmanaged.values().any(|why| it.ends_with(why)))
+    {
         found.push(Finding::warning(
             "cluster",
             warning,
             "`reeve events` and the leader's log show what led to it",
         ));
     }
-    status.groups.iter().for_each(|group| in_group(group, &mut found));
+    let managed = status.groups.iter().filter(|group| !status.unmanaged.contains_key(&group.name));
+    managed.for_each(|group| in_group(group, &mut found));
     found
 }
 
@@ -96,17 +102,25 @@ fn in_group(group: &GroupStatus, found: &mut Vec<Finding>) {
         // During an update, the budget says how many may be out.
         problem(format!("{ready} of {target} machines are ready: {waiting_on}"), &explain);
     }
+    let crashes = group.condition(ConditionKind::CrashLoop);
+    crashes.into_iter().for_each(|message| problem(message.clone(), &explain));
     if let Some(failure) = &group.undone {
         problem(format!("its last rollout was undone: {}", failure.cause), "apply a revision that works");
     }
-    if group.phase == Phase::Paused {
+    if group.phase == Phase::Paused || group.condition(ConditionKind::Paused).is_some() {
         let fix = match group.mode {
             Mode::Observe => "apply it with mode = \"manage\" to let Reeve act".into(),
             Mode::Manage => format!("`reeve rollout resume {name}` ends a pause, and `promote` a canary"),
         };
         found.push(Finding::warning(&subject, format!("paused: {waiting_on}"), fix));
     }
-    found.extend(group.warnings.iter().map(|warning| Finding::warning(&subject, warning, &explain)));
+    found.extend(
+        group
+            .warnings
+            .iter()
+            .filter(|warning| Some(*warning) != crashes)
+            .map(|warning| Finding::warning(&subject, warning, &explain)),
+    );
 }
 
 #[cfg(test)]

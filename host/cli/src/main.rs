@@ -58,7 +58,7 @@ fn main() -> ExitCode {
 }
 
 fn parse() -> Result<Cli> {
-    let mut command = paths::expanding_home(Cli::command());
+    let mut command = config::without_empty_variables(paths::expanding_home(Cli::command()));
     // Leniently, since the file may hold what the command line lacks.
     let first_look = command.clone().ignore_errors(true).try_get_matches();
     if let Ok(matches) = first_look

@@ -34,14 +34,21 @@ pub struct Wait {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Goal {
     Steady,
+    /// Steady, at the revision that the command left the group with.
+    Shipped,
     Gone,
 }
 
 impl Wait {
     /// Sends a command and prints its answer, and then waits if that was asked for.
-    pub async fn submit(&self, client: &Client, command: impl Future<Output = Answer>) -> Result<()> {
+    pub async fn submit(
+        &self,
+        goal: Goal,
+        client: &Client,
+        command: impl Future<Output = Answer>,
+    ) -> Result<()> {
         if self.wait || self.timeout.is_some() {
-            return until(Goal::Steady, client, command, self.timeout).await;
+            return until(goal, client, command, self.timeout).await;
         }
         output::say(&command.await?.message)
     }
@@ -60,7 +67,7 @@ pub async fn until(
     output::say(&accepted.message)?;
     let Some(name) = &accepted.group else { bail!("the host did not say which group to wait for") };
     let mut progress = Progress::new();
-    let following = follow(goal, client, name, accepted.generation.unwrap_or(0), &mut progress);
+    let following = follow(goal, client, name, &accepted, &mut progress);
     let outcome = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), following).await;
     let (took, latest) = progress.finish();
     match outcome {
@@ -84,7 +91,7 @@ async fn follow(
     goal: Goal,
     client: &Client,
     name: &GroupName,
-    generation: u64,
+    accepted: &Accepted,
     progress: &mut Progress,
 ) -> Result<String> {
     let mut watch = client.watch(&StatusQuery::brief(Some(name.clone())));
@@ -93,10 +100,10 @@ async fn follow(
             Err(error) if error.code() == Some(ErrorCode::NotFound) => None,
             status => status?.groups.into_iter().find(|group| group.name == *name),
         };
-        if let Some(outcome) = judge(goal, name, generation, group.as_ref()) {
+        if let Some(outcome) = judge(goal, name, accepted, group.as_ref()) {
             return outcome;
         }
-        if let Some(group) = group.filter(|group| group.generation >= generation) {
+        if let Some(group) = group.filter(|group| Some(group.generation) >= accepted.generation) {
             progress.show(group)?;
         }
     }
@@ -106,13 +113,13 @@ async fn follow(
 fn judge(
     goal: Goal,
     name: &GroupName,
-    generation: u64,
+    accepted: &Accepted,
     group: Option<&GroupStatus>,
 ) -> Option<Result<String>> {
     let group = match (goal, group) {
         (Goal::Gone, None) => return Some(Ok(format!("{name} is gone"))),
-        (Goal::Steady, None) => return Some(Err(anyhow!("{name} has been destroyed"))),
-        (_, Some(group)) if group.generation < generation => return None,
+        (_, None) => return Some(Err(anyhow!("{name} has been destroyed"))),
+        (_, Some(group)) if Some(group.generation) < accepted.generation => return None,
         (_, Some(group)) => group,
     };
     if let Some(failure) = &group.halted {
@@ -125,6 +132,14 @@ fn judge(
             Some(Err(anyhow!("the rollout of {name} failed and is undone: {}", describe(failure))))
         }
         _ if group.destroying => Some(Err(anyhow!("{name} is being destroyed"))),
+        (Goal::Shipped, _)
+            if let Some(revision) = accepted.revision.as_ref().filter(|it| **it != group.revision) =>
+        {
+            Some(Err(anyhow!(
+                "revision {revision} has not shipped: someone has moved {name} to revision {}",
+                group.revision
+            )))
+        }
         _ if needs_managing(group) => Some(Err(anyhow!(
             "{name} is only observed, so it will not become steady: `reeve explain {name}` shows what \
              mode = \"manage\" would do"
@@ -223,7 +238,9 @@ mod tests {
     ) -> Option<Result<String, String>> {
         let mut group = steady_group();
         change(&mut group);
-        judge(goal, &group.name, generation, Some(&group))
+        let accepted =
+            Accepted { generation: Some(generation), revision: Some("r".into()), ..Default::default() };
+        judge(goal, &group.name, &accepted, Some(&group))
             .map(|outcome| outcome.map_err(|error| error.to_string()))
     }
 
@@ -255,7 +272,7 @@ mod tests {
     #[test]
     fn only_absence_ends_the_wait_for_a_group_to_go() {
         assert_eq!(outcome(Goal::Gone, 1, |group| group.destroying = true), None);
-        assert!(judge(Goal::Gone, &"web".into(), 1, None).unwrap().is_ok());
-        assert!(judge(Goal::Steady, &"web".into(), 1, None).unwrap().is_err());
+        assert!(judge(Goal::Gone, &"web".into(), &Accepted::default(), None).unwrap().is_ok());
+        assert!(judge(Goal::Steady, &"web".into(), &Accepted::default(), None).unwrap().is_err());
     }
 }

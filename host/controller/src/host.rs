@@ -1,5 +1,6 @@
 //! One host: what it tells the others of itself, and where it thinks that the leader is.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,10 +8,12 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use reeve_model::control::Route;
 use reeve_model::ids::{Location, NodeId};
+use reeve_model::policy::PolicyMode;
 use reeve_model::ports::Ports;
 use reeve_model::ports::coordinator::HostRecord;
 use tokio::sync::watch;
 
+use crate::secrets::KnownSecrets;
 use crate::settings::Settings;
 use crate::tasks::{Notifier, Tasks, tick};
 
@@ -19,12 +22,15 @@ pub struct Host {
     pub ports: Ports,
     pub settings: Arc<Settings>,
     pub tasks: Tasks,
+    pub secrets: KnownSecrets,
     /// Notified when the route or the status has changed.
     pub changed: Notifier,
     record_changed: Notifier,
     record: Mutex<HostRecord>,
     /// It counts only while this host does not lead.
     route: Mutex<Route>,
+    /// Why its last registrations failed.
+    write_error: Mutex<Option<String>>,
     stop: watch::Sender<bool>,
 }
 
@@ -34,6 +40,8 @@ impl Host {
             record: Mutex::new(settings.host.clone()),
             route: Mutex::new(Route::Nowhere("this host is starting".into())),
             stop: watch::Sender::new(false),
+            secrets: KnownSecrets::default(),
+            write_error: Mutex::default(),
             changed: Notifier::default(),
             record_changed: Notifier::default(),
             tasks: Tasks(ports.runtime.clone()),
@@ -44,9 +52,16 @@ impl Host {
 
     pub fn record(&self) -> HostRecord {
         let set = self.ports.policies.current();
-        let digests =
-            set.in_order().iter().map(|policy| (policy.info().name.clone(), policy.info().digest.clone()));
-        HostRecord { policies: digests.collect(), ..self.identity() }
+        let infos = || set.in_order().iter().map(|policy| policy.info());
+        HostRecord {
+            policies: infos().map(|it| (it.name.clone(), it.digest.clone())).collect(),
+            sidecars: infos()
+                .filter(|it| !it.files.is_empty())
+                .map(|it| (it.name.clone(), it.checksum()))
+                .collect(),
+            shadowed: infos().filter(|it| it.mode == PolicyMode::Shadow).map(|it| it.name.clone()).collect(),
+            ..self.identity()
+        }
     }
 
     /// The record without the policies.
@@ -64,6 +79,17 @@ impl Host {
         if self.record.lock().locations.insert(service.to_owned(), location.clone()) != Some(location) {
             self.record_changed.notify();
         }
+    }
+
+    pub fn set_secrets(&self, secrets: BTreeMap<String, bool>) {
+        if std::mem::replace(&mut self.record.lock().secrets, secrets.clone()) != secrets {
+            self.record_changed.notify();
+        }
+    }
+
+    /// It shows a full disk before any group has something to store.
+    pub fn write_error(&self) -> Option<String> {
+        self.write_error.lock().clone()
     }
 
     pub fn set_problem(&self, problem: Option<String>) {
@@ -109,8 +135,17 @@ impl Host {
         let (coordinator, ttl) = (&self.ports.coordinator, self.settings.lease_ttl);
         let mut changes =
             futures::stream::select(self.ports.policies.changes(), self.record_changed.listen()).boxed();
+        let mut has_failed = false;
         loop {
-            self.tasks.within(ttl, coordinator.register(&self.record(), 2 * ttl)).await;
+            let error = self
+                .tasks
+                .within(ttl, coordinator.register(&self.record(), 2 * ttl))
+                .await
+                .and_then(Result::err);
+            let had_failed = std::mem::replace(&mut has_failed, error.is_some());
+            *self.write_error.lock() = error
+                .filter(|_| had_failed)
+                .map(|error| format!("it cannot write to its coordinator: {error}"));
             self.tasks.within(Duration::max(ttl / 2, Duration::from_millis(100)), tick(&mut changes)).await;
         }
     }

@@ -24,6 +24,7 @@ mod host;
 mod leader;
 mod locations;
 mod plan;
+mod secrets;
 mod settings;
 mod state;
 mod store;

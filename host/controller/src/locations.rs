@@ -1,6 +1,7 @@
-//! Finding out where this host looks for machines and nodes, so that the lead goes only to a host
-//! that can see them.
+//! Finding out where this host looks for machines and nodes, and which secrets it has, so that the
+//! lead goes only to a host that can use it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,6 +38,7 @@ pub async fn follow(host: Arc<Host>) {
                     locate(&host, service).await;
                 }
             }
+            check_secrets(&host, &cluster.secrets).await;
             let mismatch = cluster.locations.mismatch(&host.identity());
             if let Some(mismatch) = mismatch.as_ref().filter(|_| mismatch != logged) {
                 tracing::error!("this host is not handed the lead: {mismatch}");
@@ -45,6 +47,14 @@ pub async fn follow(host: Arc<Host>) {
         }
         tasks.sleep(Duration::max(ttl / 2, Duration::from_millis(100))).await;
     }
+}
+
+async fn check_secrets(host: &Host, names: &BTreeSet<String>) {
+    let mut found = BTreeMap::new();
+    for name in names {
+        found.insert(name.clone(), host.ports.secrets.read(name).await.is_ok());
+    }
+    host.set_secrets(found);
 }
 
 async fn read_cluster(host: &Host) -> Option<ClusterRecord> {

@@ -88,6 +88,10 @@ pub fn read(instance: &types::Instance) -> Instance {
         provenance: if has_token { Provenance::LaunchToken } else { Provenance::Unproven },
         state,
         detail: reason.unwrap_or_default().to_owned(),
+        killed: instance
+            .state_reason()
+            .and_then(|reason| reason.code())
+            .is_some_and(|code| code == "Client.UserInitiatedShutdown" || code.starts_with("Server.Spot")),
         launched_at: first_launch(instance),
         ip: instance.private_ip_address().or(instance.ipv6_address()).map(Into::into),
         port: None,

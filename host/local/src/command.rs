@@ -22,6 +22,9 @@ use crate::output::Capture;
 /// How long output is awaited after the command has ended. A daemon that it started may keep the
 /// pipes open for ever.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
+/// Kills a command's process group after `$1` seconds. It runs in the command's folder of `/proc`,
+/// which is empty once that very process has ended, whoever has its number by then.
+const WATCHDOG: &str = r#"sleep "$1" && test -e stat && kill -s KILL -- "-$2""#;
 /// How much of its error stream a command that timed out is quoted with.
 const QUOTED_CHARACTERS: usize = 1024;
 
@@ -35,6 +38,8 @@ pub struct Run<'a> {
     pub values: &'a Values,
     pub timeout: Duration,
     pub output_limit: usize,
+    /// Whether its timeout holds also if the host is killed. That costs a second process.
+    pub has_watchdog: bool,
 }
 
 /// Why a command has no exit code.
@@ -71,7 +76,11 @@ impl Run<'_> {
         let mut running =
             spawned.map_err(|why| RunError::NotRun(format!("cannot run {program:?}: {why}")))?;
         let child = &mut running.0;
-        let (stdin, stdout_pipe, stderr_pipe) =
+        let _watchdog = match child.id().filter(|_| self.has_watchdog) {
+            Some(id) => start_watchdog(id, self.timeout).await,
+            None => None,
+        };
+        let (stdin, mut stdout_pipe, mut stderr_pipe) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (mut stdout, mut stderr) = (Capture::new(self.output_limit), Capture::new(self.output_limit));
         let status = {
@@ -82,7 +91,11 @@ impl Run<'_> {
                 }
             };
             let mut pipes = pin!(async {
-                tokio::join!(feed, drain(stdout_pipe, &mut stdout), drain(stderr_pipe, &mut stderr));
+                tokio::join!(
+                    feed,
+                    drain(&mut stdout_pipe, &mut stdout),
+                    drain(&mut stderr_pipe, &mut stderr)
+                );
             });
             let mut exit = pin!(tokio::time::timeout(self.timeout, child.wait()));
             tokio::select! {
@@ -95,6 +108,10 @@ impl Run<'_> {
                 }
             }
         };
+        if status.is_ok() {
+            let open = [stdout_pipe.map(|pipe| pipe.try_into()), stderr_pipe.map(|pipe| pipe.try_into())];
+            open.into_iter().flatten().flatten().for_each(discard);
+        }
         let (stdout, stderr) = (stdout.redacted(values), stderr.redacted(values));
         let Ok(status) = status else {
             let said: String = stderr.trim().chars().take(QUOTED_CHARACTERS).collect();
@@ -135,11 +152,33 @@ impl Run<'_> {
     }
 }
 
-/// Reads to the end, also past the limit, or the command would wait on a full pipe.
-async fn drain(pipe: Option<impl AsyncRead + Unpin>, capture: &mut Capture) {
-    let Some(mut pipe) = pipe else { return };
+async fn start_watchdog(id: u32, timeout: Duration) -> Option<Running> {
+    // The host's own timeout comes first, as it can say what happened.
+    let seconds = timeout.as_secs() + 2;
+    let words = ["-c".into(), WATCHDOG.into(), "reeve-watchdog".into(), seconds.to_string(), id.to_string()];
+    let mut command = Command::from(child::detached("/bin/sh", &words, None));
+    command
+        .current_dir(format!("/proc/{id}"))
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
+    unblock(move || command.spawn().map(Running)).await.ok()
+}
+
+/// Gives a pipe that a daemon has inherited a reader that outlives the host. With none, the daemon
+/// would be killed when it next prints.
+fn discard(pipe: Stdio) {
+    let mut command = Command::from(child::detached("cat", &[], None));
+    command.current_dir("/").stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null());
+    tokio::task::spawn_blocking(move || drop(command.spawn()));
+}
+
+/// Reads to the end, also past the limit, or the command would wait on a full pipe. Then it closes the pipe.
+async fn drain(pipe: &mut Option<impl AsyncRead + Unpin>, capture: &mut Capture) {
+    let Some(open) = pipe else { return };
     let mut chunk = vec![0; 16 * 1024];
-    while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
+    while let Ok(length @ 1..) = open.read(&mut chunk).await {
         capture.push(&chunk[..length]);
     }
+    *pipe = None;
 }

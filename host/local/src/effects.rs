@@ -44,9 +44,18 @@ impl Effects for LocalEffects {
         env.insert("REEVE_EPOCH".into(), context.epoch.to_string());
         let (stdin, timeout) = (render(&exec.stdin)?, context.timeout);
         let (command, dir) = (&exec.command, &*context.base_dir);
-        Ok(Run { command, dir, env, stdin, values, timeout, output_limit: MAX_EFFECT_OUTPUT }
-            .output()
-            .await?)
+        Ok(Run {
+            command,
+            dir,
+            env,
+            stdin,
+            values,
+            timeout,
+            output_limit: MAX_EFFECT_OUTPUT,
+            has_watchdog: true,
+        }
+        .output()
+        .await?)
     }
 
     async fn http(&self, effect: &Http, context: &EffectContext) -> Result<HttpOutput, String> {

@@ -26,6 +26,7 @@ const NOT_RUN: [i32; 2] = [126, 127];
 /// These report a missing script with the codes of a script that failed.
 const INTERPRETERS: [&str; 9] = ["sh", "bash", "dash", "zsh", "python", "perl", "ruby", "node", "php"];
 
+const SCRIPT_ENDINGS: [&str; 6] = [".sh", ".py", ".pl", ".rb", ".js", ".php"];
 /// The host has no descriptors, memory or local ports left, or no way to send to the address.
 const HOST_ERRORS: [Errno; 12] = [
     Errno::MFILE,
@@ -122,7 +123,16 @@ fn is_the_hosts(error: &(dyn Error + 'static)) -> bool {
 async fn run(probe: &Probe, command: &[String]) -> ProbeResult {
     let (values, dir, timeout) = (&probe.values, &*probe.base_dir, probe.timeout);
     let env = values.get("port").map(|port| ("PORT".to_owned(), port.to_owned())).into_iter().collect();
-    let run = Run { command, dir, env, stdin: String::new(), values, timeout, output_limit: MAX_OUTPUT };
+    let run = Run {
+        command,
+        dir,
+        env,
+        stdin: String::new(),
+        values,
+        timeout,
+        output_limit: MAX_OUTPUT,
+        has_watchdog: false,
+    };
     let output = match run.output().await {
         Ok(output) if output.exit_code == 0 => return Passed,
         Ok(output) => output,
@@ -140,12 +150,20 @@ async fn run(probe: &Probe, command: &[String]) -> ProbeResult {
 
 /// Whether the command is like `python3 check.py`, and the host cannot read that file.
 async fn lacks_script(probe: &Probe, command: &[String]) -> bool {
-    let [program, script, ..] = command else { return false };
+    let [program, arguments @ ..] = command else { return false };
     let name = Path::new(program).file_name().and_then(|name| name.to_str()).unwrap_or_default();
     let unversioned = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    if !INTERPRETERS.contains(&unversioned) || script.starts_with('-') {
+    // After a flag, a word may be the flag's value or a program's text.
+    let first = arguments.iter().position(|word| !word.starts_with('-'));
+    let is_script = |&at: &usize| {
+        at == 0
+            || (SCRIPT_ENDINGS.iter().any(|it| arguments[at].ends_with(it)) && !arguments[at].contains(' '))
+    };
+    let Some(script) =
+        first.filter(is_script).filter(|_| INTERPRETERS.contains(&unversioned)).map(|at| &arguments[at])
+    else {
         return false;
-    }
+    };
     let Ok(script) = probe.values.render(script) else { return false };
     tokio::fs::File::open(probe.base_dir.join(script)).await.is_err()
 }

@@ -31,6 +31,8 @@ pub enum GroupCommand {
     Bootstrap(Box<GroupFile>),
     Scale(u32),
     Destroy,
+    /// Forgets the group, and leaves its machines as they are.
+    Abandon,
     Pause,
     Resume,
     Promote,
@@ -81,6 +83,10 @@ pub enum ControlError {
     /// Try again. A command may have been stored, and is safe to repeat with its request id.
     #[error("{0}")]
     Unavailable(String),
+    /// The leader cannot store the group's changes. A command is not kept for later, but a write that
+    /// got no answer may have stored it.
+    #[error("{0}")]
+    Stalled(String),
 }
 
 /// Where requests are answered.

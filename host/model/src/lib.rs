@@ -10,6 +10,7 @@ pub mod input;
 pub mod placeholders;
 pub mod policy;
 pub mod ports;
+pub mod redact;
 pub mod spec;
 pub mod status;
 pub mod template;

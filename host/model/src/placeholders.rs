@@ -9,6 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use crate::Table;
+use crate::redact::redact;
 
 const PREFIX: &str = "reeve.";
 
@@ -19,11 +20,9 @@ pub const NAMES: &[&str] =
 /// How much of a malformed placeholder an error quotes.
 const QUOTED_CHARACTERS: usize = 80;
 
-/// What stands in output for a secret.
-const REDACTED: &str = "[secret]";
-
 /// All but the characters that mean nothing special anywhere in a URL.
-const URL_SPECIAL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(crate) const URL_SPECIAL: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlaceholderError {
@@ -95,20 +94,14 @@ impl Values {
         table.iter().map(|(key, value)| Ok((key.clone(), self.render_json(value)?))).collect()
     }
 
-    /// Hides every secret and join token in `text`, also where it was encoded for a URL or JSON.
+    /// Its secrets and its join token.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.as_str())
+    }
+
+    /// Hides its secrets in `text`.
     pub fn redact(&self, text: &str) -> String {
-        let mut forms: Vec<String> = (self.0.iter())
-            .filter(|(name, value)| is_secret(name) && !value.is_empty())
-            .flat_map(|(_, value)| {
-                let quoted = Value::from(value.as_str()).to_string();
-                let in_json = quoted[1..quoted.len() - 1].to_owned();
-                [value.clone(), utf8_percent_encode(value, URL_SPECIAL).to_string(), in_json]
-            })
-            .collect();
-        // Longest first, or a secret that contains another would be hidden only in part.
-        forms.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
-        forms.dedup();
-        forms.iter().fold(text.to_owned(), |text, form| text.replace(form, REDACTED))
+        redact(self.secrets(), text)
     }
 
     fn render_with(

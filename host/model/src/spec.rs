@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::ids::{GroupName, MemberName, PolicyName};
 use crate::template::Template;
-use crate::time::duration;
+use crate::time::{DurationText, duration};
 use crate::{Labels, Table, words};
 
 /// The most machines that a group may ask for.
@@ -73,6 +74,59 @@ impl GroupSpec {
     /// `target`, brought within `min` and `max`.
     pub fn clamp(&self, target: u32) -> u32 {
         target.min(self.max.unwrap_or(MAX_GROUP_SIZE)).max(self.min)
+    }
+
+    /// The spec with the keys of a group file, and with every default written out.
+    pub fn to_table(&self) -> Table {
+        let (health, disruption) = (&self.health, &self.disruption);
+        let amount = |amount| match amount {
+            Amount::Count(count) => json!(count),
+            Amount::Percent(percent) => json!(format!("{percent}%")),
+        };
+        let with = |mut table: Value, more: &Value| {
+            more.as_object().into_iter().flatten().for_each(|(key, value)| table[key] = value.clone());
+            table
+        };
+        let policy = |it: &PolicyUse| with(json!({"enabled": it.enabled}), &json!(it.settings));
+        let signal = |it: &SignalSpec| {
+            let source = match &it.source {
+                SignalSource::Prometheus { url, query } => json!({"prometheus": url, "query": query}),
+                SignalSource::Json { url, pointer } => json!({"url": url, "pointer": pointer}),
+            };
+            with(source, &json!({"headers": it.headers, "interval": DurationText(it.interval)}))
+        };
+        let table = json!({
+            "backend": self.backend,
+            "size": (!self.size_omitted && self.members.is_empty()).then_some(self.size),
+            "members": (!self.members.is_empty()).then_some(&self.members),
+            "min": self.min,
+            "max": self.max,
+            "mode": self.mode,
+            "health": with(json!(health.check), &json!({
+                "interval": DurationText(health.interval),
+                "timeout": DurationText(health.timeout),
+                "stable_for": DurationText(health.stable_for),
+                "start_timeout": DurationText(health.start_timeout),
+                "unhealthy_after": DurationText(health.unhealthy_after),
+            })),
+            "disruption": {
+                "max_surge": amount(disruption.max_surge),
+                "max_unavailable": amount(disruption.max_unavailable),
+                "canary": amount(disruption.canary),
+                "update_mode": disruption.update_mode,
+                "on_failure": disruption.on_failure,
+            },
+            "swarm": self.swarm,
+            "policies": BTreeMap::from_iter(self.policies.iter().map(|(name, it)| (name, policy(it)))),
+            "signals": BTreeMap::from_iter(self.signals.iter().map(|(name, it)| (name, signal(it)))),
+        });
+        table
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, it)| !it.is_null())
+            .map(|(key, it)| (key.clone(), it.clone()))
+            .collect()
     }
 
     pub fn is_managers(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What the API reports. Field names are a promise to scripts: add, but never rename or remove.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use schemars::JsonSchema;
@@ -25,6 +26,10 @@ pub struct Status {
     pub policies: Vec<PolicyStatus>,
     /// Problems that belong to no group, such as a damaged record or another store's machines.
     pub warnings: Vec<String>,
+    /// The groups in which the leader could not replace a machine now, each with the reason. One that
+    /// could never be read is not in `groups`.
+    #[serde(default)]
+    pub unmanaged: BTreeMap<GroupName, String>,
 }
 
 words! {
@@ -55,6 +60,9 @@ pub struct GroupStatus {
     pub revision: Revision,
     pub phase: Phase,
     pub destroying: bool,
+    /// How long ago the leader last finished a pass over it. An idle group gets one at each listing.
+    #[serde(default)]
+    pub age_seconds: f64,
     /// How many machines it has.
     pub total: u32,
     /// How many of them are ready or parked.
@@ -101,6 +109,14 @@ words! {
         /// The backend has yet to answer this leader.
         BackendUnlisted = "backend-unlisted",
         SwarmUnreadable = "swarm-unreadable",
+/// The leader looks for its machines in another place than it lives in.
+WrongLocation = "wrong-location",
+/// The leader cannot store its changes, or cannot finish a pass over it.
+Stalled = "stalled",
+/// The store has lost the content of its revision.
+RevisionLost = "revision-lost",
+/// Its machines keep ending soon after they start.
+CrashLoop = "crash-loop",
         /// The group is halted, or its launches keep failing.
         Halted = "halted",
         Paused = "paused",
@@ -108,6 +124,14 @@ words! {
         /// A kind from a later release, as this one reads it.
         #[serde(other)]
         Other = "other",
+    }
+}
+
+impl ConditionKind {
+    /// Whether the leader could not replace a machine of a group in this condition.
+    pub fn stops_management(self) -> bool {
+        use ConditionKind::*;
+        matches!(self, BackendFailing | SwarmUnreadable | WrongLocation | Stalled | RevisionLost)
     }
 }
 

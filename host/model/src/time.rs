@@ -30,6 +30,11 @@ impl Timestamp {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }
 
+    /// The same time on a clock that has been stepped by so many seconds.
+    pub fn stepped(self, seconds: i32) -> Timestamp {
+        Timestamp(self.0.saturating_add_signed(i64::from(seconds) * 1000))
+    }
+
     /// The time that was `span` ago.
     pub fn minus(self, span: Duration) -> Timestamp {
         Timestamp(self.0.saturating_sub(millis(span)))
@@ -99,6 +104,15 @@ impl Add<Duration> for Moment {
 pub struct Now {
     pub wall: Timestamp,
     pub moment: Moment,
+}
+
+impl Now {
+    /// By how many whole seconds the wall clock has been stepped since an `earlier` reading.
+    pub fn step_since(self, earlier: Now) -> i32 {
+        let expected = earlier.wall + self.moment.since(earlier.moment);
+        let seconds = |span: Duration| i32::try_from(span.as_secs()).unwrap_or(i32::MAX);
+        seconds(self.wall.since(expected)) - seconds(expected.since(self.wall))
+    }
 }
 
 /// A wait that can be stored, and finished by another leader.

@@ -37,7 +37,11 @@ impl Simulation {
         let mut last = ControlError::NotLeader;
         for _ in 0..ATTEMPTS {
             match self.on_leader(REQUEST_TIMEOUT, &request)? {
-                Some(Err(error @ (ControlError::NotLeader | ControlError::Unavailable(_)))) => last = error,
+                Some(Err(
+                    error @ (ControlError::NotLeader
+                    | ControlError::Unavailable(_)
+                    | ControlError::Stalled(_)),
+                )) => last = error,
                 Some(answer) => return Ok(answer),
                 None => {}
             }
@@ -142,7 +146,12 @@ impl World {
         for (name, desired) in &self.referee.desired {
             let checked = match status.groups.iter().find(|group| group.name == *name) {
                 Some(group) => self.check_group(desired, group, status),
-                None if desired.destroying && self.machines_of(name.as_str()).next().is_none() => Ok(()),
+                None if desired.destroying
+                    && !status.unmanaged.contains_key(name)
+                    && self.machines_of(name.as_str()).all(Machine::may_outlast_its_group) =>
+                {
+                    Ok(())
+                }
                 None => Err("it is not in the status".into()),
             };
             checked.map_err(|lack| format!("{name}: {lack}"))?;

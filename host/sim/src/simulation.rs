@@ -20,7 +20,7 @@ use serde_json::json;
 
 use crate::executor::{Executor, Host};
 use crate::policies::Policies;
-use crate::referee::{Invariant, Referee, Violation};
+use crate::referee::{Invariant, Referee, STATUS_INTERVAL, Violation};
 use crate::world::{FakeBackend, FakeJournal, HostCommand, Link, Machine, World};
 
 /// The name of the simulated cluster.
@@ -76,6 +76,8 @@ pub struct Simulation {
     status_changes: BTreeMap<Host, BoxStream<'static, ()>>,
     /// The present second, and the steps taken in it.
     pace: (u64, u64),
+    /// When the referee next reads the status.
+    status_due: Duration,
     pub(crate) requests: u64,
 }
 
@@ -95,6 +97,7 @@ impl Simulation {
             status_changes: BTreeMap::new(),
             controllers: BTreeMap::new(),
             pace: (0, 0),
+            status_due: Duration::ZERO,
             requests: 0,
         }
     }
@@ -148,6 +151,7 @@ impl Simulation {
                 continue;
             }
             self.trace_status();
+            self.judge_status();
             let mut world = self.world();
             if !world.host_commands.is_empty() {
                 continue;
@@ -203,6 +207,19 @@ impl Simulation {
                 }
                 trace.absorb(status.warnings);
             }
+        }
+    }
+
+    fn judge_status(&mut self) {
+        let (now, leader) = {
+            let world = self.world();
+            (world.now(), world.leader())
+        };
+        if self.options.referee && now >= self.status_due {
+            self.status_due = now + STATUS_INTERVAL;
+            let controller = leader.and_then(|host| self.controllers.get(&host));
+            let status = controller.and_then(|it| it.status(&StatusQuery::default()).now_or_never()?.ok());
+            self.world().judge_status(status.as_ref());
         }
     }
 

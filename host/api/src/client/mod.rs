@@ -169,6 +169,10 @@ impl Client {
         decode(&self.send(self.request(Method::DELETE, &["groups", group.as_str()], &[])).await?)
     }
 
+    pub async fn abandon(&self, group: &GroupName) -> Result<Accepted, ClientError> {
+        self.post(&["groups", group.as_str(), "abandon"], &[], Bytes::new()).await
+    }
+
     pub async fn rollout(&self, group: &GroupName, verb: RolloutVerb) -> Result<Accepted, ClientError> {
         self.post(&["groups", group.as_str(), "rollout", verb.as_str()], &[], Bytes::new()).await
     }

@@ -82,6 +82,10 @@ pub async fn destroy(submission: Submission, Path(group): Path<GroupName>) -> An
     submission.submit(Command::Group(group, GroupCommand::Destroy)).await
 }
 
+pub async fn abandon(submission: Submission, Path(group): Path<GroupName>) -> Answer {
+    submission.submit(Command::Group(group, GroupCommand::Abandon)).await
+}
+
 pub async fn relocate(submission: Submission, Path(group): Path<GroupName>) -> Answer {
     submission.submit(Command::Group(group, GroupCommand::Relocate)).await
 }

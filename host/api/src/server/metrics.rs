@@ -1,6 +1,7 @@
 //! `/metrics`. Every host reports on itself, and only the leader on the cluster, so that a sum over
 //! all hosts counts nothing twice.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use reeve_model::control::{Route, StatusQuery};
 use reeve_model::event::EventKind;
-use reeve_model::status::{GroupStatus, MachineState, Phase, PolicyState, Status};
+use reeve_model::status::{ConditionKind, GroupStatus, MachineState, Phase, PolicyState, Status};
 
 use super::Host;
 use crate::{ApiError, ErrorCode};
@@ -112,6 +113,14 @@ impl Page {
     fn cluster(&mut self, status: &Status) {
         self.gauge("epoch", "The epoch of the leader's lease", status.leader.epoch.0 as usize);
         self.gauge("hosts", "Hosts in the cluster", status.hosts.len());
+        let unfit = status.hosts.iter().filter(|host| host.problem.is_some()).count();
+        self.gauge("hosts_unfit", "Hosts that have a problem, and are not handed the lead", unfit);
+        let names =
+            BTreeSet::from_iter(status.groups.iter().map(|it| &it.name).chain(status.unmanaged.keys()));
+        let managed = names
+            .into_iter()
+            .map(|name| (vec![("group", name.to_string())], (!status.unmanaged.contains_key(name)).into()));
+        self.gauges("group_managed", "Whether the leader could replace a machine of the group now", managed);
         self.gauge("warnings", "Warnings that belong to no group", status.warnings.len());
         let failing = status.policies.iter().map(|policy| {
             let failing = policy.error.is_some() || policy.state == PolicyState::Rejected;
@@ -133,6 +142,9 @@ impl Page {
         each("group_halted", "Whether the group has halted", |group| group.halted.is_some().into());
         each("group_undone", "Whether the last rollout failed and was undone", |group| {
             group.undone.is_some().into()
+        });
+        each("group_crashing", "Whether its machines keep ending soon after they start", |group| {
+            group.condition(ConditionKind::CrashLoop).is_some().into()
         });
         each("group_overdue", "Machines that have outlived their time", |group| {
             group.machines.iter().filter(|machine| machine.overdue).count()

@@ -2,6 +2,7 @@
 
 mod auth;
 mod commands;
+mod connections;
 mod dashboard;
 mod forward;
 mod machines;
@@ -19,7 +20,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum_server::accept::NoDelayAcceptor;
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use futures::StreamExt;
 use reeve_model::control::{Control, Route};
@@ -165,6 +165,8 @@ impl Server {
             settings,
         });
         let mut background = JoinSet::new();
+        let connections = connections::Connections::new();
+        background.spawn(connections.clone().close_idle());
         background.spawn(host.clone().track_route());
         background.spawn(peers::keep_checking(host.clone()));
         background.spawn(metrics::count_events(host.clone()));
@@ -176,10 +178,10 @@ impl Server {
             .handle(handle.clone())
             .first_request_timeout(FIRST_REQUEST_TIMEOUT);
         let serving = match listener.tls {
-            Some(tls) => tokio::spawn(
-                server.acceptor(RustlsAcceptor::new(tls).acceptor(NoDelayAcceptor)).serve(service),
-            ),
-            None => tokio::spawn(server.acceptor(NoDelayAcceptor).serve(service)),
+            Some(tls) => {
+                tokio::spawn(server.acceptor(RustlsAcceptor::new(tls).acceptor(connections)).serve(service))
+            }
+            None => tokio::spawn(server.acceptor(connections).serve(service)),
         };
         Self { host, handle, serving, background }
     }

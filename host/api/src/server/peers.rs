@@ -150,6 +150,20 @@ async fn check(host: &Host, route: &Route) -> Option<Result<(), ApiError>> {
                 .all(|peer| peer.id == *own.id);
             Some(if alone { Ok(()) } else { own.verify(host).await })
         }
+        // Its predecessor at this address is named until its lease runs out, and does not answer.
+        Route::There(leader) if leader.url == own.url => {
+            let answers =
+                Peer { role: "the leader", id: &leader.host, url: &leader.url }.verify(host).await.is_ok();
+            let message = format!(
+                "this host and the leader both advertise {}: give each host's --advertise an address of its own, \
+         and not a load balancer's",
+                own.url
+            );
+            Some(Err(ApiError::new(
+                if answers { ErrorCode::PeerMismatch } else { ErrorCode::NoLeader },
+                message,
+            )))
+        }
         Route::There(leader) => {
             let leader = Peer { role: "the leader", id: &leader.host, url: &leader.url };
             Some(futures::try_join!(leader.verify(host), own.verify(host)).map(drop))

@@ -4,6 +4,7 @@ use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::HttpBody;
 use axum::extract::{Path, Query, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
@@ -22,7 +23,8 @@ use super::auth::Access;
 use super::redact::Redact;
 use super::{Host, streams};
 use crate::wire::{
-    DEFAULT_DECISIONS, DecisionParameters, EventParameters, HEARTBEAT, HostInfo, JSON, StatusParameters,
+    DEFAULT_DECISIONS, DecisionParameters, EventParameters, HEARTBEAT, HostInfo, JSON, MAX_BACKUP_SIZE,
+    StatusParameters,
 };
 use crate::{ApiError, ErrorCode};
 
@@ -119,7 +121,15 @@ pub async fn history(
 }
 
 pub async fn backup(State(host): Shared) -> Result<Response, ApiError> {
-    large_json(host.control.backup().await?).await
+    let response = large_json(host.control.backup().await?).await?;
+    if response.body().size_hint().lower() > MAX_BACKUP_SIZE as u64 {
+        let message = format!(
+            "the backup would be over the limit of {} MiB, and could not be restored",
+            MAX_BACKUP_SIZE >> 20
+        );
+        return Err(ApiError::new(ErrorCode::TooLarge, message));
+    }
+    Ok(response)
 }
 
 pub async fn decisions(

@@ -117,7 +117,7 @@ impl Redact for Status {
             policy.info.allow.http.iter_mut().for_each(|origin| *origin = with_only_origins(origin));
             redactor.hide_in(&mut policy.error);
         }
-        redactor.hide_in(&mut self.warnings);
+        redactor.hide_in(self.warnings.iter_mut().chain(self.unmanaged.values_mut()));
         self.groups.redact(redactor);
     }
 }

@@ -41,6 +41,7 @@ pub fn router(host: &Arc<Host>) -> Router {
         .route("/v1/policies/{policy}/forget", post(commands::forget))
         .route("/v1/groups", post(commands::apply))
         .route("/v1/groups/{group}", delete(commands::destroy))
+        .route("/v1/groups/{group}/abandon", post(commands::abandon))
         .route("/v1/groups/{group}/scale", post(commands::scale))
         .route("/v1/groups/{group}/relocate", post(commands::relocate))
         .route("/v1/groups/{group}/adopt", post(commands::adopt))

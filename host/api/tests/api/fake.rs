@@ -103,7 +103,15 @@ impl Control for Fake {
             state.readings += usize::from(!query.without_machines);
             let (hosts, groups, policies) =
                 (state.hosts.clone(), state.groups.clone(), state.policies.clone());
-            Status { cluster: "test".into(), leader, hosts, groups, policies, warnings: Vec::new() }
+            Status {
+                unmanaged: Default::default(),
+                cluster: "test".into(),
+                leader,
+                hosts,
+                groups,
+                policies,
+                warnings: Vec::new(),
+            }
         };
         if query.without_machines {
             status.groups.iter_mut().for_each(|group| group.machines.clear());

@@ -4,7 +4,7 @@ use anyhow::Result;
 use reeve_api::Client;
 
 use crate::files;
-use crate::wait::Wait;
+use crate::wait::{Goal, Wait};
 
 /// Create a group from its file, or bring it up to date
 #[derive(clap::Args)]
@@ -21,6 +21,6 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, client: &Client) -> Result<()> {
-        self.wait.submit(client, client.apply(&files::read_group(&self.file)?)).await
+        self.wait.submit(Goal::Shipped, client, client.apply(&files::read_group(&self.file)?)).await
     }
 }

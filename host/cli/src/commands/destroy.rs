@@ -17,6 +17,9 @@ pub struct Args {
     /// Confirm it; this cannot be undone
     #[arg(long, required = true)]
     yes: bool,
+    /// Terminate nothing: forget a group whose backend is gone, and list the machines that it leaves
+    #[arg(long)]
+    abandon: bool,
     /// Return as soon as the command is stored
     #[arg(long, conflicts_with = "timeout")]
     no_wait: bool,
@@ -27,7 +30,9 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, client: &Client) -> Result<()> {
-        let destroy = client.destroy(&self.group);
+        let destroy = async {
+            if self.abandon { client.abandon(&self.group).await } else { client.destroy(&self.group).await }
+        };
         if self.no_wait {
             return output::say(&destroy.await?.message);
         }

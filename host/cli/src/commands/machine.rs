@@ -4,7 +4,7 @@ use reeve_model::control::MachineCommand;
 use reeve_model::ids::{GroupName, MachineId};
 
 use crate::output;
-use crate::wait::Wait;
+use crate::wait::{Goal, Wait};
 
 /// Replace, protect, release or adopt single machines
 #[derive(clap::Args)]
@@ -67,7 +67,11 @@ impl Args {
         let accepted = match self.action {
             Action::Replace { machine, force, wait } => {
                 return wait
-                    .submit(client, client.machine(&machine.id, MachineCommand::Replace { force }))
+                    .submit(
+                        Goal::Steady,
+                        client,
+                        client.machine(&machine.id, MachineCommand::Replace { force }),
+                    )
                     .await;
             }
             Action::Protect(machine) => client.machine(&machine.id, MachineCommand::Protect).await,

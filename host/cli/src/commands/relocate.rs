@@ -2,7 +2,7 @@ use anyhow::Result;
 use reeve_api::Client;
 use reeve_model::ids::GroupName;
 
-use crate::wait::Wait;
+use crate::wait::{Goal, Wait};
 
 /// Declare that a group now lives in the leader's engine, account or state directory
 #[derive(clap::Args)]
@@ -19,6 +19,6 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, client: &Client) -> Result<()> {
-        self.wait.submit(client, client.relocate(&self.group)).await
+        self.wait.submit(Goal::Steady, client, client.relocate(&self.group)).await
     }
 }

@@ -4,7 +4,7 @@ use reeve_model::ids::{GroupName, PolicyName};
 use reeve_model::status::{RolloutEntry, RolloutOutcome};
 
 use crate::output::{self, Format, Page, Text, Tone, list, local_time};
-use crate::wait::Wait;
+use crate::wait::{Goal, Wait};
 
 /// Pause, resume, promote, undo or retry a group's rollout, or see its history
 #[derive(clap::Args)]
@@ -75,13 +75,13 @@ impl Args {
                 return output::say(&client.rollout(&group, RolloutVerb::Pause).await?.message);
             }
             Action::Skip { awaited: Awaited { group, wait }, policy } => {
-                return wait.submit(client, client.skip(&group, policy)).await;
+                return wait.submit(Goal::Shipped, client, client.skip(&group, policy)).await;
             }
             Action::History { group, format } => {
                 return format.show(client.history(&group).await?.as_slice(), describe);
             }
         };
-        wait.submit(client, client.rollout(&group, verb)).await
+        wait.submit(Goal::Shipped, client, client.rollout(&group, verb)).await
     }
 }
 

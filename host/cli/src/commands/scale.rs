@@ -2,7 +2,7 @@ use anyhow::Result;
 use reeve_api::Client;
 use reeve_model::ids::GroupName;
 
-use crate::wait::Wait;
+use crate::wait::{Goal, Wait};
 
 /// Set how many machines a group has, until a file with another size is applied
 #[derive(clap::Args)]
@@ -18,6 +18,6 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, client: &Client) -> Result<()> {
-        self.wait.submit(client, client.scale(&self.group, self.size)).await
+        self.wait.submit(Goal::Steady, client, client.scale(&self.group, self.size)).await
     }
 }

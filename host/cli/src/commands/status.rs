@@ -33,7 +33,7 @@ pub struct Args {
     /// Show it again at each change
     #[arg(long, short, conflicts_with = "check")]
     watch: bool,
-    /// Fail if a group is blocked, undone or short of machines, or a policy or host has an error
+    /// Fail if a group is not managed, blocked, crashing, undone or short of machines, or a policy or host has an error
     #[arg(long)]
     check: bool,
     /// Leave the machines out
@@ -95,7 +95,7 @@ impl Args {
                 .iter()
                 .for_each(|warning| page.line(Tone::Busy.of(format!("warning: {warning}"))));
         });
-        if status.groups.is_empty() {
+        if status.groups.is_empty() && status.unmanaged.is_empty() {
             page.gap();
             page.line("There are no groups. Create one with `reeve apply FILE`.");
         }
@@ -114,6 +114,7 @@ fn age(seconds: f64) -> String {
 
 fn without_ages(mut status: Status) -> Status {
     for group in &mut status.groups {
+        group.age_seconds = 0.0;
         group.machines.iter_mut().for_each(|machine| machine.age_seconds = 0.0);
         group.signals.iter_mut().for_each(|signal| signal.age_seconds = 0.0);
     }
@@ -158,10 +159,21 @@ fn describe_hosts(page: &mut Page, status: &Status) {
 pub fn differing_policies(host: &HostRecord, leader: &HostRecord) -> String {
     let lacking = leader.policies.keys().filter(|name| !host.policies.contains_key(*name));
     let other = host.policies.iter().filter(|(name, digest)| leader.policies.get(*name) != Some(digest));
+    let has_other_sidecar = |name: &&_| {
+        let is_same_module =
+            host.policies.get(*name).is_some_and(|digest| leader.policies.get(*name) == Some(digest));
+        // A host of an earlier release says nothing of its sidecars.
+        is_same_module
+            && host.version == leader.version
+            && host.sidecars.get(*name) != leader.sidecars.get(*name)
+    };
+    let sidecars =
+        leader.policies.keys().filter(has_other_sidecar).map(|name| format!("{name} (its sidecar)"));
     list(
         lacking
             .map(|name| format!("{name} (missing)"))
-            .chain(other.map(|(name, digest)| format!("{name} ({digest:.12})"))),
+            .chain(other.map(|(name, digest)| format!("{name} ({digest:.12})")))
+            .chain(sidecars),
     )
 }
 
@@ -178,6 +190,10 @@ fn describe_group(page: &mut Page, group: &GroupStatus) {
         format!("{ready}/{target} ready").into(),
         Text::optional((*updated < group.total).then(|| format!("{updated}/{target} updated"))),
         Text::optional(group.max.map(|max| format!("min {min}, max {max}"))),
+        Text::optional(
+            (group.phase == Phase::Blocked && group.condition(ConditionKind::Paused).is_some())
+                .then_some("paused"),
+        ),
         Text::optional((group.mode == Mode::Observe).then_some("only observed")),
         Tone::Quiet.of(format!("{}, revision {}", group.backend, group.revision)),
     ]);

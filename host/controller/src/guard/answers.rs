@@ -8,7 +8,7 @@ use reeve_model::policy::{Answer, MAX_POLICY_STATE, Parking, PolicyInfo, Progres
 use reeve_model::ports::backend::RESERVED_PREFIX;
 use serde_json::json;
 
-use crate::state::{Group, Machine};
+use crate::state::{Group, MAX_STORED_EFFECTS, Machine};
 
 /// The most that the handlers of one machine may have stored, as JSON: state, effects and labels.
 /// It keeps a page of machines within the size of a record.
@@ -56,7 +56,10 @@ fn check_size(
     }
     let links = machine.chain().into_iter().flat_map(|(_, chain)| chain.iter());
     let others: Vec<_> = links.filter(|link| *link.policy() != policy.name).collect();
-    if json!([effects, reply.state, others, machine.labels()]).to_string().len() > MAX_STORED {
+    let labels: Vec<_> = effects.iter().filter(|it| matches!(it.request, Request::Label { .. })).collect();
+    let is_stored = json!(effects).to_string().len() <= MAX_STORED_EFFECTS;
+    let stored = if is_stored { json!(effects) } else { json!(labels) };
+    if json!([stored, reply.state, others, machine.labels()]).to_string().len() > MAX_STORED {
         return Err(format!("the state and effects of this machine's handlers exceed {MAX_STORED} bytes"));
     }
     Ok(())

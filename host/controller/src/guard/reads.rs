@@ -3,11 +3,19 @@
 use reeve_model::time::Moment;
 
 use super::rules::{Guard, Rule};
-use crate::state::{Group, Observed, Readiness};
+use crate::state::{Group, Observed, Readiness, Slot};
 
 /// Whether enough is known of the group to launch or disrupt anything.
 pub fn is_known(group: &Group, guard: Guard) -> bool {
     (group.memory.listed && !group.record.unconfirmed()) || !guard.enforces(Rule::UnknownReads)
+}
+
+/// Whether the group has no machine, here or anywhere. One that has never recorded a launch needs
+/// no listing to show that.
+pub fn is_empty(group: &Group, guard: Guard) -> bool {
+    let is_sure = is_known(group, guard)
+        || (group.record.next_slot() == Slot(0) && group.memory.listing_error.is_some());
+    is_sure && group.machines.is_empty() && group.memory.unrecorded.is_empty()
 }
 
 pub fn takes_failure_for_empty(guard: Guard) -> bool {

@@ -22,7 +22,9 @@ pub enum Refusal {
     MayRecover { until: Moment },
     #[error("the cause may not be the machines, so a new machine has to prove itself before the next repair")]
     Unearned,
-    #[error("the group was restored from a backup, and is not repaired until `reeve rollout resume`")]
+    #[error(
+        "the group was restored from a backup or a damaged store, and is not repaired until `reeve rollout resume`"
+    )]
     Restored,
     #[error("its handlers have not all agreed")]
     NoConsent,

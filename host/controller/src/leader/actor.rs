@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use reeve_model::control::{Accepted, ControlError};
-use reeve_model::event::EventKind;
+use reeve_model::control::{Accepted, ControlError, GroupCommand};
+use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::GroupName;
 use reeve_model::ports::coordinator::StoreError;
 use reeve_model::ports::local::ProbeResult;
@@ -13,11 +13,13 @@ use reeve_model::time::Moment;
 
 use super::context::LeaderContext;
 use super::execute::Executor;
-use super::groups::{Inbox, Input, Mailbox, Reply};
+use super::groups::{Activity, Inbox, Input, Mailbox, Reply, refusal};
 use super::hosts;
+use super::term::control_error;
+use crate::events::draft;
 use crate::plan::{self, GroupReport, GroupRequest, Observation, Pass, PassOutput, WorkResult};
-use crate::state::{Group, Locations};
-use crate::store::GroupStore;
+use crate::state::Group;
+use crate::store::{GroupStore, Loaded};
 
 /// How long a group that cannot be read or planned is left before it is loaded again.
 const RELOAD_AFTER: Duration = Duration::from_secs(2);
@@ -65,66 +67,127 @@ type Replies = Vec<(Reply<Accepted>, Result<Accepted, ControlError>)>;
 
 impl Actor {
     async fn run(mut self) {
-        let term = self.leader.term.clone();
+        let (term, name) = (self.leader.term.clone(), self.name.clone());
         loop {
             let problem = match self.manage().await {
-                Ok(()) => {
-                    self.leader.listings.unsubscribe(&self.name);
-                    self.leader.swarm.unsubscribe(&self.name);
-                    return term.groups.stop(&self.name);
-                }
+                Ok(()) => break,
                 Err(StoreError::Fenced) => return,
-                // An earlier leader's last write landed after the group was read.
+                // A write that was given up, or an earlier leader's, landed after the group was read.
                 Err(StoreError::Conflict(_)) => continue,
-                Err(error) => {
-                    format!("group {} is not managed, and its machines are left alone: {error}", self.name)
-                }
+                Err(StoreError::Unavailable(cause)) => ControlError::Stalled(cause),
+                Err(StoreError::Damaged(cause)) => ControlError::Refused(format!(
+                    "{cause}; its machines are left alone. Restore a backup, or run `reeve destroy {name} --yes --abandon` \
+                 and apply its file, which takes them back"
+                )),
             };
-            term.groups.publish(&self.name, Err(problem.clone()));
-            let until = term.tasks.moment() + RELOAD_AFTER;
-            while let Some(Some(input)) = term.tasks.until(until, self.inbox.recv()).await {
-                match input {
-                    Input::Request(_, _, reply) => {
-                        drop(reply.send(Err(ControlError::Refused(problem.clone()))))
-                    }
-                    Input::Copy(reply) => drop(reply.send(Err(ControlError::Refused(problem.clone())))),
-                    Input::Observation(_) | Input::Wake => {}
-                }
+            term.groups.publish_problem(&name, problem.clone());
+            if self.refuse_requests(&problem).await {
+                break;
             }
         }
+        self.leader.listings.unsubscribe(&name);
+        self.leader.swarm.unsubscribe(&name);
+        term.groups.stop(&name);
+    }
+
+    /// Answers for a group that is not managed, until it is time to load it again. Says whether it was abandoned.
+    async fn refuse_requests(&mut self, problem: &ControlError) -> bool {
+        let (term, refusal) = (self.leader.term.clone(), refusal(&self.name, problem.clone()));
+        let until = term.tasks.moment() + RELOAD_AFTER;
+        while let Some(Some(input)) = term.tasks.until(until, self.inbox.recv()).await {
+            match input {
+                Input::Request(_, request, reply)
+                    if matches!(*request, GroupRequest::Group(GroupCommand::Abandon, _)) =>
+                {
+                    let abandoned = self.abandon().await;
+                    let is_gone = abandoned.is_ok();
+                    let _ = reply.send(abandoned.map_err(control_error));
+                    if is_gone {
+                        return true;
+                    }
+                }
+                Input::Request(_, _, reply) => drop(reply.send(Err(refusal.clone()))),
+                Input::Copy(reply) => drop(reply.send(Err(refusal.clone()))),
+                Input::Observation(_) | Input::Wake => {}
+            }
+        }
+        false
+    }
+
+    async fn abandon(&self) -> Result<Accepted, StoreError> {
+        let (term, name) = (&self.leader.term, self.name.clone());
+        let store_id = term.view.lock().store.clone();
+        GroupStore::create(term.store.clone(), store_id, name.clone()).await?.delete().await?;
+        let message = format!(
+            "group {name} is abandoned; its record could not be read, so `reeve status` lists what it leaves"
+        );
+        term.announce(EventKind::Destroyed, Some(name.clone()), message.clone()).await?;
+        Ok(Accepted { message, group: Some(name), ..Accepted::default() })
+    }
+
+    /// The group, with the events that tell of damage to it. `None` if it does not exist, and is not to.
+    async fn load(&mut self) -> Result<Option<(GroupStore, Group, Vec<Event>)>, StoreError> {
+        let (term, name, spec) = (&self.leader.term, &self.name, self.spec.take());
+        let store_id = term.view.lock().store.clone();
+        let loaded = GroupStore::load(term.store.clone(), store_id.clone(), name.clone()).await?;
+        if let Some(Loaded { store, group, events, losses }) = loaded {
+            term.events.recall(events);
+            losses.iter().for_each(|loss| tracing::error!("{loss}"));
+            let event = |loss| Event {
+                group: Some(name.clone()),
+                ..draft(EventKind::Leader, term.tasks.now().wall, loss)
+            };
+            return Ok(Some((store, group, losses.into_iter().map(event).collect())));
+        }
+        let Some(spec) = spec else { return Ok(None) };
+        Ok(Some((
+            GroupStore::create(term.store.clone(), store_id, name.clone()).await?,
+            Group::empty(spec),
+            Vec::new(),
+        )))
     }
 
     /// Loads the group and passes over it until it no longer exists.
     async fn manage(&mut self) -> Result<(), StoreError> {
         let (term, name) = (self.leader.term.clone(), self.name.clone());
-        let (mut store, mut group) =
-            match (GroupStore::load(term.store.clone(), name.clone()).await?, self.spec.clone()) {
-                (Some((store, group, events)), _) => {
-                    term.events.recall(events);
-                    (store, group)
-                }
-                (None, Some(spec)) => {
-                    (GroupStore::create(term.store.clone(), name.clone()).await?, Group::empty(spec))
-                }
-                (None, None) => return Ok(()),
-            };
-        self.spec = None;
+        let Some((mut store, mut group, mut events)) = self.load().await? else { return Ok(()) };
         let mut executor = Executor::new(self.leader.clone(), group.record.spec(), self.mailbox.clone());
-        let (mut inputs, mut locations) = (self.gather(&group, Some(term.tasks.moment())).await, None);
+        let (mut inputs, mut summary) = (self.gather(&group, Some(term.tasks.moment())).await, None);
         // What was seen for an earlier load of the group is about calls that are over.
         inputs.observations.clear();
         loop {
             if inputs.may_bring_a_host(&group) {
                 hosts::read(&term).await;
             }
+            let backend = group.record.spec().backend;
             let (replies, planned);
+            term.groups.set_activity(&name, Activity::Planning);
             (group, replies, planned) = self.pass(group, inputs).await?;
+            term.groups.set_activity(&name, Activity::Storing);
             let Some((output, mut report)) = planned else {
                 answer(replies);
                 return Ok(());
             };
-            let batch = term.events.number(output.events);
-            store.commit(&mut group, &batch.events).await?;
+            let batch = term.events.number(events.drain(..).chain(output.events).collect());
+            if let Err(error) = store.commit(&mut group, &batch.events).await {
+                // The changes go with the group, so no command takes effect after its sender has been refused.
+                if let StoreError::Unavailable(cause) | StoreError::Damaged(cause) = &error {
+                    let message = format!(
+                        "{cause}; the command is dropped, unless `reeve status` later shows that the store took it"
+                    );
+                    replies.into_iter().for_each(|(reply, result)| {
+                        drop(reply.send(result.and(Err(ControlError::Stalled(message.clone())))))
+                    });
+                }
+                return Err(error);
+            }
+            if group.record.spec().backend != backend {
+                batch.publish();
+                answer(replies);
+                // All that is under way is for the old backend, so the group is loaded afresh.
+                return Err(StoreError::Conflict(name.to_string()));
+            }
+            executor.set_templates(&group.templates);
 
             executor.start(output.actions);
             executor.follow(
@@ -135,30 +198,40 @@ impl Actor {
             );
             output.decisions.into_iter().for_each(|decision| term.ports.journal.record(decision));
             batch.publish();
-            if !group.record.released().is_empty() {
-                // The cluster's record outlasts the group.
-                term.edit_cluster(|cluster| cluster.released.extend(group.record.released().iter().cloned()))
-                    .await?;
-                let _ = self.mailbox.send(Input::Wake);
-            }
             if output.finished {
-                report.locations = Locations::default();
+                (report.locations, report.secrets) = Default::default();
             }
-            let has_moved = locations.replace(report.locations.clone()).as_ref() != Some(&report.locations);
-            term.groups.publish(&name, Ok(report));
-            if has_moved {
-                // The other hosts compare it with where they look.
-                term.edit_cluster(|cluster| cluster.locations = term.groups.locations(&cluster.locations))
-                    .await?;
-            }
+            let needs = Some((report.locations.clone(), report.secrets.clone()));
+            let has_new_needs = std::mem::replace(&mut summary, needs) != summary;
+            term.groups.publish(&name, report);
+            let shared = self.update_cluster(&group, has_new_needs).await;
             answer(replies);
+            shared?;
             if output.finished {
                 store.delete().await?;
                 return term.announce(EventKind::Destroyed, Some(name), "the group is gone".into()).await;
             }
             store.tidy(&group).await?;
+            term.groups.set_activity(&name, Activity::Waiting);
             inputs = self.gather(&group, output.wake_at).await;
         }
+    }
+
+    /// Tells the other hosts where the group lives and which secrets it uses, and keeps the machines
+    /// that it has released beyond its own end.
+    async fn update_cluster(&self, group: &Group, has_new_needs: bool) -> Result<(), StoreError> {
+        let (term, released) = (&self.leader.term, group.record.released());
+        if has_new_needs || !released.is_empty() {
+            term.edit_cluster(|cluster| {
+                term.groups.summarise(cluster);
+                cluster.released.extend(released.iter().cloned());
+            })
+            .await?;
+        }
+        if !released.is_empty() {
+            let _ = self.mailbox.send(Input::Wake);
+        }
+        Ok(())
     }
 
     /// Waits for a reason to pass, and takes all that has arrived, so that wake-ups merge.
@@ -204,7 +277,7 @@ impl Actor {
             let planned = pass.has_group().then(|| plan::run(pass, inputs.observations));
             (group, replies, planned)
         });
-        planned.await.ok_or_else(|| StoreError::Unavailable("a pass failed, which is a bug in Reeve".into()))
+        planned.await.ok_or_else(|| StoreError::Damaged("a pass failed, which is a bug in Reeve".into()))
     }
 }
 

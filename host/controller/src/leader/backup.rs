@@ -34,7 +34,13 @@ struct GroupBackup {
 pub async fn backup(term: &Term) -> Result<Value, ControlError> {
     let mut groups = Vec::new();
     for name in term.groups.reports().await?.keys() {
-        let Group { record, templates, machines, .. } = term.groups.copy(name).await?;
+        let Group { mut record, templates, machines, .. } = term.groups.copy(name).await?;
+        if !templates.contains_key(record.revision()) {
+            return Err(ControlError::Refused(format!(
+                "the revision of group {name} is damaged: apply its file again"
+            )));
+        }
+        record.retain_revisions(|revision| templates.contains_key(revision));
         groups.push(GroupBackup { record, templates, machines: machines.map(|it| Machine::clone(it)) });
     }
     let cluster = ClusterRecord { events: Default::default(), ..term.cluster().await };

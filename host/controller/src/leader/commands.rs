@@ -12,8 +12,8 @@ use super::check_file::check_file;
 use super::context::LeaderContext;
 use super::groups::Input;
 use super::term::Term;
-use super::{actor, backup, hosts, policies};
-use crate::plan::{self, GroupRequest};
+use super::{actor, backup, hosts, policies, swarm};
+use crate::plan::{self, ClusterView, GroupRequest};
 use crate::state::Group;
 
 /// The most machines that one command adopts, so that they fit in one commit.
@@ -42,6 +42,7 @@ async fn command_group(
     mut command: GroupCommand,
 ) -> Result<Accepted, ControlError> {
     let (term, mut found) = (&leader.term, Vec::new());
+    term.groups.check_stores(&name)?;
     match &mut command {
         GroupCommand::Bootstrap(_) if term.groups.contains(&name) => {}
         GroupCommand::Apply(file) | GroupCommand::Bootstrap(file) => {
@@ -67,6 +68,7 @@ async fn command_machine(
     command: MachineCommand,
 ) -> Result<Accepted, ControlError> {
     let (report, machine) = term.groups.find_machine(id.as_str()).await?;
+    term.groups.check_stores(&report.status.name)?;
     let releases = command == MachineCommand::Release;
     let command = Box::new(GroupRequest::Machine(machine.id.clone(), command));
     let mut accepted =
@@ -127,7 +129,17 @@ pub async fn preview(leader: &LeaderContext, mut file: GroupFile) -> Result<Plan
         Err(ControlError::NotFound(_)) => Group::empty(file.spec.clone()),
         copy => copy?,
     };
-    let (view, now) = (leader.view_for(&file.spec.name), term.tasks.now());
-    let preview = term.tasks.blocking(move || plan::preview(copy, &view, now, file)).await;
+    let (mut view, mut offer) = (ClusterView { stopwatch: None, ..leader.view_for(&file.spec.name) }, None);
+    // An autoscaler needs what the group's first pass would fetch.
+    if file.spec.max.is_some() {
+        if let Ok(backend) = term.backend(file.spec.backend) {
+            offer = term.look_up(backend.offer(&file.template.machine)).await.ok();
+        }
+        if file.spec.swarm.is_some() && !copy.record.exists() {
+            view.swarm = Some(swarm::read_once(term).await);
+        }
+    }
+    let now = term.tasks.now();
+    let preview = term.tasks.blocking(move || plan::preview(copy, &view, now, file, offer)).await;
     preview.ok_or_else(|| ControlError::Refused("planning failed, which is a bug in Reeve".into()))?
 }

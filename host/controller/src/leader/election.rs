@@ -15,7 +15,7 @@ use super::{actor, hosts, policies};
 use crate::authority::{Authority, Ending};
 use crate::host::Host;
 use crate::store::{
-    CLUSTER_KEY, ClusterRecord, GROUPS_PREFIX, HAND_OVER_KEY, HandOver, Store, decode_record, encode,
+    CLUSTER_KEY, GROUPS_PREFIX, HAND_OVER_KEY, HandOver, Store, decode_record, encode, read_cluster,
 };
 use crate::tasks::tick;
 
@@ -62,7 +62,15 @@ impl Election {
 async fn begin_term(host: &Arc<Host>, store: Store, leader: Leader) -> Result<LeaderContext, StoreError> {
     let (cluster, groups) = futures::try_join!(store.get(CLUSTER_KEY), store.list(GROUPS_PREFIX))?;
     let message = format!("{} at {} leads, in epoch {}", leader.host, leader.url, leader.epoch);
-    let term = Arc::new(Term::new(host.clone(), store, leader, cluster)?);
+    let (mut stored, mut message) = (None, message);
+    if let Some(record) = cluster {
+        let (cluster, is_rebuilt) = read_cluster(&record, &groups)?;
+        if is_rebuilt {
+            message += "; the store's record cluster is damaged, so the names of the policies in force are taken from this host";
+        }
+        stored = Some((cluster, record.version));
+    }
+    let term = Arc::new(Term::new(host.clone(), store, leader, stored));
     term.announce(EventKind::Leader, None, message).await?;
     // Listening first, so that no change of the policies falls in between.
     let changes = term.ports.policies.changes();
@@ -112,12 +120,12 @@ async fn try_to_win(
         host.set_route(Route::Nowhere("a leader is being elected".into()));
     }
     // A host that cannot read the store must not keep out one that can.
-    let (cluster, hand_over, _) = futures::try_join!(
+    let (cluster, hand_over, groups) = futures::try_join!(
         coordinator.get(CLUSTER_KEY),
         coordinator.get(HAND_OVER_KEY),
         coordinator.list(GROUPS_PREFIX)
     )?;
-    cluster.as_ref().map(decode_record::<ClusterRecord>).transpose()?;
+    cluster.map(|record| read_cluster(&record, &groups)).transpose()?;
     let hand_over = hand_over.and_then(|record| decode_record::<HandOver>(&record).ok());
     if let Some(HandOver { epoch, successor }) = hand_over.filter(|it| it.successor != me.id) {
         let (_, since) = *reserved

@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use parking_lot::Mutex;
 use reeve_model::effect::{Outcome, Request};
-use reeve_model::ids::{GroupName, Location};
+use reeve_model::ids::{GroupName, Location, Revision};
+use reeve_model::placeholders::{Values, names_in_json, secret_name};
 use reeve_model::ports::backend::{Backend, BackendError, Handle, Instance, Launch};
 use reeve_model::ports::local::{EffectContext, Probe, ProbeResult};
 use reeve_model::ports::swarm::SwarmError;
 use reeve_model::spec::{GroupSpec, SignalSpec};
+use reeve_model::template::Template;
 use reeve_model::time::format_duration;
 use serde_json::json;
 
@@ -20,7 +23,7 @@ use super::groups::{Input, Mailbox};
 use super::term::Term;
 use crate::guard::{Approved, GuardedCall};
 use crate::plan::{Action, EffectCall, Lane, Observation, Work, WorkResult};
-use crate::state::Slot;
+use crate::state::{Slot, Templates};
 use crate::tasks::Task;
 
 /// Adapters have timeouts of their own. These only keep a call that hangs from doing so for ever.
@@ -48,13 +51,15 @@ struct Worker {
     term: Arc<Term>,
     backend: Result<Arc<dyn Backend>, BackendError>,
     mailbox: Mailbox,
+    /// The group's revisions, each with whether the host has learned the secrets that it names.
+    templates: Mutex<BTreeMap<Revision, (Arc<Template>, bool)>>,
 }
 
 impl Executor {
     pub fn new(leader: LeaderContext, spec: &GroupSpec, mailbox: Mailbox) -> Self {
         let (term, backend) = (leader.term.clone(), leader.term.backend(spec.backend));
         leader.listings.unsubscribe(&spec.name);
-        let worker = Arc::new(Worker { term, backend, mailbox });
+        let worker = Arc::new(Worker { term, backend, mailbox, templates: Mutex::default() });
         Self {
             leader,
             worker,
@@ -63,6 +68,14 @@ impl Executor {
             lanes: BTreeMap::new(),
             others: BTreeMap::new(),
             signals: BTreeMap::new(),
+        }
+    }
+
+    pub fn set_templates(&self, templates: &Templates) {
+        let mut known = self.worker.templates.lock();
+        known.retain(|revision, _| templates.contains_key(revision));
+        for (revision, template) in templates {
+            known.entry(revision.clone()).or_insert_with(|| (template.clone(), false));
         }
     }
 
@@ -131,22 +144,16 @@ impl Worker {
 
     async fn work(self: Arc<Self>, slot: Slot, work: Work) {
         let report = match work {
-            Work::Create(launch) => {
-                let create = async {
-                    let launch = self.fill_in(launch).await?;
-                    self.call(LAUNCH_TIMEOUT, |backend| async move { backend.create(&launch).await }).await
-                };
-                WorkResult::Launched(create.await.map(Box::new))
+            Work::Create(launch) => self.launch(None, launch).await,
+            Work::Start(handle, launch) => self.launch(Some(handle), launch).await,
+            Work::Inspect(handle, home) => {
+                let mut found = self.inspect(handle, home).await;
+                found
+                    .iter_mut()
+                    .flatten()
+                    .for_each(|instance| self.term.host.secrets.hide(&mut instance.detail));
+                WorkResult::Inspected(found)
             }
-            Work::Start(handle, launch) => {
-                let start = async {
-                    let launch = self.fill_in(launch).await?;
-                    self.call(CALL_TIMEOUT, |backend| async move { backend.start(&handle, &launch).await })
-                        .await
-                };
-                WorkResult::Launched(start.await.map(Box::new))
-            }
-            Work::Inspect(handle, home) => WorkResult::Inspected(self.inspect(handle, home).await),
             Work::Mark(handle, marks) => WorkResult::Marked(
                 self.call(CALL_TIMEOUT, |backend| async move { backend.mark(&handle, Some(&marks)).await })
                     .await,
@@ -156,7 +163,10 @@ impl Worker {
                     self.call(LOG_TIMEOUT, |backend| async move { backend.log_tail(&handle).await }).await;
                 // The machine may have printed the secrets that it was given.
                 let log = match (log, self.term.fill_in(Default::default(), &machine.into()).await) {
-                    (Ok(log), Ok(values)) => values.redact(&log),
+                    (Ok(mut log), Ok(_)) => {
+                        self.term.host.secrets.hide(&mut log);
+                        log
+                    }
                     (Err(error), _) => format!("(its log cannot be read: {error})"),
                     (_, Err(error)) => {
                         format!("(its log is withheld, as its secrets cannot be hidden: {error})")
@@ -166,7 +176,14 @@ impl Worker {
             }
             Work::Guarded(approved) => self.make_guarded_call(&approved).await,
             Work::Effect(call) => {
-                let outcome = self.run_effect(&call).await.map_or_else(Outcome::Error, Outcome::Output);
+                let (mut result, secrets) = (self.run_effect(&call).await, &self.term.host.secrets);
+                // A hook may quote what the machine has told it.
+                let _ = self.learn_secrets().await;
+                match &mut result {
+                    Ok(output) => secrets.hide_in_output(output),
+                    Err(error) => secrets.hide(error),
+                }
+                let outcome = result.map_or_else(Outcome::Error, Outcome::Output);
                 WorkResult::Effect { policy: call.policy, key: call.key, outcome }
             }
         };
@@ -221,12 +238,44 @@ impl Worker {
         WorkResult::Node(result.unwrap_or_else(|error| Err(SwarmError::Unavailable(error))))
     }
 
-    async fn fill_in(&self, launch: Launch) -> Result<Launch, BackendError> {
-        match self.term.fill_in(launch.values.clone(), &launch.machine.clone().into()).await {
-            Ok(values) => Ok(Launch { values, ..launch }),
-            // Neither says what came of an earlier attempt, so the launch stays in doubt.
-            Err(error) => Err(BackendError::Unknown(error)),
+    /// Creates the machine, or starts the one that `created` names.
+    async fn launch(&self, created: Option<Handle>, launch: Launch) -> WorkResult {
+        let launch = match self.term.fill_in(launch.values.clone(), &launch.machine.clone().into()).await {
+            Ok(values) => Launch { values, ..launch },
+            Err(error) => return WorkResult::NotSent(error),
+        };
+        let mut result = match created {
+            None => self.call(LAUNCH_TIMEOUT, |backend| async move { backend.create(&launch).await }).await,
+            Some(handle) => {
+                self.call(CALL_TIMEOUT, |backend| async move { backend.start(&handle, &launch).await }).await
+            }
+        };
+        use BackendError::*;
+        let (Ok(Instance { detail: text, .. })
+        | Err(Invalid { message: text, .. } | Refused(text) | NoCapacity(text) | Unknown(text))) =
+            &mut result;
+        self.term.host.secrets.hide(text);
+        WorkResult::Launched(result.map(Box::new))
+    }
+
+    /// Reads the secrets that the group's machines were given, perhaps by another leader.
+    async fn learn_secrets(&self) -> Result<(), String> {
+        let unread = self.templates.lock().clone().into_iter().filter(|(_, (_, is_learned))| !is_learned);
+        let mut result = Ok(());
+        for (revision, (template, _)) in unread {
+            let (text, mut values) = (json!(template), Values::default());
+            let mut is_learned = true;
+            for name in names_in_json(&text) {
+                let Some(secret) = secret_name(name) else { continue };
+                match self.term.ports.secrets.read(secret).await {
+                    Ok(value) => values.set(name, value),
+                    Err(error) => (result, is_learned) = (Err(error), false),
+                }
+            }
+            self.term.host.secrets.remember(&values);
+            self.templates.lock().entry(revision).and_modify(|known| known.1 = is_learned);
         }
+        result
     }
 
     /// There is one of these for each machine, for all its life, so it holds as little as it can.
@@ -235,6 +284,14 @@ impl Worker {
         let mut results = Box::pin(self.watch(probe, report)).await;
         while let Some(mut result) = results.next().await {
             if let ProbeResult::Failed(text) | ProbeResult::Unknown(text) = &mut result {
+                match Box::pin(self.learn_secrets()).await {
+                    Ok(()) => self.term.host.secrets.hide(text),
+                    Err(error) => {
+                        *text = format!(
+                            "its check fails, and what it says is withheld, as its secrets cannot be hidden: {error}"
+                        )
+                    }
+                }
                 text.truncate(text.floor_char_boundary(MAX_PROBE_OUTPUT));
             }
             report(result);
@@ -275,7 +332,7 @@ impl Worker {
     }
 
     async fn read_signal(self: Arc<Self>, group: GroupName, name: String, signal: SignalSpec) {
-        let mut names = reeve_model::placeholders::Values::default();
+        let mut names = Values::default();
         names.set("group", group);
         loop {
             let next = self.term.tasks.moment() + signal.interval;

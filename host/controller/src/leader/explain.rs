@@ -10,6 +10,7 @@ use reeve_model::time::format_duration;
 
 use super::term::Term;
 use crate::plan::GroupReport;
+use crate::state::{Entry, Machine};
 
 /// How many events an explanation has.
 const EXPLAINED_EVENTS: usize = 40;
@@ -23,7 +24,8 @@ pub async fn explain(term: &Term, subject: &str) -> Result<Explanation, ControlE
     let events =
         latest_events(term, |it| it.machine.as_ref() == Some(&id) || it.message.contains(id.as_str()));
     if let Some((report, machine)) = found {
-        return Ok(explain_machine(term, &report, machine, events));
+        let group = term.groups.copy(&report.status.name).await?;
+        return Ok(explain_machine(term, &report, machine, group.machines.find(&id), events));
     }
     let group =
         events.iter().find(|event| event.machine.as_ref() == Some(&id)).and_then(|event| event.group.clone());
@@ -52,10 +54,14 @@ fn explain_machine(
     term: &Term,
     report: &GroupReport,
     machine: MachineStatus,
+    record: Option<&Entry>,
     events: Vec<Event>,
 ) -> Explanation {
     let (status, id) = (&report.status, &machine.id);
-    let events = [cause_of_launch(term, &status.name, &machine, &events), events].concat();
+    let mut events =
+        [record.map(|it| cause_of_launch(term, &status.name, it)).unwrap_or_default(), events].concat();
+    events.sort_by_key(Event::id);
+    events.dedup();
     let age =
         format_duration(Duration::from_secs(term.tasks.now().wall.since(machine.launched_at).as_secs()));
     let mut summary = vec![format!("{id} is {}, {age} old, at revision {}", machine.state, machine.revision)];
@@ -63,13 +69,20 @@ fn explain_machine(
         (machine.revision != status.revision)
             .then(|| format!("its group is at revision {}", status.revision)),
     );
+    summary.extend(
+        record
+            .and_then(|it| it.replaces())
+            .map(|it| format!("it was launched in place of {}, which was {}", it.machine, it.fate)),
+    );
     let flags = [
+        (record.is_some_and(|it| it.added()), "it was launched to bring the group up to its target"),
         (machine.protected, "it is protected"),
         (machine.dirty, "it is dirty"),
         (machine.overdue, "it is overdue"),
     ];
     summary.extend(flags.into_iter().filter(|(set, _)| *set).map(|(_, line)| line.to_owned()));
-    summary.extend(report.waits.iter().filter(|wait| wait.concerns(id)).map(ToString::to_string));
+    let waits = report.waits.iter().chain(&report.more_waits);
+    summary.extend(waits.filter(|wait| wait.concerns(id)).map(ToString::to_string));
     summary.extend(report.warnings.iter().filter(|warning| warning.concerns(id)).map(ToString::to_string));
     let decisions = report.decisions.iter().filter(|it| it.machine.as_ref().is_none_or(|about| about == id));
     Explanation {
@@ -81,18 +94,18 @@ fn explain_machine(
     }
 }
 
-/// What left the group a machine short, with the policies' answers if they did. A successor's
-/// `own` events say why it was launched.
-fn cause_of_launch(term: &Term, group: &GroupName, machine: &MachineStatus, own: &[Event]) -> Vec<Event> {
-    if own.first().is_none_or(|first| first.kind != EventKind::Launched) {
-        return Vec::new();
-    }
+/// The event behind the machine's stored cause, with the policies' answers if they led to it.
+fn cause_of_launch(term: &Term, group: &GroupName, machine: &Machine) -> Vec<Event> {
     let mut before =
-        term.events.select(|it| it.group.as_ref() == Some(group) && it.at <= machine.launched_at);
-    let makes_room = |it: &&Event| {
-        matches!(it.kind, EventKind::Applied | EventKind::Scaled | EventKind::Lost) || it.reason.is_some()
+        term.events.select(|it| it.group.as_ref() == Some(group) && it.at <= machine.launched_at());
+    let is_cause = |it: &&Event| match machine.replaces() {
+        Some(vacancy) => {
+            it.machine.as_ref() == Some(&vacancy.machine)
+                && (it.kind == EventKind::Lost || it.reason.is_some())
+        }
+        None => machine.added() && matches!(it.kind, EventKind::Applied | EventKind::Scaled),
     };
-    let Some(cause) = before.iter().rfind(makes_room).cloned() else { return Vec::new() };
+    let Some(cause) = before.iter().rfind(is_cause).cloned() else { return Vec::new() };
     before.retain(|it| *it == cause || (it.kind == EventKind::Decision && it.at == cause.at));
     before
 }

@@ -1,7 +1,7 @@
 //! The groups of a term: how to reach each one's actor, and what each last reported. No reader makes
 //! a group wait.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,15 +9,19 @@ use parking_lot::Mutex;
 use reeve_model::control::{Accepted, ControlError};
 use reeve_model::ids::GroupName;
 use reeve_model::status::MachineStatus;
+use reeve_model::time::{Moment, format_duration};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::host::Host;
 use crate::plan::{GroupReport, GroupRequest, Observation};
 use crate::state::{Group, Locations};
+use crate::store::ClusterRecord;
 use crate::tasks::{Task, tick};
 
-/// How long a reader waits for a new leader's groups to have their first pass.
-const LOAD_PATIENCE: Duration = Duration::from_secs(10);
+/// A group whose pass or commit takes longer than this is not being managed.
+const STALL: Duration = Duration::from_secs(5);
+/// A pass that takes this long has hung: no policy's timeout explains it.
+const HUNG: Duration = Duration::from_secs(300);
 
 pub type Mailbox = mpsc::UnboundedSender<Input>;
 pub type Inbox = mpsc::UnboundedReceiver<Input>;
@@ -33,8 +37,32 @@ pub enum Input {
     Wake,
 }
 
-/// A group's report, or why it has none.
-type Report = Result<Arc<GroupReport>, String>;
+/// A group's report, or why it is not managed.
+#[derive(Clone)]
+pub struct Report {
+    /// `None` if it has never had a pass.
+    pub last: Option<Arc<GroupReport>>,
+    pub problem: Option<ControlError>,
+}
+
+impl Report {
+    pub fn current(self) -> Result<Arc<GroupReport>, ControlError> {
+        match self.problem {
+            Some(problem) => Err(problem),
+            None => self
+                .last
+                .ok_or_else(|| ControlError::Unavailable("the leader is still reading the group".into())),
+        }
+    }
+}
+
+/// What a group's actor is doing.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Activity {
+    Waiting,
+    Planning,
+    Storing,
+}
 
 pub struct Groups {
     host: Arc<Host>,
@@ -44,9 +72,26 @@ pub struct Groups {
 
 struct RunningGroup {
     mailbox: Mailbox,
-    /// `None` until its first pass.
-    report: Option<Report>,
+    report: Report,
+    /// When its problem began.
+    failing_since: Moment,
+    activity: Activity,
+    /// When it last stopped waiting, or published a report.
+    busy_since: Moment,
     _task: Task,
+}
+
+impl RunningGroup {
+    fn report(&self, now: Moment) -> Report {
+        let busy = now.since(self.busy_since);
+        let stall = |what| ControlError::Stalled(format!("{what} for over {}", format_duration(STALL)));
+        let stall = match self.activity {
+            Activity::Planning if busy >= STALL => Some(stall("a pass has been running")),
+            Activity::Storing if busy >= STALL => Some(stall("the store has kept a pass waiting")),
+            _ => None,
+        };
+        Report { last: self.report.last.clone(), problem: self.report.problem.clone().or(stall) }
+    }
 }
 
 impl Groups {
@@ -58,10 +103,16 @@ impl Groups {
     pub fn start(&self, name: &GroupName, spawn: impl FnOnce(Mailbox, Inbox) -> Task) {
         if let Some(running) = self.running.lock().as_mut().filter(|running| !running.contains_key(name)) {
             let (mailbox, inbox) = mpsc::unbounded_channel();
-            running.insert(
-                name.clone(),
-                RunningGroup { _task: spawn(mailbox.clone(), inbox), mailbox, report: None },
-            );
+            let now = self.host.tasks.moment();
+            let group = RunningGroup {
+                _task: spawn(mailbox.clone(), inbox),
+                mailbox,
+                report: Report { last: None, problem: None },
+                failing_since: now,
+                activity: Activity::Storing,
+                busy_since: now,
+            };
+            running.insert(name.clone(), group);
         }
     }
 
@@ -105,40 +156,88 @@ impl Groups {
     }
 
     pub async fn copy(&self, name: &GroupName) -> Result<Group, ControlError> {
+        self.check_stores(name)?;
         self.ask(name, Input::Copy).await
     }
 
-    pub fn publish(&self, name: &GroupName, report: Result<GroupReport, String>) {
+    fn edit(&self, name: &GroupName, change: impl FnOnce(&mut RunningGroup, Moment)) {
         if let Some(group) = self.running.lock().as_mut().and_then(|running| running.get_mut(name)) {
-            if let Err(problem) = &report
-                && !matches!(&group.report, Some(Err(before)) if before == problem)
-            {
-                tracing::error!("{problem}");
-            }
-            group.report = Some(report.map(Arc::new));
+            change(group, self.host.tasks.moment());
         }
+    }
+
+    pub fn set_activity(&self, name: &GroupName, activity: Activity) {
+        self.edit(name, |group, now| {
+            if std::mem::replace(&mut group.activity, activity) == Activity::Waiting {
+                group.busy_since = now;
+            }
+        });
+    }
+
+    pub fn publish(&self, name: &GroupName, report: GroupReport) {
+        self.edit(name, |group, now| {
+            (group.report, group.busy_since) = (Report { last: Some(Arc::new(report)), problem: None }, now);
+        });
         self.host.changed.notify();
     }
 
-    /// Every group's report, once each has one. A status that left one out would be a lie.
-    pub async fn reports(&self) -> Result<BTreeMap<GroupName, Report>, ControlError> {
-        let (tasks, mut changes) = (&self.host.tasks, self.host.changed.listen());
-        let deadline = tasks.moment() + LOAD_PATIENCE;
-        loop {
-            let report =
-                |(name, group): (&GroupName, &RunningGroup)| Some((name.clone(), group.report.clone()?));
-            let reports =
-                self.running.lock().as_ref().ok_or(ControlError::NotLeader)?.iter().map(report).collect();
-            if let Some(reports) = reports {
-                return Ok(reports);
+    pub fn publish_problem(&self, name: &GroupName, problem: ControlError) {
+        self.edit(name, |group, now| {
+            match group.report.problem.replace(problem.clone()) {
+                None => group.failing_since = now,
+                Some(before) if before == problem => return,
+                Some(_) => {}
             }
-            let unavailable = || ControlError::Unavailable("the leader is still reading its groups".into());
-            tasks.until(deadline, tick(&mut changes)).await.ok_or_else(unavailable)?;
+            tracing::error!("group {name} is not managed: {problem}");
+        });
+        self.host.changed.notify();
+    }
+
+    /// Refuses a command at once if the group's changes cannot be stored. One that only has to wait for
+    /// a slow pass does, since it may be the way out of that.
+    pub fn check_stores(&self, name: &GroupName) -> Result<(), ControlError> {
+        let (running, now) = (self.running.lock(), self.host.tasks.moment());
+        let Some(group) = running.as_ref().and_then(|running| running.get(name)) else { return Ok(()) };
+        let is_planning = group.report.problem.is_none() && group.activity == Activity::Planning;
+        match group.report(now).problem {
+            Some(problem @ ControlError::Stalled(_)) if !is_planning => Err(refusal(name, problem)),
+            _ => Ok(()),
         }
     }
 
+    /// What has kept a group from being stored for longer than `span`, or has hung its pass.
+    pub fn stalled_for(&self, span: Duration) -> Option<String> {
+        let now = self.host.tasks.moment();
+        self.running.lock().iter().flatten().find_map(|(_, group)| match &group.report.problem {
+            Some(ControlError::Stalled(cause)) if now.since(group.failing_since) > span => {
+                Some(cause.clone())
+            }
+            None if group.activity != Activity::Waiting && now.since(group.busy_since) > HUNG => {
+                Some("a pass has hung".into())
+            }
+            _ => None,
+        })
+    }
+
+    /// Every group's report, once each has one or has stalled. A status that left one out would be a lie.
+    pub async fn reports(&self) -> Result<BTreeMap<GroupName, Report>, ControlError> {
+        let (tasks, mut changes) = (&self.host.tasks, self.host.changed.listen());
+        loop {
+            let report =
+                |(name, group): (&GroupName, &RunningGroup)| (name.clone(), group.report(tasks.moment()));
+            let reports: BTreeMap<_, _> =
+                self.running.lock().as_ref().ok_or(ControlError::NotLeader)?.iter().map(report).collect();
+            if reports.values().all(|report| report.last.is_some() || report.problem.is_some()) {
+                return Ok(reports);
+            }
+            tasks.within(STALL / 5, tick(&mut changes)).await;
+        }
+    }
+
+    /// The report of a group that is managed.
     pub async fn report(&self, name: &GroupName) -> Result<Arc<GroupReport>, ControlError> {
-        self.reports().await?.remove(name).ok_or_else(|| self.not_found(name))?.map_err(ControlError::Refused)
+        let report = self.reports().await?.remove(name).ok_or_else(|| self.not_found(name))?;
+        report.current().map_err(|problem| refusal(name, problem))
     }
 
     /// A machine by Reeve's id for it or the backend's, in full.
@@ -148,24 +247,26 @@ impl Groups {
         };
         let find =
             |report: Arc<GroupReport>| Some((report.clone(), report.machines.iter().find(is_named)?.clone()));
-        let found = self.reports().await?.into_values().flatten().find_map(find);
+        let found = self.reports().await?.into_values().filter_map(|report| report.last).find_map(find);
         found.ok_or_else(|| {
             ControlError::NotFound(format!("there is no machine {id}: `reeve status` lists the ids"))
         })
     }
 
-    /// Where the groups live. While one has not said, what was known `before` stands too.
-    pub fn locations(&self, before: &Locations) -> Locations {
-        let (running, mut locations) = (self.running.lock(), Locations::default());
-        let reports =
-            running.iter().flat_map(BTreeMap::values).map(|group| group.report.as_ref()?.as_ref().ok());
+    /// Writes into the cluster's record where the groups live, and which secrets they use. While one
+    /// has not said, what the record has stands too.
+    pub fn summarise(&self, cluster: &mut ClusterRecord) {
+        let (running, mut locations, mut secrets) =
+            (self.running.lock(), Locations::default(), BTreeSet::new());
+        let reports = running.iter().flat_map(BTreeMap::values).map(|group| group.report.last.as_ref());
         for report in reports.chain(running.is_none().then_some(None)) {
-            locations.merge(report.map_or(before, |report| &report.locations));
+            locations.merge(report.map_or(&cluster.locations, |report| &report.locations));
+            secrets.extend(report.map_or(&cluster.secrets, |report| &report.secrets).iter().cloned());
         }
-        locations
+        (cluster.locations, cluster.secrets) = (locations, secrets);
     }
 
-    fn not_found(&self, name: &GroupName) -> ControlError {
+    pub fn not_found(&self, name: &GroupName) -> ControlError {
         let running = self.running.lock();
         let Some(running) = running.as_ref() else { return ControlError::NotLeader };
         let names: Vec<_> = running.keys().map(GroupName::as_str).take(20).collect();
@@ -175,5 +276,15 @@ impl Groups {
             format!("there are: {}", names.join(", "))
         };
         ControlError::NotFound(format!("there is no group {name}; {hint}"))
+    }
+}
+
+/// The answer to a request for a group that has this problem.
+pub fn refusal(name: &GroupName, problem: ControlError) -> ControlError {
+    match problem {
+        ControlError::Stalled(cause) => {
+            ControlError::Stalled(format!("group {name} is not managed, and takes no command: {cause}"))
+        }
+        other => ControlError::Refused(format!("group {name} is not managed: {other}")),
     }
 }

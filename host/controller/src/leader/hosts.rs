@@ -23,7 +23,7 @@ pub async fn follow(term: Arc<Term>) {
     loop {
         term.tasks.sleep(HOSTS_INTERVAL).await;
         read(&term).await;
-        yield_if_misplaced(&term).await;
+        yield_if_unfit(&term).await;
     }
 }
 
@@ -32,37 +32,51 @@ pub async fn read(term: &Term) {
     let listed = term.tasks.within(term.host.settings.lease_ttl / 2, term.ports.coordinator.hosts()).await;
     let mut hosts = listed.and_then(Result::ok).unwrap_or_else(|| Vec::clone(&term.view.lock().hosts));
     hosts.retain(|host| host.id != term.leader.host);
-    hosts.push(term.host.record());
+    let own = term.host.record();
+    hosts.push(HostRecord { problem: own.problem.clone().or(term.host.write_error()), ..own });
     hosts.sort_by(|a, b| a.id.cmp(&b.id));
-    if guard::heeds_locations(term.host.settings.guard()) {
-        let locations = term.locations.lock();
-        hosts.iter_mut().for_each(|host| host.problem = host.problem.take().or(locations.mismatch(host)));
-    }
+    hosts.iter_mut().for_each(|host| host.problem = host.problem.take().or_else(|| unfitness(term, host)));
     let hosts = Arc::new(hosts);
     if std::mem::replace(&mut term.view.lock().hosts, hosts.clone()) != hosts {
         term.groups.wake_all();
     }
 }
 
-/// The best host to lead next, and whether it is known to look where the groups live.
+/// Why a host could not do this leader's work, if that is known.
+fn unfitness(term: &Term, host: &HostRecord) -> Option<String> {
+    let heeds_locations = guard::heeds_locations(term.host.settings.guard());
+    let mismatch = term.locations.lock().mismatch(host).filter(|_| heeds_locations);
+    let secret = term.secrets.lock().iter().find(|it| host.secrets.get(*it) == Some(&false)).cloned();
+    let policy = host.shadowed.intersection(&term.named_policies.lock()).next().cloned();
+    mismatch
+        .or(secret.map(|name| format!("it cannot read the secret {name}, which a group uses")))
+        .or(policy.map(|name| format!("it runs policy {name} in shadow, which is in force for the cluster")))
+}
+
+/// The best host to lead next, and whether it is known to look where the groups live and to have their secrets.
 fn next_leader(term: &Term) -> Option<(HostRecord, bool)> {
     let hosts = term.view.lock().hosts.clone();
     let (named, locations) = (term.named_policies.lock().clone(), term.locations.lock().clone());
     let able = hosts.iter().filter(|host| host.id != term.leader.host && host.problem.is_none());
     // One that lacks a policy would hold all voluntary disruptions.
     let lacking = |host: &HostRecord| named.iter().filter(|name| !host.policies.contains_key(*name)).count();
-    let best = able.min_by_key(|host| (!locations.are_seen_by(host), lacking(host)))?;
-    Some((best.clone(), locations.are_seen_by(best)))
+    let secrets = term.secrets.lock().clone();
+    let is_checked = |host: &HostRecord| {
+        locations.are_seen_by(host) && secrets.iter().all(|it| host.secrets.contains_key(it))
+    };
+    let best = able.min_by_key(|host| (!is_checked(host), lacking(host)))?;
+    Some((best.clone(), is_checked(best)))
 }
 
-/// An election can be won by any host, also by one that cannot see the groups.
-async fn yield_if_misplaced(term: &Term) {
-    let mismatch = term.locations.lock().mismatch(&term.host.identity());
-    let Some(mismatch) = mismatch.filter(|_| guard::heeds_locations(term.host.settings.guard())) else {
+/// An election can be won by any host, also by one that cannot see the groups or store their changes.
+async fn yield_if_unfit(term: &Term) {
+    // By then, the hosts that cannot write either are no longer listed.
+    let patience = 2 * term.host.settings.lease_ttl + HOSTS_INTERVAL;
+    let Some(why) = unfitness(term, &term.host.record()).or_else(|| term.groups.stalled_for(patience)) else {
         return;
     };
     if let Some((next, true)) = next_leader(term) {
-        let message = format!("the leader steps down in favour of {}, because {mismatch}", next.url);
+        let message = format!("the leader steps down in favour of {}, because {why}", next.url);
         let _ = term.announce(EventKind::Leader, None, message).await;
         term.store.authority.step_down(next.id);
     }

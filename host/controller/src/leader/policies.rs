@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::stream::BoxStream;
 use reeve_model::control::ControlError;
@@ -19,11 +20,16 @@ use crate::events::draft;
 use crate::plan::MissingPolicy;
 use crate::tasks::tick;
 
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
 pub async fn follow(term: Arc<Term>, mut changes: BoxStream<'static, ()>) {
     loop {
         tick(&mut changes).await;
-        if take_current(&term).await.is_err() {
-            return;
+        while let Err(error) = take_current(&term).await {
+            if error == StoreError::Fenced {
+                return;
+            }
+            term.tasks.sleep(RETRY_AFTER).await;
         }
     }
 }
@@ -38,7 +44,8 @@ pub async fn take_current(term: &Term) -> Result<(), StoreError> {
         for info in from_files(&set) {
             match info.mode {
                 PolicyMode::Active => cluster.policies.insert(info.name.clone()),
-                PolicyMode::Shadow => cluster.policies.remove(&info.name),
+                // A host that had it in shadow before it led has decided nothing for the cluster.
+                PolicyMode::Shadow => is_active(&before, &info.name) && cluster.policies.remove(&info.name),
             };
         }
         events
@@ -84,7 +91,7 @@ fn describe_change(
 
 pub async fn forget(term: &Term, request: Option<String>, name: &PolicyName) -> Result<String, ControlError> {
     let set = term.view.lock().policies.clone();
-    if with_files(&set).contains(name) {
+    if with_files(&set).contains(name) && (is_active(&set, name) || set.get(name).is_none()) {
         return Err(ControlError::Refused(format!(
             "the leader has files for policy {name}: delete them to remove it"
         )));
@@ -136,6 +143,10 @@ pub fn statuses(term: &Term, failure: impl Fn(&PolicyName) -> Option<String>) ->
     loaded.chain(settled.map(rejected)).collect()
 }
 
+fn is_active(set: &PolicySet, name: &PolicyName) -> bool {
+    set.get(name).is_some_and(|policy| policy.info().mode == PolicyMode::Active)
+}
+
 fn from_files(set: &PolicySet) -> impl Iterator<Item = &PolicyInfo> {
     set.in_order().iter().map(|policy| policy.info()).filter(|info| !info.files.is_empty())
 }
@@ -160,5 +171,11 @@ fn absent(set: &PolicySet, named: &BTreeSet<PolicyName>) -> Vec<(PolicyName, Str
         );
         (name.clone(), why)
     };
-    broken.chain(loading).chain(named.difference(&with_files(set)).map(lacking)).collect()
+    let shadowed =
+        from_files(set).filter(|info| info.mode == PolicyMode::Shadow && named.contains(&info.name));
+    let shadowed = shadowed.map(|PolicyInfo { name, .. }| {
+    let why = format!("policy {name} was in force, and this leader has it in shadow: correct {name}.toml, or run `reeve policy forget {name}`");
+    (name.clone(), why)
+});
+    broken.chain(loading).chain(shadowed).chain(named.difference(&with_files(set)).map(lacking)).collect()
 }

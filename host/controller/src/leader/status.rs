@@ -1,14 +1,16 @@
 //! The cluster's status, from what the groups last reported.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use reeve_model::control::{ControlError, StatusQuery};
 use reeve_model::ids::GroupName;
-use reeve_model::status::{GroupStatus, MachineState, MachineStatus, Status};
+use reeve_model::status::{
+    Condition, ConditionKind, GroupStatus, MachineState, MachineStatus, Phase, Status,
+};
 use reeve_model::time::Now;
 
 use super::context::LeaderContext;
+use super::groups::Report;
 use super::policies;
 use crate::plan::GroupReport;
 
@@ -17,18 +19,35 @@ const NAMED_ORPHANS: usize = 10;
 
 pub async fn status(leader: &LeaderContext, query: &StatusQuery) -> Result<Status, ControlError> {
     let (term, reports) = (&leader.term, leader.term.groups.reports().await?);
-    let groups: Vec<&GroupReport> = reports.values().flatten().map(Arc::as_ref).collect();
-    let shown = match &query.group {
-        Some(name) => vec![group_status(&*term.groups.report(name).await?, query, term.tasks.now())],
-        None => groups.iter().map(|report| group_status(report, query, term.tasks.now())).collect(),
-    };
+    let groups: Vec<&GroupReport> = reports.values().filter_map(|report| report.last.as_deref()).collect();
+    if let Some(name) =
+        query.group.as_ref().filter(|name| reports.get(*name).is_none_or(|it| it.last.is_none()))
+    {
+        term.groups.report(name).await?;
+    }
+    let (mut shown, mut unmanaged, mut warnings) = (Vec::new(), BTreeMap::new(), Vec::new());
+    for (name, Report { last, problem }) in &reports {
+        if query.group.as_ref().is_some_and(|asked| asked != name) {
+            continue;
+        }
+        let Some(mut status) = last.as_ref().map(|report| group_status(report, query, term.tasks.now()))
+        else {
+            warnings.extend(problem.iter().map(|problem| format!("group {name} is not managed: {problem}")));
+            unmanaged.extend(problem.iter().map(|problem| (name.clone(), problem.to_string())));
+            continue;
+        };
+        problem.iter().for_each(|problem| mark_unknown(&mut status, problem));
+        let condition = status.conditions.iter().find(|it| it.kind.stops_management());
+        unmanaged.extend(condition.map(|it| (name.clone(), it.message.clone())));
+        shown.push(status);
+    }
     let failure = |name: &_| {
         groups
             .iter()
             .find_map(|it| Some(format!("in group {}: {}", it.status.name, it.policy_errors.get(name)?)))
     };
     let policies = policies::statuses(term, failure);
-    let mut warnings: Vec<_> = reports.values().filter_map(|report| report.as_ref().err().cloned()).collect();
+
     warnings.extend(describe_orphans(leader, &groups));
     let view = term.view.lock();
     warnings.extend(view.missing_policy.iter().map(ToString::to_string));
@@ -36,7 +55,20 @@ pub async fn status(leader: &LeaderContext, query: &StatusQuery) -> Result<Statu
         view.hosts.iter().filter_map(|host| Some(format!("host {}: {}", host.url, host.problem.as_ref()?))),
     );
     let (cluster, hosts) = (view.settings.cluster.clone(), Vec::clone(&view.hosts));
-    Ok(Status { cluster, leader: term.leader.clone(), hosts, groups: shown, policies, warnings })
+    Ok(Status { cluster, leader: term.leader.clone(), hosts, groups: shown, policies, warnings, unmanaged })
+}
+
+/// Nobody has looked at the machines since the report, so none counts as ready.
+fn mark_unknown(status: &mut GroupStatus, problem: &ControlError) {
+    let message = format!("the group is not managed, and the state of its machines is not known: {problem}");
+    (status.phase, status.ready, status.waiting_on) = (Phase::Blocked, 0, vec![message.clone()]);
+    status.conditions.retain(|condition| status.warnings.contains(&condition.message));
+    status.conditions.insert(0, Condition { kind: ConditionKind::Stalled, message });
+    for machine in &mut status.machines {
+        if matches!(machine.state, MachineState::Ready | MachineState::Parked) {
+            (machine.state, machine.detail) = (MachineState::Unready, Some("it is not being checked".into()));
+        }
+    }
 }
 
 fn group_status(report: &GroupReport, query: &StatusQuery, now: Now) -> GroupStatus {
@@ -54,9 +86,10 @@ fn group_status(report: &GroupReport, query: &StatusQuery, now: Now) -> GroupSta
         }
     };
     let disruptions = report.disruptions.iter().take(query.limit.unwrap_or(usize::MAX)).cloned().collect();
-    let mut status = GroupStatus { machines, disruptions, ..report.status.clone() };
+    let age_seconds = now.moment.since(report.at).as_secs_f64();
+    let mut status = GroupStatus { machines, disruptions, age_seconds, ..report.status.clone() };
     let read = status.signals.iter_mut().filter(|signal| signal.value.is_some());
-    read.for_each(|signal| signal.age_seconds += now.moment.since(report.at).as_secs_f64());
+    read.for_each(|signal| signal.age_seconds += age_seconds);
     status
 }
 

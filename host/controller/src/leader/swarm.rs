@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use reeve_model::ids::{GroupName, Location};
+use reeve_model::ports::coordinator::StoreError;
 use reeve_model::ports::swarm::{SwarmError, SwarmView};
 use reeve_model::spec::{GroupSpec, Mode};
 
@@ -161,10 +162,20 @@ impl Inner {
     }
 }
 
+/// A reading for the preview of a group that does not exist yet.
+pub async fn read_once(term: &Term) -> Result<Arc<SwarmReading>, String> {
+    let (swarm, began) = (&term.ports.swarm, term.tasks.moment());
+    let both = term.act(READ_TIMEOUT, async { futures::try_join!(swarm.location(), swarm.view()) }).await?;
+    let (location, view) = both.map_err(|error| error.to_string())?;
+    let (index, view) = (Arc::new(NodeIndex::new(&view)), Arc::new(view));
+    Ok(Arc::new(SwarmReading { location, view, index, began, lifetime: READ_TIMEOUT + LIFETIME }))
+}
+
 async fn read(term: Arc<Term>, feed: Arc<SwarmFeed>, notifier: Notifier) {
     let poll = term.host.settings.swarm_poll;
     let mut wake_ups = notifier.listen();
-    let _ = term.edit_cluster(|cluster| cluster.uses_swarm = true).await;
+    while let Err(StoreError::Unavailable(_)) = term.edit_cluster(|cluster| cluster.uses_swarm = true).await {
+    }
     loop {
         if feed.0.lock().groups.is_empty() {
             tick(&mut wake_ups).await;

@@ -12,7 +12,7 @@ use reeve_model::ids::{GroupName, PolicyName};
 use reeve_model::placeholders::{self, Values};
 use reeve_model::ports::Ports;
 use reeve_model::ports::backend::{Backend, BackendError};
-use reeve_model::ports::coordinator::{Leader, Record, StoreError, Version};
+use reeve_model::ports::coordinator::{Leader, StoreError, Version};
 use reeve_model::spec::BackendKind;
 use reeve_model::time::format_duration;
 use serde_json::Value;
@@ -23,7 +23,7 @@ use crate::events::{EventLog, draft};
 use crate::host::Host;
 use crate::plan::ClusterView;
 use crate::state::Locations;
-use crate::store::{CLUSTER_KEY, ClusterRecord, Restore, Store, decode_record, encode};
+use crate::store::{CLUSTER_KEY, ClusterRecord, Restore, Store, encode};
 use crate::tasks::{Task, Tasks};
 
 /// How many events that belong to no living group are stored.
@@ -47,6 +47,8 @@ pub struct Term {
     pub named_policies: Mutex<BTreeSet<PolicyName>>,
     /// Likewise of its `locations`.
     pub locations: Mutex<Locations>,
+    /// Likewise of its `secrets`.
+    pub secrets: Mutex<BTreeSet<String>>,
     cluster: AsyncMutex<(ClusterRecord, Option<Version>)>,
     /// `None` once the term has ended.
     background: Mutex<Option<Vec<Task>>>,
@@ -59,36 +61,38 @@ impl Term {
         host: Arc<Host>,
         store: Store,
         leader: Leader,
-        stored: Option<Record>,
-    ) -> Result<Self, StoreError> {
-        let fresh = || ClusterRecord {
+        stored: Option<(ClusterRecord, Version)>,
+    ) -> Self {
+        let (cluster, version) = stored.unzip();
+        let cluster = cluster.unwrap_or_else(|| ClusterRecord {
             store: format!("{:016x}", host.ports.runtime.random()).into(),
             ..Default::default()
-        };
-        let cluster = stored.as_ref().map(decode_record).transpose()?.unwrap_or_else(fresh);
+        });
         let events = EventLog::new(leader.epoch);
         events.recall(cluster.events.iter().cloned().collect());
         let view = ClusterView {
             settings: host.settings.clone(),
             store: cluster.store.clone(),
+            stopwatch: Some(host.tasks.clone()),
             ..Default::default()
         };
         let (restore, restores) = mpsc::unbounded_channel();
-        Ok(Self {
+        Self {
             ports: host.ports.clone(),
             tasks: host.tasks.clone(),
             groups: Groups::new(host.clone()),
             view: Mutex::new(view),
             named_policies: Mutex::default(),
             locations: Mutex::default(),
-            cluster: AsyncMutex::new((cluster, stored.map(|record| record.version))),
+            secrets: Mutex::default(),
+            cluster: AsyncMutex::new((cluster, version)),
             background: Mutex::new(Some(Vec::new())),
             restores: (restore, AsyncMutex::new(restores)),
             host,
             store,
             leader,
             events,
-        })
+        }
     }
 
     pub fn end(&self) {
@@ -149,6 +153,7 @@ impl Term {
             values.set("swarm_token", invitation.token);
             values.set("swarm_manager", invitation.manager);
         }
+        self.host.secrets.remember(&values);
         Ok(values)
     }
 
@@ -183,6 +188,7 @@ impl Term {
         self.view.lock().released = Arc::new(stored.0.released.clone());
         self.named_policies.lock().clone_from(&stored.0.policies);
         self.locations.lock().clone_from(&stored.0.locations);
+        self.secrets.lock().clone_from(&stored.0.secrets);
         batch.publish();
         Ok(())
     }
@@ -213,6 +219,7 @@ pub fn control_error(error: StoreError) -> ControlError {
     match error {
         StoreError::Fenced => ControlError::NotLeader,
         StoreError::Damaged(message) => ControlError::Refused(message),
-        other => ControlError::Unavailable(other.to_string()),
+        StoreError::Unavailable(cause) => ControlError::Stalled(cause),
+        StoreError::Conflict(_) => ControlError::Unavailable(error.to_string()),
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use reeve_model::ports::backend::{Handle, InstanceState, Launch, Marks};
 
 use super::hand_over::eligible_host;
-use super::io::{Action, Work};
+use super::io::{Action, Lane, Work};
 use super::notes::{MachineWait, Wait, Warning};
 use super::pass::Pass;
 use crate::guard;
@@ -13,6 +13,10 @@ use crate::state::{Life, Retry, Slot, Stage};
 
 /// How many calls of one sort a group has in flight at once.
 const MAX_CALLS: usize = 32;
+/// After this many failures, the launch of a retired machine is no longer repeated to learn its result.
+const LAUNCH_ATTEMPTS: u32 = 4;
+/// How long a call for such a launch may still take effect.
+const LATE_LAUNCH: Duration = Duration::from_secs(20);
 
 pub fn make_calls(pass: &mut Pass) {
     inspect_unrecorded(pass);
@@ -32,6 +36,9 @@ pub fn make_calls(pass: &mut Pass) {
         }
     }
     for slot in slots {
+        if wait_out_launch(pass, slot) {
+            continue;
+        }
         let machine = &pass.group[slot];
         let (retry, allowance) = (machine.observed.backend.clone(), usize::from(machine.is_live()));
         let wants_log = logs.contains(machine.id());
@@ -53,13 +60,36 @@ pub fn make_calls(pass: &mut Pass) {
     }
 }
 
+/// Gives up a retired machine's launch that keeps failing or hangs, and says whether its last call
+/// may still take effect. See `a_launch_that_never_gets_an_answer_holds_up_no_destroy`.
+fn wait_out_launch(pass: &mut Pass, slot: Slot) -> bool {
+    let (machine, now) = (&pass.group[slot], pass.now.moment);
+    if machine.is_live() || machine.stage() != Stage::Launching {
+        return false;
+    }
+    let (Retry { in_flight, error }, since) =
+        (machine.observed.backend.clone(), machine.observed.known_since);
+    if !machine.observed.given_up {
+        if in_flight && pass.poll_timer(since + LATE_LAUNCH) {
+            pass.out.actions.push(Action::Stop(slot, Lane::Backend));
+            let observed = pass.group.observed_mut(slot);
+            (observed.known_since, observed.unsent) = (now, false);
+        } else if in_flight || error.is_none_or(|error| error.failures < LAUNCH_ATTEMPTS) {
+            return false;
+        }
+        let observed = pass.group.observed_mut(slot);
+        (observed.given_up, observed.backend) = (true, Retry::default());
+    }
+    !pass.poll_timer(pass.group[slot].observed.known_since + LATE_LAUNCH)
+}
+
 fn next_call(pass: &Pass, slot: Slot, wants_log: bool) -> Option<Work> {
     let (group, machine) = (&pass.group, &pass.group[slot]);
     let may_change = group.memory.listed && !group.record.is_observed();
     // Such a launch is ended without being repeated, for which there would be no join token. The
     // backend then looks for the machine by its mark.
-    let abandoned =
-        machine.retirement().is_some_and(|it| it.terminated() || guard::has_given_up_on_swarm(group));
+    let abandoned = machine.observed.given_up
+        || machine.retirement().is_some_and(|it| it.terminated() || guard::has_given_up_on_swarm(group));
     let handle = group.handle(slot);
     Some(match machine.stage() {
         // Also if it is retired: only the backend's answer tells whether there is one to end.

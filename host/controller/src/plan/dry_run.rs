@@ -5,7 +5,7 @@ use reeve_model::event::EventKind;
 use reeve_model::status::{PlanAction, PlanStep};
 
 use super::capacity;
-use super::disrupt::{self, Candidate, Obstacle};
+use super::disrupt::{self, Candidate, Obstacle, Queue};
 use super::notes::{Wait, count_machines};
 use super::pass::Pass;
 use super::policies::Proposal;
@@ -53,7 +53,7 @@ pub fn list_steps(pass: &mut Pass, limit: usize) -> Vec<PlanStep> {
     let under_way = |slot| step(&pass.group[slot], pass.group.disruption(slot), Some("under way".into()));
     let mut steps: Vec<_> = pass.group.disrupted().into_iter().map(under_way).collect();
     let mut candidates = disrupt::unhealthy(&pass.group);
-    let (ordering, queue) = disrupt::queue(pass).unwrap_or_default();
+    let Queue { ordering, candidates: queue, held_back } = disrupt::queue(pass).unwrap_or_default();
     candidates.extend(queue);
     if candidates.len() > limit {
         pass.notes.wait(Wait::NotPreviewed(candidates.len() - limit));
@@ -76,6 +76,14 @@ pub fn list_steps(pass: &mut Pass, limit: usize) -> Vec<PlanStep> {
             None => step,
         });
     }
+    steps.extend(held_back.into_iter().take(limit).map(|Candidate { slot, reason }| PlanStep {
+        machine: pass.group[slot].id().clone(),
+        member: pass.group[slot].member().cloned(),
+        reason,
+        action: PlanAction::Leave,
+        handlers: Vec::new(),
+        note: Some("a self-update policy holds it back".into()),
+    }));
     steps
 }
 

@@ -20,12 +20,15 @@ use super::notes::MissingPolicy;
 use crate::guard::{Approved, GuardedCall};
 use crate::settings::Settings;
 use crate::state::{Slot, SwarmReading, TemplateKey, Unrecorded};
+use crate::tasks::Tasks;
 
 /// What a pass knows of the cluster beyond its group.
 #[derive(Clone, Default)]
 pub struct ClusterView {
     pub settings: Arc<Settings>,
     pub store: StoreId,
+    /// Only for measuring how long handlers take. Without it, they are all asked in one pass.
+    pub stopwatch: Option<Tasks>,
     /// This host.
     pub host: HostRecord,
     pub hosts: Arc<Vec<HostRecord>>,
@@ -58,6 +61,8 @@ pub enum Observation {
 pub enum WorkResult {
     /// From `create` or `start`.
     Launched(Result<Box<Instance>, BackendError>),
+    /// The host could not fill in the launch's placeholders, so the backend has heard nothing.
+    NotSent(String),
     Inspected(Result<Option<Box<Instance>>, BackendError>),
     Terminated(Result<(), BackendError>),
     Marked(Result<(), BackendError>),

@@ -22,6 +22,7 @@ mod report;
 mod retire;
 mod rollout;
 mod swarm;
+mod sweep;
 
 pub use commands::{GroupRequest, run_command};
 pub use io::*;
@@ -37,6 +38,7 @@ pub fn run(mut pass: Pass, observations: Vec<Observation>) -> (PassOutput, Group
     observe::take_in(&mut pass, observations);
     observe::follow_nodes(&mut pass);
     match observe::wrong_location(&pass.group) {
+        _ if pass.group.record.abandoned() => pass.out.finished = true,
         Some(wait) => pass.notes.block_all(wait),
         None => reconcile(&mut pass),
     }
@@ -50,7 +52,15 @@ fn reconcile(pass: &mut Pass) {
     let any_lost = observe::retire_lost(pass);
     observe::judge_health(pass);
     rollout::advance(pass);
-    if !guard::is_known(&pass.group, pass.guard) {
+    // The room in this commit is for the replacements.
+    if !any_lost {
+        sweep::resume(pass);
+    }
+    rollout::carry_over(pass);
+    capacity::follow_crash_loops(pass);
+    if pass.group.record.destroying() && guard::is_empty(&pass.group, pass.guard) {
+        pass.out.finished = true;
+    } else if !guard::is_known(&pass.group, pass.guard) {
         pass.out.wants_listing = true;
         pass.notes.wait(Wait::FirstListing);
     } else if pass.group.record.destroying() {
@@ -63,7 +73,7 @@ fn reconcile(pass: &mut Pass) {
     retire::collect(pass);
     swarm::write_nodes(pass);
     backend::make_calls(pass);
-    if !pass.group.has_room() {
+    if !pass.group.has_room() || pass.group.record.sweep().is_some() {
         pass.wake_now();
     }
 }

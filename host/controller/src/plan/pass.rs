@@ -11,9 +11,13 @@ use reeve_model::placeholders::Values;
 use reeve_model::time::{Moment, Now};
 
 use super::io::{Action, ClusterView, PassOutput, Work};
-use super::notes::{MAX_NOTES, MachineWait, MissingPolicy, Notes, Wait};
+use super::notes::{MAX_NOTES, MachineWait, MissingPolicy, Notes};
 use crate::guard::{self, Guard};
 use crate::state::{Editor, Group, GroupPolicies, Retry, Slot, StatusPages};
+
+/// How long handlers may take in one pass, so that a loss is never noticed much later. The rest of
+/// the machines wait for the next.
+const HANDLER_TIME: Duration = Duration::from_millis(250);
 
 pub struct Pass<'a> {
     pub(super) group: Editor<'a>,
@@ -25,7 +29,11 @@ pub struct Pass<'a> {
     pub(super) random: fastrand::Rng,
     pub(super) notes: Notes,
     pub(super) out: PassOutput,
+    /// What has been observed is of the backend before.
+    pub(super) has_new_backend: bool,
     refusals: BTreeSet<String>,
+    /// How long handlers have taken. `None` if they are left for a later pass.
+    handler_time: Option<Duration>,
 }
 
 impl<'a> Pass<'a> {
@@ -37,7 +45,9 @@ impl<'a> Pass<'a> {
             random: fastrand::Rng::with_seed(seed),
             notes: Notes::default(),
             out: PassOutput::default(),
+            has_new_backend: false,
             refusals: BTreeSet::new(),
+            handler_time: Some(Duration::ZERO),
             cluster,
             now,
         };
@@ -57,6 +67,9 @@ impl<'a> Pass<'a> {
     pub(super) fn finish(mut self, status: StatusPages) -> PassOutput {
         let memory = self.group.memory_mut();
         (memory.refusals, memory.status) = (self.refusals, status);
+        if let Some(taken) = self.handler_time {
+            memory.has_slow_handlers = taken >= HANDLER_TIME;
+        }
         self.out
     }
 
@@ -66,6 +79,7 @@ impl<'a> Pass<'a> {
         let memory = self.group.memory_mut();
         memory.policies = policies;
         memory.decisions.clear();
+        memory.secrets = None;
         // Whoever deferred may have changed its mind, or be gone.
         self.group.entries_mut().for_each(|(_, machine)| machine.observed.deferral = None);
         self.note_missing_policy();
@@ -76,6 +90,35 @@ impl<'a> Pass<'a> {
         self.missing_policy =
             self.cluster.missing_policy.clone().or(named.cloned().map(MissingPolicy::Named));
         self.guard = self.guard.lacking_policy(self.missing_policy.is_some());
+    }
+
+    /// Someone waits for this pass, so slow handlers are left for the next.
+    pub(super) fn hurry(&mut self) {
+        if self.group.memory.has_slow_handlers {
+            self.handler_time = None;
+            self.wake_now();
+        }
+    }
+
+    pub(super) fn is_hurried(&self) -> bool {
+        self.handler_time.is_none()
+    }
+
+    /// Says whether another machine's handlers may be asked. If not, the next pass comes at once.
+    pub(super) fn poll_handler_time(&mut self) -> bool {
+        let has_time = self.handler_time.is_some_and(|taken| taken < HANDLER_TIME);
+        if !has_time {
+            self.wake_now();
+        }
+        has_time
+    }
+
+    /// Makes a call to a handler, and counts its time.
+    pub(super) fn time_handler<T>(&mut self, call: impl FnOnce() -> T) -> T {
+        let now = || self.cluster.stopwatch.as_ref().map(|it| it.moment()).unwrap_or_default();
+        let (began, result) = (now(), call());
+        self.handler_time = self.handler_time.map(|taken| taken + now().since(began));
+        result
     }
 
     /// Where the group's relative paths start.
@@ -149,7 +192,7 @@ impl<'a> Pass<'a> {
     }
 
     pub(super) fn wait_on(&mut self, slot: Slot, why: MachineWait) {
-        self.notes.waits.push(|| Wait::Machine(self.group[slot].id().clone(), why));
+        self.notes.wait_on(self.group[slot].id().clone(), why);
     }
 
     /// Waits on something that will not come right by itself.

@@ -1,6 +1,7 @@
 //! The stored progress of the handlers that one machine goes through.
 
 use std::ops::Deref;
+use std::sync::Arc;
 
 use reeve_model::effect::Effect;
 use reeve_model::ids::PolicyName;
@@ -8,7 +9,10 @@ use reeve_model::status::HandlerState;
 use reeve_model::time::Timer;
 use reeve_model::{Table, is_default};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
+
+/// The largest effects that are stored with their answer, as JSON.
+pub const MAX_STORED_EFFECTS: usize = 16 * 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -36,14 +40,42 @@ pub struct Link {
     round: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     timer: Option<Timer>,
+    #[serde(skip)]
+    unstored: Option<Arc<UnstoredAnswer>>,
     #[serde(flatten)]
     unknown: Table,
 }
 
+/// An answer whose effects are too large to store. The record stays as it was before it, so a new
+/// leader asks the handler again, and runs its effects under the same keys.
+#[derive(Debug, PartialEq)]
+struct UnstoredAnswer {
+    state: Option<Value>,
+    effects: Vec<Effect>,
+}
+
 impl Link {
     getters! {
-        copy { progress: HandlerState, serial: bool, claimant: bool, round: u32, timer: Option<Timer>, }
-        borrow { policy: PolicyName, message: String, state: Option<Value>, effects: Vec<Effect>, }
+        copy { progress: HandlerState, serial: bool, claimant: bool, timer: Option<Timer>, }
+        borrow { policy: PolicyName, message: String, }
+    }
+
+    pub fn round(&self) -> u32 {
+        self.round + u32::from(self.unstored.is_some())
+    }
+
+    pub fn state(&self) -> &Option<Value> {
+        self.unstored.as_ref().map_or(&self.state, |answer| &answer.state)
+    }
+
+    pub fn effects(&self) -> &[Effect] {
+        self.unstored.as_ref().map_or(&self.effects, |answer| &answer.effects)
+    }
+
+    /// Moves past the last answer's effects, and keeps its state.
+    fn drop_effects(&mut self) {
+        (self.round, self.state) = (self.round(), self.state().clone());
+        (self.effects, self.timer, self.unstored) = (Vec::new(), None, None);
     }
 
     pub fn new(policy: PolicyName, serial: bool, claimant: bool) -> Self {
@@ -56,13 +88,19 @@ impl Link {
 
     /// Ends the handler's turn, and drops what it needed only while that lasted.
     fn settle(&mut self, progress: HandlerState) {
-        (self.progress, self.state, self.effects, self.timer) = (progress, None, Vec::new(), None);
+        self.drop_effects();
+        (self.progress, self.state) = (progress, None);
     }
 }
 
 impl Chain {
     pub fn position(&self, policy: &PolicyName) -> Option<usize> {
         self.iter().position(|link| link.policy == *policy)
+    }
+
+    /// Whether a handler has acted and is done. It may have readied the machine for its end.
+    pub fn has_finished_work(&self) -> bool {
+        self.iter().any(|link| link.progress == HandlerState::Done && link.round > 0)
     }
 
     pub fn has_failed(&self) -> bool {
@@ -78,9 +116,19 @@ impl Chain {
         timer: Option<Timer>,
     ) {
         let link = &mut self.0[index];
-        link.round += u32::from(!effects.is_empty());
-        (link.progress, link.message, link.state) = (HandlerState::Pending, message, state);
-        (link.effects, link.timer) = (effects, timer);
+        link.drop_effects();
+        (link.progress, link.message) = (HandlerState::Pending, message);
+        if json!(effects).to_string().len() > MAX_STORED_EFFECTS {
+            link.unstored = Some(Arc::new(UnstoredAnswer { state, effects }));
+        } else {
+            link.round += u32::from(!effects.is_empty());
+            (link.state, link.effects, link.timer) = (state, effects, timer);
+        }
+    }
+
+    /// Has a pending handler called again at once, with no results.
+    pub fn restart(&mut self, index: usize) {
+        self.0[index].drop_effects();
     }
 
     pub fn settle(&mut self, index: usize, progress: HandlerState, message: &str) {

@@ -9,6 +9,7 @@ use reeve_model::ports::backend::Handle;
 use reeve_model::template::Template;
 use reeve_model::time::Now;
 
+use super::Stage;
 use super::counts::Counts;
 use super::disruption::Disruption;
 use super::group::Group;
@@ -88,8 +89,15 @@ impl<'a> Editor<'a> {
 
     /// The machine whose successor this one is.
     pub fn predecessor(&self, slot: Slot) -> Option<Slot> {
-        let id = Some(&self[slot].id);
-        self.disrupted().into_iter().find(|&other| self.disruption(other).successor() == id)
+        let is_its_successor =
+            |it: &Entry| it.disruption().and_then(Disruption::successor) == Some(&self[slot].id);
+        match self[slot].replaces() {
+            Some(vacancy) => {
+                self.machines.slot_of(vacancy.machine.as_str()).filter(|&it| is_its_successor(&self[it]))
+            }
+            None if self[slot].added || self.counts.disrupted == 0 => None,
+            None => self.machines.iter().find(|(_, it)| is_its_successor(it)).map(|(other, _)| other),
+        }
     }
 
     pub fn handle(&self, slot: Slot) -> Handle {
@@ -101,7 +109,9 @@ impl<'a> Editor<'a> {
     pub fn add(&mut self, machine: Machine) -> Slot {
         let slot = self.record.next_slot;
         self.group.record.next_slot.0 += 1;
-        self.group.machines.insert(slot, machine, Observed::new(self.now.moment));
+        let observed =
+            Observed { unsent: machine.stage == Stage::Launching, ..Observed::new(self.now.moment) };
+        self.group.machines.insert(slot, machine, observed);
         self.counts += Counts::of(&self.group.machines[slot]);
         self.measure(slot);
         slot

@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use reeve_model::ids::{MemberName, Revision};
+use reeve_model::placeholders::{names_in_json, secret_name};
 use reeve_model::spec::{GroupSpec, Health, UpdateMode};
 use reeve_model::template::{self, Change, Template};
 use reeve_model::time::Moment;
 use reeve_model::{Labels, Table};
+use serde_json::json;
 
 use super::disruption::Disruption;
 use super::health::KnownRevision;
@@ -114,6 +116,15 @@ impl Group {
     pub(super) fn template_labels(&self, (revision, member): &TemplateKey) -> Labels {
         let of_nodes = self.record.spec.swarm.iter().flat_map(|swarm| swarm.labels.clone());
         template::labels(&self.table(revision, member.as_ref())).into_iter().chain(of_nodes).collect()
+    }
+
+    /// The secrets without which a launch, a probe, a signal or a handler would fail.
+    pub fn secret_names(&self) -> BTreeSet<String> {
+        let (spec, policies) = (&self.record.spec, self.memory.policies.all.iter());
+        let settings: Vec<_> = policies.filter(|it| !it.is_shadow()).map(|it| &it.settings).collect();
+        let texts =
+            json!([self.templates.get(&self.record.revision), spec.health.check, spec.signals, settings]);
+        names_in_json(&texts).into_iter().filter_map(secret_name).map(str::to_owned).collect()
     }
 
     pub fn is_outdated(&self, machine: &Machine) -> bool {

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use reeve_model::ids::{MemberName, TypeName};
+use reeve_model::ids::{MachineId, MemberName, TypeName};
+use reeve_model::policy::Reason;
 use reeve_model::ports::backend::{Offer, Placement};
 use reeve_model::status::Failure;
-use reeve_model::time::{Timer, Timestamp};
+use reeve_model::time::{Moment, Timer, Timestamp};
+use serde::{Deserialize, Serialize};
 
+use super::Machine;
 use super::machines::Slot;
 use super::record::{Backoff, GroupRecord, Shortage};
 use super::retry::doubled;
@@ -21,9 +24,77 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// The most types that are stored for launches to come. Any more get the preferred type.
 const MAX_WANTED_TYPES: usize = 1024;
 
+/// The most members that back off each by itself. Any more share the empty name.
+const MAX_BACKOFFS: usize = 256;
+/// How many of those keep their failure's log, and all of its cause.
+const DETAILED_BACKOFFS: usize = 8;
+/// How much of a cause is stored where there may be many.
+const SHORT_CAUSE: usize = 160;
+/// The most vacancies that are stored. A commit holds no more losses than this.
+const MAX_VACANCIES: usize = 256;
+
+/// A machine that has gone or is going, and that a launch makes up for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Vacancy {
+    pub machine: MachineId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    member: Option<MemberName>,
+    /// What became of it, such as `lost: exited with code 3`.
+    pub fate: String,
+    /// Why it was disrupted, if it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+}
+
+impl Vacancy {
+    pub fn of(machine: &Machine, fate: &str) -> Self {
+        let fate = fate[..fate.floor_char_boundary(SHORT_CAUSE)].to_owned();
+        Self { machine: machine.id.clone(), member: machine.member.clone(), fate, reason: None }
+    }
+
+    pub fn due(machine: &Machine, reason: Reason) -> Self {
+        Self { reason: Some(reason), ..Self::of(machine, &format!("due ({reason})")) }
+    }
+}
+
+/// Machines that come up, and end soon after. It is not stored.
+#[derive(Clone)]
+pub struct CrashLoop {
+    /// In a row.
+    pub crashes: u32,
+    /// Machines from this slot on were launched after the last crash.
+    pub since: Slot,
+    pub cause: String,
+    pub wait: Duration,
+    pub not_before: Moment,
+    pub over_at: Moment,
+}
+
 impl GroupRecord {
     pub fn backoff(&self, member: Option<&MemberName>) -> Option<&Backoff> {
-        self.backoffs.get(member.map_or("", MemberName::as_str))
+        self.backoffs.get(self.backoff_key(member))
+    }
+
+    fn backoff_key<'a>(&self, member: Option<&'a MemberName>) -> &'a str {
+        let has_own =
+            |it: &&MemberName| self.backoffs.len() < MAX_BACKOFFS || self.backoffs.contains_key(*it);
+        member.filter(has_own).map_or("", MemberName::as_str)
+    }
+
+    pub fn add_vacancy(&mut self, vacancy: Vacancy) {
+        self.vacancies.push_back(vacancy);
+        self.vacancies.truncate(MAX_VACANCIES);
+    }
+
+    pub fn take_vacancy(&mut self, member: Option<&MemberName>) -> Option<Vacancy> {
+        self.vacancies.remove(self.vacancies.iter().position(|it| it.member.as_ref() == member)?)
+    }
+
+    pub fn step_timers(&mut self, seconds: i32) {
+        let backoffs = self.backoffs.values_mut().map(|it| &mut it.timer);
+        for timer in backoffs.chain(self.shortages.iter_mut().map(|it| &mut it.timer)) {
+            timer.set_at = timer.set_at.stepped(seconds);
+        }
     }
 
     /// Counts a failed launch, and returns how many there have been in a row. One that was `slow`
@@ -35,6 +106,8 @@ impl GroupRecord {
         last: Failure,
         slow: bool,
     ) -> u32 {
+        let key = MemberName::from(self.backoff_key(member.as_ref()));
+
         let before = self.backoff(member.as_ref());
         let failures = match before {
             Some(backoff) if slot < backoff.since => return backoff.failures,
@@ -50,7 +123,11 @@ impl GroupRecord {
             persistent: slow || failures >= PERSISTENT_FAILURES,
             unknown: before.map(|backoff| backoff.unknown.clone()).unwrap_or_default(),
         };
-        self.backoffs.insert(member.unwrap_or_default(), backoff);
+        self.backoffs.insert(key, backoff);
+        for Backoff { last, .. } in self.backoffs.values_mut().skip(DETAILED_BACKOFFS) {
+            last.cause.truncate(last.cause.floor_char_boundary(SHORT_CAUSE));
+            last.log = Some(String::new());
+        }
         failures
     }
 
@@ -102,7 +179,9 @@ impl GroupRecord {
         self.wanted_types.pop_front();
     }
 
-    pub fn forget_wanted_types(&mut self) {
+    /// The group lacks no machine.
+    pub fn forget_vacancies(&mut self) {
+        self.vacancies.clear();
         self.wanted_types.clear();
     }
 }

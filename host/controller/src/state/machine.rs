@@ -7,6 +7,7 @@ use reeve_model::time::Timestamp;
 use reeve_model::{Labels, Table, is_default};
 use serde::{Deserialize, Serialize};
 
+use super::Vacancy;
 use super::chain::Chain;
 use super::disruption::{Disruption, Method, Step};
 use super::node::NodeRecord;
@@ -72,6 +73,12 @@ pub struct Machine {
     /// does not wait for that handler to agree to its removal.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) failed_by: Option<Box<PolicyName>>,
+    /// The machine that it was launched to make up for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) replaces: Option<Box<Vacancy>>,
+    /// It was launched for no other machine, but because the target called for one more.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) added: bool,
     /// Set by `label` effects.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) labels: Labels,
@@ -136,7 +143,7 @@ impl Machine {
     getters! {
         copy {
             launched_at: Timestamp, stage: Stage, served: bool, verified: bool, protected: bool, dirty: bool,
-            unmarked: bool, starts_active: bool, requested: Option<Requested>,
+            unmarked: bool, starts_active: bool, added: bool, requested: Option<Requested>,
         }
         borrow { id: MachineId, revision: Revision, placement: Placement, labels: Labels, }
     }
@@ -161,6 +168,10 @@ impl Machine {
 
     pub fn failed_by(&self) -> Option<&PolicyName> {
         self.failed_by.as_deref()
+    }
+
+    pub fn replaces(&self) -> Option<&Vacancy> {
+        self.replaces.as_deref()
     }
 
     pub fn node(&self) -> Option<&NodeRecord> {
@@ -225,6 +236,10 @@ impl Machine {
         launched_at: Timestamp,
     ) -> Self {
         Self { id, revision, member, placement, launched_at, ..Self::default() }
+    }
+
+    pub fn filling(self, vacancy: Option<Vacancy>) -> Self {
+        Self { added: vacancy.is_none(), replaces: vacancy.map(Box::new), ..self }
     }
 
     pub fn succeeding(self, predecessor: &Self) -> Self {

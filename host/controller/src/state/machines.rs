@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Deref;
 
 use reeve_model::ids::MachineId;
+use reeve_model::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::disruption::Method;
@@ -23,6 +24,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// When it was launched, by this leader's clock as that is now.
+    pub fn launched_at(&self) -> Timestamp {
+        self.record.launched_at.stepped(self.observed.clock_step)
+    }
     pub fn is_in_service(&self) -> bool {
         self.verified && self.observed.is_ready()
     }

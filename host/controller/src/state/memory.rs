@@ -10,9 +10,10 @@ use reeve_model::ports::backend::Offer;
 use reeve_model::spec::GroupSpec;
 use reeve_model::status::DecisionSummary;
 use reeve_model::template::overlay;
-use reeve_model::time::Moment;
+use reeve_model::time::{Moment, Now};
 use reeve_model::{Labels, Table};
 
+use super::CrashLoop;
 use super::machines::Slot;
 use super::retry::Retry;
 use super::status_pages::StatusPages;
@@ -44,6 +45,15 @@ pub struct Memory {
     pub refusals: BTreeSet<String>,
     pub status: StatusPages,
     pub next_ticket: u64,
+    /// The time of the last pass.
+    pub clock: Option<Now>,
+    pub crash_loops: BTreeMap<Option<MemberName>, CrashLoop>,
+    /// Handlers used up their time in the last pass that asked them.
+    pub has_slow_handlers: bool,
+    /// The disruption that is advanced first, so that each gets its turn when time is short.
+    pub next_to_advance: Slot,
+    /// The secrets that the group uses, as of this revision.
+    pub secrets: Option<(Revision, Arc<BTreeSet<String>>)>,
     /// When the Swarm was first found unreadable, if it still is.
     pub swarm_unreadable: Option<Moment>,
 }

@@ -30,6 +30,7 @@ mod retry;
 mod rollout;
 mod status_pages;
 mod swarm;
+mod sweep;
 
 pub use chain::*;
 pub use counts::*;
@@ -49,3 +50,4 @@ pub use record::*;
 pub use retry::*;
 pub use status_pages::*;
 pub use swarm::*;
+pub use sweep::*;

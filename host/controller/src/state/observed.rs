@@ -20,6 +20,12 @@ pub struct Observed {
     pub known_since: Moment,
     /// This leader saw it being launched, at `known_since`.
     pub launched: bool,
+    /// This leader recorded its launch, and no call that could have made it has left the host.
+    pub unsent: bool,
+    /// It is retired, and its launch never got an answer. The backend is told to end it by its mark.
+    pub given_up: bool,
+    /// By how many seconds the wall clock has been stepped since its launch.
+    pub clock_step: i32,
     /// When this leader began to wait for it to be verified.
     pub proving_since: Moment,
     pub instance: Option<ObservedInstance>,
@@ -64,6 +70,12 @@ impl Observed {
         self.instance.as_ref().map(|instance| instance.state)
     }
 
+    pub fn cause_of_end(&self) -> &str {
+        let instance =
+            self.instance.as_ref().filter(|it| it.state == InstanceState::Ended && !it.detail.is_empty());
+        instance.map_or("its backend no longer has it", |it| &it.detail)
+    }
+
     pub fn node_mut(&mut self) -> &mut ObservedNode {
         self.node.get_or_insert_default()
     }
@@ -74,9 +86,16 @@ impl Observed {
 pub struct ObservedInstance {
     pub state: InstanceState,
     pub detail: Box<str>,
+    pub killed: bool,
     pub ip: Option<Address>,
     pub port: Option<u16>,
     pub at: Moment,
+}
+
+impl ObservedInstance {
+    pub fn has_crashed(&self) -> bool {
+        self.state == InstanceState::Ended && !self.killed
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

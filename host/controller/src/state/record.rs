@@ -17,6 +17,7 @@ use serde_json::Value;
 use super::health::KnownRevision;
 use super::machines::Slot;
 use super::permit::Permit;
+use super::{Sweep, Vacancy};
 
 /// How many request ids are kept. A client repeats a request within seconds.
 const REMEMBERED_REQUESTS: usize = 32;
@@ -40,7 +41,7 @@ pub struct GroupRecord {
     pub(super) promoted: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) paused: bool,
-    /// It comes from a backup, and has not been resumed. Its spec may be out of date.
+    /// It comes from a backup or has lost a page, and has not been resumed. Its spec may be out of date.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) restored: bool,
     /// It comes from a backup, and its backend has yet to show each machine. Any may have been released since.
@@ -57,6 +58,14 @@ pub struct GroupRecord {
     pub(super) released: BTreeSet<MachineId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) destroying: bool,
+    /// It is to be forgotten, and its machines left as they are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) abandoned: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) sweeps: VecDeque<Sweep>,
+    /// The machines that the next launches make up for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) vacancies: VecDeque<Vacancy>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) halt: Option<Failure>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -89,7 +98,10 @@ pub struct GroupRecord {
 
 impl GroupRecord {
     getters! {
-        copy { generation: u64, target: u32, paused: bool, restored: bool, unconfirmed: bool, destroying: bool, next_slot: Slot, }
+copy {
+            generation: u64, target: u32, paused: bool, restored: bool, unconfirmed: bool, destroying: bool,
+            abandoned: bool, next_slot: Slot,
+        }
         borrow {
             spec: GroupSpec, revision: Revision, revisions: BTreeMap<Revision, KnownRevision>,
             history: Vec<RolloutEntry>, locations: BTreeMap<String, Location>, base_dir: Option<Arc<Path>>,
@@ -117,6 +129,9 @@ impl GroupRecord {
             base_dir: None,
             released: BTreeSet::new(),
             destroying: false,
+            abandoned: false,
+            sweeps: VecDeque::new(),
+            vacancies: VecDeque::new(),
             halt: None,
             undone: None,
             early_failures: 0,
@@ -163,6 +178,11 @@ impl GroupRecord {
         self.paused = true;
     }
 
+    /// What is stored may be out of date, so nothing is disrupted until an operator has looked.
+    pub fn distrust(&mut self) {
+        (self.paused, self.restored) = (true, true);
+    }
+
     pub fn resume(&mut self) {
         (self.paused, self.restored) = (false, false);
     }
@@ -173,6 +193,15 @@ impl GroupRecord {
 
     pub fn begin_destroying(&mut self, _: Permit) {
         (self.destroying, self.target) = (true, 0);
+    }
+
+    pub fn abandon(&mut self) {
+        self.abandoned = true;
+    }
+
+    /// For a group without machines that is given another backend.
+    pub fn forget_locations(&mut self) {
+        self.locations.clear();
     }
 
     /// Returns where it lived before.
@@ -210,16 +239,23 @@ impl GroupRecord {
         self.former.drain(..self.former.len().saturating_sub(FORMER));
     }
 
+    /// Drops the earlier revisions whose content the store has lost.
+    pub fn retain_revisions(&mut self, has_content: impl Fn(&Revision) -> bool) {
+        self.revisions.retain(|revision, _| *revision == self.revision || has_content(revision));
+    }
+
     /// The record as a restore leaves it: paused, and living where the `present` one does.
     pub fn into_restored(mut self, present: Option<&Self>) -> Self {
         if self.destroying {
             (self.destroying, self.target, self.spec.size) = (false, 0, 0);
         }
-        (self.paused, self.restored, self.next_slot) = (true, true, Slot(0));
-        self.unconfirmed = true;
+self.distrust();
+        (self.unconfirmed, self.next_slot) = (true, Slot(0));
         self.backoffs.clear();
         self.wanted_types.clear();
         self.former.clear();
+        self.sweeps.clear();
+        self.vacancies.clear();
         self.locations.extend(present.into_iter().flat_map(|present| present.locations.clone()));
         self
     }

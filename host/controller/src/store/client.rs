@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_model::ports::coordinator::{Coordinator, MAX_RECORD_SIZE, Record, StoreError, Version};
+use reeve_model::time::format_duration;
 
 use crate::authority::Authority;
 use crate::state::doubled;
@@ -14,8 +15,11 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(1);
 
-/// Each call is repeated until it has a definite result or the lease is over, so a write is never
-/// left in doubt.
+/// A call that has failed for this long is given up, so that nothing waits unseen behind it.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+/// Each call is repeated until it has a definite result, or the store counts as down. A write that
+/// is given up may still land, but only on the version that it expected.
 #[derive(Clone)]
 pub struct Store {
     pub coordinator: Arc<dyn Coordinator>,
@@ -91,19 +95,24 @@ impl Store {
     where
         F: Future<Output = Result<T, StoreError>>,
     {
-        let mut failures = 0;
+        let (mut failures, began) = (0, self.tasks.moment());
         loop {
             if !self.authority.holds() {
                 return Err(StoreError::Fenced);
             }
-            match self.tasks.within(CALL_TIMEOUT, call()).await {
-                Some(Err(StoreError::Fenced)) => self.authority.revoke(),
-                Some(Err(StoreError::Unavailable(error))) if failures == 0 => {
-                    tracing::warn!("the store fails: {error}")
+            let error = match self.tasks.within(CALL_TIMEOUT, call()).await {
+                Some(Err(StoreError::Fenced)) => {
+                    self.authority.revoke();
+                    continue;
                 }
-                Some(Err(StoreError::Unavailable(_))) | None => {}
+                Some(Err(StoreError::Unavailable(error))) => error,
                 Some(result) => return result,
+                None => format!("no answer within {}", format_duration(CALL_TIMEOUT)),
+            };
+            if failures > 0 && self.tasks.moment().since(began) >= PATIENCE {
+                return Err(StoreError::Unavailable(format!("the store fails: {error}")));
             }
+
             self.tasks.sleep(doubled(FIRST_RETRY, failures, LONGEST_RETRY)).await;
             failures += 1;
         }

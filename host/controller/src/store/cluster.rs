@@ -5,8 +5,10 @@ use std::collections::{BTreeSet, VecDeque};
 use reeve_model::Table;
 use reeve_model::event::Event;
 use reeve_model::ids::{Epoch, HostId, MachineId, PolicyName, StoreId};
+use reeve_model::ports::coordinator::{Record, StoreError};
 use serde::{Deserialize, Serialize};
 
+use super::{decode_record, salvage};
 use crate::state::{Locations, Requests};
 
 pub const CLUSTER_KEY: &str = "cluster";
@@ -26,12 +28,31 @@ pub struct ClusterRecord {
     pub uses_swarm: bool,
     #[serde(default, skip_serializing_if = "reeve_model::is_default")]
     pub locations: Locations,
+    /// The secrets that groups use, so that each host can say whether it has them.
+    #[serde(default, skip_serializing_if = "reeve_model::is_default")]
+    pub secrets: BTreeSet<String>,
     #[serde(default)]
     pub requests: Requests,
     #[serde(default)]
     pub events: VecDeque<Event>,
     #[serde(flatten)]
     pub unknown: Table,
+}
+
+/// Reads the cluster's record, and says whether it had to be made anew. A damaged one is, if a
+/// group's record has the store's id, without which every machine would be another store's.
+pub fn read_cluster(record: &Record, groups: &[Record]) -> Result<(ClusterRecord, bool), StoreError> {
+    #[derive(Deserialize)]
+    struct Stamp {
+        store: StoreId,
+    }
+    if let Some(cluster) = salvage(record)? {
+        return Ok((cluster, false));
+    }
+    match groups.iter().find_map(|group| decode_record(group).ok()) {
+        Some(Stamp { store }) => Ok((ClusterRecord { store, ..Default::default() }, true)),
+        None => decode_record(record).map(|cluster| (cluster, false)),
+    }
 }
 
 /// A leader's wish as it steps down. Other hosts leave the lease to its successor for a while.

@@ -19,11 +19,14 @@ pub fn encode(content: &impl Serialize) -> String {
 
 /// Reads a record. `what` names it in an error.
 pub fn decode<T: DeserializeOwned>(what: &str, text: &str) -> Result<T, StoreError> {
-    let damaged = |error| StoreError::Damaged(format!("{what} is damaged ({error}); it is left as it is"));
+    let damaged = |error: serde_json::Error| match text {
+        "" => StoreError::Damaged(format!("{what} is damaged")),
+        _ => StoreError::Damaged(format!("{what} is damaged ({error})")),
+    };
     let Format { format } = serde_json::from_str(text).map_err(damaged)?;
     if format > FORMAT {
         let message = format!(
-            "{what} has format {format}, and this version of Reeve reads only up to format {FORMAT}: upgrade it"
+            "{what} is from a newer Reeve: it has format {format}, and this version reads only up to format {FORMAT}, so upgrade it"
         );
         return Err(StoreError::Damaged(message));
     }
@@ -37,6 +40,16 @@ struct Format {
 
 pub fn decode_record<T: DeserializeOwned>(record: &Record) -> Result<T, StoreError> {
     decode(&format!("the store's record {}", record.key), &record.value)
+}
+
+/// Reads a record that can be done without. It is `None` if it is damaged, and an error if it is
+/// from a newer Reeve, which can read it.
+pub fn salvage<T: DeserializeOwned>(record: &Record) -> Result<Option<T>, StoreError> {
+    let is_newer = || serde_json::from_str(&record.value).is_ok_and(|Format { format }| format > FORMAT);
+    match decode_record(record) {
+        Err(_) if !is_newer() => Ok(None),
+        result => result.map(Some),
+    }
 }
 
 #[cfg(test)]

@@ -10,13 +10,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use reeve_model::event::Event;
-use reeve_model::ids::{Epoch, GroupName};
+use reeve_model::ids::{Epoch, GroupName, StoreId};
 use reeve_model::ports::coordinator::{StoreError, Version};
 use reeve_model::template::Template;
 use serde::{Deserialize, Serialize};
 
 use super::client::Store;
 use super::format::{decode_record, encode};
+use super::salvage;
 use crate::state::{Group, GroupRecord, Machine, Slot, Templates};
 
 pub const GROUPS_PREFIX: &str = "groups/";
@@ -31,11 +32,16 @@ const RECENT_BYTES: usize = 64 * 1024;
 const EVENT_PAGES: u64 = 16;
 /// The most events that one commit stores. The rest of a burst is announced, but not kept.
 const MAX_COMMIT_EVENTS: usize = 128;
+/// The most bytes of them, as JSON.
+const MAX_EVENT_BYTES: usize = 192 * 1024;
 
 #[derive(Serialize, Deserialize)]
 struct Commit<R, M, E> {
     /// The last leader that wrote it.
     epoch: Epoch,
+    /// A copy, in case the cluster's record is damaged.
+    #[serde(default)]
+    store: StoreId,
     /// Tells its pages from those of an earlier group of this name.
     incarnation: String,
     #[serde(rename = "head")]
@@ -49,6 +55,7 @@ struct Commit<R, M, E> {
 /// What has been written for one group.
 pub struct GroupStore {
     store: Store,
+    store_id: StoreId,
     name: GroupName,
     incarnation: String,
     version: Option<Version>,
@@ -64,19 +71,29 @@ pub struct GroupStore {
     leftovers: BTreeMap<String, Version>,
 }
 
+/// A group as it was read.
+pub struct Loaded {
+    pub store: GroupStore,
+    pub group: Group,
+    pub events: Vec<Event>,
+    /// What was damaged, and what that costs.
+    pub losses: Vec<String>,
+}
+
 impl GroupStore {
     /// For a group that has no record, or whose record is to be replaced whole.
-    pub async fn create(store: Store, name: GroupName) -> Result<Self, StoreError> {
+    pub async fn create(store: Store, store_id: StoreId, name: GroupName) -> Result<Self, StoreError> {
         let version = store.get(&group_key(&name)).await?.map(|record| record.version);
         let leftovers =
             store.list(&format!("parts/{name}/")).await?.into_iter().map(|it| (it.key, it.version)).collect();
         let incarnation = format!("{:08x}", store.tasks.0.random() as u32);
-        Ok(Self { version, leftovers, ..Self::empty(store, name, incarnation) })
+        Ok(Self { version, leftovers, ..Self::empty(store, store_id, name, incarnation) })
     }
 
-    fn empty(store: Store, name: GroupName, incarnation: String) -> Self {
+    fn empty(store: Store, store_id: StoreId, name: GroupName, incarnation: String) -> Self {
         Self {
             store,
+            store_id,
             name,
             incarnation,
             version: None,
@@ -90,43 +107,55 @@ impl GroupStore {
         }
     }
 
-    /// Reads a group and its events. Nothing is written, so a damaged group stays as it is. The
-    /// first commit stamps it, and fails if an earlier leader has written to it since.
+    /// Reads a group and its events, without any page or revision that is damaged. Nothing is written.
+    /// The first commit stamps the group, and fails if an earlier leader has written to it since.
     pub async fn load(
         store: Store,
+        store_id: StoreId,
         name: GroupName,
-    ) -> Result<Option<(Self, Group, Vec<Event>)>, StoreError> {
+    ) -> Result<Option<Loaded>, StoreError> {
         let Some(stored) = store.get(&group_key(&name)).await? else { return Ok(None) };
-        let commit: Commit<GroupRecord, Machine, Vec<Event>> = decode_record(&stored)?;
+        let mut commit: Commit<GroupRecord, Machine, Vec<Event>> = decode_record(&stored)?;
         let parts = store.list(&format!("parts/{name}/")).await?;
-        let mut this = Self { version: Some(stored.version), ..Self::empty(store, name, commit.incarnation) };
+        let mut this =
+            Self { version: Some(stored.version), ..Self::empty(store, store_id, name, commit.incarnation) };
         let (mut templates, mut machines, mut events) = (Templates::new(), BTreeMap::new(), Vec::new());
-        let revisions = commit.record.revisions();
-        let prefix = this.key("", "");
+        let (prefix, revisions) = (this.key("", ""), commit.record.revisions());
+        let (mut losses, mut has_lost_machines) = (Vec::new(), false);
         for part in parts {
             let Some(kind) = part.key.strip_prefix(prefix.trim_end_matches('-')) else {
                 this.leftovers.insert(part.key, part.version);
                 continue;
             };
-            if kind.starts_with("machines-") {
-                machines.extend(decode_record::<Vec<(Slot, Machine)>>(&part)?);
+            let revision = revisions.iter().find(|(_, it)| this.key("revision", it.record()) == part.key);
+            let cost = if kind.starts_with("machines-") {
+                let page = salvage::<Vec<(Slot, Machine)>>(&part)?.map(|page| machines.extend(page));
+                has_lost_machines |= page.is_none();
+                page.ok_or("its machines are taken back by their marks, without any protection, and the group is paused until `reeve rollout resume`")
             } else if kind.starts_with("events-") {
-                events.extend(decode_record::<Vec<Event>>(&part)?);
-            } else if let Some((revision, _)) =
-                revisions.iter().find(|(_, it)| this.key("revision", it.record()) == part.key)
-            {
-                templates.insert(revision.clone(), Arc::new(decode_record::<Template>(&part)?));
+                salvage::<Vec<Event>>(&part)?
+                    .map(|page| events.extend(page))
+                    .ok_or("some old events are lost")
+            } else if let Some((revision, _)) = revision {
+                let template = salvage::<Template>(&part)?
+                    .map(|it| drop(templates.insert(revision.clone(), Arc::new(it))));
+                template.ok_or("its revision cannot be launched until its file is applied again")
             } else if kind.starts_with("revision-") {
                 // From a commit that failed. Its number will be used again, for other content.
                 continue;
+            } else {
+                Ok(())
+            };
+            match cost {
+                Ok(()) => drop(this.parts.insert(part.key, part.version)),
+                Err(cost) => {
+                    losses.push(format!("the store's record {} is damaged: {cost}", part.key));
+                    this.leftovers.insert(part.key, part.version);
+                }
             }
-            this.parts.insert(part.key, part.version);
         }
-        if let Some(revision) = revisions.keys().find(|revision| !templates.contains_key(*revision)) {
-            return Err(StoreError::Damaged(format!(
-                "the store has lost revision {revision} of group {}",
-                this.name
-            )));
+        if has_lost_machines {
+            commit.record.distrust();
         }
         for (slot, machine) in commit.machines {
             this.recent.insert(slot);
@@ -137,7 +166,7 @@ impl GroupStore {
         group.machines.take_changed();
         events.extend(commit.events.iter().cloned());
         (this.events, this.event_pages) = (commit.events, commit.event_pages);
-        Ok(Some((this, group, events)))
+        Ok(Some(Loaded { store: this, group, events, losses }))
     }
 
     /// Stores what has changed, if anything has, in one step.
@@ -148,6 +177,12 @@ impl GroupStore {
         }
         self.recent.extend(changed);
         self.events.extend_from_slice(&events[events.len().saturating_sub(MAX_COMMIT_EVENTS)..]);
+        let mut bytes = 0;
+        let too_many = self.events.iter().rposition(|event| {
+            bytes += serde_json::to_vec(event).map_or(0, |json| json.len());
+            bytes > MAX_EVENT_BYTES
+        });
+        self.events.drain(..too_many.map_or(0, |last| last + 1));
         for (revision, known) in group.record.revisions() {
             let key = self.key("revision", known.record());
             let is_stored = self.parts.contains_key(&key);
@@ -159,6 +194,7 @@ impl GroupStore {
             self.recent.iter().map(|&slot| (slot, group.machines.get(slot).map(|entry| &**entry))).collect();
         let value = encode(&Commit::<_, &Machine, _> {
             epoch: self.store.authority.epoch,
+            store: self.store_id.clone(),
             incarnation: self.incarnation.clone(),
             record: &group.record,
             machines,
@@ -228,6 +264,7 @@ impl GroupStore {
 
     async fn write_part(&mut self, key: String, value: String) -> Result<(), StoreError> {
         let version = self.store.overwrite(&key, &value, self.parts.get(&key)).await?;
+        self.leftovers.remove(&key);
         self.parts.insert(key, version);
         Ok(())
     }

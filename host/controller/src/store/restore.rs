@@ -20,7 +20,8 @@ impl Restore {
     pub async fn write(mut self, store: &Store) -> Result<(), StoreError> {
         let version = store.overwrite(CLUSTER_KEY, &encode(&self.cluster), None).await?;
         for group in self.groups {
-            GroupStore::create(store.clone(), group.record.spec().name.clone()).await?.replace(group).await?;
+            let (id, name) = (self.cluster.store.clone(), group.record.spec().name.clone());
+            GroupStore::create(store.clone(), id, name).await?.replace(group).await?;
         }
         self.cluster.requests.remember(self.request);
         store.overwrite(CLUSTER_KEY, &encode(&self.cluster), Some(&version)).await.map(drop)

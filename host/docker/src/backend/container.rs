@@ -21,6 +21,9 @@ pub enum Addressing {
     Published(String),
 }
 
+/// The exit codes after SIGKILL and SIGTERM.
+const KILLED: [i64; 2] = [137, 143];
+
 pub struct Container {
     id: Option<String>,
     /// Each starts with a slash.
@@ -143,6 +146,7 @@ impl Container {
                 _ => InstanceState::Stopped,
             },
             detail: self.detail.clone(),
+            killed: KILLED.iter().any(|code| self.detail == detail("exited", Some(*code))),
             launched_at: Timestamp(self.created.saturating_mul(1000)),
             ip: ip.map(Into::into),
             port,

@@ -13,6 +13,8 @@ use crate::os::files::{self, At, if_present};
 use crate::os::random;
 
 const EXTENSION: &str = ".json";
+/// How the version of a file starts that does not match its checksum.
+const DAMAGED: &str = "damaged-";
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -24,7 +26,7 @@ pub fn new_version(epoch: Epoch) -> Version {
     Version(format!("{epoch}-{:016x}", random()))
 }
 
-fn checksum(value: &str) -> String {
+fn checksum(value: impl AsRef<[u8]>) -> String {
     hex::encode(Sha256::digest(value))
 }
 
@@ -48,18 +50,14 @@ impl Store {
     pub fn get(&self, key: &str) -> io::Result<Option<Record>> {
         let path = self.path(key)?;
         let Some(bytes) = files::read(&path)? else { return Ok(None) };
-        let damaged = |why: &str| {
-            let remedy = "put back a copy, or stop the hosts, move its folder away and restore a backup";
-            files::damaged(&path, format!("{why}. It is left as it is: {remedy}"))
-        };
-        let text = String::from_utf8(bytes).map_err(|_| damaged("it is not text"))?;
-        let parts =
-            text.split_once('\n').and_then(|(line, value)| Some((serde_json::from_str(line).ok()?, value)));
-        let (header, value): (Header, _) = parts.ok_or_else(|| damaged("its first line is not a header"))?;
-        if header.sha256 != checksum(value) {
-            return Err(damaged("it does not match its checksum"));
-        }
-        Ok(Some(Record { key: key.to_owned(), value: value.to_owned(), version: Version(header.version) }))
+        let sound = std::str::from_utf8(&bytes).ok().and_then(|text| {
+            let (line, value) = text.split_once('\n')?;
+            let header: Header = serde_json::from_str(line).ok()?;
+            (header.sha256 == checksum(value)).then(|| (value.to_owned(), header.version))
+        });
+        let (value, version) =
+            sound.unwrap_or_else(|| (String::new(), format!("{DAMAGED}{}", checksum(&bytes))));
+        Ok(Some(Record { key: key.to_owned(), value, version: Version(version) }))
     }
 
     pub fn list(&self, prefix: &str) -> io::Result<Vec<Record>> {
@@ -94,6 +92,10 @@ impl Store {
             }
             if found != expected {
                 return Ok(false);
+            }
+            if found.is_some_and(|version| version.0.starts_with(DAMAGED)) {
+                // For whoever wants to know what happened to it. It must not be in the way of the repair.
+                let _ = std::fs::hard_link(&path, path.with_extension("damaged"));
             }
             let (from, to) = if new.is_some() { (&staged, &path) } else { (&path, &staged) };
             std::fs::rename(from, to).at(&path)?;

@@ -185,13 +185,13 @@ impl Machines {
     /// Removes all that is left of an ended machine, but for its log and the files that it made.
     fn forget(&self, id: &MachineId) -> io::Result<()> {
         dirs::remove_if_empty(&self.state_dir, id);
-        self.release(id)
+        self.release(id)?;
+        self.logs.retire(id)
     }
 
-    /// Removes the record, and leaves any process alone, in its directory.
+    /// Removes the record, and leaves any process alone, in its directory. Its log goes on being trimmed.
     pub fn release(&self, id: &MachineId) -> io::Result<()> {
         let metadata = self.records.remove(id)?;
-        self.logs.retire(id)?;
         metadata.map_or(Ok(()), |metadata| self.ports.release(metadata.port))
     }
 
@@ -224,7 +224,6 @@ impl Machines {
 
     /// Describes a machine, and takes on what remains to be done for it.
     fn observe(self: &Arc<Self>, metadata: Metadata, stage: Stage) -> io::Result<Instance> {
-        self.cleanup_started.call_once(|| self.start_cleanup());
         let id = &metadata.marks.machine;
         let ended = |fallback: &str| {
             (InstanceState::Ended, self.records.exit_reason(id).unwrap_or_else(|| fallback.to_owned()))
@@ -246,7 +245,16 @@ impl Machines {
                 (InstanceState::Stopping, "told to stop".into())
             }
         };
-        Ok(Instance { provenance: Provenance::LaunchToken, state, detail, ..instance(metadata, stage) })
+        let killed = [Signal::KILL, Signal::TERM]
+            .iter()
+            .any(|it| detail == describe(ExitStatus::from_raw(it.as_raw())));
+        Ok(Instance {
+            provenance: Provenance::LaunchToken,
+            state,
+            detail,
+            killed,
+            ..instance(metadata, stage)
+        })
     }
 
     fn watch_child(self: &Arc<Self>, marks: &Marks, child: Child) -> io::Result<()> {
@@ -304,7 +312,12 @@ impl Machines {
         let _ = self.changes.send((marks.cluster, event));
     }
 
-    /// Keeps the state directory within bounds for as long as the backend is in use.
+    /// Keeps the state directory within bounds for as long as the backend is in use. A released process
+    /// may be logging while no machine is left.
+    pub fn keep_tidy(self: &Arc<Self>) {
+        self.cleanup_started.call_once(|| self.start_cleanup());
+    }
+
     fn start_cleanup(self: &Arc<Self>) {
         let machines = Arc::downgrade(self);
         tokio::spawn(async move {

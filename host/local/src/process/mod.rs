@@ -89,6 +89,7 @@ impl ProcessBackend {
         work: impl FnOnce(&Arc<Machines>) -> io::Result<T> + Send + 'static,
     ) -> Result<T, BackendError> {
         let _turn = self.calls.acquire().await;
+        self.machines.keep_tidy();
         let machines = self.machines.clone();
         let result = unblock(move || work(&machines)).await;
         result.map_err(|error| BackendError::Unknown(format!("cannot {action}: {error}")))

@@ -143,7 +143,7 @@ async fn the_leaders_url_can_be_read_only_while_it_leads() {
 }
 
 #[tokio::test]
-async fn a_damaged_record_is_named_and_left_as_it_is() {
+async fn a_damaged_record_reads_as_empty_and_is_kept_aside_when_it_is_replaced() {
     let state = StateDir::new();
     let store = state.open();
     let epoch = win(&store, "a", LONG).await.epoch;
@@ -152,19 +152,19 @@ async fn a_damaged_record_is_named_and_left_as_it_is() {
     let good = fs::read_to_string(&path).unwrap();
     for bad in ["", "garbage", &good[..good.len() - 2], &good.replace(":3}", ":0}")] {
         fs::write(&path, bad).unwrap();
+        let damaged = store.get("groups/web").await.unwrap().unwrap();
+        assert_eq!((damaged.value.as_str(), store.list("").await.unwrap()), ("", vec![damaged.clone()]));
         for answer in [
-            store.get("groups/web").await.map(drop),
-            store.list("").await.map(drop),
             store.put("groups/web", "1", None, epoch).await.map(drop),
             store.put("groups/web", "1", Some(&version), epoch).await.map(drop),
             store.delete("groups/web", &version, epoch).await,
         ] {
-            assert!(
-                matches!(&answer, Err(StoreError::Damaged(why)) if why.contains("groups.web.json")),
-                "{answer:?}"
-            );
+            assert!(matches!(answer, Err(StoreError::Conflict(_))), "{answer:?}");
         }
-        assert_eq!(fs::read_to_string(&path).unwrap(), bad);
+        store.put("groups/web", "1", Some(&damaged.version), epoch).await.unwrap();
+        let aside = path.with_extension("damaged");
+        assert_eq!(fs::read_to_string(&aside).unwrap(), bad);
+        fs::remove_file(aside).unwrap();
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::stream::BoxStream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 
 use super::{Call, Called, PolicyFailure};
 use crate::effect::Grants;
@@ -83,6 +84,14 @@ pub struct PolicyInfo {
     /// The sidecar's `[settings]`. A group's table is laid over them. For the read-only token, each
     /// value is `[hidden]`.
     pub settings: Table,
+}
+
+impl PolicyInfo {
+    /// Differs between two hosts whose sidecars do. It is too short to test guesses of a setting against.
+    pub fn checksum(&self) -> String {
+        let set_up = Self { module: String::new(), files: Vec::new(), ..self.clone() };
+        hex::encode(&Sha256::digest(serde_json::json!(set_up).to_string())[..2])
+    }
 }
 
 /// A loaded policy. Calls block the thread for up to the policy's timeout.

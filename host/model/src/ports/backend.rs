@@ -167,6 +167,8 @@ pub struct Instance {
     pub state: InstanceState,
     /// Why it is in that state, such as `exited with code 3`.
     pub detail: String,
+    /// Someone ended it with SIGKILL or SIGTERM, which says nothing against its revision.
+    pub killed: bool,
     /// Its first launch, whatever stops and starts came after.
     pub launched_at: Timestamp,
     pub ip: Option<Address>,

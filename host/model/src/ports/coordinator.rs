@@ -1,7 +1,7 @@
 //! A lease with a rising epoch, the hosts' whereabouts, and a store with compare-and-swap on one
 //! record at a time. A coordinator serves one cluster.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -38,6 +38,12 @@ pub struct HostRecord {
     pub version: String,
     /// The digest of each of its policies, by name.
     pub policies: BTreeMap<PolicyName, Digest>,
+    /// A short checksum of how each of its policies is set up, by name.
+    pub sidecars: BTreeMap<PolicyName, String>,
+    /// Its policies that only run in shadow.
+    pub shadowed: BTreeSet<PolicyName>,
+    /// Whether it can read each secret that a group uses, by name.
+    pub secrets: BTreeMap<String, bool>,
     /// Where it looks for machines and nodes, by the name of the backend, or `swarm`.
     pub locations: BTreeMap<String, Location>,
     /// What keeps it from working with its peers, if anything does.
@@ -66,7 +72,7 @@ pub struct Version(pub String);
 pub struct Record {
     /// Segments of letters, digits, `-` and `_`, joined by `/`. No key is the parent of another.
     pub key: String,
-    /// JSON text.
+    /// JSON text. It is empty if the coordinator finds the record damaged, and can still replace it.
     pub value: String,
     pub version: Version,
 }

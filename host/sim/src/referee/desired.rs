@@ -173,6 +173,11 @@ impl World {
 
     pub(crate) fn record_answer(&mut self, command: &Command, before: Before, answer: Option<&Accepted>) {
         match (command, answer, before.0) {
+            // An earlier attempt that got no answer may have destroyed it.
+            (Command::Group(name, GroupCommand::Destroy), None, _) => {
+                let exists = self.store.records.contains_key(&format!("groups/{name}"));
+                self.referee.desired.get_mut(name).into_iter().for_each(|it| it.destroying = !exists);
+            }
             (Command::Group(name, _), None, None) => drop(self.referee.desired.remove(name)),
             (Command::Group(name, _), None, Some((spec, revision, target))) => {
                 if let Some(desired) = self.referee.desired.get_mut(name) {

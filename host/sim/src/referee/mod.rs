@@ -8,18 +8,19 @@ mod actions;
 mod desired;
 mod launches;
 mod misleading;
+mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
-use reeve_controller::Rule;
-use reeve_model::ids::{GroupName, MachineId};
-use reeve_model::policy::Reason;
-use reeve_model::ports::backend::InstanceState;
-
 pub(crate) use actions::Action;
 pub(crate) use desired::DesiredState;
+use reeve_controller::Rule;
+use reeve_model::ids::{BackendId, GroupName, MachineId};
+use reeve_model::policy::Reason;
+use reeve_model::ports::backend::InstanceState;
+pub(crate) use status::STATUS_INTERVAL;
 
 use crate::world::{Machine, World};
 
@@ -30,6 +31,8 @@ pub enum Invariant {
     Lease,
     /// A launch is in the store before the backend hears of it.
     Intent,
+    /// The leader's status is not far behind the world.
+    Truth,
     /// Time passes.
     Progress,
     /// With no faults, the operator is answered and every group becomes what was asked for.
@@ -57,6 +60,8 @@ pub(crate) struct Referee {
     pub violation: Option<Violation>,
     /// Launches that were refused, and that a copy of the call could still carry out.
     refused: BTreeSet<MachineId>,
+    /// The machines that the leader calls ready and that do not work, and since when.
+    wrongly_ready: BTreeMap<BackendId, Duration>,
 }
 
 impl Referee {
@@ -114,6 +119,11 @@ impl MachineFacts {
 }
 
 impl Machine {
+    /// Whether it may have come too late for any record to name it.
+    pub(crate) fn may_outlast_its_group(&self) -> bool {
+        self.facts.forgotten || self.facts.late
+    }
+
     /// Whether it may have ended before any record named it. The guard then forbids collecting it.
     pub(crate) fn may_lie_unrecorded(&self) -> bool {
         (self.facts.forgotten || self.facts.late) && self.instance.state == InstanceState::Ended

@@ -19,12 +19,20 @@ const SHRINKING: Duration = Duration::from_secs(60);
 
 impl Scenario {
     pub(super) fn converge(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
+        let is_destroyed = self.destroy_sometimes(simulation)?;
         let mut world = simulation.world();
         world.note(format_args!("the faults stop"));
+        world.end_store_faults();
+        super::stuck::provide_secret(&mut world);
         world.faults.clear();
         world.cloud.sold_out.clear();
         drop(world);
         simulation.run_for(COOLDOWN)?;
+        if is_destroyed {
+            simulation.world().end_misleading_faults();
+            simulation.settle(CONVERGENCE_TIMEOUT)?;
+            return simulation.expect_quiet();
+        }
         self.end_misleading_faults(simulation)?;
 
         // Scale-in waits for work to end, and these two policies never let a group rest.
@@ -41,7 +49,9 @@ impl Scenario {
         self.settle(simulation)?;
         // Without a health check, a release that exits looks steady between any two exits.
         let world = simulation.world();
-        let exits = world.machines_of(GROUP).any(|machine| world.flaw(&machine.id) == Some(Flaw::Exits));
+        let exits = world
+            .machines_of(GROUP)
+            .any(|machine| matches!(world.flaw(&machine.id), Some(Flaw::Exits | Flaw::ExitsAfter(_))));
         drop(world);
         if exits {
             tell(simulation, self.release("mended"))?;

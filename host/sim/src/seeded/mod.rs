@@ -6,19 +6,20 @@ mod misleading;
 mod reckless;
 mod scenario;
 mod storm;
+mod stuck;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use reeve_model::ports::coordinator::Record;
-
-use crate::world::{Span, millis};
-use crate::{Invariant, Options, Simulation, Trace, Violation};
 use reckless::Reckless;
+use reeve_model::ports::coordinator::Record;
 pub use scenario::SIDECARS;
 pub(crate) use scenario::WEBHOOK_URL;
 use scenario::{Scenario, Shape, one_in};
+
+use crate::world::{Span, millis};
+use crate::{Invariant, Options, Simulation, Trace, Violation};
 
 /// How long the groups may take to come up, with no faults.
 const WARM_UP: Duration = Duration::from_secs(50);

@@ -18,6 +18,7 @@ use crate::CLUSTER;
 use crate::world::{Behaviour, Join, Program, World, millis};
 
 pub(super) const GROUP: &str = "web";
+pub(super) const SECRET: &str = "key";
 pub(super) const SERVICE: &str = "jobs";
 pub(super) const SIGNAL_URL: &str = "http://load.invalid/";
 pub(super) const CHECK: &str = "{{reeve.ip}}:{{reeve.port}}";
@@ -109,6 +110,9 @@ impl Scenario {
         let self_hosting = matches!(shape, Sized | Members | Workers | Managers) && one_in(random, 3);
         let size = if shape == Managers { 3 } else { random.u32(2..=5) };
         let mut file = plain_group(random, GROUP, size);
+        if one_in(random, 3) {
+            file.template.machine["env"]["KEY"] = format!("{{{{reeve.secret.{SECRET}}}}}").into();
+        }
         draw_disruption(random, &mut file.spec);
         draw_shape(random, &mut file.spec, shape);
         draw_policies(random, &mut file.spec, self_hosting);
@@ -124,6 +128,7 @@ impl Scenario {
         world.cloud.behaviour.insert(GROUP.into(), behaviour);
         world.cloud.capacities = [("small".into(), cpus(2)), ("large".into(), cpus(4))].into();
 
+        super::stuck::provide_secret(world);
         let pending = world.random.usize(..3);
         let programs = &mut world.local.programs;
         programs.insert("backup".into(), Program { pending, ..Program::default() });

@@ -55,11 +55,15 @@ impl Scenario {
         let steps = simulation.world().random.u32(2..=MAX_STEPS);
         let operator_is_away = one_in(&mut simulation.world().random, 6);
         let is_misleading = simulation.world().random.bool();
+        let is_stalling = one_in(&mut simulation.world().random, 3);
         for step in 1..=steps {
             if is_misleading && one_in(&mut simulation.world().random, 3) {
                 self.inject_misleading_fault(simulation)?;
             }
             let mut world = simulation.world();
+            if is_stalling && one_in(&mut world.random, 3) {
+                super::stuck::inject_stalling_fault(&mut world);
+            }
             self.vary_load(&mut world);
             let is_fault = operator_is_away || one_in(&mut world.random, 3);
             let command = if is_fault {
@@ -157,7 +161,11 @@ impl Scenario {
     fn revise(&mut self, world: &mut World, step: u32) -> GroupCommand {
         if one_in(&mut world.random, 4) {
             let brief = Flaw::HealthyFor(Duration::from_secs(2));
-            let flaw = pick(&mut world.random, &[Flaw::NeverHealthy, brief, Flaw::Exits, Flaw::NeverJoins]);
+            let crashes = Flaw::ExitsAfter(Duration::from_secs(4));
+            let flaw = pick(
+                &mut world.random,
+                &[Flaw::NeverHealthy, brief, Flaw::Exits, crashes, Flaw::NeverJoins, Flaw::NeverLaunches],
+            );
             world.note(format_args!("fault: the release {step} is flawed: {flaw:?}"));
             world.cloud.flaws.insert(step.to_string(), flaw);
         }

@@ -46,6 +46,8 @@ pub struct Cloud {
     pub container_poll_interval: Duration,
     /// Addresses for the next machines, in place of unused ones.
     pub next_addresses: VecDeque<String>,
+    /// What every machine has printed.
+    pub log: String,
     /// How many machines there have ever been.
     pub made: u32,
     /// Rises whenever a machine changes.
@@ -72,6 +74,7 @@ impl Default for Cloud {
             instance_poll_interval: Duration::from_secs(10),
             container_poll_interval: Duration::from_secs(30),
             next_addresses: VecDeque::new(),
+            log: String::new(),
             made: 0,
             changes: 0,
             outages: BTreeSet::new(),
@@ -125,6 +128,10 @@ impl World {
         let Launch { marks, machine: table, placement, .. } = launch;
         if let Some(machine) = self.cloud.marked(marks.machine.as_str()) {
             return Ok(machine.instance.clone());
+        }
+        let release = table.get("env").and_then(|env| env.get("RELEASE")?.as_str());
+        if release.and_then(|it| self.cloud.flaws.get(it)) == Some(&Flaw::NeverLaunches) {
+            return Err(BackendError::Unknown("the registry does not answer".into()));
         }
         let repeated = self.cloud.gone.contains(&marks.machine);
         let refusal = if self.cloud.sold_out.contains(&placement) {
@@ -357,7 +364,7 @@ impl Backend for FakeBackend {
     }
 
     async fn log_tail(&self, handle: &Handle) -> Result<String, BackendError> {
-        let log = format!("the log of {}", handle.machine);
+        let log = format!("{}the log of {}", self.link.world.lock().cloud.log, handle.machine);
         self.call(Call::Describe, |_, _, _| Ok(log)).await
     }
 

@@ -6,11 +6,14 @@ use std::time::Duration;
 use futures::channel::oneshot;
 use parking_lot::Mutex;
 
-use super::{Call, Fault, World};
+use super::{Call, Fault, Span, World, millis};
 use crate::executor::Host;
 
 /// How long a host that is cut off waits for its coordinator before the call fails.
 const CUT_OFF_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// From less than a stalled commit to more than a call's timeout.
+const SLOW_STORE: Span = millis(500, 11_000);
 
 #[derive(Clone)]
 pub(crate) struct Link {
@@ -54,6 +57,9 @@ impl World {
             self.note(format_args!("fault: {host}'s {call:?} meets {fault:?}"));
         }
         let (mut there, mut back) = (self.draw(self.latency.clone()), self.draw(self.latency.clone()));
+        if self.store.slow_until > self.now && matches!(call, Call::ReadStore | Call::WriteStore) {
+            there += self.draw(SLOW_STORE);
+        }
         match fault {
             Some(Fault::LostRequest) => return self.after(there + back, |_| drop(reply)),
             Some(Fault::LateEffect(delay)) => {

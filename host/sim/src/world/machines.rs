@@ -17,6 +17,9 @@ use crate::referee::MachineFacts;
 /// The address of the first machine, less one.
 const NETWORK: Ipv4Addr = Ipv4Addr::new(10, 0, 0, 0);
 
+/// The exit code after SIGKILL.
+const KILLED: u8 = 137;
+
 /// How a group's machines behave.
 #[derive(Clone, Debug)]
 pub struct Behaviour {
@@ -49,7 +52,11 @@ pub enum Flaw {
     NeverHealthy,
     HealthyFor(Duration),
     Exits,
+    /// It is healthy for this long, and then exits.
+    ExitsAfter(Duration),
     NeverJoins,
+    /// No launch of it gets an answer, or has any effect.
+    NeverLaunches,
 }
 
 pub struct Machine {
@@ -215,7 +222,15 @@ impl World {
     pub(super) fn run_release(&mut self, id: BackendId) {
         match self.flaw(&id) {
             Some(Flaw::NeverHealthy) => {}
-            Some(Flaw::Exits) => self.kill(&id),
+            Some(Flaw::Exits) => self.exit(&id, 1),
+            Some(Flaw::ExitsAfter(span)) => {
+                self.set_health(&id, true);
+                self.after(span, move |world| {
+                    if world.flaw(&id).is_some() {
+                        world.exit(&id, 1);
+                    }
+                });
+            }
             Some(Flaw::HealthyFor(span)) => {
                 self.set_health(&id, true);
                 self.after(span, move |world| {
@@ -224,7 +239,7 @@ impl World {
                     }
                 });
             }
-            Some(Flaw::NeverJoins) | None => self.set_health(&id, true),
+            Some(Flaw::NeverJoins | Flaw::NeverLaunches) | None => self.set_health(&id, true),
         }
     }
 
@@ -239,8 +254,13 @@ impl World {
 
     /// The machine dies. Its remains stay until they are terminated.
     pub fn kill(&mut self, id: &BackendId) {
+        self.exit(id, KILLED);
+    }
+
+    fn exit(&mut self, id: &BackendId, code: u8) {
         if let Some(machine) = self.machine_mut(id).filter(|machine| machine.is_live()) {
-            machine.instance.detail = "exited with code 137".into();
+            (machine.instance.detail, machine.instance.killed) =
+                (format!("exited with code {code}"), code == KILLED);
             self.power_off(id);
         }
     }

@@ -19,6 +19,9 @@ pub struct Store {
     pub records: BTreeMap<String, Record>,
     pub bytes_written: u64,
     versions: u64,
+    /// Until when writes fail, for one host or for all.
+    full: BTreeMap<Option<Host>, Duration>,
+    pub(super) slow_until: Duration,
     epoch: Epoch,
     lease: Option<HeldLease>,
     registered: BTreeMap<HostId, (HostRecord, Duration)>,
@@ -36,6 +39,37 @@ impl World {
     /// The host that holds the lease. It may have crashed since.
     pub fn leader(&self) -> Option<Host> {
         self.lease().map(|lease| lease.holder)
+    }
+
+    /// Fails the writes of one host, or of all. The lease needs no room.
+    pub fn fill_store(&mut self, host: Option<Host>, span: Duration) {
+        self.note(format_args!("fault: the store is full for {span:?}, for {host:?}"));
+        self.store.full.insert(host, self.now + span);
+    }
+
+    /// Has each call to the store take some seconds.
+    pub fn slow_store(&mut self, span: Duration) {
+        self.note(format_args!("fault: the store is slow for {span:?}"));
+        self.store.slow_until = self.now + span;
+    }
+
+    /// Cuts a record short.
+    pub fn damage_record(&mut self, key: &str) {
+        self.note(format_args!("fault: the record {key} is damaged"));
+        let value = &mut self.store.records.get_mut(key).expect("a record").value;
+        value.truncate(value.floor_char_boundary(value.len() / 2));
+    }
+
+    pub(crate) fn end_store_faults(&mut self) {
+        self.store.full.clear();
+        self.store.slow_until = self.now;
+    }
+
+    fn check_room(&self, host: Host) -> Result<(), StoreError> {
+        let is_full = [None, Some(host)]
+            .iter()
+            .any(|it| self.store.full.get(it).is_some_and(|until| *until > self.now));
+        if is_full { Err(StoreError::Unavailable("No space left on device".into())) } else { Ok(()) }
     }
 
     fn lease(&self) -> Option<&HeldLease> {
@@ -137,8 +171,9 @@ impl Coordinator for Link {
     }
 
     async fn register(&self, host: &HostRecord, ttl: Duration) -> Result<(), StoreError> {
-        let host = host.clone();
+        let (caller, host) = (self.host, host.clone());
         self.coordinate(Call::Presence, move |world| {
+            world.check_room(caller)?;
             world.store.registered.insert(host.id.clone(), (host, world.now + ttl));
             Ok(())
         })
@@ -183,9 +218,10 @@ impl Coordinator for Link {
         expected: Option<&Version>,
         epoch: Epoch,
     ) -> Result<Version, StoreError> {
-        let (key, value, expected) = (key.to_owned(), value.to_owned(), expected.cloned());
+        let (host, key, value, expected) = (self.host, key.to_owned(), value.to_owned(), expected.cloned());
         self.coordinate(Call::WriteStore, move |world| {
             world.fence(epoch)?;
+            world.check_room(host)?;
             world.put(key, value, expected)
         })
         .await

@@ -15,3 +15,6 @@ mod rollouts;
 mod seeds;
 mod stage;
 mod swarm;
+mod timing;
+mod truth;
+mod ways_out;

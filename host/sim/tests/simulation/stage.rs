@@ -69,7 +69,11 @@ pub struct Stage {
 
 impl Stage {
     pub fn new() -> Self {
-        let simulation = Simulation::new(Options { policies: POLICIES.clone(), ..Options::default() });
+        Self::with_options(Options { policies: POLICIES.clone(), ..Options::default() })
+    }
+
+    pub fn with_options(options: Options) -> Self {
+        let simulation = Simulation::new(options);
         let mut world = simulation.world();
         world.start_host(None);
         world.start_host(None);

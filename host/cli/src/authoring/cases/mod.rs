@@ -5,6 +5,7 @@ mod results;
 mod scene;
 mod shorthand;
 
+use expectation::Expectation;
 use reeve_model::Table;
 use reeve_model::effect::Effect;
 use reeve_model::input::{self, InputError};
@@ -15,13 +16,12 @@ use reeve_model::policy::{
 use reeve_model::ports::backend::BackendError;
 use reeve_model::template::overlay;
 use reeve_model::time::{DurationText, Timestamp};
+use scene::{Clock, Scene};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::outcome;
 use crate::output::Tone;
-use expectation::Expectation;
-use scene::{Clock, Scene};
 
 /// When a case begins unless it says: noon UTC on Monday, 7 January 2030.
 const DEFAULT_NOW: Timestamp = Timestamp(1_894_017_600_000);
@@ -51,7 +51,7 @@ struct Heading {
 /// The keys of a turn that are not about its scene.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Turn {
+struct TurnKeys {
     after: Option<DurationText>,
     results: Vec<Table>,
     expect: Table,
@@ -132,7 +132,7 @@ impl CaseRunner<'_> {
     }
 
     fn run_turn(&mut self, mut given: Table) -> Result<Option<Failure>, KeyError> {
-        let Turn { after, results, expect } = take(&mut given, &["after", "results", "expect"])?;
+        let TurnKeys { after, results, expect } = take(&mut given, &["after", "results", "expect"])?;
         let last = self.last.take();
         let wake_after = last.as_ref().and_then(|reply| reply.wake_after);
         self.clock.now = self.clock.now + after.map(|after| after.0).or(wake_after).unwrap_or_default();

@@ -15,15 +15,6 @@ pub fn check(groups: &[GroupStatus]) -> Vec<Finding> {
     found
 }
 
-/// Takes out the warnings that [`check`] reports.
-pub fn drop_reported(group: &mut GroupStatus) {
-    for condition in &group.conditions {
-        if matches!(condition.kind, ConditionKind::BackendFailing | ConditionKind::SwarmUnreadable) {
-            group.warnings.retain(|warning| *warning != condition.message);
-        }
-    }
-}
-
 fn backend(kind: BackendKind, groups: &[GroupStatus]) -> Finding {
     let subject = format!("backend {kind}");
     let users: Vec<_> = groups.iter().filter(|group| group.backend == kind).collect();

@@ -28,7 +28,7 @@ pub async fn check(client: &Client, found: &mut Vec<Finding>) {
     if host.leaderless.is_some() {
         output::notice("The host knows no leader. Waiting for an election.");
     }
-    let mut status = match client.status(&WITHOUT_MACHINES).await {
+    let status = match client.status(&WITHOUT_MACHINES).await {
         Ok(status) => status,
         Err(error) if host.leaderless.is_some() => {
             let fix = "check that the coordinator runs, and the host's --coordinator; \
@@ -49,7 +49,7 @@ pub async fn check(client: &Client, found: &mut Vec<Finding>) {
     found.push(Finding::ok("policies", format!("{in_force} of {} are loaded", status.policies.len())));
     found.extend(copies(&status.policies.iter().map(|it| it.info.name.as_str()).collect::<Vec<_>>()));
     found.extend(backends::check(&status.groups));
-    status.groups.iter_mut().for_each(backends::drop_reported);
+
     let trouble = findings::in_status(&status);
     for group in &status.groups {
         let fine =

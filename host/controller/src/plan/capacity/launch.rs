@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 use reeve_model::ids::{MemberName, Revision, TypeName};
 
 use super::backoff::{end_backoffs, wait_for_backoff};
+use super::crash_loop::wait_after_crashes;
 use super::placement::place;
 use crate::guard::{self, Guard};
 use crate::plan::notes::Wait;
 use crate::plan::pass::Pass;
-use crate::state::{Editor, Entry, Machine, Slot};
+use crate::state::{Editor, Entry, Machine, Slot, Vacancy};
 
 /// How many of a group's launches are in flight at once.
 const MAX_LAUNCHES: u32 = 32;
@@ -27,7 +28,8 @@ pub fn fill_vacancies(pass: &mut Pass) {
         let is_update = revision == *pass.group.record.revision();
         let wanted = pass.group.record.wanted_types().front().cloned();
         if let Some(machine) = prepare(pass, member.clone(), revision, wanted, None) {
-            pass.group.add(machine);
+            let vacancy = pass.group.record_mut().take_vacancy(member.as_ref());
+            pass.group.add(machine.filling(vacancy));
             pass.group.record_mut().use_wanted_type();
             updated = updated.map(|count| count + u32::from(is_update));
         } else if member.is_none() {
@@ -35,7 +37,7 @@ pub fn fill_vacancies(pass: &mut Pass) {
         }
     }
     if pass.group.counts().staying >= pass.group.record.target() {
-        pass.group.record_mut().forget_wanted_types();
+        pass.group.record_mut().forget_vacancies();
     }
 }
 
@@ -69,7 +71,10 @@ fn prepare(
     wanted: Option<TypeName>,
     replacing: Option<Slot>,
 ) -> Option<Machine> {
-    if !has_launch_room(&pass.group) || wait_for_backoff(pass, member.as_ref()) {
+    if !has_launch_room(&pass.group)
+        || wait_for_backoff(pass, member.as_ref())
+        || wait_after_crashes(pass, &member)
+    {
         return None;
     }
     if let Some(other) = guard::doubled_by_launch(&pass.group, &pass.cluster.foreign, member.as_ref()) {
@@ -82,9 +87,14 @@ fn prepare(
 }
 
 /// In an autoscaled group, a successor is of the same type, and as open for work.
-pub fn prepare_successor(pass: &mut Pass, slot: Slot, revision: Revision) -> Option<Machine> {
+pub fn prepare_successor(
+    pass: &mut Pass,
+    slot: Slot,
+    revision: Revision,
+    vacancy: Vacancy,
+) -> Option<Machine> {
     let successor = prepare(pass, None, revision, type_to_keep(&pass.group, slot), Some(slot))?;
-    Some(successor.succeeding(&pass.group[slot]))
+    Some(successor.succeeding(&pass.group[slot]).filling(Some(vacancy)))
 }
 
 /// Has the next launch make up for this machine with one of its type.

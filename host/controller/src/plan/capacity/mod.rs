@@ -2,10 +2,12 @@
 
 mod autoscale;
 mod backoff;
+mod crash_loop;
 mod launch;
 mod placement;
 mod services;
 
 pub use autoscale::{autoscale, is_autoscaled, propose_scaling};
 pub use backoff::wait_for_backoff;
+pub use crash_loop::{count_crash, follow_crash_loops};
 pub use launch::{fill_vacancies, has_launch_room, prepare_successor, vacancies, want_type_of};

@@ -6,4 +6,4 @@ mod round;
 
 pub use effects::take_effect_result;
 pub use owner::Owner;
-pub use round::{run, settle};
+pub use round::{reconfigure, run, settle};

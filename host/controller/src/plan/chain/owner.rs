@@ -19,6 +19,9 @@ pub trait Owner {
     /// Has the machine's node drained, and says whether it may be. If not, it has noted why.
     fn drain(&self, pass: &mut Pass, slot: Slot, has_begun: bool) -> bool;
 
+    /// Whether the chain goes on past a handler that has failed.
+    fn excuses_failure(&self, group: &Editor, slot: Slot) -> bool;
+
     /// A handler has answered that it failed.
     fn fail(&self, pass: &mut Pass, slot: Slot, link: &Link, message: &str);
 }

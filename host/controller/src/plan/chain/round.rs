@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use reeve_model::event::EventKind;
+use reeve_model::ids::PolicyName;
 use reeve_model::policy::{Answer, Progress, Reply};
 use reeve_model::status::HandlerState;
 use reeve_model::time::Timer;
@@ -32,6 +33,9 @@ pub fn run(pass: &mut Pass, owner: &dyn Owner, slot: Slot) -> bool {
 fn give_turn(pass: &mut Pass, owner: &dyn Owner, slot: Slot, index: usize) -> Turn {
     let link = link(&pass.group, slot, index).clone();
     let (name, message) = (link.policy().clone(), link.message().clone());
+    if link.progress() == HandlerState::Failed && owner.excuses_failure(&pass.group, slot) {
+        return excuse(pass, slot, index, &message);
+    }
     if link.progress() == HandlerState::Failed {
         pass.block_on(slot, MachineWait::HandlerFailed(name, message));
         return Turn::Stuck;
@@ -105,6 +109,9 @@ fn take_reply(
         if progress == HandlerState::Done {
             return Turn::Done;
         }
+        if owner.excuses_failure(&pass.group, slot) {
+            return excuse(pass, slot, index, &reply.message);
+        }
         owner.fail(pass, slot, &before, &reply.message);
         return Turn::Stuck;
     }
@@ -135,11 +142,38 @@ fn take_reply(
     Turn::Pending
 }
 
-/// Ends a handler's turn, and any effect of it that is running.
-pub fn settle(pass: &mut Pass, slot: Slot, index: usize, progress: HandlerState, message: &str) {
-    let name = link(&pass.group, slot, index).policy().clone();
+fn excuse(pass: &mut Pass, slot: Slot, index: usize, message: &str) -> Turn {
+    let name = link(&pass.group, slot, index).policy();
+    let event = format!("{name} failed, and is passed over because the machine is unhealthy: {message}");
+    pass.event(EventKind::Handler, Some(slot), event);
+    settle(pass, slot, index, HandlerState::Skipped, &format!("failed: {message}"));
+    Turn::Done
+}
+
+/// Lets a change to the group's file reach a handler that a machine waits on. What the handler has
+/// under way may be the very mistake that the file corrects, so that ends.
+pub fn reconfigure(pass: &mut Pass, slot: Slot, name: &PolicyName) {
+    let index = pass.group[slot].chain().and_then(|(_, chain)| chain.position(name));
+    let Some(index) = index.filter(|&index| !link(&pass.group, slot, index).is_finished()) else { return };
+    if pass.group.memory.policies.handler(name).is_none() {
+        // One that has merely gone missing has not agreed.
+        if pass.cluster.policies.get(name).is_some() {
+            settle(pass, slot, index, HandlerState::Skipped, "the group's file no longer has it");
+        }
+    } else if link(&pass.group, slot, index).progress() == HandlerState::Pending {
+        stop_effects(pass, slot, name.clone());
+        pass.group.edit(slot, |machine| machine.edit_chain(|chain| chain.restart(index)));
+    }
+}
+
+fn stop_effects(pass: &mut Pass, slot: Slot, name: PolicyName) {
     if pass.group.observed_mut(slot).effects.remove(&name).is_some() {
         pass.out.actions.push(Action::Stop(slot, Lane::Effect(name)));
     }
+}
+
+/// Ends a handler's turn, and any effect of it that is running.
+pub fn settle(pass: &mut Pass, slot: Slot, index: usize, progress: HandlerState, message: &str) {
+    stop_effects(pass, slot, link(&pass.group, slot, index).policy().clone());
     pass.group.edit(slot, |machine| machine.edit_chain(|chain| chain.settle(index, progress, message)));
 }

@@ -1,5 +1,7 @@
 //! Applying a group's file.
 
+use std::collections::BTreeSet;
+
 use reeve_model::control::ControlError;
 use reeve_model::spec::{GroupFile, GroupSpec};
 
@@ -7,7 +9,7 @@ use super::reply::{Reply, once_free};
 use crate::guard;
 use crate::plan::pass::Pass;
 use crate::plan::{capacity, rollout};
-use crate::state::Group;
+use crate::state::{Group, SweepChange};
 
 pub fn apply(pass: &mut Pass, GroupFile { spec, template }: GroupFile) -> Reply {
     check_change(&pass.group, &spec)?;
@@ -22,6 +24,17 @@ pub fn apply(pass: &mut Pass, GroupFile { spec, template }: GroupFile) -> Reply 
     memory.labels.clear();
     memory.signals.retain(|name, _| before.signals.get(name) == spec.signals.get(name));
     pass.reload_policies();
+    if spec.backend != before.backend {
+        pass.group.record_mut().forget_locations();
+        pass.has_new_backend = true;
+        let memory = pass.group.memory_mut();
+        (memory.listed, memory.listing_error, memory.offers, memory.elsewhere) = Default::default();
+    }
+    for policy in BTreeSet::from_iter(before.policies.keys().chain(spec.policies.keys())) {
+        if before.policies.get(policy) != spec.policies.get(policy) {
+            pass.group.record_mut().begin_sweep(SweepChange::Reconfigure(policy.clone()));
+        }
+    }
 
     // `reeve scale`, an autoscaler or an adoption may have set the target since.
     let is_resized = spec.size != before.size
@@ -63,11 +76,13 @@ fn check_change(group: &Group, spec: &GroupSpec) -> Result<(), ControlError> {
     let (before, role) =
         (group.record.spec(), |spec: &GroupSpec| spec.swarm.as_ref().map(|swarm| swarm.role));
     let (key, what) = match () {
-        () if spec.backend != before.backend => ("backend", "backend"),
+        () if spec.backend != before.backend && !group.machines.is_empty() => ("backend", "backend"),
         () if role(spec) != role(before) && !group.machines.is_empty() => ("swarm", "place in a Swarm"),
         () => return Ok(()),
     };
-    let message =
-        format!("the {what} of group {} cannot change: make a new group, and destroy this one", spec.name);
+    let message = format!(
+        "the {what} of group {} cannot change while it has machines: make a new group, and destroy this one",
+        spec.name
+    );
     Err(ControlError::Invalid { key: Some(key.into()), message })
 }

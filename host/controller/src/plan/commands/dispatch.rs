@@ -6,11 +6,11 @@ use reeve_model::ids::MachineId;
 use reeve_model::ports::backend::Instance;
 
 use super::apply::apply;
-use super::group::{destroy, promote, resume, scale, skip, undo};
+use super::group::{abandon, destroy, promote, resume, scale, skip, undo};
 use super::machine::{adopt, command_machine};
 use super::reply::{Reply, refused};
 use crate::plan::pass::Pass;
-use crate::plan::{observe, rollout};
+use crate::plan::{observe, rollout, sweep};
 
 /// A command, with what had to be looked up for it.
 pub enum GroupRequest {
@@ -34,12 +34,18 @@ pub fn run_command(
         GroupRequest::Group(GroupCommand::Destroy, _) if record.destroying() => {
             format!("group {name} is being destroyed")
         }
-        _ if record.destroying() && !matches!(request, GroupRequest::Group(GroupCommand::Relocate, _)) => {
-            refused(format!("group {name} is being destroyed: wait until it is gone"))?
+        _ if record.destroying()
+            && !matches!(request, GroupRequest::Group(GroupCommand::Relocate | GroupCommand::Abandon, _)) =>
+        {
+            refused(format!(
+                "group {name} is being destroyed: wait until it is gone, or if its backend is, run `reeve destroy {name} --yes --abandon`"
+            ))?
         }
         request => {
             let message = carry_out(pass, request)?;
             pass.group.record_mut().accept_command(id);
+            sweep::resume(pass);
+            pass.hurry();
             message
         }
     };
@@ -77,6 +83,7 @@ fn command_group(pass: &mut Pass, command: GroupCommand, found: Vec<Instance>) -
         _ if !pass.has_group() => Err(ControlError::NotFound(format!("there is no group {name}"))),
         GroupCommand::Scale(size) => scale(pass, &name, size),
         GroupCommand::Destroy => destroy(pass, &name),
+        GroupCommand::Abandon => abandon(pass, &name),
         GroupCommand::Pause => {
             pass.group.record_mut().pause();
             Ok(format!("group {name} is paused: only repairs and launches go on"))

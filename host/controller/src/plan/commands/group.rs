@@ -1,14 +1,16 @@
 //! The commands on a group's size and its rollout.
 
 use reeve_model::ids::{GroupName, PolicyName};
-use reeve_model::policy::Kind;
-use reeve_model::status::HandlerState;
 
 use super::reply::{Reply, once_free, refused};
 use crate::guard;
 use crate::plan::pass::Pass;
-use crate::plan::{capacity, chain, rollout};
-use crate::state::{Editor, Slot, Step};
+use crate::plan::sweep::waits_on_handler;
+use crate::plan::{capacity, rollout};
+use crate::state::SweepChange;
+
+/// How many machines an answer names.
+const NAMED: usize = 200;
 
 pub fn scale(pass: &mut Pass, name: &GroupName, size: u32) -> Reply {
     let (spec, before) = (pass.group.record.spec(), pass.group.record.target());
@@ -44,6 +46,23 @@ pub fn destroy(pass: &mut Pass, name: &GroupName) -> Reply {
     Ok(format!("group {name} is being destroyed{spared}"))
 }
 
+pub fn abandon(pass: &mut Pass, name: &GroupName) -> Reply {
+    pass.group.record_mut().abandon();
+    let left = pass.group.machines.map(|machine| match machine.backend_id() {
+        Some(backend_id) => format!("{} ({backend_id})", machine.id()),
+        None => machine.id().to_string(),
+    });
+    Ok(match left.is_empty() {
+        true => format!("group {name} is abandoned, and leaves no machine"),
+        false => format!("group {name} is abandoned, and these are left as they are: {}", list(&left)),
+    })
+}
+
+fn list(names: &[String]) -> String {
+    let (named, rest) = names.split_at(names.len().min(NAMED));
+    if rest.is_empty() { named.join(", ") } else { format!("{} and {} more", named.join(", "), rest.len()) }
+}
+
 pub fn resume(pass: &mut Pass, name: &GroupName) -> Reply {
     let record = pass.group.record_mut();
     let state = if record.paused() { "is no longer" } else { "was not" };
@@ -53,10 +72,22 @@ pub fn resume(pass: &mut Pass, name: &GroupName) -> Reply {
 }
 
 pub fn promote(pass: &mut Pass, name: &GroupName) -> Reply {
-    let record = pass.group.record_mut();
+    let (group, record) = (&pass.group, &pass.group.record);
     if record.canaries().is_none() {
         return refused(format!("group {name} has no canary to promote"));
     }
+    if let Some(halt) = record.halt() {
+        return refused(format!(
+            "the canary of group {name} has failed, so retry or undo the rollout: {}",
+            halt.cause
+        ));
+    }
+    if !group.machines.values().any(|it| it.is_live() && it.verified() && !group.is_outdated(it)) {
+        return refused(format!(
+            "no canary of group {name} has proved itself yet: `reeve status {name}` shows what it waits on"
+        ));
+    }
+    let record = pass.group.record_mut();
     record.promote();
     Ok(format!("revision {} is promoted", record.revision()))
 }
@@ -73,13 +104,14 @@ pub fn undo(pass: &mut Pass, name: &GroupName) -> Reply {
 }
 
 pub fn skip(pass: &mut Pass, name: &GroupName, policy: &PolicyName) -> Reply {
-    let mut skipped = Vec::new();
-    for slot in pass.group.disrupted() {
-        if let Some(index) = waits_on_handler(&pass.group, slot, policy) {
-            chain::settle(pass, slot, index, HandlerState::Skipped, "skipped by the operator");
-            pass.group.observed_mut(slot).deferral = None;
-            skipped.push(pass.group[slot].id().to_string());
-        }
+    let waiting = pass
+        .group
+        .disrupted()
+        .into_iter()
+        .filter(|&slot| waits_on_handler(&pass.group, slot, policy).is_some());
+    let skipped: Vec<_> = waiting.map(|slot| pass.group[slot].id().to_string()).collect();
+    if !skipped.is_empty() {
+        pass.group.record_mut().begin_sweep(SweepChange::Skip(policy.clone()));
     }
     if pass.group.record.halt().is_some_and(|halt| halt.policy.as_ref() == Some(policy)) {
         rollout::clear_halt(pass);
@@ -90,25 +122,6 @@ pub fn skip(pass: &mut Pass, name: &GroupName, policy: &PolicyName) -> Reply {
         ));
     }
     let machines =
-        if skipped.is_empty() { "the machine that it failed on".to_owned() } else { skipped.join(", ") };
+        if skipped.is_empty() { "the machine that it failed on".to_owned() } else { list(&skipped) };
     Ok(format!("handler {policy} is skipped for {machines}; later machines go through it again"))
-}
-
-/// The handler's place in a machine's chain, if it is what holds the machine up.
-fn waits_on_handler(group: &Editor, slot: Slot, policy: &PolicyName) -> Option<usize> {
-    let (policies, disruption) = (&group.memory.policies, group.disruption(slot));
-    let index = disruption.chain().position(policy)?;
-    let (earlier, link) = (&disruption.chain()[..index], &disruption.chain()[index]);
-    let is_failing = policies.backoffs.contains_key(&(policy.clone(), Kind::Update, Some(slot)));
-    // One that is done can still be deferring at a checkpoint.
-    let defers = group[slot].observed.deferral.as_ref().is_some_and(|deferral| deferral.policy == *policy);
-    let is_reached = disruption.step() == Step::Chain
-        && earlier.iter().all(|it| it.is_finished() || !(it.serial() || link.serial()));
-    let waits = match link.progress() {
-        HandlerState::Pending | HandlerState::Failed => true,
-        HandlerState::Waiting => defers || is_failing || (is_reached && policies.handler(policy).is_none()),
-        HandlerState::Done => (defers || is_failing) && !link.claimant(),
-        HandlerState::Skipped => false,
-    };
-    waits.then_some(index)
 }

@@ -4,7 +4,7 @@ use reeve_model::policy::{Ordering, OwnMachine, Reason};
 
 use super::assess::{assess, record_assessment};
 use super::begin::begin;
-use super::candidates::{Candidate, queue};
+use super::candidates::{Candidate, Queue, queue};
 use super::handlers::{defer, poll_deferral};
 use crate::guard::{self, Cause, Refusal};
 use crate::plan::hand_over::{block_on_next_leader, eligible_host};
@@ -62,13 +62,13 @@ struct Walk {
 /// Begins as many disruptions as the handlers and the guard allow. Returns what the self-update
 /// policies decided, if they were asked and did decide.
 pub fn begin_voluntary(pass: &mut Pass) -> Option<Ordering> {
-    let (ordering, queue) = queue(pass)?;
+    let Queue { ordering, candidates, .. } = queue(pass)?;
     let group = &pass.group;
     let missing = group.record.target().saturating_sub(group.counts().staying);
     let canaries_left =
         group.record.canaries().map(|count| count.saturating_sub(group.count_updated() + missing));
     let mut walk = Walk { canaries_left, ..Walk::default() };
-    for candidate in queue {
+    for candidate in candidates {
         match obstacle(pass, candidate, &ordering, walk.canaries_left == Some(0)) {
             Some(obstacle) => note_obstacle(pass, candidate, obstacle, &mut walk),
             None if poll_deferral(pass, candidate.slot) => {}
@@ -120,7 +120,7 @@ fn admit(pass: &mut Pass, candidate: Candidate, ordering: &Ordering, walk: &mut 
         && !walk.replacement_waits
         && guard::check_begin(group, guard, slot, Method::InPlace).is_ok();
     let may_replace = if may_surge { capacity::has_launch_room(group) } else { take.is_ok() };
-    if !(may_replace || may_update_in_place) || !group.has_room() {
+    if !(may_replace || may_update_in_place) || !group.has_room() || !pass.poll_handler_time() {
         walk.queued += 1;
         walk.refusal = walk.refusal.take().or(take.err());
         return;

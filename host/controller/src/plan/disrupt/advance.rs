@@ -1,12 +1,13 @@
 //! Taking each disruption through its steps: surge, hand-over, closing and chain.
 
-use reeve_model::policy::{Ordering, OwnMachine, Reason};
+use reeve_model::policy::{Checkpoint, Ordering, OwnMachine, Reason};
+use reeve_model::status::HandlerState;
 
 use super::assess::assess;
 use super::call_off::keep_for_work;
 use super::candidates::Candidate;
 use super::finish::finish;
-use super::handlers::UpdateChain;
+use super::handlers::{UpdateChain, ask_at};
 use super::repair::wait_for_consent;
 use crate::guard::{self, Refusal};
 use crate::plan::cancel::cancel;
@@ -23,19 +24,32 @@ pub fn end_surges(pass: &mut Pass) {
         let (group, machine) = (&pass.group, &pass.group[slot]);
         let has_surged = machine.disruption().is_some_and(|it| it.step() == Step::Surge)
             && group.successor(slot).is_some_and(|successor| group[successor].is_in_service());
-        if has_surged && !machine.observed.own && group.has_room() {
+        if has_surged && !machine.observed.own && group.has_room() && pass.poll_handler_time() {
             advance(pass, slot, None);
         }
     }
 }
 
+/// The first machine has its turn however long handlers have taken, so that a queue cannot starve it.
 pub fn advance_all(pass: &mut Pass, ordering: Option<&Ordering>) {
-    for slot in pass.group.disrupted() {
+    let (mut slots, first) =
+        (pass.group.disrupted(), std::mem::take(&mut pass.group.memory_mut().next_to_advance));
+    let start = slots.partition_point(|slot| *slot < first);
+    slots.rotate_left(start);
+    let mut left_waiting = None;
+    for (turn, slot) in slots.into_iter().enumerate() {
         // Retiring one machine can call off the disruption of another.
-        if pass.group[slot].disruption().is_some() && pass.group.has_room() {
+        if pass.group[slot].disruption().is_none() || !pass.group.has_room() {
+            continue;
+        }
+        if (turn == 0 && !pass.is_hurried()) || pass.poll_handler_time() {
             advance(pass, slot, ordering);
+        } else {
+            left_waiting.get_or_insert(slot);
+            pass.wait_on(slot, MachineWait::Turn);
         }
     }
+    pass.group.memory_mut().next_to_advance = left_waiting.unwrap_or_default();
 }
 
 fn advance(pass: &mut Pass, slot: Slot, ordering: Option<&Ordering>) {
@@ -77,11 +91,25 @@ fn advance(pass: &mut Pass, slot: Slot, ordering: Option<&Ordering>) {
         }
         pass.out.wants_reading = true;
     }
+    if !renew_consent(pass, slot) {
+        return;
+    }
     match guard::start_chain(&mut pass.group, pass.guard, slot) {
         Err(refusal) => wait_on_guard(pass, slot, refusal),
         Ok(()) if chain::run(pass, &UpdateChain, slot) => finish(pass, slot),
         Ok(()) => {}
     }
+}
+
+/// A successor, a pause or a halt may have outlasted the hours in which the handlers agreed. So
+/// they are asked again before the first of them acts.
+fn renew_consent(pass: &mut Pass, slot: Slot) -> bool {
+    let disruption = pass.group.disruption(slot);
+    let has_begun = disruption.chain().iter().any(|link| {
+        matches!(link.progress(), HandlerState::Pending | HandlerState::Done | HandlerState::Failed)
+    });
+    let is_fresh = disruption.started_at() == pass.now.wall || disruption.step() == Step::Closing;
+    has_begun || disruption.touched() || is_fresh || ask_at(pass, slot, Checkpoint::Start)
 }
 
 fn wait_on_guard(pass: &mut Pass, slot: Slot, refusal: Refusal) {

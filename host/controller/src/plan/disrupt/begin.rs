@@ -8,7 +8,7 @@ use crate::guard::{self, Evidence};
 use crate::plan::notes::MachineWait;
 use crate::plan::pass::Pass;
 use crate::plan::{capacity, swarm};
-use crate::state::{Method, Slot, Step};
+use crate::state::{Method, Slot, Step, Vacancy};
 
 /// Says whether the disruption has begun. It has not if its successor cannot be launched yet.
 pub fn begin(
@@ -20,7 +20,10 @@ pub fn begin(
 ) -> bool {
     let Assessment { draft, answers, .. } = assessment;
     let (reason, method) = (draft.reason(), draft.method());
-    let successor = surges.then(|| capacity::prepare_successor(pass, slot, draft.to().clone())).flatten();
+    let vacancy = Vacancy::due(&pass.group[slot], reason);
+    let successor = surges
+        .then(|| capacity::prepare_successor(pass, slot, draft.to().clone(), vacancy.clone()))
+        .flatten();
     let what = match (&successor, method) {
         (None, _) if surges => return false,
         (Some(successor), _) => format!("to be replaced by {}", successor.id()),
@@ -36,7 +39,10 @@ pub fn begin(
     }
     match pass.group.disruption(slot).step() {
         Step::Closing => swarm::cordon(&mut pass.group, slot),
-        Step::Chain if method == Method::Replace => capacity::want_type_of(&mut pass.group, slot),
+        Step::Chain if method == Method::Replace => {
+            capacity::want_type_of(&mut pass.group, slot);
+            pass.group.record_mut().add_vacancy(vacancy);
+        }
         Step::Chain | Step::Surge => {}
     }
 

@@ -11,7 +11,7 @@ pub fn call_off(pass: &mut Pass) {
     for slot in pass.group.disrupted() {
         let (machine, disruption) = (&pass.group[slot], pass.group.disruption(slot));
         let why = match disruption.reason() {
-            _ if disruption.touched() => continue,
+            _ if disruption.touched() || !pass.group.has_room() => continue,
             _ if guard::check_protection(pass.guard, machine).is_err() => "it is protected",
             Reason::ScaleIn if is_needed(&pass.group, machine) => "the group needs it after all",
             _ if !machine.is_in_service() => continue,
@@ -27,7 +27,9 @@ pub fn call_off(pass: &mut Pass) {
     for slot in
         pass.group.machines.select(|it| it.requested() == Some(Requested::Removal) && it.is_undisturbed())
     {
-        if pass.group.counts().staying <= pass.group.record.target() {
+        if !pass.group.has_room() {
+            break;
+        } else if pass.group.counts().staying <= pass.group.record.target() {
             pass.group.edit(slot, |machine| machine.set_requested(None));
         } else if guard::shows_work(&pass.group, pass.guard, slot) {
             keep_for_work(pass, slot);

@@ -16,6 +16,14 @@ pub struct Candidate {
     pub reason: Reason,
 }
 
+#[derive(Default)]
+pub struct Queue {
+    pub ordering: Ordering,
+    pub candidates: Vec<Candidate>,
+    /// Due, and left out by a self-update policy.
+    pub held_back: Vec<Candidate>,
+}
+
 /// The machines to repair. Those that never worked come first: if nothing new turns healthy, the
 /// same place is tried again and the others are spared.
 pub fn unhealthy(group: &Group) -> Vec<Candidate> {
@@ -29,7 +37,7 @@ pub fn unhealthy(group: &Group) -> Vec<Candidate> {
 
 /// The machines that are due by choice, as the self-update policies order them. `None` if those
 /// were not asked, or have not decided.
-pub fn queue(pass: &mut Pass) -> Option<(Ordering, Vec<Candidate>)> {
+pub fn queue(pass: &mut Pass) -> Option<Queue> {
     let due = mark_due(pass);
     if due.is_empty() && !pass.group.disrupted().into_iter().any(|slot| pass.group[slot].observed.own) {
         return None;
@@ -53,9 +61,9 @@ pub fn queue(pass: &mut Pass) -> Option<(Ordering, Vec<Candidate>)> {
     if !left.is_empty() {
         pass.notes.wait(Wait::HeldBack(left.len() as u32));
     }
-    let candidates =
-        queue.into_iter().filter_map(|slot| Some(Candidate { slot, reason: group[slot].observed.due? }));
-    Some((ordering, candidates.collect()))
+    let candidate = |slot| Some(Candidate { slot, reason: group[slot].observed.due? });
+    let candidates = queue.into_iter().filter_map(candidate).collect();
+    Some(Queue { ordering, candidates, held_back: left.into_iter().filter_map(candidate).collect() })
 }
 
 /// The machines that are due: removals, those asked for by name, dirty ones, then the oldest.

@@ -55,6 +55,14 @@ impl chain::Owner for UpdateChain {
         note_take_out(pass, slot, verdict)
     }
 
+    /// A handler can hardly work on a machine that does not, and its failure must not keep that machine.
+    /// While most fail together, the cause may be one that fails the handler too, and will pass.
+    fn excuses_failure(&self, group: &Editor, slot: Slot) -> bool {
+        let is_shared = group.counts().failing > 1 && group.counts().is_mostly_failing();
+        let is_outlasted = group.successor(slot).is_some_and(|successor| group[successor].is_in_service());
+        group[slot].is_urgent() && group[slot].observed.unhealthy && (is_outlasted || !is_shared)
+    }
+
     fn fail(&self, pass: &mut Pass, slot: Slot, link: &Link, message: &str) {
         let (name, record) = (link.policy(), &pass.group.record);
         // An update to a revision that has been given up says nothing against the present one.

@@ -19,5 +19,5 @@ pub use admission::{Obstacle, begin_voluntary, obstacle};
 pub use advance::{advance_all, end_surges};
 pub use assess::assess;
 pub use call_off::call_off;
-pub use candidates::{Candidate, queue, unhealthy};
+pub use candidates::{Candidate, Queue, queue, unhealthy};
 pub use repair::begin_repairs;

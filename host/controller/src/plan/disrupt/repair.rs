@@ -34,7 +34,7 @@ pub fn begin_repairs(pass: &mut Pass) {
         if surges && (!capacity::has_launch_room(&pass.group) || capacity::wait_for_backoff(pass, None)) {
             spared += 1;
         } else if !wait_for_consent(pass, slot) || surges {
-            if !pass.group.has_room() {
+            if !pass.group.has_room() || !pass.poll_handler_time() {
                 break;
             }
             let mut assessment = assess(pass, candidate, true);

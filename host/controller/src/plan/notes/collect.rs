@@ -1,5 +1,8 @@
 //! Gathering the notes of one pass, up to a limit.
 
+use reeve_model::ids::MachineId;
+
+use super::MachineWait;
 use super::hold::Hold;
 use super::wait::Wait;
 use super::warning::Warning;
@@ -14,6 +17,8 @@ pub struct Notes {
     pub headline: Option<Wait>,
     pub waits: Limited<Wait>,
     pub warnings: Limited<Warning>,
+    /// The waits of single machines for which `waits` had no room.
+    pub more_waits: Vec<Wait>,
     /// The group waits on something that will not come right by itself.
     pub blocked: bool,
     pub at_canary: bool,
@@ -24,6 +29,12 @@ pub struct Notes {
 impl Notes {
     pub fn wait(&mut self, wait: Wait) {
         self.waits.push(|| wait);
+    }
+
+    pub fn wait_on(&mut self, machine: MachineId, why: MachineWait) {
+        let mut wait = Some(Wait::Machine(machine, why));
+        self.waits.push(|| wait.take().expect("it is called once"));
+        self.more_waits.extend(wait);
     }
 
     pub fn warn(&mut self, warning: Warning) {

@@ -37,6 +37,7 @@ pub enum Wait {
     LaunchesFail(String),
     /// A launch would double this machine of another store.
     Foreign(BackendId),
+    RevisionLost,
     /// So many machines are too many, and none may go.
     Surplus(u32),
 
@@ -55,6 +56,8 @@ pub enum Wait {
     DryRun(String),
     NotPreviewed(usize),
     Destroying(u32),
+    /// The group is being destroyed, and its backend does not answer.
+    BackendGone(GroupName),
     NextPass,
     /// So many notes did not fit.
     More(usize),
@@ -83,6 +86,8 @@ pub enum MachineWait {
     HandlerVanished(PolicyName, GroupName),
     Policy(NoAnswer),
 
+    /// Other machines' handlers have used up this pass.
+    Turn,
     LeaderGoesLast,
     HandingOver(HostId),
     NoNextLeader,
@@ -100,6 +105,7 @@ impl Wait {
                 id == machine || successor == machine
             }
             Self::Machine(id, _) => id == machine,
+            Self::More(_) => false,
             _ => true,
         }
     }
@@ -112,6 +118,8 @@ impl Wait {
             Self::Halted(_) | Self::LaunchesFail(_) => ConditionKind::Halted,
             Self::Held(Hold::Paused) => ConditionKind::Paused,
             Self::Canary => ConditionKind::AtCanary,
+            Self::WrongLocation { .. } => ConditionKind::WrongLocation,
+            Self::RevisionLost => ConditionKind::RevisionLost,
             _ => return None,
         })
     }
@@ -154,6 +162,10 @@ impl fmt::Display for Wait {
                 "{id} of another store still runs, and a launch would double it: adopt it with \
                  `reeve machine adopt`, or end it"
             ),
+            Self::RevisionLost => write!(
+                f,
+                "the store has lost the group's [machine] table, so nothing can be launched: apply its file again"
+            ),
             Self::Surplus(count) => write!(
                 f,
                 "{} too many, but the rest are protected, have work or are succeeding others",
@@ -177,6 +189,10 @@ impl fmt::Display for Wait {
             Self::DryRun(intention) => write!(f, "mode is \"observe\": {intention}"),
             Self::NotPreviewed(count) => write!(f, "{count} more are due, and were not looked at"),
             Self::Destroying(left) => write!(f, "being destroyed: {} left", count_machines(*left)),
+            Self::BackendGone(group) => write!(
+                f,
+                "its backend has to answer; if that is gone for good, run `reeve destroy {group} --yes --abandon`"
+            ),
             Self::NextPass => write!(f, "the next pass"),
             Self::More(count) => write!(f, "and {count} more"),
         }
@@ -212,6 +228,7 @@ impl fmt::Display for MachineWait {
             }
             Self::Policy(no_answer) => no_answer.fmt(f),
 
+            Self::Turn => write!(f, "handlers are slow, and it waits its turn"),
             Self::LeaderGoesLast => write!(f, "the leader runs on it, so it goes last"),
             Self::HandingOver(host) => write!(f, "the leader runs on it, and hands over to {host}"),
             Self::NoNextLeader => {

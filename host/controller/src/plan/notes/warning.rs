@@ -18,6 +18,8 @@ pub enum Warning {
 
     LookAlike(BackendId),
     CannotLaunch(String),
+    /// So many launches in a row, with how the last ended.
+    CrashLoop(u32, String),
     Shortage(Placement, String),
     SwarmUnreadable(String),
     CannotProbe(u32, String),
@@ -67,6 +69,7 @@ impl Warning {
         match self {
             Self::Wait(wait) => wait.condition(),
             Self::CannotLaunch(_) => Some(ConditionKind::BackendFailing),
+            Self::CrashLoop(..) => Some(ConditionKind::CrashLoop),
             Self::SwarmUnreadable(_) => Some(ConditionKind::SwarmUnreadable),
             _ => None,
         }
@@ -87,6 +90,10 @@ impl fmt::Display for Warning {
                     machine_type.iter().map(|it| it.as_str()).chain(subnet.as_deref()).collect();
                 write!(f, "launches of {} back off: {cause}", place.join(" in "))
             }
+            Self::CrashLoop(count, cause) => write!(
+                f,
+                "machines have ended soon after their start {count} times in a row, so launches back off: {cause}"
+            ),
             Self::SwarmUnreadable(error) => write!(f, "the Swarm cannot be read: {error}"),
             Self::CannotProbe(count, why) => {
                 write!(

@@ -8,6 +8,7 @@ use std::mem::discriminant;
 use std::time::Duration;
 
 use reeve_model::event::EventKind;
+use reeve_model::policy::Reason;
 use reeve_model::ports::backend::InstanceState;
 use reeve_model::time::format_duration;
 
@@ -15,7 +16,7 @@ use crate::guard::{self, Cause};
 use crate::plan::pass::Pass;
 use crate::plan::rollout::{self, FailureKind};
 use crate::plan::{capacity, probes, retire, swarm};
-use crate::state::{Counts, Disruption, Entry, Group, Readiness, Slot, Stage, TemplateKey, YOUNG};
+use crate::state::{Counts, Disruption, Editor, Entry, Readiness, Slot, Stage, TemplateKey, YOUNG};
 
 /// Without a health check, running is ready. A command that exits at once is running for an
 /// instant too, so a machine must last this long before an old one is given up for it.
@@ -23,8 +24,12 @@ const SHORTEST_PROOF: Duration = Duration::from_millis(250);
 /// A broken release may take some seconds to give up, so the first of its machines must last longer.
 const FIRST_PROOF: Duration = Duration::from_secs(10);
 
-/// Whether a verified machine has each `[machine]` table, as far as this pass has looked.
-type ProvenTemplates = BTreeMap<TemplateKey, bool>;
+/// What a launch runs can change under its revision, so one rotation vouches for the next only this long.
+const ROTATION_PROOF: Duration = Duration::from_secs(600);
+
+/// Whether a verified machine vouches for each `[machine]` table, in a rollout or else in a
+/// rotation, as far as this pass has looked.
+type ProvenTemplates = BTreeMap<(TemplateKey, bool), bool>;
 
 /// Retires the machines that have ended by themselves, and says whether there were any.
 pub fn retire_lost(pass: &mut Pass) -> bool {
@@ -33,13 +38,12 @@ pub fn retire_lost(pass: &mut Pass) -> bool {
         if !pass.group.has_room() {
             break;
         }
-        let instance = pass.group[slot].observed.instance.as_ref();
-        let detail = instance.filter(|it| it.state == InstanceState::Ended && !it.detail.is_empty());
-        let cause = detail.map_or("its backend no longer has it", |it| &it.detail).to_owned();
+        let cause = pass.group[slot].observed.cause_of_end().to_owned();
         pass.event(EventKind::Lost, Some(slot), &cause);
         rollout::machine_failed(pass, slot, FailureKind::Lost, &cause);
         if pass.group[slot].is_staying() {
             capacity::want_type_of(&mut pass.group, slot);
+            capacity::count_crash(pass, slot, &cause);
         }
         // The guard asks of a lost machine only what made it one of these.
         let _ = retire::retire(pass, slot, Cause::Lost);
@@ -135,11 +139,12 @@ fn verify(pass: &mut Pass, slot: Slot, proven: &mut ProvenTemplates) {
     }
     let (group, machine) = (&pass.group, &pass.group[slot]);
     let (health, revision) = (group.health(machine.revision()), machine.revision().clone());
-    // Nothing else, not even a check, may tell of a new revision.
+    let rolls = group.record.is_rolling_out(&revision);
+    // Nothing else, not even a check, may tell that new machines do not work.
     let is_first =
-        group.record.is_rolling_out(&revision) && health.check.is_none() && health.stable_for.is_zero() && {
-            let key = group.template_key(&revision, machine.member());
-            !*proven.entry(key).or_insert_with_key(|key| has_verified_machine(group, key))
+        (rolls || is_rotated_in(machine)) && health.check.is_none() && health.stable_for.is_zero() && {
+            let key = (group.template_key(&revision, machine.member()), rolls);
+            !*proven.entry(key).or_insert_with_key(|(key, rolls)| has_verified_machine(group, key, *rolls))
         };
     let shortest = match group.record.backoff(machine.member()) {
         _ if is_first => FIRST_PROOF,
@@ -155,10 +160,16 @@ fn verify(pass: &mut Pass, slot: Slot, proven: &mut ProvenTemplates) {
     }
 }
 
-fn has_verified_machine(group: &Group, key: &TemplateKey) -> bool {
+fn is_rotated_in(machine: &Entry) -> bool {
+    machine.replaces().is_some_and(|vacancy| vacancy.reason == Some(Reason::Expired))
+}
+
+fn has_verified_machine(group: &Editor, key: &TemplateKey, rolls: bool) -> bool {
+    let is_recent =
+        |it: &Entry| is_rotated_in(it) && group.now().wall.since(it.launched_at()) < ROTATION_PROOF;
     let has_key =
         |it: &Entry| *it.revision() == key.0 && group.template_key(it.revision(), it.member()) == *key;
-    group.machines.values().any(|it| it.verified() && it.is_live() && has_key(it))
+    group.machines.values().any(|it| it.verified() && it.is_live() && (rolls || is_recent(it)) && has_key(it))
 }
 
 /// Marks an unready machine unhealthy, once its time is up.

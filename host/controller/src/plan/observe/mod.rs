@@ -1,5 +1,6 @@
 //! Taking in what has been learned since the last pass, and judging each machine by it.
 
+mod clock;
 mod health;
 mod listing;
 mod location;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::clock::follow_clock;
 use super::listing::{take_hints, take_listing};
 use super::location::take_backend_location;
 use super::results::take_result;
@@ -13,10 +14,12 @@ use crate::plan::pass::Pass;
 use crate::state::{Entry, Stage};
 
 pub fn take_in(pass: &mut Pass, observations: Vec<Observation>) {
+    follow_clock(pass);
     let (base_dir, now, mut hints) = (pass.base_dir(), pass.now.moment, BTreeSet::new());
+    let has_new_backend = pass.has_new_backend;
     pass.group.record_mut().set_base_dir(base_dir);
     pass.group.record_mut().forget_released(&pass.cluster.released);
-    for observation in observations {
+    for observation in observations.into_iter().filter(|_| !has_new_backend) {
         match observation {
             Observation::Listing(Ok((location, instances)), began) => {
                 if take_backend_location(pass, &location, &instances) {

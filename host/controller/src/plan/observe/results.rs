@@ -19,6 +19,7 @@ pub fn take_result(pass: &mut Pass, slot: Slot, result: WorkResult) {
     let (now, observed) = (pass.now.moment, pass.group.observed_mut(slot));
     match result {
         WorkResult::Launched(result) => take_launched(pass, slot, result),
+        WorkResult::NotSent(error) => observed.backend.failed(format!("it cannot be launched: {error}"), now),
         WorkResult::Inspected(Ok(None)) => {
             observed.backend.succeeded();
             observed.ended.get_or_insert(now);
@@ -91,7 +92,9 @@ fn was_released_since_backup(group: &Editor, slot: Slot, instance: &Instance) ->
 
 pub fn take_launched(pass: &mut Pass, slot: Slot, result: Result<Box<Instance>, BackendError>) {
     let (now, was_created) = (pass.now.moment, pass.group[slot].stage() == Stage::Created);
+    pass.hurry();
     let observed = pass.group.observed_mut(slot);
+    observed.unsent = false;
     let instance = match result {
         Ok(instance) if was_created && instance.state == InstanceState::Created => {
             return observed.backend.failed("the backend did not start it".into(), now);
@@ -146,13 +149,17 @@ fn take_refusal(pass: &mut Pass, slot: Slot, error: &BackendError) {
 }
 
 /// Takes the backend's word on a machine.
-pub fn take_instance(pass: &mut Pass, slot: Slot, Instance { state, detail, ip, port, .. }: Instance) {
+pub fn take_instance(
+    pass: &mut Pass,
+    slot: Slot,
+    Instance { state, detail, killed, ip, port, .. }: Instance,
+) {
     let (now, observed) = (pass.now.moment, pass.group.observed_mut(slot));
     if state == InstanceState::Ended {
         observed.ended.get_or_insert(now);
     }
     let has_moved = observed.instance.as_ref().is_some_and(|before| (&before.ip, before.port) != (&ip, port));
-    observed.instance = Some(ObservedInstance { state, detail: detail.into(), ip, port, at: now });
+    observed.instance = Some(ObservedInstance { state, detail: detail.into(), killed, ip, port, at: now });
     if has_moved {
         probes::stop(pass, slot);
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reeve_model::event::EventKind;
-use reeve_model::policy::{Call, Decision, FailureKind, PolicyFailure, Question, Reply};
+use reeve_model::policy::{Call, Decision, FailureKind, Kind, PolicyFailure, Question, Reply};
 use reeve_model::time::MAX_DURATION;
 use serde_json::Value;
 
@@ -86,7 +86,10 @@ fn call_now(
         signals: signals(&pass.group),
         question,
     };
-    let called = policy.policy.call(&call);
+    let called = match call.question.kind() {
+        Kind::Update => pass.time_handler(|| policy.policy.call(&call)),
+        _ => policy.policy.call(&call),
+    };
     let result = called.result.clone();
     let (name, digest, shadow) = (info.name.clone(), info.digest.clone(), policy.is_shadow());
     pass.out.decisions.push(Decision { policy: name, digest, shadow, call, called });

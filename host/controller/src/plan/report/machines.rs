@@ -1,6 +1,6 @@
 //! The status of single machines and disruptions.
 
-use reeve_model::status::{DisruptionStatus, HandlerStatus, MachineStatus};
+use reeve_model::status::{DisruptionStatus, HandlerStatus, MachineState, MachineStatus};
 
 use crate::plan::policies::machine_state;
 use crate::state::{Editor, Entry, Group, Method, Slot};
@@ -12,7 +12,11 @@ pub fn machine_status(group: &Group, machine: &Entry) -> MachineStatus {
         backend_id: machine.backend_id().cloned(),
         member: machine.member().cloned(),
         revision: machine.revision().clone(),
-        state: machine_state(machine),
+        state: match machine_state(machine) {
+            // Policies go by whether it has stayed ready for long enough.
+            MachineState::Starting if machine.observed.is_ready() => MachineState::Ready,
+            state => state,
+        },
         launched_at: machine.launched_at(),
         age_seconds: 0.0,
         ip: instance.and_then(|instance| instance.ip.clone()),

@@ -1,18 +1,17 @@
 //! `reeve plan`: what applying a file would lead to.
 
-use reeve_model::Table;
 use reeve_model::control::ControlError;
 use reeve_model::placeholders::names_in;
-use reeve_model::spec::{GroupFile, Health};
+use reeve_model::ports::backend::Offer;
+use reeve_model::spec::{GroupFile, GroupSpec};
 use reeve_model::status::Plan;
 use reeve_model::template::{self, Change, Template};
-use reeve_model::time::{Now, format_duration};
-use serde_json::json;
+use reeve_model::time::Now;
 
 use crate::plan::io::ClusterView;
 use crate::plan::notes::count_machines;
 use crate::plan::pass::Pass;
-use crate::plan::{capacity, commands, dry_run, observe, rollout};
+use crate::plan::{capacity, commands, dry_run, observe, rollout, sweep};
 use crate::state::{Entry, Group};
 
 /// How many machines' handlers are asked.
@@ -24,27 +23,45 @@ pub fn preview(
     cluster: &ClusterView,
     now: Now,
     file: GroupFile,
+    offer: Option<Offer>,
 ) -> Result<Plan, ControlError> {
     let (exists, revision) = (copy.record.exists(), copy.record.revision());
     let (revision_before, target_before) =
         (exists.then(|| revision.clone()), if exists { copy.record.target() } else { 0 });
     let template_before = copy.templates.get(revision).cloned();
-    let health_before = exists.then(|| health_fields(copy.health(revision)));
+    let spec_before = exists.then(|| {
+        GroupSpec { health: copy.health(revision).clone(), ..copy.record.spec().clone() }.to_table()
+    });
 
     let pass = &mut Pass::new(&mut copy, cluster, now, 0);
     commands::apply(pass, file)?;
-    pass.group.clear_commit();
-    rollout::carry_over(pass);
+    // The copy is never committed, so it has all the room that it needs.
+    loop {
+        pass.group.clear_commit();
+        sweep::resume(pass);
+        rollout::carry_over(pass);
+        if pass.group.has_room() {
+            break;
+        }
+    }
+    if let Some(offer) = offer {
+        let key = (pass.group.record.revision().clone(), None);
+        pass.group.memory_mut().offers.insert(key, Ok(offer));
+    }
+    if !pass.group.record.is_observed() {
+        capacity::autoscale(pass);
+    }
     pass.group.entries_mut().for_each(|(_, machine)| machine.observed.due = None);
 
     let record = &pass.group.record;
     let (group, revision, target) = (record.spec().name.clone(), record.revision().clone(), record.target());
-    let (mut changes, health) =
-        (template_changes(&pass.group, template_before.as_deref()), health_fields(&record.spec().health));
-    changes.extend(health_before.iter().flat_map(|before| template::changes(before, &health)));
+    let mut changes = template_changes(&pass.group, template_before.as_deref());
+    changes
+        .extend(spec_before.iter().flat_map(|before| template::changes(before, &record.spec().to_table())));
     let (mut notes, launches) = (remarks(pass, exists), dry_run::count_missing(pass));
     let steps = dry_run::list_steps(pass, MAX_STEPS);
     notes.extend(std::mem::take(&mut pass.notes.waits).into_vec().iter().map(ToString::to_string));
+    notes.extend(std::mem::take(&mut pass.notes.warnings).into_vec().iter().map(ToString::to_string));
     Ok(Plan { group, revision_before, revision, target_before, target, changes, launches, steps, notes })
 }
 
@@ -62,21 +79,6 @@ fn template_changes(group: &Group, before: Option<&Template>) -> Vec<Change> {
         }
     }
     changes
-}
-
-/// `[health]`, as a file would have it.
-fn health_fields(health: &Health) -> Table {
-    let mut fields = json!(health.check).as_object().cloned().unwrap_or_default();
-    for (key, span) in [
-        ("interval", health.interval),
-        ("timeout", health.timeout),
-        ("stable_for", health.stable_for),
-        ("start_timeout", health.start_timeout),
-        ("unhealthy_after", health.unhealthy_after),
-    ] {
-        fields.insert(key.to_owned(), format_duration(span).into());
-    }
-    Table::from_iter([("health".to_owned(), fields.into())])
 }
 
 /// What a reader of the steps would not expect.

@@ -1,6 +1,7 @@
 //! Saying how the group stands at the end of a pass, and what it waits on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use reeve_model::ids::PolicyName;
 use reeve_model::policy::Signal;
@@ -25,6 +26,9 @@ pub struct GroupReport {
     /// What the status has as text.
     pub waits: Vec<Wait>,
     pub warnings: Vec<Warning>,
+    /// The waits of the machines that the status has no room for.
+    pub more_waits: Vec<Wait>,
+    pub secrets: Arc<BTreeSet<String>>,
     pub disruptions: Vec<DisruptionStatus>,
     pub machines: StatusPages,
     pub history: Vec<RolloutEntry>,
@@ -43,10 +47,21 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
     let failure = record.halt().or(persistent.map(|backoff| &backoff.last));
 
     let mut notes = pass.notes.clone();
+    let more_waits = std::mem::take(&mut notes.more_waits);
+    if record.destroying() && group.memory.listing_error.is_some() {
+        notes.headline = Some(Wait::BackendGone(spec.name.clone()));
+    }
+    if record.paused() && !record.destroying() {
+        notes.waits.push_shared(Wait::Held(Hold::Paused));
+    }
+    if !group.templates.contains_key(record.revision()) {
+        notes.block_all(Wait::RevisionLost);
+    }
     note_capacity(group, progress, &mut notes);
     note_policies(pass, progress, &policy_errors, &mut notes);
     let (phase, cause) = phase(group, progress, &notes, failure);
     let (waits, warnings) = in_order(notes, phase, cause);
+
     let of_waits = waits.iter().filter_map(|it| Some((it.condition()?, it.to_string())));
     let of_warnings = warnings.iter().filter_map(|it| Some((it.condition()?, it.to_string())));
 
@@ -61,6 +76,7 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
         revision: record.revision().clone(),
         phase,
         destroying: record.destroying(),
+        age_seconds: 0.0,
         total: group.machines.len() as u32,
         ready: group.counts().ready,
         updated: progress.updated,
@@ -79,6 +95,8 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
         status,
         waits,
         warnings,
+        more_waits,
+        secrets: group.memory.secrets.clone().unwrap_or_default().1,
         disruptions: group.disrupted().into_iter().map(|slot| disruption_status(group, slot)).collect(),
         machines: group.memory.status.next(&group.machines, |machine| machine_status(group, machine)),
         history: record.history().clone(),
@@ -144,6 +162,11 @@ fn phase(
         Some(cause) if record.halt().is_some() => (Phase::Blocked, Some(Wait::Halted(cause))),
         Some(cause) => (Phase::Blocked, Some(Wait::LaunchesFail(cause))),
         None if record.paused() => (Phase::Paused, Some(Wait::Held(Hold::Paused))),
+        // What cannot be seen, or could not be replaced, only looks steady.
+        None if !group.templates.contains_key(record.revision()) => (Phase::Blocked, None),
+        None if let Some(error) = group.memory.listing_error.clone().filter(|_| progress.has_converged()) => {
+            (Phase::Blocked, Some(Wait::ListingFailed(error)))
+        }
         None if progress.has_converged() => (Phase::Steady, None),
         None if record.is_observed() => (Phase::Paused, None),
         None if notes.blocked => (Phase::Blocked, None),
@@ -158,6 +181,7 @@ fn phase(
 fn in_order(notes: Notes, phase: Phase, cause: Option<Wait>) -> (Vec<Wait>, Vec<Warning>) {
     let Notes { headline, mut waits, mut warnings, .. } = notes;
     waits.items.retain(|wait| Some(wait) != cause.as_ref());
+    warnings.items.retain(|warning| !matches!(warning, Warning::Wait(wait) if Some(wait) == cause.as_ref()));
     waits.items.sort_by_key(|wait| !matches!(wait, Wait::Machine(..)));
     let mut waits: Vec<_> = cause.into_iter().chain(headline).chain(waits.into_vec()).collect();
     if phase == Phase::Steady {

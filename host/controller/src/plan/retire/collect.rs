@@ -15,7 +15,7 @@ use crate::state::{Retirement, Slot};
 pub fn destroy(pass: &mut Pass) {
     let (machines, nodes) = (&pass.group.machines, pass.group.nodes());
     let left = machines.len() as u32;
-    pass.out.finished = machines.is_empty() && pass.group.memory.unrecorded.is_empty();
+
     let mut live = machines.select(|machine| machine.is_live() && (!machine.observed.own || left == 1));
     live.sort_by_key(|&slot| nodes.of(&machines[slot]).is_some_and(|it| it.voter == Some(Voter::Reachable)));
     for slot in live {
@@ -46,6 +46,9 @@ pub fn collect(pass: &mut Pass) {
             if ended || pass.group.record.destroying() {
                 drop_record(pass, slot);
             }
+        } else if machine.observed.unsent && !machine.observed.backend.in_flight {
+            pass.event(EventKind::Terminated, Some(slot), "it was never launched");
+            forget(pass, slot);
         } else if guard::must_hand_over(&pass.group, machine, || eligible_host(pass, None).is_some()) {
             hand_over(pass, slot, None);
         } else if leave_swarm(pass, slot) && terminated && ended {

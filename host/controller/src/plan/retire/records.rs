@@ -6,11 +6,11 @@ use crate::guard::{self, Cause, Refusal};
 use crate::plan::io::{Action, Lane};
 use crate::plan::pass::Pass;
 use crate::plan::{cancel, probes};
-use crate::state::Slot;
+use crate::state::{Entry, Slot, Step, Vacancy};
 
 /// Asks the guard to retire a machine. If it does, all that was under way for the machine ends.
 pub fn retire(pass: &mut Pass, slot: Slot, cause: Cause) -> Result<(), Refusal> {
-    let reason = pass.group[slot].reason();
+    let (reason, was_staying) = (pass.group[slot].reason(), pass.group[slot].is_staying());
     guard::retire(&mut pass.group, pass.guard, slot, cause)?;
     let mut announce =
         |message: &str, reason| pass.event(EventKind::Retired, Some(slot), message).reason = reason;
@@ -22,11 +22,30 @@ pub fn retire(pass: &mut Pass, slot: Slot, cause: Cause) -> Result<(), Refusal> 
         (Cause::Disrupted, Some(why)) => announce(&format!("its handlers are done ({why})"), reason),
         _ => {}
     }
+    if was_staying {
+        leave_vacancy(pass, slot, &fate(&pass.group[slot], cause));
+    }
     cancel::drop_as_successor(pass, slot);
     cancel::end_disruption(pass, slot);
     probes::stop(pass, slot);
     pass.group.observed_mut(slot).due = None;
     Ok(())
+}
+
+fn fate(machine: &Entry, cause: Cause) -> String {
+    match cause {
+        Cause::Lost => format!("lost: {}", machine.observed.cause_of_end()),
+        Cause::LaunchRefused => "refused by the backend".into(),
+        _ => "given up before it was ready".into(),
+    }
+}
+
+/// A successor leaves none while its predecessor serves on.
+fn leave_vacancy(pass: &mut Pass, slot: Slot, fate: &str) {
+    if pass.group.predecessor(slot).is_none_or(|it| pass.group.disruption(it).step() != Step::Surge) {
+        let vacancy = Vacancy::of(&pass.group[slot], fate);
+        pass.group.record_mut().add_vacancy(vacancy);
+    }
 }
 
 /// Stops counting on a new machine. One that has never served is simply retired; any other is
@@ -48,6 +67,7 @@ pub fn forget(pass: &mut Pass, slot: Slot) {
 pub fn release(pass: &mut Pass, slot: Slot) {
     let id = pass.group[slot].id().clone();
     pass.group.record_mut().release(id);
+    leave_vacancy(pass, slot, "released");
     cancel::drop_as_successor(pass, slot);
     drop_record(pass, slot);
 }

@@ -41,6 +41,9 @@ pub fn conclude(pass: &mut Pass) -> Progress {
     }
     pass.group.prune_revisions();
     pass.group.share_labels();
+    if pass.group.memory.secrets.as_ref().is_none_or(|(of, _)| *of != revision) {
+        pass.group.memory_mut().secrets = Some((revision, pass.group.secret_names().into()));
+    }
     progress
 }
 
@@ -78,7 +81,7 @@ fn progress(pass: &Pass) -> Progress {
     progress.missing =
         record.target().saturating_sub(staying).max(capacity::vacancies(group, pass.guard).len() as u32);
     progress.scaling |= staying != record.target() || progress.missing + progress.out_of_service > 0;
-    progress.scaling |= record.destroying() || !memory.listed;
+    progress.scaling |= record.destroying() || !memory.listed || record.sweep().is_some();
     progress.scaling |= !memory.unrecorded.is_empty() || !memory.elsewhere.is_empty();
     // Until the last machine is verified, the rollout is not over.
     progress.updating |= progress.scaling && record.fallback().is_some() && record.halt().is_none();

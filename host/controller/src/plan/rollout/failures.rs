@@ -30,7 +30,9 @@ pub fn machine_failed(pass: &mut Pass, slot: Slot, kind: FailureKind, cause: &st
     let failed_at = if kind == FailureKind::Lost { now.moment } else { machine.observed.readiness_since };
     let on_probation = failed_at.since(machine.observed.proving_since) < PROBATION;
     let predecessor = pass.group.predecessor(slot);
-    let by_choice = predecessor.is_some_and(|it| pass.group.disruption(it).reason().is_voluntary());
+    // While a sweep lasts, this may be the successor of a rollout that is over.
+    let by_choice = record.sweep().is_none()
+        && predecessor.is_some_and(|it| pass.group.disruption(it).reason().is_voluntary());
     let already_halted = is_new && record.halt().is_some();
     let failure = failure(pass, Some(slot), format!("{}: {cause}", machine.id()));
 

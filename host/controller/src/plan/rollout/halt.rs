@@ -8,7 +8,7 @@ use reeve_model::status::Failure;
 use crate::plan::notes::Hold;
 use crate::plan::pass::Pass;
 use crate::plan::probes;
-use crate::state::{Chain, Entry, KnownRevision, Slot, Stage};
+use crate::state::{Entry, KnownRevision, Slot, Stage, SweepChange};
 
 /// Why a voluntary disruption of this machine may neither begin nor go on.
 pub fn hold(pass: &Pass, machine: &Entry, reason: Reason) -> Option<Hold> {
@@ -50,9 +50,8 @@ pub fn halt(pass: &mut Pass, failure: Failure) {
 pub fn clear_halt(pass: &mut Pass) {
     pass.group.record_mut().end_halt();
     change_checks(pass, |_, known| known.retry_trial());
-    for slot in pass.group.disrupted() {
-        pass.group.edit(slot, |machine| machine.edit_chain(Chain::retry_failed));
-    }
+    pass.group.memory_mut().crash_loops.clear();
+    pass.group.record_mut().begin_sweep(SweepChange::RetryHandlers);
 }
 
 /// Changes the health checks that revisions are held to, and probes their machines afresh.

@@ -13,7 +13,7 @@ use super::halt::{change_checks, clear_halt};
 use crate::plan::cancel::cancel;
 use crate::plan::pass::Pass;
 use crate::plan::{probes, retire};
-use crate::state::{Entry, Group, Method, Slot, Stage};
+use crate::state::{Entry, Group, Method, Slot, Stage, SweepChange};
 
 /// How many changed fields the history names for one rollout.
 const MAX_CHANGED_FIELDS: usize = 32;
@@ -35,7 +35,6 @@ pub fn advance(pass: &mut Pass) {
             pass.group.record_mut().record_undone(halt);
         }
     }
-    carry_over(pass);
 }
 
 /// Makes a revision, whose content the group has, the one that machines should have.
@@ -45,25 +44,37 @@ pub fn roll_to(pass: &mut Pass, revision: Revision) {
     pass.group.record_mut().begin_rollout(revision, changed, pass.now.wall);
     let halted_by = pass.group.record.halt().and_then(|halt| halt.policy.clone());
 
-    for slot in pass.group.machines.select(|it| it.failed_by().is_some() && !pass.group.is_outdated(it)) {
+    pass.group.record_mut().begin_sweep(SweepChange::Revision { halted_by });
+    clear_halt(pass);
+}
+
+/// Ends what is under way for a machine, as far as the group's new revision has made it pointless.
+pub fn reconsider(pass: &mut Pass, slot: Slot, halted_by: Option<&PolicyName>) {
+    if !pass.group.is_outdated(&pass.group[slot]) {
         pass.group.edit(slot, |machine| machine.set_failed_by(None));
     }
-    for slot in pass.group.disrupted() {
-        if halted_by.as_ref().is_some_and(|policy| abandon_update(pass, slot, policy)) {
-            continue;
-        }
-        let Some(disruption) = pass.group[slot].disruption().cloned() else { continue };
-        let is_unused = |it: &Entry| !it.served() && !it.observed.own;
-        if let Some(successor) = pass.group.successor(slot).filter(|&it| is_unused(&pass.group[it])) {
-            retire::give_up_on(pass, successor);
-        }
-        if disruption.method() != Method::Remove && !disruption.touched() {
-            cancel(pass, slot, "the group has a new revision");
-        } else if disruption.method() == Method::InPlace && disruption.chain().has_failed() {
-            cancel(pass, slot, "its update in place failed, and the group has a new revision");
-        }
+    if halted_by.is_some_and(|policy| abandon_update(pass, slot, policy)) {
+        return;
     }
-    clear_halt(pass);
+    let Some(disruption) = pass.group[slot].disruption().cloned() else { return };
+    let is_unused = |it: &Entry| !it.served() && !it.observed.own;
+    if let Some(successor) = pass.group.successor(slot).filter(|&it| is_unused(&pass.group[it])) {
+        retire::give_up_on(pass, successor);
+    }
+    let (machine, method) = (&pass.group[slot], disruption.method());
+    let is_taken_back = disruption.reason() == Reason::Update
+        && machine.revision() == pass.group.record.revision()
+        && disruption.to() != machine.revision();
+    if method != Method::Remove && !disruption.touched() {
+        cancel(pass, slot, "the group has a new revision");
+    } else if method == Method::InPlace && disruption.chain().has_failed() {
+        cancel(pass, slot, "its update in place failed, and the group has a new revision");
+    } else if is_taken_back
+        && (method == Method::InPlace || !disruption.chain().has_finished_work())
+        && !machine.is_urgent()
+    {
+        cancel(pass, slot, "the change that it waits on has been taken back");
+    }
 }
 
 /// Keeps a machine whose replacement has been undone, rather than have a handler that failed it

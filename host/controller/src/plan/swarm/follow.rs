@@ -31,11 +31,13 @@ pub fn follow(pass: &mut Pass) {
     // One that is recorded as only created may have started, if the reply was lost.
     for slot in pass.group.machines.select(|machine| machine.stage() != Stage::Launching) {
         let is_new = |node: &&Node| pass.group[slot].node().is_none_or(|it| *it.id() != node.id);
-        if let Some(node) = find_node(&pass.group, slot, &claimed).filter(is_new) {
+        if let Some(node) =
+            find_node(&pass.group, slot, &claimed).filter(is_new).filter(|_| pass.group.has_room())
+        {
             claimed.insert(node.id.clone());
             attach(pass, slot, node);
         }
-        let node = nodes.of(&pass.group[slot]);
+        let (node, has_room) = (nodes.of(&pass.group[slot]), pass.group.has_room());
         let shows = |condition: fn(&Node) -> bool| node.is_some_and(condition);
         let observed = pass.group.observed_mut(slot).node_mut();
         if observed.idle.update(shows(|node| node.work().next().is_none()), now.moment) {
@@ -45,7 +47,8 @@ pub fn follow(pass: &mut Pass) {
         observed
             .withdrawn
             .update(shows(|node| node.spec == withdrawn(node) && node.voter.is_none()), now.moment);
-        observed.absent.update(nodes.reading.is_some() && node.is_none(), now.moment);
+        // Without room, it may have a node that is not recorded yet.
+        observed.absent.update(nodes.reading.is_some() && node.is_none() && has_room, now.moment);
         let seems_idle = observed.idle.holds();
         pass.out.wants_reading |= seems_idle && !nodes.is_idle(&pass.group[slot]);
     }

@@ -84,6 +84,9 @@ pub(super) fn template(
 fn checked(mut table: Table) -> Result<Table, KeyError> {
     // JSON's way to leave a key out.
     table.retain(|_, value| !value.is_null());
+    for inner in table.values_mut().filter_map(Value::as_object_mut) {
+        inner.retain(|_, value| !value.is_null());
+    }
     for (key, value) in &mut table {
         if let Some(plain) = plain_form(key, value) {
             *value = plain;

@@ -270,6 +270,19 @@ pub(super) struct SignalTable {
 
 impl SignalTable {
     pub fn check(self) -> Result<SignalSpec, KeyError> {
+        let texts = [("prometheus", &self.prometheus), ("query", &self.query), ("url", &self.url)];
+        let texts = texts.into_iter().filter_map(|(key, text)| Some((key, text.as_ref()?)));
+        for (key, text) in texts.chain(self.headers.values().map(|value| ("headers", value))) {
+            let is_known =
+                |name: &&str| *name == "group" || name.starts_with("swarm_") || placeholders::is_secret(name);
+            if let Some(name) = placeholders::names_in(text).find(|name| !is_known(name)) {
+                let message = format!(
+                    "{{{{reeve.{name}}}}} has no value in a signal, which is read once for the whole group: \
+             use {{{{reeve.group}}}} or a secret"
+                );
+                return Err(KeyError::at(key, message));
+            }
+        }
         let source = match (self.prometheus, self.url) {
             (Some(_), None) if self.pointer.is_some() => {
                 return Err(KeyError::at("pointer", "this goes with `url`; `prometheus` takes a `query`"));
