@@ -8,7 +8,7 @@ use reeve_support::free_port;
 use crate::stage::{Cluster, Coordinator, Machine, Operator, Peer, SHORT_LEASE};
 
 const DAMAGED: (&str, &str) = (r#"{"format":1,"content":{"#, "is damaged");
-const NEWER: (&str, &str) = (r#"{"format":2,"content":{}}"#, "has format 2");
+const NEWER: (&str, &str) = (r#"{"format":2,"content":{}}"#, "is from a newer Reeve");
 
 /// Two machines that run with no host.
 fn unattended_machines(cluster: &Cluster) -> Vec<Machine> {
@@ -50,26 +50,25 @@ fn a_coordinator_that_falls_silent_is_named_and_machines_run_on(mut cluster: Clu
     assert_eq!(cluster.ledger.running(), machines);
 }
 
-on_each_coordinator!(a_damaged_or_newer_record_is_named_and_left_as_it_is);
-fn a_damaged_or_newer_record_is_named_and_left_as_it_is(cluster: Cluster) {
+on_each_coordinator!(a_damaged_group_or_a_newer_record_is_named_and_left_as_it_is);
+fn a_damaged_group_or_a_newer_record_is_named_and_left_as_it_is(cluster: Cluster) {
     let machines = unattended_machines(&cluster);
     let store = &cluster.coordinator;
-    for key in ["cluster", "groups/web"] {
+    for (key, (value, complaint)) in [("cluster", NEWER), ("groups/web", DAMAGED), ("groups/web", NEWER)] {
         let sound = store.records().remove(key).unwrap();
-        for (value, complaint) in [DAMAGED, NEWER] {
-            store.rewrite(key, value);
-            let (host, cause) = (cluster.host(), format!("record {key} {complaint}"));
-            if key == "cluster" {
-                host.until_leaderless(&cause);
-            } else {
-                assert!(host.client().ok(&["status"]).contains(&cause));
-                host.client().run(&["apply", &cluster.web(0, "2")]).failure(1, &cause);
-            }
-            host.stop();
-            assert_eq!(store.records()[key], value);
+        store.rewrite(key, value);
+        let (host, cause) = (cluster.host(), format!("record {key} {complaint}"));
+        if key == "cluster" {
+            host.until_leaderless(&cause);
+        } else {
+            host.client().run(&["status", "--check"]).failure(1, &cause);
+            host.client().run(&["apply", &cluster.web(0, "2")]).failure(1, &cause);
         }
+        host.stop();
+        assert_eq!(store.records()[key], value);
         store.rewrite(key, &sound);
     }
+    store.rewrite("cluster", DAMAGED.0);
     assert_eq!(cluster.host().client().until_phase(Phase::Steady).ready, 2);
     assert_eq!(cluster.ledger.running(), machines);
 }
@@ -82,11 +81,35 @@ fn a_file_that_was_cut_short_is_named_and_work_goes_on_once_it_is_put_back() {
     let whole = fs::read(&path).unwrap();
     fs::write(&path, &whole[..whole.len() / 2]).unwrap();
     let host = cluster.host();
-    host.until_leaderless("groups.web.json is damaged");
+    host.client().run(&["status", "--check"]).failure(1, "groups/web is damaged");
     assert_eq!(fs::read(&path).unwrap(), whole[..whole.len() / 2]);
 
     fs::write(&path, whole).unwrap();
     assert_eq!(host.client().until_phase(Phase::Steady).ready, 2);
-    assert_eq!(host.client().leader().epoch.0, 2, "the host took the lease while it could not use it");
+
     assert_eq!(cluster.ledger.running(), machines);
+}
+
+#[test]
+fn any_other_file_that_was_cut_short_stops_neither_the_group_nor_a_restore() {
+    let cluster = Cluster::on_file();
+    let host = cluster.host();
+    host.client().roll_out(&cluster.web(30, "1"));
+    host.client().ok(&["backup", "backup.json"]);
+    host.stop();
+    let machines = cluster.ledger.until_running(&["1"; 30]);
+    for part in [".events-", ".machines-", ".revision-", "cluster.json"] {
+        let files = fs::read_dir(cluster.stage.path("state/clusters/default/store")).unwrap();
+        let is_part = |name: &str| name.contains(part) && name.ends_with(".json");
+        let file = files.flatten().find(|file| is_part(file.file_name().to_str().unwrap()));
+
+        fs::File::options().write(true).open(file.unwrap().path()).unwrap().set_len(200).unwrap();
+        let host = cluster.host();
+        host.client().wait_group("web", "to be watched", |group| group.ready == 30);
+        assert!(host.client().ok(&["events"]).contains("is damaged"), "{part}");
+        host.client().ok(&["restore", "backup.json"]);
+        host.client().ok(&["rollout", "resume", "web", "--wait"]);
+        host.stop();
+        assert_eq!(cluster.ledger.running(), machines, "{part}");
+    }
 }

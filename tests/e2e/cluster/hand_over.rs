@@ -1,5 +1,6 @@
 //! Where the leader is, and passing the lead on.
 
+use reeve_model::status::Phase;
 use reeve_support::host::Host;
 use reeve_support::wait_until;
 
@@ -69,4 +70,45 @@ fn etcd_drops_the_url_of_a_dead_leader_with_no_host_left() {
     assert_leads(&cluster, &leader, &[]);
     leader.kill();
     wait_until("the URL to go", || cluster.coordinator.published_url().is_none());
+}
+
+#[test]
+fn a_host_that_lacks_a_secret_or_has_a_handler_in_shadow_is_not_handed_the_lead() {
+    let cluster = Cluster::on_file();
+    let witness = std::fs::read_to_string(cluster.stage.policy_dir().join("witness.toml")).unwrap();
+    cluster.stage.write("shadowed/witness.toml", format!("mode = 'shadow'\n{witness}"));
+    cluster.stage.write("secrets/key", "a value");
+    let with_secrets = || cluster.launch().env("REEVE_SECRET_DIR", "secrets");
+    let leader = with_secrets().start();
+    leader.client().roll_out(&cluster.web(1, "{{reeve.secret.key}}"));
+    for (launch, finding) in [
+        (cluster.launch(), "cannot read the secret key"),
+        (with_secrets().env("REEVE_POLICY_DIR", "shadowed"), "policy witness in shadow"),
+    ] {
+        let follower = launch.start();
+        wait_until(finding, || leader.run(&["status", "--check"]).stderr.contains(finding));
+        assert!(leader.run(&["doctor"]).stdout.contains(finding));
+        leader.run(&["leader", "step-down"]).failure(1, "no other host");
+        follower.stop();
+    }
+
+    // It can still win an election, and then does not skip the handler.
+    leader.stop();
+    let (shadowed, machines) =
+        (with_secrets().env("REEVE_POLICY_DIR", "shadowed").start(), cluster.ledger.running());
+    shadowed.client().ok(&["apply", &cluster.web(1, "2")]);
+    assert!(shadowed.client().until_phase(Phase::Blocked).waiting_on.concat().contains("has it in shadow"));
+    assert_eq!(cluster.ledger.running(), machines);
+    shadowed.client().ok(&["policy", "forget", "witness"]);
+    cluster.ledger.until_running(&["2"]);
+}
+
+#[test]
+fn hosts_that_advertise_one_address_say_so() {
+    let cluster = Cluster::on_file();
+    let leader = cluster.host();
+    leader.client().leader();
+    let follower = cluster.launch().env("REEVE_ADVERTISE", leader.url()).start();
+    follower.until_logged("both advertise");
+    wait_until("the check to fail", || leader.run(&["status", "--check"]).stderr.contains("load balancer"));
 }

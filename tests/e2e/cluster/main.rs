@@ -24,6 +24,7 @@ macro_rules! on_each_coordinator {
 
 mod access;
 mod backup;
+mod chaos;
 mod clients;
 mod etcd;
 mod failover;

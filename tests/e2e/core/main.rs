@@ -25,4 +25,6 @@ mod rollouts;
 mod sandbox;
 mod saved_files;
 mod service;
+mod truth;
+mod ways_out;
 mod webhook;

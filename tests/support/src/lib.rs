@@ -1,5 +1,6 @@
 //! What tests share: starting hosts and real services on loopback, and waiting on conditions.
 
+mod disk;
 pub mod docker;
 pub mod etcd;
 mod guests;
@@ -15,6 +16,7 @@ pub mod swarm;
 mod tls;
 mod wait;
 
+pub use disk::SmallDisk;
 pub use guests::guest;
 pub use permit::Permit;
 pub use recorder::Recorder;
