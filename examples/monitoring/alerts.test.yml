@@ -27,6 +27,60 @@ tests:
               action: "Run `reeve doctor` on a host."
       - { eval_time: 29m, alertname: ReeveHasNoLeader, exp_alerts: *no-leader }
 
+  - name: a group that is not managed fires, but not for one failed listing
+    interval: 1m
+    input_series:
+      - { series: 'reeve_group_managed{job="reeve", instance="a", group="web"}', values: 1 0 1 0x3 1 }
+    alert_rule_test:
+      - { eval_time: 1m, alertname: ReeveGroupNotManaged }
+      - eval_time: 5m
+        alertname: ReeveGroupNotManaged
+        exp_alerts:
+          - exp_labels: { job: reeve, group: web, severity: critical }
+            exp_annotations:
+              summary: "The group web is not managed, so its lost machines are not replaced."
+              action: "`reeve status --check` gives the cause."
+      - { eval_time: 7m, alertname: ReeveGroupNotManaged }
+
+  - name: a group that stays short fires, unless it is updating
+    interval: 1m
+    input_series:
+      - { series: 'reeve_group_target{job="reeve", instance="a", group="web"}', values: 3x30 }
+      - { series: 'reeve_group_ready{job="reeve", instance="a", group="web"}', values: 2x30 }
+      - { series: 'reeve_group_phase{job="reeve", instance="a", group="web", phase="updating"}', values: 1x14 0x15 }
+    alert_rule_test:
+      - { eval_time: 14m, alertname: ReeveGroupShort }
+      - eval_time: 26m
+        alertname: ReeveGroupShort
+        exp_alerts:
+          - exp_labels: { job: reeve, group: web, severity: warning }
+            exp_annotations:
+              summary: "The group web has fewer machines ready than it should."
+              action: "`reeve status web` says what it waits on."
+
+  - name: a crash loop and an unfit host fire once they have lasted
+    interval: 1m
+    input_series:
+      - { series: 'reeve_group_crashing{job="reeve", instance="a", group="web"}', values: 1x6 }
+      - { series: 'reeve_hosts_unfit{job="reeve", instance="a"}', values: 1x6 }
+    alert_rule_test:
+      - { eval_time: 1m, alertname: ReeveMachinesCrashing }
+      - { eval_time: 4m, alertname: ReeveHostUnfit }
+      - eval_time: 3m
+        alertname: ReeveMachinesCrashing
+        exp_alerts:
+          - exp_labels: { job: reeve, group: web, severity: warning }
+            exp_annotations:
+              summary: "The machines of web keep ending soon after they start."
+              action: "`reeve status web` says how the last one ended."
+      - eval_time: 6m
+        alertname: ReeveHostUnfit
+        exp_alerts:
+          - exp_labels: { job: reeve, severity: warning }
+            exp_annotations:
+              summary: "A host of reeve could not do the leader's work."
+              action: "`reeve doctor` names the host and the cause."
+
   - name: a halt fires through a change of leader, until it ends
     interval: 1m
     input_series:

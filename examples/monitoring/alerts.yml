@@ -12,6 +12,45 @@ groups:
           summary: "No host of {{ $labels.job }} leads, so lost machines are not replaced."
           action: "Run `reeve doctor` on a host."
 
+      - alert: ReeveGroupNotManaged
+        expr: min by (job, group) (reeve_group_managed) == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The group {{ $labels.group }} is not managed, so its lost machines are not replaced."
+          action: "`reeve status --check` gives the cause."
+
+      - alert: ReeveGroupShort
+        # During an update, the group's budget says how many machines may be out.
+        expr: >-
+          max by (job, group) (reeve_group_target - reeve_group_ready) > 0
+          unless on (job, group) reeve_group_phase{phase="updating"} == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The group {{ $labels.group }} has fewer machines ready than it should."
+          action: "`reeve status {{ $labels.group }}` says what it waits on."
+
+      - alert: ReeveMachinesCrashing
+        expr: max by (job, group) (reeve_group_crashing) == 1
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The machines of {{ $labels.group }} keep ending soon after they start."
+          action: "`reeve status {{ $labels.group }}` says how the last one ended."
+
+      - alert: ReeveHostUnfit
+        expr: max by (job) (reeve_hosts_unfit) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A host of {{ $labels.job }} could not do the leader's work."
+          action: "`reeve doctor` names the host and the cause."
+
       - alert: ReeveRolloutHalted
         expr: max by (job, group) (reeve_group_halted) == 1
         for: 2m
