@@ -20,6 +20,13 @@ if ! "${PROTOC:-protoc}" ${PROTOC_INCLUDE:+"-I$PROTOC_INCLUDE"} -o /dev/null goo
     export PROTOC=${paths%%$'\n'*} PROTOC_INCLUDE=${paths##*$'\n'}
 fi
 
+# The `docker` backend is tested on Podman too.
+fetch_podman() {
+    [[ -x $tools/podman/bin/podman ]] ||
+        micromamba create --yes --quiet --prefix "$tools/podman" --channel conda-forge podman=5.8 ||
+        echo "Two tests need Podman: put it on the PATH, or install micromamba so that it can be fetched." >&2
+}
+
 # OPA is the baseline of one benchmark, and Debian has no package of it.
 fetch_opa() {
     command -v opa >/dev/null || [[ -x $tools/opa/bin/opa ]] ||

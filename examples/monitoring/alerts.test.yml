@@ -42,12 +42,10 @@ tests:
               action: "`reeve status --check` gives the cause."
       - { eval_time: 7m, alertname: ReeveGroupNotManaged }
 
-  - name: a group that stays short fires, unless it is updating
+  - name: a group that stays short fires
     interval: 1m
     input_series:
-      - { series: 'reeve_group_target{job="reeve", instance="a", group="web"}', values: 3x30 }
-      - { series: 'reeve_group_ready{job="reeve", instance="a", group="web"}', values: 2x30 }
-      - { series: 'reeve_group_phase{job="reeve", instance="a", group="web", phase="updating"}', values: 1x14 0x15 }
+      - { series: 'reeve_group_short{job="reeve", instance="a", group="web"}', values: 1x5 0x8 1x15 }
     alert_rule_test:
       - { eval_time: 14m, alertname: ReeveGroupShort }
       - eval_time: 26m

@@ -22,10 +22,7 @@ groups:
           action: "`reeve status --check` gives the cause."
 
       - alert: ReeveGroupShort
-        # During an update, the group's budget says how many machines may be out.
-        expr: >-
-          max by (job, group) (reeve_group_target - reeve_group_ready) > 0
-          unless on (job, group) reeve_group_phase{phase="updating"} == 1
+        expr: max by (job, group) (reeve_group_short) == 1
         for: 10m
         labels:
           severity: warning

@@ -1,6 +1,6 @@
 //! `group.schema.json`: the model's tables, and each backend's `[machine]`.
 
-use reeve_model::input::GroupTable;
+use reeve_model::input::{ExecTable, GroupTable};
 use reeve_model::spec::BackendKind;
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
@@ -16,6 +16,7 @@ pub fn generate() -> Value {
         let mut table = match backend {
             BackendKind::Process => reeve_local::machine_schema(&mut generator),
             BackendKind::Docker => reeve_docker::machine_schema(&mut generator),
+            BackendKind::Exec => <ExecTable as schemars::JsonSchema>::json_schema(&mut generator),
             BackendKind::Ec2 => reeve_ec2::machine_schema(&mut generator),
         };
         // The struct's own doc comment is for contributors.

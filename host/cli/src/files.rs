@@ -8,14 +8,19 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use reeve_api::RawFile;
 use reeve_local::check_ownership;
-use reeve_model::input::MAX_FILE_SIZE;
+use reeve_model::input::{MAX_FILE_SIZE, include_user_data};
 use tempfile::NamedTempFile;
 
 /// The path that stands for standard input or output.
 pub const STANDARD_STREAM: &str = "-";
 
+/// Well above what a backend takes, so that it is the backend that names the limit.
+const MAX_USER_DATA_FILE: usize = 1 << 20;
+
 /// Reads a file, or standard input, of at most `limit` bytes.
 pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let too_large = || format!("{} is larger than the limit of {} MiB", path.display(), limit >> 20);
+    ensure!(path.metadata().map_or(0, |it| it.len()) <= limit as u64, too_large());
     let mut bytes = Vec::new();
     let mut fill = |source: &mut dyn Read| source.take(limit as u64 + 1).read_to_end(&mut bytes);
     let read = if path == STANDARD_STREAM {
@@ -24,13 +29,16 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
         File::open(path).and_then(|mut file| fill(&mut file))
     };
     read.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(bytes.len() <= limit, "{} is larger than the limit of {} MiB", path.display(), limit >> 20);
+    ensure!(bytes.len() <= limit, too_large());
     Ok(bytes)
 }
 
 pub fn read_group(path: &Path) -> Result<RawFile> {
     let name = if path == STANDARD_STREAM { "standard input".into() } else { path.display().to_string() };
-    Ok(RawFile { name, bytes: read(path, MAX_FILE_SIZE)?.into() })
+    let beside = |file: &str| {
+        read(&folder_of(path).join(file), MAX_USER_DATA_FILE).map_err(|error| format!("{error:#}"))
+    };
+    Ok(RawFile { bytes: include_user_data(&name, read(path, MAX_FILE_SIZE)?, beside)?.into(), name })
 }
 
 /// Refuses a path that another user could have written. `role` says what it is for. One that is

@@ -84,8 +84,7 @@ pub fn next_steps(group: &GroupStatus, failure: &Failure) -> String {
     ways.extend(
         failure.policy.iter().filter(in_chain).map(|it| format!("run `reeve rollout skip {name} {it}`")),
     );
-    // Without machines of an earlier revision, undo is refused, or leaves a revision that works.
-    ways.extend((group.updated < group.ready).then(|| format!("go back with `reeve rollout undo {name}`")));
+    ways.extend(group.undo_to.as_ref().map(|_| format!("go back with `reeve rollout undo {name}`")));
     ways.join(", or ")
 }
 
@@ -98,8 +97,7 @@ fn in_group(group: &GroupStatus, found: &mut Vec<Finding>) {
         problem(format!("halted: {}", failure.cause), &next_steps(group, failure));
     } else if group.phase == Phase::Blocked {
         problem(format!("blocked: {waiting_on}"), &explain);
-    } else if ready < target && group.phase != Phase::Updating {
-        // During an update, the budget says how many may be out.
+    } else if group.is_short() {
         problem(format!("{ready} of {target} machines are ready: {waiting_on}"), &explain);
     }
     let crashes = group.condition(ConditionKind::CrashLoop);

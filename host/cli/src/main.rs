@@ -1,6 +1,7 @@
 //! The `reeve` binary: the host's wiring, and one module for each command.
 
 mod authoring;
+mod backends;
 mod commands;
 mod config;
 mod connection;
@@ -8,6 +9,7 @@ mod files;
 mod findings;
 mod output;
 mod paths;
+mod signals;
 mod token;
 mod token_urls;
 #[cfg(test)]
@@ -78,7 +80,10 @@ fn parse() -> Result<Cli> {
 
 fn run(Cli { command, connection }: Cli) -> Result<()> {
     let mut builder = match command {
-        Command::Serve(_) => tokio::runtime::Builder::new_multi_thread(),
+        Command::Serve(_) => {
+            reeve_local::leave_reaper_behind().context("cannot start the host as process 1")?;
+            tokio::runtime::Builder::new_multi_thread()
+        }
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let runtime = builder.enable_all().build().context("cannot start the async runtime")?;

@@ -7,9 +7,9 @@ use std::path::Path;
 
 use clap::error::ErrorKind;
 use clap::{Command, CommandFactory};
+use pages::{Code, Page, assert_all_pass};
 
 use crate::Cli;
-use pages::{Code, Page, assert_all_pass};
 
 /// Words that may stand before a program's name.
 const SHELL_PREFIXES: [&str; 7] = ["sudo", "if", "then", "until", "while", "do", "exec"];

@@ -140,6 +140,9 @@ fn judge(
                 group.revision
             )))
         }
+        (Goal::Shipped, _) if accepted.health.as_ref().is_some_and(|it| *it != group.health) => Some(Err(
+            anyhow!("the health check has not shipped: someone has undone or changed that of {name}"),
+        )),
         _ if needs_managing(group) => Some(Err(anyhow!(
             "{name} is only observed, so it will not become steady: `reeve explain {name}` shows what \
              mode = \"manage\" would do"
@@ -249,6 +252,14 @@ mod tests {
         assert_eq!(outcome(Goal::Steady, 2, |_| {}), None);
         assert_eq!(outcome(Goal::Steady, 2, |group| group.halted = Some(Failure::default())), None);
         assert!(matches!(outcome(Goal::Steady, 1, |_| {}), Some(Ok(_))));
+    }
+
+    #[test]
+    fn a_health_check_that_was_taken_back_has_not_shipped() {
+        let (group, accepted) =
+            (steady_group(), Accepted { health: Some("new".into()), ..Default::default() });
+        let error = judge(Goal::Shipped, &group.name, &accepted, Some(&group)).unwrap().unwrap_err();
+        assert!(error.to_string().contains("has not shipped"), "{error}");
     }
 
     #[test]

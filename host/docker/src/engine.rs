@@ -8,16 +8,20 @@ use std::time::Duration;
 
 use bollard::errors::Error;
 use bollard::models::SystemInfo;
-use bollard::{API_DEFAULT_VERSION, Docker};
+use bollard::{API_DEFAULT_VERSION, BollardRequest, ClientVersion, Docker};
 use parking_lot::Mutex;
 use reeve_model::root_cause;
 use reeve_model::time::{Timestamp, format_duration};
+use reqwest::{Certificate, Identity};
+use serde::de::DeserializeOwned;
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 
 /// Longer than the 20 s that an engine gives a Swarm call, and the 10 s that it gives a container
 /// to stop, so that the engine's own explanation arrives first.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+const AUTH_HEADER: &str = "X-Registry-Auth";
 
 /// A Docker engine, which is not contacted until something is asked of it. Cheap to clone.
 #[derive(Clone)]
@@ -29,10 +33,12 @@ struct Connection {
     certificates: Option<PathBuf>,
     /// A client that has agreed on a version with the engine.
     client: Mutex<Option<Docker>>,
+    /// For [`Engine::get`].
+    reader: Mutex<Option<reqwest::Client>>,
 }
 
 /// A call that did not succeed.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("could not {attempt} on the Docker engine at {host}: {cause}")]
 pub(crate) struct Failure {
     attempt: String,
@@ -62,7 +68,7 @@ impl Engine {
     }
 
     fn new(host: String, certificates: Option<PathBuf>) -> Self {
-        Self(Arc::new(Connection { host, certificates, client: Mutex::new(None) }))
+        Self(Arc::new(Connection { host, certificates, client: Mutex::new(None), reader: Mutex::new(None) }))
     }
 
     pub(crate) fn host(&self) -> &str {
@@ -79,6 +85,39 @@ impl Engine {
         self.within(CALL_TIMEOUT, attempt, call(client)).await
     }
 
+    /// Reads a reply into a type of the caller's, for which bollard has no call.
+    pub(crate) async fn get<T: DeserializeOwned>(
+        &self,
+        attempt: &str,
+        path: &str,
+        query: &[(&str, &str)],
+    ) -> Result<T, Failure> {
+        let version = self.client(attempt).await?.client_version();
+        let origin = match (self.host().split_once("://").unwrap_or_default(), &self.0.certificates) {
+            (("unix", _), _) => "http://docker".to_owned(),
+            ((_, address), None) => format!("http://{}", address.trim_end_matches('/')),
+            ((_, address), Some(_)) => format!("https://{}", address.trim_end_matches('/')),
+        };
+        let reader = self.reader().map_err(|cause| self.failure(attempt, None, cause))?;
+        let exchange = async {
+            let broken = |error| Error::from(std::io::Error::other(root_cause(&error)));
+            let reply = reader
+                .get(format!("{origin}/v{version}/{path}"))
+                .query(query)
+                .send()
+                .await
+                .map_err(broken)?;
+            let (status, body) = (reply.status(), reply.bytes().await.map_err(broken)?);
+            if status.is_success() {
+                return Ok(serde_json::from_slice(&body)?);
+            }
+            let said: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+            let message = said["message"].as_str().map_or_else(|| status.to_string(), str::to_owned);
+            Err(Error::DockerResponseServerError { status_code: status.as_u16(), message })
+        };
+        self.within(CALL_TIMEOUT, attempt, exchange).await
+    }
+
     pub(crate) async fn info(&self) -> Result<SystemInfo, Failure> {
         self.call("read the engine's details", async |docker| docker.info().await).await
     }
@@ -91,6 +130,8 @@ impl Engine {
         let negotiated = self.within(CALL_TIMEOUT, attempt, client.negotiate_version()).await;
         // A status here says nothing about what the caller asked: 404 is not "no such container".
         let client = negotiated.map_err(|failure| Failure { status: None, ..failure })?;
+        let version = client.client_version();
+        let client = client.with_request_modifier(move |request| mend(request, &version));
         *self.0.client.lock() = Some(client.clone());
         Ok(client)
     }
@@ -116,6 +157,7 @@ impl Engine {
         };
         // The engine may come back as another version.
         *self.0.client.lock() = None;
+        *self.0.reader.lock() = None;
         Err(self.failure(attempt, None, cause))
     }
 
@@ -140,9 +182,52 @@ impl Engine {
         })
     }
 
+    fn reader(&self) -> Result<reqwest::Client, String> {
+        if let Some(reader) = self.0.reader.lock().clone() {
+            return Ok(reader);
+        }
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but is the provider that is built"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let build = || -> Result<_, Box<dyn std::error::Error>> {
+            let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+            let builder = match (self.host().strip_prefix("unix://"), &self.0.certificates) {
+                (Some(socket), _) => builder.unix_socket(socket).tls_certs_only([]),
+                (None, None) => builder.tls_certs_only([]),
+                (None, Some(folder)) => {
+                    let [key, cert, ca] =
+                        ["key.pem", "cert.pem", "ca.pem"].map(|name| std::fs::read(folder.join(name)));
+                    let identity = Identity::from_pem(&[key?, cert?].join(&b'\n'))?;
+                    builder.identity(identity).tls_certs_only(Certificate::from_pem_bundle(&ca?)?)
+                }
+            };
+            Ok(builder.build()?)
+        };
+        let reader = build().map_err(|error| root_cause(&*error))?;
+        Ok(self.0.reader.lock().insert(reader).clone())
+    }
+
     fn failure(&self, attempt: &str, status: Option<u16>, cause: String) -> Failure {
         Failure { attempt: attempt.to_owned(), host: self.host().to_owned(), status, cause }
     }
+}
+
+/// bollard leaves the version out of a request's path, and writes a login in base64 where Docker
+/// reads base64url.
+fn mend(mut request: BollardRequest, version: &ClientVersion) -> BollardRequest {
+    let uri = request.uri();
+    if let (Some(scheme), Some(authority), Some(path)) = (uri.scheme(), uri.authority(), uri.path_and_query())
+        && let Ok(versioned) = format!("{scheme}://{authority}/v{version}{path}").parse()
+    {
+        *request.uri_mut() = versioned;
+    }
+    let login = request.headers().get(AUTH_HEADER).and_then(|login| login.to_str().ok());
+    if let Some(Ok(login)) = login.map(|login| login.replace('+', "-").replace('/', "_").parse()) {
+        request.headers_mut().insert(AUTH_HEADER, login);
+    }
+    request
 }
 
 impl Failure {

@@ -1,5 +1,6 @@
 //! The `Backend` port.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -11,15 +12,17 @@ use futures::stream::{self, BoxStream};
 use reeve_model::Table;
 use reeve_model::ids::{BackendId, ClusterName, Location};
 use reeve_model::ports::backend::{
-    Backend, BackendError, BackendEvent, Handle, Instance, InstanceState, Launch, Marks, Offer, Provenance,
+    Backend, BackendError, BackendEvent, Handle, Instance, InstanceState, Launch, Marks, Notice, Offer,
+    Provenance,
 };
 
 use crate::account;
 use crate::catalog::Catalog;
 use crate::connection::{Connection, Endpoint};
-use crate::failure::{Attempt, Failure, found};
+use crate::failure::{Failure, Kind, found};
 use crate::instances::{self, NAME_TAG};
 use crate::launch::Launcher;
+use crate::notices::Notices;
 use crate::spec::Spec;
 
 /// EC2 has no events, and its rate limits are shared with all else in the account.
@@ -35,6 +38,7 @@ pub struct Ec2Backend {
     connection: Connection,
     catalog: Catalog,
     launcher: Launcher,
+    notices: Notices,
     visibility_delay: Duration,
 }
 
@@ -56,7 +60,13 @@ impl Ec2Backend {
 
     fn with(visibility_delay: Duration, endpoint: Option<Endpoint>) -> Self {
         let (connection, launcher) = (Connection::new(endpoint), Launcher::new(visibility_delay));
-        Self { connection, catalog: Catalog::default(), launcher, visibility_delay }
+        Self {
+            connection,
+            catalog: Catalog::default(),
+            launcher,
+            notices: Notices::default(),
+            visibility_delay,
+        }
     }
 
     /// The handle's id, or else that of the instance launched for its machine. `None` if it is gone.
@@ -79,32 +89,64 @@ impl Ec2Backend {
     }
 
     /// The outcome of a change to an instance. One that is gone needs none.
-    fn changed<T>(&self, handle: &Handle, answer: Result<T, Failure>) -> Result<(), BackendError> {
-        match found(answer).map_err(Failure::into_refusal)? {
-            Some(_) => Ok(()),
-            None => self.confirm_gone(handle),
+    async fn changed<T>(&self, handle: &Handle, answer: Result<T, Failure>) -> Result<(), BackendError> {
+        let failure = match found(answer) {
+            Ok(Some(_)) => return Ok(()),
+            Ok(None) => return self.confirm_gone(handle),
+            Err(failure) => failure,
+        };
+        // An instance loses its tags as it ends, and with them a permission that depends on them.
+        let is_over = |it: Instance| matches!(it.state, InstanceState::Stopping | InstanceState::Ended);
+        match failure.kind == Kind::Rejected
+            && self.inspect(handle).await.is_ok_and(|it| it.is_none_or(is_over))
+        {
+            true => Ok(()),
+            false => Err(failure.into_refusal()),
         }
+    }
+
+    /// Sets tags, and removes those whose value is `None`.
+    async fn write_tags(
+        &self,
+        handle: &Handle,
+        tags: BTreeMap<String, Option<String>>,
+    ) -> Result<(), BackendError> {
+        let Some(id) = self.id(handle).await? else { return Ok(()) };
+        let (api, attempt) = (self.connection.api().await?, format!("change the tags of the instance {id}"));
+        let tags = tags.into_iter().map(|(key, value)| Tag::builder().key(key).set_value(value).build());
+        let (wanted, unwanted): (Vec<_>, Vec<_>) = tags.partition(|tag| tag.value.is_some());
+        if !wanted.is_empty() {
+            let request = api.client.create_tags().resources(id.as_str()).set_tags(Some(wanted));
+            self.changed(handle, api.call("CreateTags", &attempt, || request.clone().send()).await).await?;
+        }
+        // A request that names no tags deletes them all.
+        if !unwanted.is_empty() {
+            let request = api.client.delete_tags().resources(id.as_str()).set_tags(Some(unwanted));
+            self.changed(handle, api.call("DeleteTags", &attempt, || request.clone().send()).await).await?;
+        }
+        Ok(())
     }
 }
 
 #[async_trait]
 impl Backend for Ec2Backend {
     async fn location(&self) -> Result<Location, BackendError> {
-        account::location(self.connection.client().await?).await
+        account::location(self.connection.api().await?).await
     }
 
     async fn validate(&self, machine: &Table, _: &Path) -> Result<(), BackendError> {
         let spec = Spec::preview(machine)?;
+        spec.check_not_encoded()?;
         self.catalog.check(self.connection.check().await?, &spec).await
     }
 
     async fn offer(&self, machine: &Table) -> Result<Offer, BackendError> {
         let spec = Spec::preview(machine)?;
-        self.catalog.offer(self.connection.client().await?, &spec).await
+        self.catalog.offer(self.connection.api().await?, &spec).await
     }
 
     async fn create(&self, launch: &Launch) -> Result<Instance, BackendError> {
-        self.launcher.launch(self.connection.client().await?, &self.catalog, launch).await
+        self.launcher.launch(self.connection.api().await?, &self.catalog, launch).await
     }
 
     /// An instance starts when it is created.
@@ -115,20 +157,24 @@ impl Backend for Ec2Backend {
     }
 
     async fn list(&self, cluster: &ClusterName) -> Result<Vec<Instance>, BackendError> {
-        instances::by_tag(self.connection.client().await?, Marks::CLUSTER, cluster.as_str()).await
+        let listed =
+            instances::by_tag(self.connection.api().await?, Marks::CLUSTER, cluster.as_str()).await?;
+        self.notices.watch_only(&listed);
+        Ok(listed)
     }
 
     async fn inspect(&self, handle: &Handle) -> Result<Option<Instance>, BackendError> {
-        let client = self.connection.client().await?;
+        let api = self.connection.api().await?;
         let instance = match &handle.backend_id {
-            Some(id) => instances::by_id(client, id.as_str()).await?,
+            Some(id) => instances::by_id(api, id.as_str()).await?,
             None => {
-                let tagged = instances::by_tag(client, Marks::MACHINE, handle.machine.as_str()).await?;
+                let tagged = instances::by_tag(api, Marks::MACHINE, handle.machine.as_str()).await?;
                 tagged.into_iter().rfind(|instance| instance.provenance == Provenance::LaunchToken)
             }
         };
-        if instance.is_none() {
-            self.confirm_gone(handle)?;
+        match &instance {
+            Some(instance) => self.notices.watch(instance),
+            None => self.confirm_gone(handle)?,
         }
         Ok(instance)
     }
@@ -136,15 +182,20 @@ impl Backend for Ec2Backend {
     async fn terminate(&self, handle: &Handle) -> Result<(), BackendError> {
         let Some(id) = self.id(handle).await? else { return Ok(()) };
         // One id a call: with several, one that is unknown or protected fails the others too.
-        let request = self.connection.client().await?.terminate_instances().instance_ids(id.as_str());
-        self.changed(handle, request.send().await.attempt(format!("terminate the instance {id}")))
+        let api = self.connection.api().await?;
+        let send = || api.client.terminate_instances().instance_ids(id.as_str()).send();
+        self.changed(
+            handle,
+            api.call("TerminateInstances", &format!("terminate the instance {id}"), send).await,
+        )
+        .await
     }
 
     async fn find(&self, reference: &str) -> Result<Instance, BackendError> {
-        let client = self.connection.client().await?;
+        let api = self.connection.api().await?;
         let mut matches = match reference.starts_with("i-") {
-            true => instances::by_id(client, reference).await?.into_iter().collect(),
-            false => instances::by_tag(client, NAME_TAG, reference).await?,
+            true => instances::by_id(api, reference).await?.into_iter().collect(),
+            false => instances::by_tag(api, NAME_TAG, reference).await?,
         };
         matches.retain(|instance| instance.state != InstanceState::Ended);
         match matches.len() {
@@ -159,33 +210,35 @@ impl Backend for Ec2Backend {
     }
 
     async fn mark(&self, handle: &Handle, marks: Option<&Marks>) -> Result<(), BackendError> {
-        let Some(id) = self.id(handle).await? else { return Ok(()) };
-        let client = self.connection.client().await?;
-        let attempt = format!("change the tags of the instance {id}");
-        let wanted = marks.map(Marks::to_labels).unwrap_or_default();
+        let mut wanted = marks.map(Marks::to_labels).unwrap_or_default();
         let every_mark = Marks { member: Some("".into()), ..Marks::default() }.to_labels().into_keys();
-        let unwanted = every_mark.filter(|key| !wanted.contains_key(key));
-        let unwanted: Vec<_> = unwanted.map(|key| Tag::builder().key(key).build()).collect();
-        if !wanted.is_empty() {
-            let request = client.create_tags().resources(id.as_str()).set_tags(Some(instances::tags(wanted)));
-            self.changed(handle, request.send().await.attempt(&attempt))?;
-        }
-        // A request that names no tags deletes them all.
-        if !unwanted.is_empty() {
-            let request = client.delete_tags().resources(id.as_str()).set_tags(Some(unwanted));
-            self.changed(handle, request.send().await.attempt(&attempt))?;
-        }
-        Ok(())
+        self.write_tags(handle, every_mark.map(|key| (key.clone(), wanted.remove(&key))).collect()).await
+    }
+
+    async fn retag(
+        &self,
+        handle: &Handle,
+        tags: &BTreeMap<String, Option<String>>,
+    ) -> Result<(), BackendError> {
+        let mut tags = tags.clone();
+        tags.entry(NAME_TAG.into())
+            .and_modify(|name| _ = name.get_or_insert_with(|| handle.machine.to_string()));
+        self.write_tags(handle, tags).await
+    }
+
+    async fn notices(&self) -> Option<Result<Vec<Notice>, BackendError>> {
+        Some(async { self.notices.read(self.connection.api().await?).await }.await)
     }
 
     async fn log_tail(&self, handle: &Handle) -> Result<String, BackendError> {
         let Some(id) = self.id(handle).await? else { return Ok(String::new()) };
-        let request = self.connection.client().await?.get_console_output().instance_id(id.as_str());
+        let api = self.connection.api().await?;
+        let request = api.client.get_console_output().instance_id(id.as_str());
         let attempt = format!("read the console of the instance {id}");
-        let mut answer = request.clone().latest(true).send().await.attempt(&attempt);
+        let mut answer = api.call("GetConsoleOutput", &attempt, || request.clone().latest(true).send()).await;
         // Only Nitro instances have the latest output.
         if answer.as_ref().is_err_and(|failure| failure.code == "UnsupportedOperation") {
-            answer = request.send().await.attempt(&attempt);
+            answer = api.call("GetConsoleOutput", &attempt, || request.clone().send()).await;
         }
         let encoded = found(answer)?.and_then(|reply| reply.output).unwrap_or_default();
         let bytes = BASE64_STANDARD.decode(encoded).map_err(|error| {

@@ -52,34 +52,33 @@ pub enum Kind {
     Rejected,
 }
 
-pub trait Attempt<T> {
-    /// Describes a failure. `attempt` completes "could not ...".
-    fn attempt(self, attempt: impl ToString) -> Result<T, Failure>;
-}
-
-impl<T, E: Error + ProvideErrorMetadata + 'static> Attempt<T> for Result<T, SdkError<E>> {
-    fn attempt(self, attempt: impl ToString) -> Result<T, Failure> {
-        self.map_err(|error| {
-            let code = error.code().unwrap_or_default();
-            let is_client_error = error.raw_response().is_some_and(|reply| reply.status().is_client_error());
-            let kind = match code {
-                "" => Kind::Uncertain,
-                _ if THROTTLED.contains(&code) => Kind::Throttled,
-                _ if NO_CAPACITY.contains(&code) => Kind::NoCapacity,
-                _ if LOCAL_LIMITS.contains(&code) => Kind::LocalLimit,
-                _ if is_client_error => Kind::Rejected,
-                _ => Kind::Uncertain,
-            };
-            let cause = match code {
-                "" => format!("no answer from EC2: {}", root_cause(&error)),
-                _ => format!("{code}: {}", error.message().unwrap_or_default()),
-            };
-            Failure { attempt: attempt.to_string(), cause, code: code.to_owned(), kind }
-        })
-    }
-}
-
 impl Failure {
+    pub fn new<E: Error + ProvideErrorMetadata + 'static>(
+        action: &str,
+        attempt: &str,
+        error: &SdkError<E>,
+    ) -> Self {
+        let code = error.code().unwrap_or_default();
+        let is_client_error = error.raw_response().is_some_and(|reply| reply.status().is_client_error());
+        let kind = match code {
+            "" => Kind::Uncertain,
+            _ if THROTTLED.contains(&code) => Kind::Throttled,
+            _ if NO_CAPACITY.contains(&code) => Kind::NoCapacity,
+            _ if LOCAL_LIMITS.contains(&code) => Kind::LocalLimit,
+            _ if is_client_error => Kind::Rejected,
+            _ => Kind::Uncertain,
+        };
+        let message = error.message().unwrap_or_default();
+        let cause = match code {
+            "" => format!("no answer from EC2: {}", root_cause(error)),
+            "UnauthorizedOperation" => {
+                format!("{code}: the IAM policy does not allow this ec2:{action}: {message}")
+            }
+            _ => format!("{code}: {message}"),
+        };
+        Self { attempt: attempt.to_owned(), cause, code: code.to_owned(), kind }
+    }
+
     /// Whether EC2 knows nothing of the id or name in the request, or not yet.
     pub fn is_not_found(&self) -> bool {
         self.code.starts_with("Invalid")

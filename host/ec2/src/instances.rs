@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use aws_sdk_ec2::Client;
-use aws_sdk_ec2::types::{self, Filter, InstanceStateName, Tag};
+use aws_sdk_ec2::types::{self, Filter, InstanceLifecycleType, InstanceStateName, Tag};
 use reeve_model::Labels;
-use reeve_model::ports::backend::{BackendError, Instance, InstanceState, Marks, Placement, Provenance};
+use reeve_model::ports::backend::{
+    BackendError, EndedBy, Instance, InstanceState, Marks, Placement, Provenance,
+};
 use reeve_model::time::Timestamp;
 use sha2::{Digest, Sha256};
 
-use crate::failure::{Attempt, found};
+use crate::api::Api;
+use crate::failure::found;
 
 /// The most that EC2 allows.
 const PAGE_SIZE: i32 = 1000;
@@ -23,37 +25,38 @@ pub fn client_token(marks: &Marks) -> String {
 }
 
 /// The instance with this id, if EC2 shows it.
-pub async fn by_id(client: &Client, id: &str) -> Result<Option<Instance>, BackendError> {
-    let answer = client.describe_instances().instance_ids(id).send().await;
-    let reply = found(answer.attempt(format!("read the instance {id}")))?;
+pub async fn by_id(api: &Api, id: &str) -> Result<Option<Instance>, BackendError> {
+    let send = || api.client.describe_instances().instance_ids(id).send();
+    let reply = found(api.call("DescribeInstances", &format!("read the instance {id}"), send).await)?;
     let mut all = reply.iter().flat_map(|reply| reply.reservations()).flat_map(|it| it.instances());
     Ok(all.find(|instance| instance.instance_id() == Some(id)).map(read))
 }
 
-pub async fn by_tag(client: &Client, key: &str, value: &str) -> Result<Vec<Instance>, BackendError> {
+pub async fn by_tag(api: &Api, key: &str, value: &str) -> Result<Vec<Instance>, BackendError> {
     let has_tag = |instance: &types::Instance| tag(instance, key) == Some(value);
-    matching(client, &format!("tag:{key}"), value, has_tag).await
+    matching(api, &format!("tag:{key}"), value, has_tag).await
 }
 
-pub async fn by_token(client: &Client, token: &str) -> Result<Option<Instance>, BackendError> {
+pub async fn by_token(api: &Api, token: &str) -> Result<Option<Instance>, BackendError> {
     let has_token = |instance: &types::Instance| instance.client_token() == Some(token);
-    Ok(matching(client, "client-token", token, has_token).await?.pop())
+    Ok(matching(api, "client-token", token, has_token).await?.pop())
 }
 
 /// All pages, or an error. `is_exact` is needed because filters take `*` and `?` as wildcards.
 async fn matching(
-    client: &Client,
+    api: &Api,
     filter: &str,
     value: &str,
     is_exact: impl Fn(&types::Instance) -> bool,
 ) -> Result<Vec<Instance>, BackendError> {
     let filter = Filter::builder().name(filter).values(value).build();
-    let request = client.describe_instances().filters(filter).max_results(PAGE_SIZE);
+    let request = api.client.describe_instances().filters(filter).max_results(PAGE_SIZE);
     // By id, because the order can change between pages.
     let mut instances = BTreeMap::new();
     let (mut token, mut seen) = (None, HashSet::new());
     loop {
-        let page = request.clone().set_next_token(token).send().await.attempt("list instances")?;
+        let request = request.clone().set_next_token(token);
+        let page = api.call("DescribeInstances", "list instances", || request.clone().send()).await?;
         let listed = page.reservations().iter().flat_map(|it| it.instances()).filter(|it| is_exact(it));
         instances.extend(listed.map(|instance| (instance.instance_id.clone(), read(instance))));
         // A page may be empty and yet not be the last.
@@ -83,21 +86,27 @@ pub fn read(instance: &types::Instance) -> Instance {
     // "Launch more like this" and backup tools copy the tags, but never the token.
     let has_token = marks.as_ref().is_some_and(|marks| instance.client_token == Some(client_token(marks)));
     Instance {
+        fingerprint: Default::default(),
         backend_id: instance.instance_id().map(Into::into),
         marks,
         provenance: if has_token { Provenance::LaunchToken } else { Provenance::Unproven },
         state,
         detail: reason.unwrap_or_default().to_owned(),
-        killed: instance
-            .state_reason()
-            .and_then(|reason| reason.code())
-            .is_some_and(|code| code == "Client.UserInitiatedShutdown" || code.starts_with("Server.Spot")),
+        ended_by: match instance.state_reason().and_then(|reason| reason.code()).unwrap_or_default() {
+            "Client.UserInitiatedShutdown" => EndedBy::Operator,
+            code if code.starts_with("Server.Insufficient") => EndedBy::NoCapacity,
+            code if code.starts_with("Server.") => EndedBy::Cloud,
+            _ => EndedBy::Itself,
+        },
         launched_at: first_launch(instance),
         ip: instance.private_ip_address().or(instance.ipv6_address()).map(Into::into),
         port: None,
+        proxied: false,
+        image: instance.image_id().map(Into::into),
         placement: Placement {
             machine_type: instance.instance_type().map(|name| name.as_str().into()),
             subnet: instance.subnet_id.clone(),
+            on_demand: instance.instance_lifecycle != Some(InstanceLifecycleType::Spot),
         },
     }
 }

@@ -7,20 +7,19 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use aws_sdk_ec2::config::retry::RetryConfig;
 use aws_sdk_ec2::operation::run_instances::builders::RunInstancesFluentBuilder;
 use aws_sdk_ec2::types::{
     IamInstanceProfileSpecification, InstanceMarketOptionsRequest, InstanceType, MarketType, ResourceType,
     TagSpecification,
 };
-use aws_sdk_ec2::{Client, Config};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use parking_lot::Mutex;
 use reeve_model::ports::backend::{BackendError, Instance, Launch, Offer, Provenance};
 
-use crate::catalog::Catalog;
-use crate::failure::{Attempt, Kind};
+use crate::api::Api;
+use crate::catalog::{Catalog, Resolved};
+use crate::failure::Kind;
 use crate::instances::{self, NAME_TAG, client_token};
 use crate::spec::Spec;
 
@@ -50,24 +49,30 @@ impl Launcher {
 
     pub async fn launch(
         &self,
-        client: &Client,
+        api: &Api,
         catalog: &Catalog,
         launch: &Launch,
     ) -> Result<Instance, BackendError> {
         let token = client_token(&launch.marks);
-        let (refusal, earlier) = match request(client, catalog, launch).await {
-            Ok(request) => match self.send(request, &token, launch).await? {
+        let (refusal, earlier) = match request(api, catalog, launch).await {
+            Ok(request) => match self.send(api, request, &token, launch).await? {
                 Ok(instance) => return Ok(instance),
                 Err(refused) => refused,
             },
             Err(unknown @ BackendError::Unknown(_)) => return Err(unknown),
             Err(refusal) => (refusal, EarlierCalls::Unknown),
         };
+        if launch.is_first_call {
+            return Err(refusal);
+        }
         let in_doubt = |why: String| BackendError::Unknown(format!("{refusal}; {why}"));
-        if let Some(instance) =
-            instances::by_token(client, &token).await.map_err(|error| in_doubt(error.to_string()))?
-        {
-            return Ok(instance);
+        match instances::by_token(api, &token).await {
+            Ok(Some(instance)) => return Ok(instance),
+            // While a zone is down, no look is possible, and the launch has to go elsewhere.
+            Err(error) if !matches!(earlier, EarlierCalls::Settled) => {
+                return Err(in_doubt(error.to_string()));
+            }
+            Ok(None) | Err(_) => {}
         }
         let doubt = match earlier {
             EarlierCalls::Settled => None,
@@ -85,6 +90,7 @@ impl Launcher {
     /// The outer error is an unknown outcome, the inner one a refusal of this call.
     async fn send(
         &self,
+        api: &Api,
         request: RunInstancesFluentBuilder,
         token: &str,
         launch: &Launch,
@@ -92,10 +98,9 @@ impl Launcher {
         // Noted beforehand, because the caller may stop waiting.
         self.doubts.lock().retain(|_, since| since.elapsed() < DOUBT_MEMORY);
         let doubt_before = self.doubts.lock().insert(token.to_owned(), Instant::now());
-        // The SDK would retry a lack of capacity, and each try counts against the account's rate.
-        let once = Config::builder().retry_config(RetryConfig::disabled());
-        let answer = request.client_token(token).customize().config_override(once).send().await;
-        let failure = match answer.attempt(format!("launch {}", launch.marks.machine)) {
+        let attempt = format!("launch {}", launch.marks.machine);
+        let failure = match api.call_once("RunInstances", &attempt, request.client_token(token).send()).await
+        {
             Ok(reply) => {
                 let instance = reply.instances().first().map(instances::read);
                 let instance =
@@ -126,15 +131,13 @@ impl Launcher {
 
 /// The same launch always gives the same request.
 async fn request(
-    client: &Client,
+    api: &Api,
     catalog: &Catalog,
     launch: &Launch,
 ) -> Result<RunInstancesFluentBuilder, BackendError> {
     let spec = Spec::render(&launch.machine, &launch.values)?;
-    let disks = match spec.disk_gibibytes {
-        Some(size) => Some(catalog.disks(client, &spec, size).await?),
-        None => None,
-    };
+    let Resolved { image, disks } =
+        catalog.resolve(api, &spec, launch.image.as_ref(), launch.placement.on_demand).await?;
     let mut labels = spec.tags.clone();
     labels.entry(NAME_TAG.to_owned()).or_insert_with(|| launch.marks.machine.to_string());
     labels.extend(launch.marks.to_labels());
@@ -153,18 +156,18 @@ async fn request(
         placed_type.filter(|name| *name != Offer::DEFAULT_TYPE).or(spec.types.first().map(String::as_str));
     // By default a Spot request is for one instance, which is terminated when it is interrupted.
     let spot = InstanceMarketOptionsRequest::builder().market_type(MarketType::Spot).build();
-    Ok(client
+    Ok((api.client)
         .run_instances()
         .min_count(1)
         .max_count(1)
         .set_launch_template(spec.launch_template())
         .set_instance_type(instance_type.map(InstanceType::from))
         .set_subnet_id(launch.placement.subnet.as_ref().or(spec.subnets.first()).cloned())
-        .set_image_id(spec.image)
+        .set_image_id(image.or(spec.image))
         .set_security_group_ids(Some(spec.security_groups).filter(|groups| !groups.is_empty()))
         .set_iam_instance_profile(profile)
         .set_block_device_mappings(disks)
-        .set_user_data(spec.user_data.map(|data| BASE64_STANDARD.encode(data)))
-        .set_instance_market_options(spec.spot.then_some(spot))
+        .set_user_data(spec.user_data_bytes.map(|data| BASE64_STANDARD.encode(data)))
+        .set_instance_market_options((spec.spot && !launch.placement.on_demand).then_some(spot))
         .set_tag_specifications(Some(tags.into())))
 }

@@ -1,6 +1,7 @@
 //! EC2 instances as machines. This is the only crate that uses the AWS SDK.
 
 mod account;
+mod api;
 mod backend;
 mod catalog;
 mod connection;
@@ -8,6 +9,9 @@ mod disks;
 mod failure;
 mod instances;
 mod launch;
+mod notices;
+mod pace;
+mod parameters;
 mod spec;
 
 pub use backend::Ec2Backend;

@@ -1,6 +1,8 @@
 //! The `[machine]` table of an instance.
 
 use aws_sdk_ec2::types::LaunchTemplateSpecification;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use reeve_model::input::schema::{Size, UserLabels};
 use reeve_model::input::{from_table, parse_size};
 use reeve_model::placeholders::{Values, names_in_json};
@@ -8,6 +10,10 @@ use reeve_model::ports::backend::{BackendError, RESERVED_PREFIX, invalid};
 use reeve_model::{Labels, Table};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
+
+use crate::parameters;
+
+const GZIP_START: &[u8] = b"\x1f\x8b";
 
 /// Before encoding.
 const MAX_USER_DATA: usize = 16 * 1024;
@@ -26,7 +32,7 @@ const GIB: u64 = 1 << 30;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Spec {
-    /// The id of an AMI. Required without a launch template.
+    /// The id of an AMI, or resolve:ssm:PARAMETER. Required without a launch template.
     pub image: Option<String>,
     /// Instance types, in order of preference. Required without a launch template.
     #[serde(default)]
@@ -48,7 +54,14 @@ pub struct Spec {
     #[serde(skip)]
     pub disk_gibibytes: Option<i32>,
     /// User data, as text. Any program on the instance can read it.
-    pub user_data: Option<String>,
+    user_data: Option<String>,
+    /// A file that holds the user data. `reeve apply` reads it, starting from the group file's folder.
+    user_data_file: Option<String>,
+    /// User data that is not text, such as gzip, in base64.
+    user_data_base64: Option<String>,
+    /// What the instance gets, whichever of those keys gave it.
+    #[serde(skip)]
+    pub user_data_bytes: Option<Vec<u8>>,
     /// The instance's tags. No key may start with `reeve.`.
     #[serde(default)]
     #[schemars(with = "UserLabels")]
@@ -90,7 +103,8 @@ impl Spec {
         spec.disk_gibibytes = spec.disk_size.as_deref().map(gibibytes).transpose()?;
         spec.check_names()?;
         spec.check_tags()?;
-        if let Some(size) = spec.user_data.as_ref().map(String::len).filter(|size| *size > MAX_USER_DATA) {
+        spec.user_data_bytes = spec.read_user_data()?;
+        if let Some(size) = spec.user_data_bytes.as_ref().map(Vec::len).filter(|size| *size > MAX_USER_DATA) {
             let message = format!(
                 "the user data is {size} bytes, and EC2 takes {MAX_USER_DATA}: have it download the rest"
             );
@@ -110,18 +124,47 @@ impl Spec {
         })
     }
 
+    fn read_user_data(&self) -> Result<Option<Vec<u8>>, BackendError> {
+        match (&self.user_data, &self.user_data_base64) {
+            _ if self.user_data_file.is_some() => Err(invalid(
+                "user_data_file",
+                "only the `reeve` command reads this file: send its content as `user_data` or `user_data_base64`",
+            )),
+            (Some(_), Some(_)) => Err(invalid("user_data_base64", "`user_data` is given too: remove one")),
+            (None, Some(text)) => from_base64(text)
+                .map(Some)
+                .map_err(|error| invalid("user_data_base64", format!("this is not base64: {error}"))),
+            (text, None) => Ok(text.clone().map(Into::into)),
+        }
+    }
+
+    /// Other tools want user data in base64, and here it would be encoded a second time.
+    pub fn check_not_encoded(&self) -> Result<(), BackendError> {
+        let is_meant = |bytes: &Vec<u8>| {
+            bytes.starts_with(GZIP_START) || (!bytes.is_empty() && str::from_utf8(bytes).is_ok())
+        };
+        match self.user_data.as_deref().and_then(|text| from_base64(text).ok()).filter(is_meant) {
+            Some(_) => Err(invalid(
+                "user_data",
+                "this looks like base64: name the key `user_data_base64`, or give the plain text",
+            )),
+            None => Ok(()),
+        }
+    }
+
     fn check_names(&self) -> Result<(), BackendError> {
         for (key, is_missing) in [("image", self.image.is_none()), ("types", self.types.is_empty())] {
             if is_missing && self.launch_template.is_none() {
                 return Err(invalid(key, format!("an instance needs `{key}`, or a `launch_template`")));
             }
         }
+        let is_parameter = |key, id: &str| key == "image" && id.starts_with(parameters::PREFIX);
         for (key, ids, prefix) in [
             ("image", self.image.as_slice(), "ami-"),
             ("subnets", &self.subnets, "subnet-"),
             ("security_groups", &self.security_groups, "sg-"),
         ] {
-            if let Some(id) = ids.iter().find(|id| !id.starts_with(prefix)) {
+            if let Some(id) = ids.iter().find(|id| !id.starts_with(prefix) && !is_parameter(key, id)) {
                 return Err(invalid(
                     key,
                     format!("{id:?} is not an id: give the one that starts with `{prefix}`"),
@@ -152,6 +195,11 @@ impl Spec {
         }
         Ok(())
     }
+}
+
+/// `base64` breaks its lines.
+fn from_base64(text: &str) -> Result<Vec<u8>, base64::DecodeError> {
+    BASE64_STANDARD.decode(text.split_ascii_whitespace().collect::<String>())
 }
 
 fn gibibytes(size: &str) -> Result<i32, BackendError> {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use etcd_client::{
-    Client, Compare, CompareOp, Error, GetOptions, KeyValue, PutOptions, Txn, TxnOp, WatchOptions,
+    Client, Compare, CompareOp, Error, GetOptions, KeyValue, PutOptions, Txn, TxnOp, TxnOpResponse,
+    WatchOptions,
 };
 use futures::stream::{self, BoxStream, StreamExt};
 use reeve_model::ids::{Epoch, HostId};
@@ -12,10 +13,11 @@ use reeve_model::ports::coordinator::{Campaign, HostRecord, Leader, Lease, Store
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
+use crate::epochs::{self, EPOCH_KEY};
 use crate::members::CALL_TIMEOUT;
 use crate::{KeySpace, damaged};
 
-pub const LEASE_KEY: &str = "lease";
+const LEASE_KEY: &str = "lease";
 const URL_KEY: &str = "leader";
 
 /// A renewal that hangs on a frozen member must fail while there is still time for another.
@@ -27,20 +29,19 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Serialize, Deserialize)]
 struct Holder {
+    /// It comes first, for [`fence`]. Without it, the revision that wrote the lease is the epoch.
+    epoch: Option<Epoch>,
     host: HostId,
     url: String,
     machine: Option<String>,
 }
 
-pub fn epoch_of(lease: &KeyValue) -> Epoch {
-    Epoch(lease.mod_revision().unsigned_abs())
-}
-
 /// True while `epoch` holds the lease.
-pub fn fence(space: &KeySpace, epoch: Epoch) -> Compare {
-    // A key that is absent has revision 0, which no epoch may match.
-    let revision = i64::try_from(epoch.0).ok().filter(|revision| *revision > 0).unwrap_or(-1);
-    Compare::mod_revision(space.key(LEASE_KEY), CompareOp::Equal, revision)
+pub fn fence(space: &KeySpace, epoch: Epoch) -> [Compare; 3] {
+    // Text starts with `{"epoch":N,` if it sorts between that and the same with the next character.
+    let lease = |op, end| Compare::value(space.key(LEASE_KEY), op, format!(r#"{{"epoch":{}{end}"#, epoch.0));
+    let is_highest = Compare::value(space.key(EPOCH_KEY), CompareOp::Equal, epoch.0.to_string());
+    [lease(CompareOp::Greater, ','), lease(CompareOp::Less, '-'), is_highest]
 }
 
 /// Makes an etcd lease, and gives its id and its TTL, which etcd may have raised.
@@ -62,57 +63,82 @@ pub async fn keep_alive(client: &mut Client, id: i64) -> Result<bool, Error> {
 
 pub async fn leader(space: &KeySpace) -> Result<Option<Leader>, StoreError> {
     let Some(entry) = space.members.get(&space.key(LEASE_KEY)).await? else { return Ok(None) };
+    let leader = read_leader(space, &entry).await?;
+    // A snapshot brings back the lease of its time, which then runs out.
+    Ok((leader.epoch >= space.highest.get()).then_some(leader))
+}
+
+async fn read_leader(space: &KeySpace, entry: &KeyValue) -> Result<Leader, StoreError> {
     if entry.lease() == 0 {
         return Err(damaged(entry.key(), "it would never run out. Delete it, and a host will take over"));
     }
-    let Holder { host, url, machine } =
+    let Holder { host, url, machine, epoch } =
         serde_json::from_slice(entry.value()).map_err(|error| damaged(entry.key(), error))?;
-    Ok(Some(Leader { host, url, machine, epoch: epoch_of(&entry) }))
+    let epoch = epoch.unwrap_or(Epoch(entry.mod_revision().unsigned_abs()));
+    if epoch < space.highest.get() {
+        epochs::publish(space).await?;
+    }
+    space.highest.raise(epoch).await;
+    Ok(Leader { host, url, machine, epoch })
 }
 
 pub async fn campaign(space: &KeySpace, host: &HostRecord, ttl: Duration) -> Result<Campaign, StoreError> {
     let key = space.key(LEASE_KEY);
-    let holder = Holder { host: host.id.clone(), url: host.url.clone(), machine: host.machine.clone() };
-    let holder = serde_json::json!(holder).to_string();
     loop {
-        let unchanged = match leader(space).await? {
-            Some(leader) if leader.host != host.id => return Ok(Campaign::Held(leader)),
-            Some(own) => fence(space, own.epoch),
-            None => Compare::mod_revision(key.as_str(), CompareOp::Equal, 0),
-        };
+        let reply = space.members.range(key.as_str(), GetOptions::new()).await?;
+        if let Some(entry) = reply.kvs().first() {
+            let leader = read_leader(space, entry).await?;
+            if leader.host != host.id {
+                return Ok(Campaign::Held(leader));
+            }
+        }
+        let (highest, none_since) = epochs::stored(space).await?;
+        // The revision also tops the epochs of a cluster whose keys were deleted.
+        let revision = reply.header().map_or(0, |header| header.revision()).unsigned_abs();
+        let epoch = Epoch(highest.max(space.highest.get()).0.max(revision).saturating_add(1));
+        let written = reply.kvs().first().map_or(0, KeyValue::mod_revision);
+        let unchanged = [Compare::mod_revision(key.as_str(), CompareOp::Equal, written), none_since];
+        let HostRecord { id, url, machine, .. } = host.clone();
+        let holder = serde_json::to_string(&Holder { epoch: Some(epoch), host: id, url, machine })
+            .expect("it has only text keys");
         // An etcd lease that ends up unused runs out by itself.
         let new_lease = |mut client| async move { grant(&mut client, ttl).await };
         let (id, ttl) = space.members.ask(CALL_TIMEOUT, new_lease).await?;
         let put = |key: &str, value: &str| TxnOp::put(key, value, Some(PutOptions::new().with_lease(id)));
-        let publish = [put(&key, &holder), put(&space.key(URL_KEY), &host.url)];
-        let reply = space.members.commit(&key, Txn::new().when([unchanged]).and_then(publish)).await?;
-        if let Some(header) = reply.header().filter(|_| reply.succeeded()) {
-            return Ok(Campaign::Won(Lease { epoch: Epoch(header.revision().unsigned_abs()), ttl }));
+        let publish = [
+            put(&key, &holder),
+            put(&space.key(URL_KEY), &host.url),
+            TxnOp::put(space.key(EPOCH_KEY), epoch.0.to_string(), None),
+        ];
+        if space.members.commit(&key, Txn::new().when(unchanged).and_then(publish)).await?.succeeded() {
+            space.highest.raise(epoch).await;
+            return Ok(Campaign::Won(Lease { epoch, ttl }));
         }
     }
 }
 
 pub async fn renew(space: &KeySpace, epoch: Epoch) -> Result<(), StoreError> {
-    let key = space.key(LEASE_KEY);
-    let key = key.as_str();
     let renewal = |mut client: Client| async move {
-        let Some(id) = etcd_lease(&mut client, key, epoch).await? else { return Ok(false) };
+        let Some(id) = etcd_lease(&mut client, space, epoch).await? else { return Ok(false) };
         // Read again, because etcd before 3.5.23 can confirm a lease that it is just revoking.
-        Ok(keep_alive(&mut client, id).await? && etcd_lease(&mut client, key, epoch).await?.is_some())
+        Ok(keep_alive(&mut client, id).await? && etcd_lease(&mut client, space, epoch).await?.is_some())
     };
     space.members.ask(RENEW_TIMEOUT, renewal).await?.then_some(()).ok_or(StoreError::Fenced)
 }
 
 /// The id of the etcd lease under `epoch`, while that holds.
-async fn etcd_lease(client: &mut Client, key: &str, epoch: Epoch) -> Result<Option<i64>, Error> {
-    let entry = client.get(key, None).await?.take_kvs().pop();
-    Ok(entry.filter(|entry| epoch_of(entry) == epoch).map(|entry| entry.lease()))
+async fn etcd_lease(client: &mut Client, space: &KeySpace, epoch: Epoch) -> Result<Option<i64>, Error> {
+    let read = Txn::new().when(fence(space, epoch)).and_then([TxnOp::get(space.key(LEASE_KEY), None)]);
+    Ok(match &client.txn(read).await?.op_responses()[..] {
+        [TxnOpResponse::Get(found)] => found.kvs().first().map(KeyValue::lease),
+        _ => None,
+    })
 }
 
 pub async fn resign(space: &KeySpace, epoch: Epoch) -> Result<(), StoreError> {
     let resignation = |mut client: Client| async move {
         let deletes = [LEASE_KEY, URL_KEY].map(|name| TxnOp::delete(space.key(name), None));
-        client.txn(Txn::new().when([fence(space, epoch)]).and_then(deletes)).await.map(drop)
+        client.txn(Txn::new().when(fence(space, epoch)).and_then(deletes)).await.map(drop)
     };
     space.members.ask(CALL_TIMEOUT, resignation).await
 }
@@ -127,9 +153,9 @@ pub fn changes(space: Arc<KeySpace>) -> BoxStream<'static, ()> {
                 sleep(RETRY_PAUSE).await;
                 continue;
             };
-            let epoch = Some(reply.kvs().first().map(epoch_of));
-            if epoch != seen {
-                return Some(((), (space, epoch)));
+            let written = Some(reply.kvs().first().map(KeyValue::mod_revision));
+            if written != seen {
+                return Some(((), (space, written)));
             }
             let revision = reply.header().map_or(0, |header| header.revision());
             if timeout(WATCH_SPAN, next_event(&space, revision)).await == Ok(None) {

@@ -2,14 +2,16 @@
 //!
 //! | Key | Holds |
 //! |---|---|
-//! | `lease` | who leads, as JSON; the revision that wrote it is the epoch |
+//! | `lease` | who leads and in which epoch, as JSON |
+//! | `epoch` | the highest epoch that there has been |
 //! | `leader` | the leader's URL, as plain text |
 //! | `hosts/ID` | a registration |
 //! | `store/KEY` | a record; the revision that wrote it is its version |
 //!
-//! All but the records hang on etcd leases, and vanish with them. etcd's election service is not
+//! All but the records and `epoch` hang on etcd leases, and vanish with them. etcd's election service is not
 //! used, because it waits, and can report a win for a lease that has died meanwhile.
 
+mod epochs;
 mod hosts;
 mod lease;
 mod members;
@@ -26,6 +28,7 @@ use reeve_model::ports::coordinator::{
     Campaign, Coordinator, HostRecord, Leader, Record, StoreError, Version,
 };
 
+use self::epochs::HighestEpoch;
 use self::members::Members;
 pub use self::options::EtcdOptions;
 
@@ -38,6 +41,7 @@ pub struct EtcdCoordinator {
 struct KeySpace {
     members: Members,
     root: String,
+    highest: HighestEpoch,
 }
 
 impl KeySpace {
@@ -50,7 +54,8 @@ impl EtcdCoordinator {
     /// Checks the options. It connects at the first call, and again whenever it has to.
     pub fn new(options: EtcdOptions, cluster: &ClusterName) -> Result<Self, StoreError> {
         check_name(cluster.as_str()).and_then(|()| options.check()).map_err(StoreError::Unavailable)?;
-        let space = KeySpace { members: Members::new(options), root: format!("/reeve/{cluster}/") };
+        let highest = HighestEpoch::load(options.epoch_file.clone());
+        let space = KeySpace { members: Members::new(options), root: format!("/reeve/{cluster}/"), highest };
         Ok(Self { space: Arc::new(space) })
     }
 }

@@ -28,6 +28,9 @@ const MAX_REPLY_SIZE: usize = 2 * PAGE_KEYS * MAX_RECORD_SIZE;
 /// How often a listing is begun before giving up. Compaction can take its revision away.
 const LISTING_TRIES: usize = 3;
 
+/// etcd has no code of its own for this.
+const AUTH_IS_OFF: &str = "authentication is not enabled";
+
 struct Member {
     endpoint: String,
     client: tokio::sync::Mutex<Option<Client>>,
@@ -160,8 +163,20 @@ impl Members {
             return Ok(client.clone());
         }
         let options = self.options.for_endpoint(&member.endpoint)?.with_connect_timeout(CALL_TIMEOUT);
-        let connected = Client::connect([&member.endpoint], Some(options)).await.map_err(describe)?;
-        Ok(client.insert(connected).clone())
+        let connect = |options| Client::connect([&member.endpoint], Some(options));
+        let connected = match self.options.user.as_ref().zip(self.options.password.as_ref()) {
+            Some((user, password)) => {
+                match connect(options.clone().with_user(user, password).with_auto_token_refresh(true)).await {
+                    // Once it is turned on, a call fails, and the next connection logs in.
+                    Err(Error::GRpcStatus(status)) if status.message().contains(AUTH_IS_OFF) => {
+                        connect(options).await
+                    }
+                    connected => connected,
+                }
+            }
+            None => connect(options).await,
+        };
+        Ok(client.insert(connected.map_err(describe)?).clone())
     }
 }
 

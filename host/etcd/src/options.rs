@@ -25,6 +25,8 @@ pub struct EtcdOptions {
     pub password: Option<String>,
     /// The password may leave this computer without TLS.
     pub allow_plain_http: bool,
+    /// Where this host keeps the highest epoch that it has seen.
+    pub epoch_file: Option<PathBuf>,
 }
 
 impl fmt::Debug for EtcdOptions {
@@ -64,13 +66,10 @@ impl EtcdOptions {
     /// Reads the PEM files anew, so that a renewed certificate counts from the next connection.
     pub(crate) fn for_endpoint(&self, endpoint: &str) -> Result<ConnectOptions, String> {
         // A member without a leader then refuses at once, and another is tried.
-        let mut options = ConnectOptions::new()
+        let options = ConnectOptions::new()
             .with_require_leader(true)
             .with_keep_alive(PING_INTERVAL, PING_TIMEOUT)
             .with_keep_alive_while_idle(false);
-        if let (Some(user), Some(password)) = (&self.user, &self.password) {
-            options = options.with_user(user, password).with_auto_token_refresh(true);
-        }
         if !self.uses_tls(endpoint) {
             return Ok(options);
         }

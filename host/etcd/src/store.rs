@@ -4,7 +4,7 @@ use etcd_client::{Compare, CompareOp, GetOptions, KeyValue, Txn, TxnOp, TxnOpRes
 use reeve_model::ids::Epoch;
 use reeve_model::ports::coordinator::{Record, StoreError, Version};
 
-use crate::lease::{LEASE_KEY, epoch_of, fence};
+use crate::lease::fence;
 use crate::{KeySpace, damaged};
 
 const PREFIX: &str = "store/";
@@ -39,7 +39,7 @@ pub async fn change(
     expected: Option<&Version>,
     epoch: Epoch,
 ) -> Result<Version, StoreError> {
-    let (full_key, lease_key) = (key_of(space, key), space.key(LEASE_KEY));
+    let full_key = key_of(space, key);
     // An absent key has revision 0. A version from another coordinator matches nothing.
     let revision = expected.map_or(0, |version| version.0.parse().ok().filter(|it| *it > 0).unwrap_or(-1));
     let unchanged = Compare::mod_revision(full_key.as_str(), CompareOp::Equal, revision);
@@ -47,17 +47,19 @@ pub async fn change(
         Some(value) => TxnOp::put(full_key.as_str(), value, None),
         None => TxnOp::delete(full_key.as_str(), None),
     };
+    let keys_only = Some(GetOptions::new().with_keys_only());
     let reasons =
-        [&lease_key, &full_key].map(|key| TxnOp::get(key.as_str(), Some(GetOptions::new().with_keys_only())));
-    let transaction = Txn::new().when([fence(space, epoch), unchanged]).and_then([action]).or_else(reasons);
+        [TxnOp::txn(Txn::new().when(fence(space, epoch))), TxnOp::get(full_key.as_str(), keys_only)];
+    let transaction = Txn::new()
+        .when([&fence(space, epoch)[..], &[unchanged]].concat())
+        .and_then([action])
+        .or_else(reasons);
 
-    let reply = space.members.commit(&lease_key, transaction).await?;
+    let reply = space.members.commit(&full_key, transaction).await?;
     let version = Version(reply.header().map_or(0, |header| header.revision()).to_string());
     match &reply.op_responses()[..] {
         _ if reply.succeeded() => Ok(version),
-        [TxnOpResponse::Get(lease), TxnOpResponse::Get(found)]
-            if lease.kvs().first().map(epoch_of) == Some(epoch) =>
-        {
+        [TxnOpResponse::Txn(holds), TxnOpResponse::Get(found)] if holds.succeeded() => {
             let already_deleted = value.is_none() && found.kvs().is_empty();
             if already_deleted { Ok(version) } else { Err(StoreError::Conflict(key.to_owned())) }
         }

@@ -1,6 +1,6 @@
 //! Running a command to its end, for an effect or a probe.
 
-use std::io;
+use std::io::{self, PipeWriter, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::pin::pin;
@@ -22,9 +22,10 @@ use crate::output::Capture;
 /// How long output is awaited after the command has ended. A daemon that it started may keep the
 /// pipes open for ever.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
-/// Kills a command's process group after `$1` seconds. It runs in the command's folder of `/proc`,
-/// which is empty once that very process has ended, whoever has its number by then.
-const WATCHDOG: &str = r#"sleep "$1" && test -e stat && kill -s KILL -- "-$2""#;
+/// Reads a command's pid, and kills its process group after `$1` seconds. It waits in the command's
+/// folder of `/proc`, which is empty once that very process has ended, whoever has its number by then.
+const WATCHDOG: &str =
+    r#"read -r id && cd "/proc/$id" && sleep "$1" && test -e stat && kill -s KILL -- "-$id""#;
 /// How much of its error stream a command that timed out is quoted with.
 const QUOTED_CHARACTERS: usize = 1024;
 
@@ -40,6 +41,8 @@ pub struct Run<'a> {
     pub output_limit: usize,
     /// Whether its timeout holds also if the host is killed. That costs a second process.
     pub has_watchdog: bool,
+    /// Secrets are always hidden in its error stream, but output that a program reads must stay as it is.
+    pub hides_in_stdout: bool,
 }
 
 /// Why a command has no exit code.
@@ -73,13 +76,9 @@ impl Run<'_> {
         let values = self.values;
         let program = self.command.first().ok_or_else(|| RunError::NotRun("the command is empty".into()))?;
         let spawned = self.spawn().await;
-        let mut running =
+        let (mut running, _watchdog) =
             spawned.map_err(|why| RunError::NotRun(format!("cannot run {program:?}: {why}")))?;
         let child = &mut running.0;
-        let _watchdog = match child.id().filter(|_| self.has_watchdog) {
-            Some(id) => start_watchdog(id, self.timeout).await,
-            None => None,
-        };
         let (stdin, mut stdout_pipe, mut stderr_pipe) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (mut stdout, mut stderr) = (Capture::new(self.output_limit), Capture::new(self.output_limit));
@@ -112,7 +111,8 @@ impl Run<'_> {
             let open = [stdout_pipe.map(|pipe| pipe.try_into()), stderr_pipe.map(|pipe| pipe.try_into())];
             open.into_iter().flatten().flatten().for_each(discard);
         }
-        let (stdout, stderr) = (stdout.redacted(values), stderr.redacted(values));
+        let stdout = if self.hides_in_stdout { stdout.redacted(values) } else { stdout.into_text() };
+        let stderr = stderr.redacted(values);
         let Ok(status) = status else {
             let said: String = stderr.trim().chars().take(QUOTED_CHARACTERS).collect();
             let separator = if said.is_empty() { "" } else { ": " };
@@ -127,7 +127,8 @@ impl Run<'_> {
         Ok(ExecOutput { exit_code, stdout, stderr })
     }
 
-    async fn spawn(&self) -> Result<Running, String> {
+    /// Gives the command, and its watchdog.
+    async fn spawn(&self) -> Result<(Running, Option<Running>), String> {
         let words = self.command.iter().map(|word| self.values.render(word));
         let words = words.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
         let mut command = Command::from(child::detached(&words[0], &words[1..], None));
@@ -138,7 +139,7 @@ impl Run<'_> {
             command.env(variable, self.values.get(name).unwrap_or_default());
         }
         let is_relative = words[0].contains('/') && !words[0].starts_with('/');
-        let dir = self.dir.to_owned();
+        let (dir, watched_for) = (self.dir.to_owned(), self.has_watchdog.then_some(self.timeout));
         let spawn = move || {
             let has_dir = dir.is_dir();
             if is_relative && !has_dir {
@@ -146,23 +147,27 @@ impl Run<'_> {
                     format!("its path starts from {}, which is not a directory on this host", dir.display());
                 return Err(io::Error::other(why));
             }
-            command.current_dir(if has_dir { dir.as_path() } else { Path::new("/") }).spawn().map(Running)
+            // First, so that a host that is killed as the command starts leaves it watched.
+            let (watchdog, pipe) = watched_for.and_then(|timeout| start_watchdog(timeout).ok()).unzip();
+            let running =
+                Running(command.current_dir(if has_dir { dir.as_path() } else { Path::new("/") }).spawn()?);
+            if let Some((mut pipe, id)) = pipe.zip(running.0.id()) {
+                let _ = pipe.write_all(format!("{id}\n").as_bytes());
+            }
+            Ok((running, watchdog))
         };
         unblock(spawn).await.map_err(|error| error.to_string())
     }
 }
 
-async fn start_watchdog(id: u32, timeout: Duration) -> Option<Running> {
+fn start_watchdog(timeout: Duration) -> io::Result<(Running, PipeWriter)> {
     // The host's own timeout comes first, as it can say what happened.
     let seconds = timeout.as_secs() + 2;
-    let words = ["-c".into(), WATCHDOG.into(), "reeve-watchdog".into(), seconds.to_string(), id.to_string()];
+    let words = ["-c".into(), WATCHDOG.into(), "reeve-watchdog".into(), seconds.to_string()];
     let mut command = Command::from(child::detached("/bin/sh", &words, None));
-    command
-        .current_dir(format!("/proc/{id}"))
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
-    unblock(move || command.spawn().map(Running)).await.ok()
+    let (reader, writer) = io::pipe()?;
+    command.current_dir("/").stdin(reader).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok((Running(command.spawn()?), writer))
 }
 
 /// Gives a pipe that a daemon has inherited a reader that outlives the host. With none, the daemon

@@ -53,6 +53,7 @@ impl Effects for LocalEffects {
             timeout,
             output_limit: MAX_EFFECT_OUTPUT,
             has_watchdog: true,
+            hides_in_stdout: true,
         }
         .output()
         .await?)

@@ -3,12 +3,11 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use reeve_model::Labels;
 use reeve_model::credential::Credential;
 use reeve_model::placeholders::{self, Values};
-use reeve_model::root_cause;
 use reeve_model::time::format_duration;
 use reeve_model::urls::{self, UrlParts};
+use reeve_model::{Labels, root_cause};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Response, redirect};
 use serde_json::Value;

@@ -1,4 +1,4 @@
-//! What a host does on its own computer: the `process` backend, the `file` coordinator, probes,
+//! What a host does on its own computer: the `process` and `exec` backends, the `file` coordinator, probes,
 //! effects, secrets, signals, the journal, and the runtime under them. It needs Linux 5.4 or later.
 //!
 //! Several hosts may share a state directory, and any of them can be killed or frozen at any
@@ -7,6 +7,7 @@
 
 mod command;
 mod effects;
+mod exec;
 mod file;
 mod http;
 mod journal;
@@ -21,9 +22,12 @@ mod secrets;
 mod signals;
 
 pub use effects::LocalEffects;
+pub use exec::{ExecBackend, ExecProviders, VISIBILITY_DELAY};
 pub use file::FileCoordinator;
 pub use journal::FileJournal;
 pub use os::heap::share_heap;
+pub use os::identity::check_kernel;
+pub use os::init::leave_reaper_behind;
 pub use ownership::check_ownership;
 pub use prober::LocalProber;
 pub use process::{ProcessBackend, machine_schema};

@@ -24,6 +24,11 @@ impl Capture {
         chunk.len() < room
     }
 
+    /// All that was kept, which may be more than `limit` bytes.
+    pub fn into_text(self) -> String {
+        String::from_utf8_lossy(&self.bytes).into_owned()
+    }
+
     /// At most `limit` bytes, in which no secret shows, not even one that the limit cuts through.
     pub fn redacted(&self, values: &Values) -> String {
         let redact = |bytes| values.redact(&String::from_utf8_lossy(bytes));

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::net::SocketAddr;
 use std::path::Path;
+use std::time::Duration;
 use std::{io, iter};
 
 use reeve_model::Labels;
@@ -19,6 +20,9 @@ use crate::http::{self, Request};
 
 /// How much of a failed command's output is kept.
 const MAX_OUTPUT: usize = 1024;
+
+/// How long a proxy may take to close a connection for which it finds no server.
+const PROXY_DELAY: Duration = Duration::from_secs(1);
 
 /// How shells, `env` and the dynamic loader say that a program is not executable, or is missing.
 const NOT_RUN: [i32; 2] = [126, 127];
@@ -70,7 +74,7 @@ async fn get(probe: &Probe, url: &str) -> Result<ProbeResult, String> {
             Ok(reply) => Failed(http::refusal(reply, &probe.values).await),
             Err(error) if error.is_dns() => Unknown(http::cause(error)),
             // The client reports on only one of a name's addresses, and another may have refused.
-            Err(error) if is_the_hosts(&error) => match connect(&addresses).await {
+            Err(error) if is_the_hosts(&error) => match connect(&addresses, None).await {
                 Passed => Unknown(http::cause(error)),
                 other => other,
             },
@@ -84,7 +88,8 @@ async fn get(probe: &Probe, url: &str) -> Result<ProbeResult, String> {
 async fn open(probe: &Probe, address: &str) -> Result<ProbeResult, String> {
     let address = probe.values.render(address).map_err(|error| error.to_string())?;
     let addresses = resolve(probe, &address).await?;
-    Ok(in_time(probe, connect(&addresses)).await)
+    let must_last = probe.proxied.then(|| PROXY_DELAY.min(probe.timeout / 2));
+    Ok(in_time(probe, connect(&addresses, must_last)).await)
 }
 
 /// A step of its own, so that a name server that is silent is not taken for a machine that is.
@@ -101,11 +106,20 @@ async fn in_time(probe: &Probe, exchange: impl Future<Output = ProbeResult>) -> 
 }
 
 /// A refusal at one address outweighs another that the host cannot use, as `::1` often is.
-async fn connect(addresses: &[SocketAddr]) -> ProbeResult {
+async fn connect(addresses: &[SocketAddr], must_last: Option<Duration>) -> ProbeResult {
     let mut result = Unknown("its name has no address".into());
     for &address in addresses {
         match TcpStream::connect(address).await {
-            Ok(_) => return Passed,
+            Ok(stream) => {
+                let Some(span) = must_last else { return Passed };
+                return match timeout(span, stream.peek(&mut [0])).await {
+                    Ok(Ok(0) | Err(_)) => Failed(
+                        "the connection is closed at once, as Docker's proxy does when nothing listens"
+                            .into(),
+                    ),
+                    Ok(Ok(_)) | Err(_) => Passed,
+                };
+            }
             Err(error) if !is_the_hosts(&error) => result = Failed(error.to_string()),
             Err(error) if matches!(result, Unknown(_)) => result = Unknown(error.to_string()),
             Err(_) => {}
@@ -132,6 +146,7 @@ async fn run(probe: &Probe, command: &[String]) -> ProbeResult {
         timeout,
         output_limit: MAX_OUTPUT,
         has_watchdog: false,
+        hides_in_stdout: true,
     };
     let output = match run.output().await {
         Ok(output) if output.exit_code == 0 => return Passed,

@@ -65,6 +65,9 @@ pub struct Accepted {
     /// A status with this generation or a later one reflects the command.
     pub generation: Option<u64>,
     pub revision: Option<Revision>,
+    /// The digest of the group's `[health]` table.
+    #[serde(default)]
+    pub health: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

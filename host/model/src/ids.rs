@@ -72,6 +72,8 @@ text_id! {
     MachineId;
     /// A backend's id for a machine: a pid, container id or instance id.
     BackendId;
+    /// A backend's id for the content of an image, which no later push can change.
+    ImageId;
     /// A digest of a group's `[machine]` table and member overrides.
     Revision;
     /// One run of the daemon.

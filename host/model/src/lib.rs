@@ -5,6 +5,7 @@ pub mod control;
 pub mod credential;
 pub mod effect;
 pub mod event;
+pub mod exclusive;
 pub mod ids;
 pub mod input;
 pub mod placeholders;

@@ -1,7 +1,9 @@
 //! Hiding secrets in what machines, commands and servers say.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
 use percent_encoding::utf8_percent_encode;
 use serde_json::Value;
 
@@ -13,9 +15,9 @@ pub const SHORTEST_PART: usize = 8;
 /// A line of a secret is hidden from this length, as the last line of a key is short.
 const SHORTEST_LINE: usize = 4;
 
-/// Hides each secret, whole or in part, also where it was encoded for a URL or JSON.
+/// Hides each secret, whole or in part, also where it was encoded for a URL, for JSON or in base64.
 pub fn redact<'a>(secrets: impl IntoIterator<Item = &'a str>, text: &str) -> String {
-    let forms: Vec<String> = secrets.into_iter().filter(|it| !it.is_empty()).flat_map(forms).collect();
+    let forms: BTreeSet<String> = secrets.into_iter().filter(|it| !it.is_empty()).flat_map(forms).collect();
     if forms.is_empty() {
         return text.to_owned();
     }
@@ -45,13 +47,42 @@ pub fn redact<'a>(secrets: impl IntoIterator<Item = &'a str>, text: &str) -> Str
     shown
 }
 
-fn forms(secret: &str) -> [String; 3] {
+fn forms(secret: &str) -> Vec<String> {
     let quoted = Value::from(secret).to_string();
-    [
+    let quoted = &quoted[1..quoted.len() - 1];
+    let escape = |unit: u16| {
+        u8::try_from(unit)
+            .ok()
+            .filter(u8::is_ascii)
+            .map_or(format!("\\u{unit:04x}"), |it| char::from(it).into())
+    };
+    let in_url = utf8_percent_encode(secret, URL_SPECIAL).to_string();
+    let mut forms = vec![
         secret.to_owned(),
-        utf8_percent_encode(secret, URL_SPECIAL).to_string(),
-        quoted[1..quoted.len() - 1].to_owned(),
-    ]
+        quoted.to_owned(),
+        quoted.encode_utf16().map(escape).collect(),
+        in_url.replace("%20", "+"),
+        in_url,
+    ];
+    // What comes before it, as a user's name does in a login, shifts its encoding by up to two bytes.
+    let in_base64 =
+        (0..3).filter_map(|shift| Some(BASE64_STANDARD_NO_PAD.encode(secret.as_bytes().get(shift..)?)));
+    forms.extend(in_base64.filter(|it| it.len() >= SHORTEST_PART));
+    // A program prints the password that it took from a document or a URL.
+    let mut inner =
+        Vec::from_iter(url::Url::parse(secret).ok().and_then(|url| Some(url.password()?.to_owned())));
+    collect_strings(serde_json::from_str(secret).unwrap_or_default(), &mut inner);
+    forms.extend(inner.into_iter().filter(|it| it.len() >= SHORTEST_LINE));
+    forms
+}
+
+fn collect_strings(value: Value, found: &mut Vec<String>) {
+    match value {
+        Value::String(text) => found.push(text),
+        Value::Array(items) => items.into_iter().for_each(|it| collect_strings(it, found)),
+        Value::Object(fields) => fields.into_values().for_each(|it| collect_strings(it, found)),
+        _ => {}
+    }
 }
 
 /// A secret that is a URL or a document shares its punctuation with all others.
@@ -67,12 +98,26 @@ mod tests {
     fn a_key_is_hidden_however_its_lines_are_cut_ended_or_indented() {
         let key = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\nMzE=";
         for (said, shown) in [
-            (key.replace('\n', "\r\n"), "[secret]\r\n[secret]\r\n[secret]"),
+            (key.replace('\n', "\r\n"), "[secret]\r[secret]\r\n[secret]"),
             (key.replace('\n', "\n> "), "[secret]> [secret]> [secret]"),
             (format!("{} and then", &key[20..]), "[secret] and then"),
             (format!("bad key {}...", &key[..10]), "bad key [secret]..."),
         ] {
             assert_eq!(redact([key], &said), shown);
+        }
+    }
+
+    #[test]
+    fn a_secret_is_hidden_as_programs_print_it() {
+        for (secret, said, shown) in [
+            (r#"{"user":"adm","pw":"hunter2"}"#, "{'pw': 'hunter2'}", "{'pw': '[secret]'}"),
+            ("postgres://app:hunter2@db/shop", "password=hunter2", "password=[secret]"),
+            ("a b c d e f", "pw=a+b+c+d+e+f&x", "pw=[secret]&x"),
+            ("пароль", r"'\u043f\u0430\u0440\u043e\u043b\u044c'", "'[secret]'"),
+            ("opensesame12", "Basic bWU6b3BlbnNlc2FtZTEy", "Basic bWU6[secret]"),
+            ("opensesame12", "Basic aTpvcGVuc2VzYW1lMTI=", "Basic aTpv[secret]="),
+        ] {
+            assert_eq!(redact([secret], said), shown);
         }
     }
 

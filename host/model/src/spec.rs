@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::ids::{GroupName, MemberName, PolicyName};
 use crate::template::Template;
@@ -41,6 +42,11 @@ pub struct GroupSpec {
     pub health: Health,
     pub disruption: DisruptionSpec,
     pub swarm: Option<SwarmSpec>,
+    /// Set for the `exec` backend. A file has these keys in `[machine]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider: Option<Provider>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spot: Option<SpotSpec>,
     #[serde(default)]
     pub policies: BTreeMap<PolicyName, PolicyUse>,
     #[serde(default)]
@@ -65,6 +71,8 @@ impl GroupSpec {
             health: Health::default(),
             disruption: DisruptionSpec::default(),
             swarm: None,
+            provider: None,
+            spot: None,
             policies: BTreeMap::new(),
             signals: BTreeMap::new(),
             unknown: Table::new(),
@@ -117,6 +125,8 @@ impl GroupSpec {
                 "on_failure": disruption.on_failure,
             },
             "swarm": self.swarm,
+            "machine": self.provider,
+            "spot": self.spot,
             "policies": BTreeMap::from_iter(self.policies.iter().map(|(name, it)| (name, policy(it)))),
             "signals": BTreeMap::from_iter(self.signals.iter().map(|(name, it)| (name, signal(it)))),
         });
@@ -140,7 +150,25 @@ words! {
         Process = "process",
         Docker = "docker",
         Ec2 = "ec2",
+        Exec = "exec",
     }
+}
+
+/// The program through which an `exec` group gets its machines, with its placeholders still in it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Provider {
+    pub command: Vec<String>,
+    pub connection: Table,
+    /// How long one call may take.
+    #[serde(with = "duration")]
+    pub timeout: Duration,
+}
+
+/// The `[spot]` table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SpotSpec {
+    pub fallback: bool,
+    pub on_demand_base: u32,
 }
 
 words! {
@@ -170,6 +198,12 @@ pub struct Health {
     pub unhealthy_after: Duration,
     #[serde(flatten)]
     pub unknown: Table,
+}
+
+impl Health {
+    pub fn digest(&self) -> String {
+        hex::encode(&Sha256::digest(serde_json::to_vec(self).unwrap_or_default())[..6])
+    }
 }
 
 impl Default for Health {

@@ -58,6 +58,12 @@ pub struct GroupStatus {
     pub min: u32,
     pub max: Option<u32>,
     pub revision: Revision,
+    /// A digest of its `[health]` table, which is no part of a revision.
+    #[serde(default)]
+    pub health: String,
+    /// During a rollout, the revision that an undo would go back to.
+    #[serde(default)]
+    pub undo_to: Option<Revision>,
     pub phase: Phase,
     pub destroying: bool,
     /// How long ago the leader last finished a pass over it. An idle group gets one at each listing.
@@ -88,6 +94,13 @@ pub struct GroupStatus {
 }
 
 impl GroupStatus {
+    /// Whether it has fewer machines ready than it should. An update may take out what its budget allows.
+    pub fn is_short(&self) -> bool {
+        let is_allowed =
+            self.phase == Phase::Updating && self.condition(ConditionKind::BelowBudget).is_none();
+        self.ready < self.target && !is_allowed
+    }
+
     /// The message of its first condition of this kind.
     pub fn condition(&self, kind: ConditionKind) -> Option<&String> {
         self.conditions.iter().find(|condition| condition.kind == kind).map(|condition| &condition.message)
@@ -117,6 +130,8 @@ Stalled = "stalled",
 RevisionLost = "revision-lost",
 /// Its machines keep ending soon after they start.
 CrashLoop = "crash-loop",
+        /// It is updating, and fewer machines are ready than its budget allows for.
+        BelowBudget = "below-budget",
         /// The group is halted, or its launches keep failing.
         Halted = "halted",
         Paused = "paused",

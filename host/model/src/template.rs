@@ -1,7 +1,6 @@
 //! A group's `[machine]` table: its revision, and how two versions of it differ.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use crate::ids::{MemberName, Revision};
 use crate::input::parse_size;
-use crate::{Labels, Table, placeholders};
+use crate::{Labels, Table};
 
 /// Bytes of the digest that make up a revision.
 const REVISION_BYTES: usize = 6;
@@ -123,20 +122,14 @@ fn sorted(mut list: Value) -> Value {
     list
 }
 
-/// The volume or folder that a machine of this table and its successor would both write to. Several
-/// machines that mount one folder share it by design, so a folder counts only in a group of one.
-pub fn exclusive_mount(machine: &Table, target: u32) -> Option<&str> {
-    let is_special = |path: &str| {
-        path.ends_with(".sock")
-            || ["/dev", "/proc", "/sys", "/run", "/var/run"].iter().any(|it| Path::new(path).starts_with(it))
-    };
-    let mounts = machine.get("mounts")?.as_array()?.iter().filter_map(Value::as_str);
-    let mut sources =
-        mounts.filter(|mount| !mount.ends_with(":ro")).filter_map(|mount| mount.split(':').next());
-    sources.find(|source| {
-        let is_its_own = placeholders::names_in(source).any(|name| name == "machine");
-        !is_its_own && (!source.starts_with('/') || (target == 1 && !is_special(source)))
-    })
+/// Whether a `[machine]` table asks for Spot instances.
+pub fn is_spot(machine: &Table) -> bool {
+    machine.get("spot").is_some_and(|spot| *spot == true)
+}
+
+/// The EC2 tag that a changed field is, if it is one.
+pub fn tag_of(field: &str) -> Option<&str> {
+    field.strip_prefix("tags.")
 }
 
 /// The labels (Docker) or tags (EC2) that a `[machine]` table gives its machines.
@@ -186,23 +179,6 @@ mod tests {
         ] {
             assert_eq!(changes(&table(before), &table(same)), [], "{same}");
             assert_eq!(changes(&table(before), &table(other)).len(), 1, "{other}");
-        }
-    }
-
-    #[test]
-    fn only_what_a_successor_would_write_to_as_well_is_exclusive() {
-        let source = |mount: &str, target| {
-            exclusive_mount(&table(&format!(r#"{{"mounts":["{mount}"]}}"#)), target).map(str::to_owned)
-        };
-        assert_eq!(source("data:/data", 3).as_deref(), Some("data"));
-        assert_eq!(source("/srv/db:/data:rw", 1).as_deref(), Some("/srv/db"));
-        for (mount, target) in [
-            ("data:/data:ro", 1),
-            ("data-{{reeve.machine}}:/data", 1),
-            ("/srv/uploads:/data", 2),
-            ("/var/run/docker.sock:/var/run/docker.sock", 1),
-        ] {
-            assert_eq!(source(mount, target), None, "{mount}");
         }
     }
 

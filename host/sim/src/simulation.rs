@@ -280,12 +280,14 @@ impl Simulation {
     fn ports(&self, host: Host) -> Ports {
         let link = Link { world: self.world.clone(), host };
         let backend = |kind| -> Arc<dyn Backend> { Arc::new(FakeBackend { link: link.clone(), kind }) };
-        let backends = BackendKind::ALL.iter().map(|kind| (*kind, backend(*kind))).collect();
+        let built_in = BackendKind::ALL.iter().filter(|kind| **kind != BackendKind::Exec);
+        let backends = built_in.map(|kind| (*kind, backend(*kind))).collect();
         let link = Arc::new(link);
         Ports {
             runtime: self.executor.runtime(host),
             coordinator: link.clone(),
             backends,
+            providers: link.clone(),
             swarm: link.clone(),
             policies: self.policies.clone(),
             prober: link.clone(),

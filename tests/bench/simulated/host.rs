@@ -8,7 +8,7 @@ use std::time::Instant;
 use reeve_api::{Listener, Server, ServerSettings, Sources, Transport};
 use reeve_controller::{Controller, Settings};
 use reeve_docker::{DockerSwarm, Engine};
-use reeve_local::{FileCoordinator, FileJournal, HttpSignals, LocalEffects, SecretDir};
+use reeve_local::{ExecProviders, FileCoordinator, FileJournal, HttpSignals, LocalEffects, SecretDir};
 use reeve_model::ports::Ports;
 use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::spec::BackendKind;
@@ -59,6 +59,7 @@ async fn start(folder: &Path, machines: &Arc<Machines>, meters: &Arc<Meters>) ->
         runtime: Arc::new(MeteredRuntime::new(meters.clone())),
         coordinator: Arc::new(MeteredStore { store, meters: meters.clone() }),
         backends: [(BackendKind::Docker, machines.clone() as _)].into(),
+        providers: Arc::new(ExecProviders::new(Arc::new(SecretDir::new(None)))),
         // No group here uses a Swarm.
         swarm: Arc::new(DockerSwarm::new(Engine::at(format!("unix://{}/no-docker.sock", folder.display())))),
         policies: PolicyDirectory::open(sandbox, &folder.join("policies.d"), &state, Safeguards::NONE)

@@ -89,7 +89,7 @@ fn random_name() -> String {
 
 fn handle_of(instance: &Instance) -> Handle {
     let machine = instance.marks.as_ref().expect("a launched machine has marks").machine.clone();
-    Handle { machine, backend_id: instance.backend_id.clone(), known_for: LONG_KNOWN }
+    Handle { machine, backend_id: instance.backend_id.clone(), known_for: LONG_KNOWN, adopted: None }
 }
 
 /// Whether a machine is past running. Its remains may still be listed.
@@ -104,6 +104,7 @@ impl<F: BackendFixture> Harness<'_, F> {
         let placement = Placement {
             machine_type: offer.types.first().map(|offered| offered.name.clone()),
             subnet: offer.subnets.first().cloned(),
+            on_demand: false,
         };
         let marks = Marks {
             cluster: self.cluster.clone(),
@@ -117,7 +118,7 @@ impl<F: BackendFixture> Harness<'_, F> {
         values.set("machine", &marks.machine);
         values.set("group", &marks.group);
         values.set("member", "a");
-        Launch { marks, machine, values, placement, base_dir: BASE_DIR.into() }
+        Launch { marks, machine, values, placement, base_dir: BASE_DIR.into(), ..Launch::default() }
     }
 
     /// Launches a machine as the controller does, and waits until it runs.
@@ -240,7 +241,12 @@ pub async fn hosts_that_race_launch_one_machine(harness: &Harness<'_, impl Backe
 
 pub async fn a_machine_that_was_never_created_is_not_started(harness: &Harness<'_, impl BackendFixture>) {
     let launch = harness.new_launch().await;
-    let handle = Handle { machine: launch.marks.machine.clone(), backend_id: None, known_for: LONG_KNOWN };
+    let handle = Handle {
+        machine: launch.marks.machine.clone(),
+        backend_id: None,
+        known_for: LONG_KNOWN,
+        adopted: None,
+    };
     let answer = harness.backend.start(&handle, &launch).await;
     assert!(matches!(answer, Err(BackendError::Refused(_))), "{answer:?}");
     assert_eq!(harness.living().await, []);

@@ -66,6 +66,24 @@ fn a_node_is_launched_parked_by_label_woken_and_removed_and_keeps_its_global_tas
 }
 
 #[test]
+fn a_swarm_autoscales_through_a_provider() {
+    let Some(site) = Site::start().filter(|_| reeve_support::require(&["jq"])) else { return };
+    let provider = reeve_support::workspace_dir().join("examples/exec/provider.sh");
+    let run = format!("exec {}", site.swarm.machine_command(&[]).join(" "));
+    let machine = format!(
+        "max = 3; backend = 'exec'; machine = {{ command = [{provider:?}], connection.dir = 'machines', settings.run = {run:?} }}"
+    );
+    run_cycle(&site, Park::Label, |settings| {
+        site.reeve.apply(&crate::site::group_file("workers", &machine, settings))
+    });
+    assert_eq!(
+        std::fs::read_dir(site.reeve.stage.path("machines")).unwrap().count(),
+        1,
+        "only the lock is left"
+    );
+}
+
+#[test]
 fn a_node_is_launched_parked_by_drain_woken_and_removed() {
     live_as_a_process(Park::Drain);
 }

@@ -45,7 +45,7 @@ fn a_file_that_is_too_large_or_too_deep_is_refused_by_all_that_read_one() {
         harness.run(&format!("{command} deep.toml")).failure(code, "limit of 32");
     }
     assert_says(&harness.fail("policy inspect large.wasm"), &["limit of 64 MiB"]);
-    assert_says(&harness.fail("restore large.toml"), &["limit of 256 MiB"]);
+    assert_says(&harness.fail("restore large.toml"), &["limit of 2048 MiB"]);
     fs::rename(harness.path("large.wasm"), harness.policy_file("large.wasm")).unwrap();
     assert_says(&harness.await_policy_error("large"), &["limit of 64 MiB"]);
 }
@@ -109,8 +109,12 @@ fn a_handler_that_asks_for_too_much_holds_the_rollout_and_says_why() {
     let harness = Harness::new();
     harness.install("greedy", &fs::read(guest("misbehave")).unwrap(), "allow.exec = ['true']");
     let before = harness.settle(web(1));
-    for (bytes, refusal) in [(256 * KIB, "the limit is 262144"), (20 * KIB, "exceed 20480 bytes")] {
-        let effects = json!([["exec", json!({"command": ["true", "a".repeat(bytes)]}).to_string()]]);
+    let command = json!({"command": ["true", "a".repeat(256 * KIB)]});
+    let labels = json!({"set": {"note": "a".repeat(20 * KIB)}});
+    for (kind, request, refusal) in
+        [("exec", command, "the limit is 262144"), ("label", labels, "exceed 20480 bytes")]
+    {
+        let effects = json!([[kind, request.to_string()]]);
         harness.sidecar("greedy", &format!("allow.exec = ['true']\nsettings.effects = {effects}"));
         harness.apply(web(1).release("2"));
         harness.await_waiting_on(refusal);

@@ -17,6 +17,7 @@ mod in_place;
 mod ledger;
 mod lifetime;
 mod limits;
+mod linux;
 mod machines;
 mod ownership;
 mod paths;

@@ -70,10 +70,7 @@ fn a_successor_that_the_backend_refuses_halts_a_rollout_and_backs_off_a_replacem
     harness.succeed("rollout undo web --wait");
 
     fs::remove_dir(harness.path("old-web")).unwrap();
-    assert_says(
-        &harness.fail(&format!("machine replace {} --wait", before[0].id)),
-        &["cannot run", "/old-"],
-    );
+    assert_says(&harness.fail(&format!("machine replace {} --wait", before[0].id)), &["cannot run", "/old-"]);
     assert_eq!(harness.running(), before);
     fs::create_dir(harness.path("old-web")).unwrap();
     assert_ne!(harness.steady(), before);

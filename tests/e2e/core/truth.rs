@@ -69,6 +69,17 @@ fn a_damaged_group_fails_every_check_until_it_is_abandoned_and_applied_again() {
 }
 
 #[test]
+fn a_record_that_cannot_be_read_stops_only_its_own_group() {
+    let mut harness = Harness::new();
+    let machines = harness.settle(web(2));
+    harness.host.kill();
+    fs::create_dir(harness.path("state/clusters/default/store/groups.other.json")).unwrap();
+    harness.crash_and_restart();
+    assert_eq!(harness.steady(), machines);
+    wait_until("the check to name it", || harness.run("status --check").stderr.contains("groups.other.json"));
+}
+
+#[test]
 fn a_group_without_its_engine_fails_every_check_and_can_be_changed_or_destroyed() {
     if !require(&["curl"]) {
         return;

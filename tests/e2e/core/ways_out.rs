@@ -38,8 +38,11 @@ fn a_handler_that_loops_delays_no_replacement() {
     harness.apply(file("2"));
     harness.await_actions("up", 60);
     harness.await_waiting_on("misbehave");
+    // One that has a successor needs no replacement.
+    let disrupted = harness.host.status().groups.remove(0).disruptions;
+    let victim = before.iter().find(|it| disrupted.iter().all(|other| other.machine.as_str() != it.id));
     let began = Instant::now();
-    before[39].kill();
+    victim.unwrap().kill();
     harness.await_actions("start", 61);
     // One call for each of the twenty machines, in each of three passes, would take a minute.
     assert!(began.elapsed() < Duration::from_secs(15), "{:?}", began.elapsed());

@@ -7,10 +7,16 @@ mod draining;
 #[cfg(feature = "ec2")]
 mod ec2;
 mod engines;
+mod exec;
+mod hetzner;
+mod images;
 mod locations;
 mod managers;
 mod membership;
 mod operator;
+mod podman;
+mod ports;
+mod services;
 mod take_over;
 
 #[cfg(not(feature = "ec2"))]

@@ -42,6 +42,10 @@ impl Reeve {
         follower
     }
 
+    pub fn stage(&self) -> &Stage {
+        &self.stage
+    }
+
     pub fn host(&mut self) -> &mut Host {
         &mut self.host
     }

@@ -15,7 +15,7 @@ const CONFINED: &[(&str, &[&str])] = &[
     ("aws-", &["reeve-ec2"]),
     ("etcd-client", &["reeve-etcd"]),
     ("wit-bindgen", &["reeve-sdk"]),
-    ("reqwest", &["reeve-api", "reeve-local"]),
+    ("reqwest", &["reeve-api", "reeve-docker", "reeve-ec2", "reeve-local"]),
     ("axum", &["reeve-api", "reeve"]),
     ("clap", &["reeve"]),
 ];

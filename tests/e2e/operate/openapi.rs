@@ -262,6 +262,7 @@ fn every_operation_answers_as_described() {
     }
     client.wait_status("the groups to go", |status| status.groups.is_empty().then_some(()));
     tour.send("POST /v1/restore", backup, 200);
+    tour.ask("POST /v1/groups/db/abandon");
     let _successor = launch(&stage).start();
     client.wait_hosts(2);
     tour.ask("POST /v1/leader/step-down");

@@ -208,7 +208,29 @@ impl Etcd {
         }
     }
 
-    fn require_login(&mut self) {
+    /// Saves a snapshot of a cluster of one.
+    pub fn save_snapshot(&self) {
+        self.etcdctl(&["snapshot", "save", "snapshot.db"]);
+    }
+
+    /// Puts a cluster of one back to its snapshot.
+    pub fn restore_snapshot(&mut self) {
+        self.kill(0);
+        fs::remove_dir_all(self.dir.path().join("m0.etcd")).unwrap();
+        let peer = format!("http://127.0.0.1:{}", self.members[0].peer_port);
+        let (cluster, own) =
+            (format!("--initial-cluster=m0={peer}"), format!("--initial-advertise-peer-urls={peer}"));
+        let restored = self.etcdctl_at(
+            &self.client_url(0),
+            &["snapshot", "restore", "snapshot.db", "--name=m0", &cluster, &own],
+        );
+        assert!(restored.status.success(), "{}", String::from_utf8_lossy(&restored.stderr));
+        self.restart(0);
+        self.wait_until_healthy();
+    }
+
+    /// Turns authentication on.
+    pub fn require_login(&mut self) {
         for user in ["root", Self::USER] {
             self.etcdctl(&["user", "add", &format!("{user}:{}", Self::PASSWORD)]);
             self.etcdctl(&["role", "add", user]);

@@ -121,6 +121,12 @@ impl Running {
         read_lossy(self.stdout.path())
     }
 
+    /// As Ctrl-C does.
+    pub fn interrupt(&self) {
+        let pid = rustix::process::Pid::from_child(&self.child);
+        rustix::process::kill_process(pid, rustix::process::Signal::INT).expect("the command runs");
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.child.try_wait().expect("the command can be waited for").is_some()
     }

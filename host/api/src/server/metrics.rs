@@ -143,6 +143,9 @@ impl Page {
         each("group_undone", "Whether the last rollout failed and was undone", |group| {
             group.undone.is_some().into()
         });
+        each("group_short", "Whether it has fewer machines ready than it should", |group| {
+            group.is_short().into()
+        });
         each("group_crashing", "Whether its machines keep ending soon after they start", |group| {
             group.condition(ConditionKind::CrashLoop).is_some().into()
         });

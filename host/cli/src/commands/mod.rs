@@ -1,6 +1,7 @@
 //! The commands. Each module has its command's arguments, help and output.
 
 mod apply;
+mod backend;
 mod backup;
 mod completions;
 mod demo_server;
@@ -38,6 +39,7 @@ pub enum Command {
     Relocate(relocate::Args),
     Rollout(rollout::Args),
     Machine(machine::Args),
+    Backend(backend::Args),
     Policy(policy::Args),
     Replay(authoring::ReplayArgs),
     Simulate(simulate::Args),
@@ -65,6 +67,7 @@ impl Command {
             Self::Relocate(args) => args.run(&client()?).await,
             Self::Rollout(args) => args.run(&client()?).await,
             Self::Machine(args) => args.run(&client()?).await,
+            Self::Backend(args) => args.run().await,
             Self::Policy(args) => args.run(connection).await,
             Self::Replay(args) => args.run(&client()?).await,
             Self::Simulate(args) => args.run().await,

@@ -2,10 +2,9 @@
 
 use std::fs;
 
-use reeve_model::Table;
-use reeve_model::input;
 use reeve_model::placeholders::{names_in, secret_name};
 use reeve_model::template::overlay;
+use reeve_model::{Table, input};
 use reeve_sim::simulate::Scenario;
 use reeve_support::host::{Output, Stage};
 use reeve_support::workspace_dir;
@@ -75,7 +74,7 @@ fn runnable(example: &Example) -> Value {
     }
     overlay(&mut table, &example.table);
     let mut group = Value::from(table);
-    if group["backend"] == "process" {
+    if group["backend"] == "process" || group["backend"] == "exec" {
         group["machine"]["command"][0] = json!("true");
         group.pointer_mut("/machine/dir").into_iter().for_each(|dir| *dir = json!("/"));
     }

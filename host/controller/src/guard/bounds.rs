@@ -31,7 +31,7 @@ pub fn begin_destroying<'a>(group: &'a mut Editor) -> Result<(), &'a Machine> {
 pub fn allowed_launches(group: &Editor, guard: Guard) -> u32 {
     let (counts, budget) = (group.counts(), Budget::of(group));
     let uncounted = if guard.enforces(Rule::Bounds) { 0 } else { counts.launching.min(1) };
-    // A machine must have ended before the next one mounts its volume.
-    let free = group.exclusive_mount().map(|_| budget.target.saturating_sub(counts.live + counts.leaving));
+    // A machine must have ended before the next one takes its volume or its port.
+    let free = group.exclusive().map(|_| budget.target.saturating_sub(counts.live + counts.leaving));
     budget.launches(counts).min(free.unwrap_or(u32::MAX)) + uncounted
 }

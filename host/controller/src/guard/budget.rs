@@ -1,10 +1,16 @@
 //! The rules `budget` and `one-at-a-time`: how many machines may be out, and how many extra.
 
+use std::time::Duration;
+
 use reeve_model::spec::GroupSpec;
 
-use super::refusal::Refusal;
+use super::health::may_serve_unseen;
+use super::refusal::{Refusal, require};
 use super::rules::{Guard, Rule};
-use crate::state::{Counts, Editor, Group, Method, Slot};
+use crate::state::{Counts, Editor, Entry, Group, Method, Slot};
+
+/// For how long an interrupted machine is kept while the group is short, unless its backend ends it sooner.
+const LAST_SERVICE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Budget {
@@ -15,7 +21,7 @@ pub struct Budget {
 
 impl Budget {
     pub fn of(group: &Group) -> Self {
-        Self::new(group.record.spec(), group.record.target(), group.exclusive_mount().is_some())
+        Self::new(group.record.spec(), group.record.target(), group.exclusive().is_some())
     }
 
     /// Percentages round towards more capacity. If that leaves no room at all, one machine may be
@@ -58,6 +64,18 @@ pub fn may_surge(group: &Editor, guard: Guard) -> bool {
 
 /// Whether a voluntary disruption may begin without a successor.
 pub fn check_begin(group: &Editor, guard: Guard, slot: Slot, method: Method) -> Result<(), Refusal> {
+    let (counts, target) = (group.counts(), group.record.target());
+    if method == Method::Remove {
+        // An update that began earlier in this pass may have taken the one too many.
+        let is_sized = group.record.spec().members.is_empty() && guard.enforces(Rule::Budget);
+        require(!is_sized || counts.staying > target, Refusal::Needed)?;
+    } else if may_serve_unseen(group, guard, slot) {
+        // See `machines_that_fail_only_a_check_that_never_passed_go_within_the_budget`.
+        let can_surge = method == Method::Replace && Budget::of(group).surge > 0;
+        let is_idle = counts.disrupted + counts.leaving == 0 && counts.staying >= target;
+        let is_new = |it: &Entry| it.is_staying() && !it.verified() && !group.is_outdated(it);
+        require(!can_surge && is_idle && !group.machines.values().any(is_new), Refusal::Unproven)?;
+    }
     check_take(group, guard, slot, method)?;
     // A replacement is launched at once if there is surge, which removals may still take up.
     let crowded = method == Method::Replace && group.counts().present > group.counts().occupying;
@@ -109,6 +127,13 @@ pub fn check_spare(group: &Editor, guard: Guard, slot: Slot) -> Result<(), Refus
     let others = counts.without(&group[slot]);
     if goes_one_at_a_time(group, guard) && others.leaving > 0 {
         return Err(Refusal::OneAtATime);
+    }
+    let left = LAST_SERVICE.saturating_sub(group.now().wall.since(group.disruption(slot).started_at()));
+    // A member's successor needs its name, and a manager has to leave Raft while it still can.
+    let may_serve_on =
+        group[slot].interrupted() && group[slot].observed.is_ready() && !goes_one_at_a_time(group, guard);
+    if may_serve_on && others.available < budget.target && !left.is_zero() && !group[slot].is_forced() {
+        return Err(Refusal::ServesOn { until: group.now().moment + left });
     }
     if group[slot].is_out_of_service() {
         return Ok(());

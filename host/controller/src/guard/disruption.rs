@@ -51,7 +51,7 @@ pub fn begin_disruption(
 /// Whether the successor has proved itself, and the rest of the group can spare the machine.
 pub fn check_surge_end(group: &Editor, guard: Guard, slot: Slot) -> Result<(), Refusal> {
     let (machine, disruption) = (&group[slot], group.disruption(slot));
-    if machine.observed.unhealthy && machine.is_forced() {
+    if machine.interrupted() || (machine.observed.unhealthy && machine.is_forced()) {
         return Ok(());
     }
     let Some(successor) = group.successor(slot).map(|it| &group[it]).filter(|it| it.is_in_service()) else {
@@ -74,7 +74,6 @@ pub fn start_chain(group: &mut Editor, guard: Guard, slot: Slot) -> Result<(), R
     match machine.disruption().ok_or(Refusal::NotDisrupted)?.step() {
         Step::Chain => return Ok(()),
         Step::Surge => check_surge_end(group, guard, slot)?,
-        Step::Closing if machine.is_urgent() => {}
         Step::Closing => {
             let is_empty =
                 group.nodes().has_been_closed(machine, SETTLE) && !may_have_work(group, guard, slot);

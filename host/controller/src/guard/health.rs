@@ -19,12 +19,22 @@ pub fn probe_readiness(guard: Guard, probe: Option<&ProbeResult>) -> Readiness {
     }
 }
 
+/// Whether the machine has never been verified only for a check that may be wrong. It may be doing its work.
+pub fn may_serve_unseen(group: &Editor, guard: Guard, slot: Slot) -> bool {
+    let machine = &group[slot];
+    !machine.verified()
+        && !machine.needs_repair()
+        && !machine.is_forced()
+        && fails_unproven_check(group, guard, slot)
+}
+
 /// Whether the machine fails a check that has never passed, and so is not condemned by it. One that
 /// was launched to try a change, and has never been ready, goes with that change.
 pub fn fails_unproven_check(group: &Editor, guard: Guard, slot: Slot) -> bool {
     let machine = &group[slot];
-    let tries_a_change =
-        || group.record.is_rolling_out(machine.revision()) || group.predecessor(slot).is_some();
+    let tries_a_change = || {
+        group.record.stable().is_some_and(|it| it != machine.revision()) || group.predecessor(slot).is_some()
+    };
     group.is_on_trial(machine.revision())
         && guard.enforces(Rule::ProvenCheck)
         && matches!(machine.observed.probe, Some(ProbeResult::Failed(_)))

@@ -22,6 +22,7 @@ mod protection;
 mod reads;
 mod refusal;
 mod repair;
+mod replicas;
 mod retire;
 mod rules;
 

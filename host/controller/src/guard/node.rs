@@ -9,6 +9,7 @@ use super::own_machine::check_not_own;
 use super::permit::PERMIT;
 use super::protection::{check_protection, may_have_work};
 use super::refusal::{Refusal, require};
+use super::replicas::{check_replicas, record_move};
 use super::rules::Guard;
 use crate::state::{Disruption, Editor, NodeRecord, ParkingState, SETTLE, Slot, Step};
 
@@ -19,7 +20,9 @@ pub fn drain(group: &mut Editor, guard: Guard, slot: Slot) -> Result<(), Refusal
     check_not_own(machine)?;
     check_protection(guard, machine)?;
     check_take_out(group, guard, slot)?;
+    check_replicas(group, guard, slot)?;
     let node = group.nodes().of(machine);
+    record_move(group, slot);
     group.edit_disruption(slot, Disruption::charge);
     node.into_iter().for_each(|node| group.edit_node(slot, |record| record.drain(PERMIT, node)));
     Ok(())

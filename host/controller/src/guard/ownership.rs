@@ -1,5 +1,6 @@
 //! The rules `ownership` and `provenance`: which machines are Reeve's to touch.
 
+use reeve_model::exclusive::Exclusive;
 use reeve_model::ids::{MachineId, MemberName, StoreId};
 use reeve_model::ports::backend::{Instance, InstanceState, Marks, Provenance};
 
@@ -32,7 +33,7 @@ pub fn doubled_by_launch<'a>(
 ) -> Option<&'a Instance> {
     let is_doubled = |it: &&Instance| match member {
         Some(_) => it.marks.as_ref().is_some_and(|marks| marks.member.as_ref() == member),
-        None => group.exclusive_mount().is_some(),
+        None => matches!(group.exclusive(), Some(Exclusive::Mount(_))),
     };
     let made_by_reeve = |it: &&Instance| matches!(it.provenance, Provenance::Name | Provenance::LaunchToken);
     foreign.iter().filter(made_by_reeve).find(is_doubled)
@@ -55,6 +56,8 @@ pub fn origin(group: &Group, guard: Guard, id: &MachineId, instance: &Instance) 
     let is_repeat = namesake.is_some() || group.record.former().contains(id);
     let in_doubt = namesake.is_some_and(|it| it.backend_id().is_none() || instance.backend_id.is_none());
     match provenance(guard, instance) {
+        // Where a listing cannot prove a machine, the reply to its launch will.
+        Provenance::Unproven if namesake.is_some_and(|it| it.backend_id().is_none()) => Origin::Undecided,
         Provenance::Unproven | Provenance::Released => Origin::LookAlike,
         _ if in_doubt => Origin::Undecided,
         _ if unstarted => Origin::Superseded,

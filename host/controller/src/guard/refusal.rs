@@ -13,6 +13,10 @@ pub enum Refusal {
     OneAtATime,
     #[error("machines that are being removed take up the surge")]
     Crowded,
+    #[error("the group has no machine too many")]
+    Needed,
+    #[error("the health check has never passed, so a new machine has to pass it before the next one goes")]
+    Unproven,
     #[error("the budget has no room for a successor")]
     NoSurge,
     /// `unhealthy` is the machine itself, if force would end the wait.
@@ -20,6 +24,10 @@ pub enum Refusal {
     Successor { successor: MachineId, unhealthy: Option<MachineId> },
     #[error("its successor is ready, and it may be about to recover too")]
     MayRecover { until: Moment },
+    #[error("it serves on until another machine has taken its place")]
+    ServesOn { until: Moment },
+    #[error("the service {service} has replicas that were moved, and do not run yet")]
+    ReplicasMoving { service: String, until: Moment },
     #[error("the cause may not be the machines, so a new machine has to prove itself before the next repair")]
     Unearned,
     #[error(
@@ -57,6 +65,18 @@ pub enum Refusal {
     /// The planner has asked for something that the records give no cause for.
     #[error("its record gives no cause for that")]
     NoCause,
+}
+
+impl Refusal {
+    /// When it lapses, if nothing else changes.
+    pub fn until(&self) -> Option<Moment> {
+        match self {
+            Self::MayRecover { until } | Self::ServesOn { until } | Self::ReplicasMoving { until, .. } => {
+                Some(*until)
+            }
+            _ => None,
+        }
+    }
 }
 
 fn force_hint(machine: Option<&MachineId>) -> String {

@@ -97,6 +97,19 @@ fn fails_alone(group: &Editor) -> bool {
     })
 }
 
+/// Whether a machine has only just recovered from what began with this one's failure, so that this
+/// one may be well again too. See `a_failed_handler_is_not_passed_over_as_an_outage_ends`.
+pub fn may_be_recovering(group: &Editor, slot: Slot) -> bool {
+    let (began, now) = (group[slot].observed.readiness_since, group.now().moment);
+    group.machines.values().any(|it| {
+        let since = it.observed.readiness_since;
+        it.is_in_service()
+            && it.observed.proving_since < began
+            && began < since
+            && now.since(since) < probe_lag(group)
+    })
+}
+
 /// The best way that the machine's place in the group allows.
 fn best_repair(group: &Editor, evidence: &Evidence, slot: Slot) -> Repair {
     let (spec, nodes) = (group.record.spec(), group.nodes());
@@ -126,9 +139,13 @@ pub fn check_repair(
     // A repair is over when the machine that it led to has proved itself, or has failed too.
     let (busy, widespread) = (repairs > 0 || counts.proving > 0, counts.is_mostly_failing());
 
-    require(machine.observed.unhealthy, Refusal::NoCause)?;
+    require(machine.needs_repair(), Refusal::NoCause)?;
     check_protection(guard, machine)?;
     require(forced || !group.record.restored(), Refusal::Restored)?;
+    // The backend's own word needs no evidence.
+    if machine.interrupted() {
+        return Ok(at_once);
+    }
     if goes_one_at_a_time(group, guard) && (repairs > 0 || counts.leaving > 0 || (busy && !forced)) {
         return Err(if evidence.alone || counts.failing == 1 {
             Refusal::OneAtATime

@@ -5,7 +5,7 @@ use std::time::Duration;
 use reeve_model::ids::MachineId;
 use reeve_model::policy::Reason;
 use reeve_model::ports::backend::Instance;
-use reeve_model::ports::swarm::NodeState;
+use reeve_model::ports::swarm::{NO_SERVICE, NodeState};
 use reeve_model::spec::Role;
 
 use super::approved::{Approved, GuardedCall};
@@ -16,6 +16,7 @@ use super::ownership::{Origin, origin};
 use super::permit::PERMIT;
 use super::protection::{check_jobs, check_protection, may_have_work};
 use super::refusal::{Refusal, require};
+use super::replicas::{check_replicas, record_move};
 use super::rules::{Guard, Rule};
 use crate::state::{Editor, Link, Machine, Method, SETTLE, Slot, Stage, Step, withdrawn};
 
@@ -27,7 +28,7 @@ pub const SWARM_PATIENCE: Duration = Duration::from_secs(30);
 /// Why a machine is to be retired. The guard takes none of these on trust.
 #[derive(Clone, Copy, Debug)]
 pub enum Cause {
-    /// Its backend has confirmed that it has ended.
+    /// Its backend has confirmed that it has ended, or is ending.
     Lost,
     LaunchRefused,
     /// It has not started, and is due for this reason.
@@ -43,7 +44,7 @@ pub fn retire(group: &mut Editor, guard: Guard, slot: Slot, cause: Cause) -> Res
     let machine = &group[slot];
     require(machine.is_live(), Refusal::Leaving)?;
     let replaced_for = match cause {
-        Cause::Lost => require(machine.observed.ended.is_some(), Refusal::NoCause).map(|()| None)?,
+        Cause::Lost => require(machine.observed.is_lost(), Refusal::NoCause).map(|()| None)?,
         Cause::LaunchRefused => {
             require(machine.stage() != Stage::Started, Refusal::NoCause).map(|()| None)?
         }
@@ -62,6 +63,7 @@ pub fn retire(group: &mut Editor, guard: Guard, slot: Slot, cause: Cause) -> Res
         Cause::Disrupted => check_disrupted(group, guard, slot)?,
         Cause::Destroyed => check_destroyed(group, slot).map(|()| None)?,
     };
+    record_move(group, slot);
     group.edit(slot, |machine| machine.retire(PERMIT, replaced_for, matches!(cause, Cause::Lost)));
     Ok(())
 }
@@ -78,6 +80,7 @@ fn check_disrupted(group: &Editor, guard: Guard, slot: Slot) -> Result<Option<Re
     check_not_own(machine)?;
     check_spare(group, guard, slot)?;
     check_jobs(group, slot)?;
+    check_replicas(group, guard, slot)?;
     Ok((disruption.method() == Method::Replace).then_some(disruption.reason()))
 }
 
@@ -170,14 +173,14 @@ pub fn terminate(
     can_hand_over: impl FnOnce() -> bool,
 ) -> Option<Approved> {
     let (machine, nodes) = (&group[slot], group.nodes());
-    machine
-        .retirement()
-        .filter(|it| !it.terminated() && group.memory.listed && !group.record.is_observed())?;
+    let is_due = !machine.retirement()?.terminated() || machine.observed.survived;
+    (is_due && group.memory.listed && !group.record.is_observed()).then_some(())?;
     let withdrawn_for = |span| nodes.has_lasted(machine, |node| node.withdrawn, span);
     // A promotion that was called off can still put the node in Raft for a moment.
     let proof = if group.record.spec().is_managers() { SETTLE } else { Duration::ZERO };
-    let emptied =
-        nodes.of(machine).is_some_and(|node| node.tasks.is_empty() || node.state == NodeState::Down);
+    let emptied = nodes.of(machine).is_some_and(|node| {
+        node.tasks.iter().all(|task| task.service == NO_SERVICE) || node.state == NodeState::Down
+    });
     let has_left_swarm = machine.observed.ended.is_some()
         || skips_swarm(group, slot)
         || !withdraws_first(guard)

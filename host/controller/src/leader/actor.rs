@@ -15,6 +15,7 @@ use super::context::LeaderContext;
 use super::execute::Executor;
 use super::groups::{Activity, Inbox, Input, Mailbox, Reply, refusal};
 use super::hosts;
+use super::source::Source;
 use super::term::control_error;
 use crate::events::draft;
 use crate::plan::{self, GroupReport, GroupRequest, Observation, Pass, PassOutput, WorkResult};
@@ -125,19 +126,20 @@ impl Actor {
         Ok(Accepted { message, group: Some(name), ..Accepted::default() })
     }
 
+    fn event(&self, message: String) -> Event {
+        let now = self.leader.term.tasks.now().wall;
+        Event { group: Some(self.name.clone()), ..draft(EventKind::Leader, now, message) }
+    }
+
     /// The group, with the events that tell of damage to it. `None` if it does not exist, and is not to.
     async fn load(&mut self) -> Result<Option<(GroupStore, Group, Vec<Event>)>, StoreError> {
-        let (term, name, spec) = (&self.leader.term, &self.name, self.spec.take());
+        let (spec, term, name) = (self.spec.take(), &self.leader.term, &self.name);
         let store_id = term.view.lock().store.clone();
         let loaded = GroupStore::load(term.store.clone(), store_id.clone(), name.clone()).await?;
         if let Some(Loaded { store, group, events, losses }) = loaded {
             term.events.recall(events);
             losses.iter().for_each(|loss| tracing::error!("{loss}"));
-            let event = |loss| Event {
-                group: Some(name.clone()),
-                ..draft(EventKind::Leader, term.tasks.now().wall, loss)
-            };
-            return Ok(Some((store, group, losses.into_iter().map(event).collect())));
+            return Ok(Some((store, group, losses.into_iter().map(|loss| self.event(loss)).collect())));
         }
         let Some(spec) = spec else { return Ok(None) };
         Ok(Some((
@@ -151,7 +153,9 @@ impl Actor {
     async fn manage(&mut self) -> Result<(), StoreError> {
         let (term, name) = (self.leader.term.clone(), self.name.clone());
         let Some((mut store, mut group, mut events)) = self.load().await? else { return Ok(()) };
-        let mut executor = Executor::new(self.leader.clone(), group.record.spec(), self.mailbox.clone());
+        let source = Source::of(&term.host, &group.record);
+        let mut executor =
+            Executor::new(self.leader.clone(), name.clone(), source.clone(), self.mailbox.clone());
         let (mut inputs, mut summary) = (self.gather(&group, Some(term.tasks.moment())).await, None);
         // What was seen for an earlier load of the group is about calls that are over.
         inputs.observations.clear();
@@ -159,7 +163,7 @@ impl Actor {
             if inputs.may_bring_a_host(&group) {
                 hosts::read(&term).await;
             }
-            let backend = group.record.spec().backend;
+            let has_commands = !inputs.requests.is_empty();
             let (replies, planned);
             term.groups.set_activity(&name, Activity::Planning);
             (group, replies, planned) = self.pass(group, inputs).await?;
@@ -168,6 +172,9 @@ impl Actor {
                 answer(replies);
                 return Ok(());
             };
+            if output.actions.is_empty() && store.mend_if_damaged().await? {
+                events.push(self.event("its record in the store was damaged, and is written again".into()));
+            }
             let batch = term.events.number(events.drain(..).chain(output.events).collect());
             if let Err(error) = store.commit(&mut group, &batch.events).await {
                 // The changes go with the group, so no command takes effect after its sender has been refused.
@@ -181,14 +188,13 @@ impl Actor {
                 }
                 return Err(error);
             }
-            if group.record.spec().backend != backend {
+            if has_commands && Source::of(&term.host, &group.record).key != source.key {
                 batch.publish();
                 answer(replies);
                 // All that is under way is for the old backend, so the group is loaded afresh.
                 return Err(StoreError::Conflict(name.to_string()));
             }
-            executor.set_templates(&group.templates);
-
+            executor.set_templates(&group.templates).await;
             executor.start(output.actions);
             executor.follow(
                 group.record.spec(),

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::term::Term;
 use crate::events::draft;
 use crate::state::{Group, GroupRecord, Machine, Slot, Templates};
-use crate::store::{ClusterRecord, Envelope, FORMAT, Restore, decode};
+use crate::store::{ClusterRecord, Envelope, FIRST_FORMAT, Restore, decode, format_of};
 
 #[derive(Serialize, Deserialize)]
 struct Backup {
@@ -44,9 +44,10 @@ pub async fn backup(term: &Term) -> Result<Value, ControlError> {
         groups.push(GroupBackup { record, templates, machines: machines.map(|it| Machine::clone(it)) });
     }
     let cluster = ClusterRecord { events: Default::default(), ..term.cluster().await };
+    let format = groups.iter().map(|group| format_of(&group.record)).max().unwrap_or(FIRST_FORMAT);
     let content =
         Backup { name: term.host.settings.cluster.clone(), taken_at: term.tasks.now().wall, cluster, groups };
-    Ok(json!(Envelope { format: FORMAT, content }))
+    Ok(json!(Envelope { format, content }))
 }
 
 pub async fn restore(term: &Term, request: Option<String>, backup: &Value) -> Result<String, ControlError> {

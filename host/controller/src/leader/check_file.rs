@@ -1,7 +1,6 @@
 //! Checking a group's file against the backend and the policies, before it is applied.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use reeve_model::control::ControlError;
@@ -11,10 +10,12 @@ use reeve_model::placeholders::{names_in_json, secret_name};
 use reeve_model::policy::{FailureKind, Kind, PolicySet, Scope};
 use reeve_model::ports::backend::BackendError;
 use reeve_model::spec::{GroupFile, GroupSpec, PolicyUse};
+use reeve_model::template;
 use serde_json::json;
 
+use super::source::Source;
 use super::term::Term;
-use crate::state::GroupPolicies;
+use crate::state::{Group, GroupPolicies};
 
 /// The most that a group file may hold beside `[machine]`, as JSON. It is part of every commit.
 const MAX_SPEC_SIZE: usize = 64 * 1024;
@@ -47,15 +48,15 @@ pub async fn check_file(term: &Term, file: &mut GroupFile) -> Result<(), Control
             });
         }
     }
-    let check = json!(file.spec.health.check);
-    for (key, text) in [("machine", &template), ("health", &check)] {
+    let (check, provider) = (json!(file.spec.health.check), json!(file.spec.provider));
+    for (key, text) in [("machine", &template), ("machine.connection", &provider), ("health", &check)] {
         for secret in names_in_json(text).into_iter().filter_map(secret_name) {
             term.ports.secrets.read(secret).await.map_err(|error| invalid(key, error))?;
         }
     }
-    let stored = term.groups.copy(&file.spec.name).await.ok().map(|group| group.record);
-    let base_dir = stored.as_ref().and_then(|record| record.base_dir().as_deref());
-    check_machine(term, file, base_dir.unwrap_or(&term.host.settings.working_dir)).await?;
+    let stored = term.groups.copy(&file.spec.name).await.ok();
+    check_machine(term, file, stored.as_ref()).await?;
+    let stored = stored.map(|group| group.record);
     // A file may opt out of a policy that is missing, but not of one that there has never been.
     let mut known = term.named_policies.lock().clone();
     known.extend(stored.iter().flat_map(|record| record.spec().policies.keys().cloned()));
@@ -64,12 +65,27 @@ pub async fn check_file(term: &Term, file: &mut GroupFile) -> Result<(), Control
     term.tasks.blocking(move || check_policies(&set, &spec, &known)).await.unwrap_or(Ok(()))
 }
 
-async fn check_machine(term: &Term, file: &GroupFile, base_dir: &Path) -> Result<(), ControlError> {
-    let backend = term.backend(file.spec.backend).map_err(|error| invalid("backend", error.to_string()))?;
+/// What the group has already is not checked again, and neither is that which new tags leave as it
+/// is: an image that was withdrawn since must not keep the rest of the file from being changed.
+async fn check_machine(term: &Term, file: &GroupFile, stored: Option<&Group>) -> Result<(), ControlError> {
+    let record = stored.map(|group| &group.record);
+    let source = Source::new(&term.host, &file.spec, record);
+    let base_dir = record.and_then(|it| it.base_dir().as_ref()).unwrap_or(&term.host.settings.working_dir);
+    let present = stored.filter(|group| Source::of(&term.host, &group.record).key == source.key);
+    let present = present.and_then(|group| group.templates.get(group.record.revision()));
+    let backend = source.backend.map_err(|error| invalid("backend", error.to_string()))?;
     let (members, overrides) = (&file.spec.members, &file.template.overrides);
     let plain = members.is_empty() || members.iter().any(|member| !overrides.contains_key(member));
     for member in plain.then_some(None).into_iter().chain(overrides.keys().map(Some)) {
-        match term.look_up(backend.validate(&file.template.for_member(member), base_dir)).await {
+        let table = file.template.for_member(member);
+        let changes = present.map(|present| template::changes(&present.for_member(member), &table));
+        if changes.as_ref().is_some_and(Vec::is_empty) {
+            continue;
+        }
+        let only_tags =
+            changes.is_some_and(|changes| changes.iter().all(|it| template::tag_of(&it.field).is_some()));
+        match term.look_up(backend.validate(&table, base_dir)).await {
+            Err(BackendError::Invalid { key: Some(key), .. }) if only_tags && key == "image" => {}
             // A backend that cannot be reached says nothing about the file; status will show it.
             Ok(()) | Err(BackendError::Unknown(_) | BackendError::NoCapacity(_)) => {}
             Err(BackendError::Refused(message) | BackendError::Invalid { key: None, message }) => {

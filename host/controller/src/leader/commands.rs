@@ -1,16 +1,15 @@
 //! Looking up what a command needs, and passing it to its group.
 
-use std::time::Duration;
-
 use reeve_model::control::{Accepted, Command, ControlError, GroupCommand, MachineCommand};
 use reeve_model::ids::{GroupName, MachineId};
 use reeve_model::ports::backend::{Handle, Instance, InstanceState};
-use reeve_model::spec::GroupFile;
+use reeve_model::spec::{BackendKind, GroupFile};
 use reeve_model::status::Plan;
 
 use super::check_file::check_file;
 use super::context::LeaderContext;
 use super::groups::Input;
+use super::source::Source;
 use super::term::Term;
 use super::{actor, backup, hosts, policies, swarm};
 use crate::plan::{self, ClusterView, GroupRequest};
@@ -69,13 +68,17 @@ async fn command_machine(
 ) -> Result<Accepted, ControlError> {
     let (report, machine) = term.groups.find_machine(id.as_str()).await?;
     term.groups.check_stores(&report.status.name)?;
-    let releases = command == MachineCommand::Release;
+    let released_from = match command {
+        MachineCommand::Release => {
+            Source::of(&term.host, &term.groups.copy(&report.status.name).await?.record).backend.ok()
+        }
+        _ => None,
+    };
     let command = Box::new(GroupRequest::Machine(machine.id.clone(), command));
     let mut accepted =
         term.groups.ask(&report.status.name, |reply| Input::Request(request, command, reply)).await?;
-    if let Some(backend) = term.backend(report.status.backend).ok().filter(|_| releases) {
-        let handle =
-            Handle { machine: machine.id, backend_id: machine.backend_id, known_for: Duration::ZERO };
+    if let Some(backend) = released_from {
+        let handle = Handle { machine: machine.id, backend_id: machine.backend_id, ..Handle::default() };
         if let Err(error) = term.look_up(backend.mark(&handle, None)).await {
             accepted.message += &format!("; its marks could not be taken off: {error}");
         }
@@ -92,21 +95,18 @@ async fn find_to_adopt(
     if references.is_empty() || references.len() > MAX_ADOPTIONS {
         return Err(refused(format!("name from 1 to {MAX_ADOPTIONS} machines to adopt")));
     }
-    let backend = term
-        .backend(term.groups.report(name).await?.status.backend)
-        .map_err(|error| refused(error.to_string()))?;
+    let source = Source::of(&term.host, &term.groups.copy(name).await?.record);
+    let backend = source.backend.map_err(|error| refused(error.to_string()))?;
     let mut found: Vec<Instance> = Vec::new();
     for reference in references {
         let instance = term.look_up(backend.find(reference)).await;
         let instance = instance.map_err(|error| refused(format!("cannot adopt {reference}: {error}")))?;
-        let backend_id = instance.backend_id.clone().unwrap_or_default();
         let other_cluster =
             instance.marks.as_ref().map(|it| &it.cluster).filter(|it| **it != term.host.settings.cluster);
         let is_down =
             matches!(instance.state, InstanceState::Created | InstanceState::Stopping | InstanceState::Ended);
-        let why = match (term.groups.find_machine(backend_id.as_str()).await, other_cluster) {
-            (Ok((report, machine)), _) => format!("it is {} of group {}", machine.id, report.status.name),
-            (Err(error @ (ControlError::NotLeader | ControlError::Unavailable(_))), _) => return Err(error),
+        let why = match (owner_of(term, source.kind, &instance).await?, other_cluster) {
+            (Some((group, machine)), _) => format!("it is {machine} of group {group}"),
             (_, Some(cluster)) => format!("it has the marks of cluster {cluster}"),
             _ if is_down => "it is not running".into(),
             _ if found.iter().any(|other| other.backend_id == instance.backend_id) => {
@@ -122,6 +122,33 @@ async fn find_to_adopt(
     Ok(found)
 }
 
+/// The group that has this machine already. Two providers may give one id to different machines.
+async fn owner_of(
+    term: &Term,
+    kind: BackendKind,
+    instance: &Instance,
+) -> Result<Option<(GroupName, MachineId)>, ControlError> {
+    let backend_id = instance.backend_id.clone().unwrap_or_default();
+    for (report, machine) in term.groups.machines_named(backend_id.as_str()).await? {
+        let (name, is_marked) =
+            (&report.status.name, instance.marks.as_ref().is_some_and(|it| it.machine == machine.id));
+        let is_it = match report.status.backend {
+            BackendKind::Exec if kind == BackendKind::Exec && !is_marked => {
+                let group = term.groups.copy(name).await?;
+                group
+                    .machines
+                    .find(&machine.id)
+                    .is_some_and(|it| it.fingerprint().matches(instance.fingerprint))
+            }
+            other => other == kind,
+        };
+        if is_it {
+            return Ok(Some((name.clone(), machine.id)));
+        }
+    }
+    Ok(None)
+}
+
 pub async fn preview(leader: &LeaderContext, mut file: GroupFile) -> Result<Plan, ControlError> {
     let term = &leader.term;
     check_file(term, &mut file).await?;
@@ -132,7 +159,7 @@ pub async fn preview(leader: &LeaderContext, mut file: GroupFile) -> Result<Plan
     let (mut view, mut offer) = (ClusterView { stopwatch: None, ..leader.view_for(&file.spec.name) }, None);
     // An autoscaler needs what the group's first pass would fetch.
     if file.spec.max.is_some() {
-        if let Ok(backend) = term.backend(file.spec.backend) {
+        if let Ok(backend) = Source::new(&term.host, &file.spec, Some(&copy.record)).backend {
             offer = term.look_up(backend.offer(&file.template.machine)).await.ok();
         }
         if file.spec.swarm.is_some() && !copy.record.exists() {

@@ -13,16 +13,17 @@ use reeve_model::placeholders::{Values, names_in_json, secret_name};
 use reeve_model::ports::backend::{Backend, BackendError, Handle, Instance, Launch};
 use reeve_model::ports::local::{EffectContext, Probe, ProbeResult};
 use reeve_model::ports::swarm::SwarmError;
-use reeve_model::spec::{GroupSpec, SignalSpec};
+use reeve_model::spec::{BackendKind, GroupSpec, SignalSpec};
 use reeve_model::template::Template;
 use reeve_model::time::format_duration;
 use serde_json::json;
 
 use super::context::LeaderContext;
 use super::groups::{Input, Mailbox};
+use super::source::Source;
 use super::term::Term;
 use crate::guard::{Approved, GuardedCall};
-use crate::plan::{Action, EffectCall, Lane, Observation, Work, WorkResult};
+use crate::plan::{Action, EffectCall, Lane, Observation, RetagCall, Work, WorkResult};
 use crate::state::{Slot, Templates};
 use crate::tasks::Task;
 
@@ -49,21 +50,21 @@ pub struct Executor {
 
 struct Worker {
     term: Arc<Term>,
-    backend: Result<Arc<dyn Backend>, BackendError>,
+    source: Source,
     mailbox: Mailbox,
     /// The group's revisions, each with whether the host has learned the secrets that it names.
     templates: Mutex<BTreeMap<Revision, (Arc<Template>, bool)>>,
 }
 
 impl Executor {
-    pub fn new(leader: LeaderContext, spec: &GroupSpec, mailbox: Mailbox) -> Self {
-        let (term, backend) = (leader.term.clone(), leader.term.backend(spec.backend));
-        leader.listings.unsubscribe(&spec.name);
-        let worker = Arc::new(Worker { term, backend, mailbox, templates: Mutex::default() });
+    pub fn new(leader: LeaderContext, name: GroupName, source: Source, mailbox: Mailbox) -> Self {
+        leader.listings.unsubscribe(&name);
+        let worker =
+            Arc::new(Worker { term: leader.term.clone(), source, mailbox, templates: Mutex::default() });
         Self {
             leader,
             worker,
-            name: spec.name.clone(),
+            name,
             probes: BTreeMap::new(),
             lanes: BTreeMap::new(),
             others: BTreeMap::new(),
@@ -71,11 +72,17 @@ impl Executor {
         }
     }
 
-    pub fn set_templates(&self, templates: &Templates) {
-        let mut known = self.worker.templates.lock();
-        known.retain(|revision, _| templates.contains_key(revision));
-        for (revision, template) in templates {
-            known.entry(revision.clone()).or_insert_with(|| (template.clone(), false));
+    pub async fn set_templates(&self, templates: &Templates) {
+        {
+            let mut known = self.worker.templates.lock();
+            known.retain(|revision, _| templates.contains_key(revision));
+            for (revision, template) in templates {
+                known.entry(revision.clone()).or_insert_with(|| (template.clone(), false));
+            }
+        }
+        // A provider may quote a machine's settings in the error of any call.
+        if self.worker.source.kind == BackendKind::Exec {
+            let _ = self.worker.learn_secrets().await;
         }
     }
 
@@ -126,8 +133,8 @@ impl Executor {
         wants_reading: bool,
         claimed: Option<BTreeSet<String>>,
     ) {
-        let Worker { term, mailbox, .. } = &*self.worker;
-        self.leader.listings.subscribe(term, spec, mailbox, wants_listing);
+        let Worker { term, source, mailbox, .. } = &*self.worker;
+        self.leader.listings.subscribe(term, &self.name, source, mailbox, wants_listing);
         self.leader.swarm.subscribe(term, spec, mailbox, wants_reading, claimed);
         self.signals.retain(|name, (signal, _)| spec.signals.get(name) == Some(signal));
         for (name, signal) in &spec.signals {
@@ -158,6 +165,7 @@ impl Worker {
                 self.call(CALL_TIMEOUT, |backend| async move { backend.mark(&handle, Some(&marks)).await })
                     .await,
             ),
+            Work::Retag(call) => WorkResult::Retagged(call.revision.clone(), self.retag(call).await),
             Work::ReadLog(handle, machine) => {
                 let log =
                     self.call(LOG_TIMEOUT, |backend| async move { backend.log_tail(&handle).await }).await;
@@ -203,6 +211,16 @@ impl Worker {
         }
     }
 
+    async fn retag(&self, RetagCall { handle, mut tags, values, .. }: RetagCall) -> Result<(), String> {
+        let values = self.term.fill_in(values, &json!(tags)).await?;
+        for value in tags.values_mut().flatten() {
+            *value = values.render(value).map_err(|error| error.to_string())?;
+        }
+        let written =
+            self.call(CALL_TIMEOUT, |backend| async move { backend.retag(&handle, &tags).await }).await;
+        written.map_err(|error| values.redact(&error.to_string()))
+    }
+
     /// The engine behind a socket can change between two listings.
     async fn inspect(
         &self,
@@ -229,8 +247,16 @@ impl Worker {
         F: Future<Output = Result<T, BackendError>>,
     {
         // On a build that lacks the backend, a launch must stay in doubt for a leader that has it.
-        let backend = self.backend.clone().map_err(|error| BackendError::Unknown(error.to_string()))?;
-        self.term.act(limit, call(backend)).await.map_err(BackendError::Unknown)?
+        let backend =
+            self.source.backend.clone().map_err(|error| BackendError::Unknown(error.to_string()))?;
+        let mut result = self.term.act(limit, call(backend)).await.map_err(BackendError::Unknown)?;
+        use BackendError::*;
+        if let Err(Invalid { message: text, .. } | Refused(text) | NoCapacity(text) | Unknown(text)) =
+            &mut result
+        {
+            self.term.host.secrets.hide(text);
+        }
+        result
     }
 
     async fn change_swarm(&self, change: impl Future<Output = Result<(), SwarmError>>) -> WorkResult {
@@ -250,11 +276,7 @@ impl Worker {
                 self.call(CALL_TIMEOUT, |backend| async move { backend.start(&handle, &launch).await }).await
             }
         };
-        use BackendError::*;
-        let (Ok(Instance { detail: text, .. })
-        | Err(Invalid { message: text, .. } | Refused(text) | NoCapacity(text) | Unknown(text))) =
-            &mut result;
-        self.term.host.secrets.hide(text);
+        result.iter_mut().for_each(|instance| self.term.host.secrets.hide(&mut instance.detail));
         WorkResult::Launched(result.map(Box::new))
     }
 

@@ -242,15 +242,29 @@ impl Groups {
 
     /// A machine by Reeve's id for it or the backend's, in full.
     pub async fn find_machine(&self, id: &str) -> Result<(Arc<GroupReport>, MachineStatus), ControlError> {
+        match &self.machines_named(id).await?[..] {
+            [] => {
+                Err(ControlError::NotFound(format!("there is no machine {id}: `reeve status` lists the ids")))
+            }
+            [only] => Ok(only.clone()),
+            [(_, first), (_, second), ..] => Err(ControlError::Refused(format!(
+                "{id} is the backend's id of both {} and {}: name one of those",
+                first.id, second.id
+            ))),
+        }
+    }
+
+    /// Each group's machine that has this id, Reeve's or its backend's.
+    pub async fn machines_named(
+        &self,
+        id: &str,
+    ) -> Result<Vec<(Arc<GroupReport>, MachineStatus)>, ControlError> {
         let is_named = |it: &&MachineStatus| {
             it.id.as_str() == id || it.backend_id.as_ref().is_some_and(|it| it.as_str() == id)
         };
         let find =
             |report: Arc<GroupReport>| Some((report.clone(), report.machines.iter().find(is_named)?.clone()));
-        let found = self.reports().await?.into_values().filter_map(|report| report.last).find_map(find);
-        found.ok_or_else(|| {
-            ControlError::NotFound(format!("there is no machine {id}: `reeve status` lists the ids"))
-        })
+        Ok(self.reports().await?.into_values().filter_map(|report| report.last).filter_map(find).collect())
     }
 
     /// Writes into the cluster's record where the groups live, and which secrets they use. While one

@@ -1,40 +1,43 @@
-//! One listing of each backend for all groups, and the backend's events passed on to them.
+//! One listing of each backend for all groups, and the backend's events and notices passed on to them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use reeve_model::ids::GroupName;
-use reeve_model::ports::backend::{BackendEvent, Instance, InstanceState, Marks, Provenance};
-use reeve_model::spec::{BackendKind, GroupSpec};
+use reeve_model::ports::backend::{Backend, BackendEvent, Instance, InstanceState, Marks, Provenance};
+use reeve_model::spec::BackendKind;
 use reeve_model::time::Moment;
 
 use super::groups::{Input, Mailbox};
+use super::source::Source;
 use super::term::Term;
 use crate::guard;
 use crate::plan::Observation;
 use crate::tasks::{Notifier, tick};
 
-/// How often to list while a machine starts or stops, or listing fails.
-const EAGER_INTERVAL: Duration = Duration::from_secs(2);
 const LIST_TIMEOUT: Duration = Duration::from_secs(300);
+/// A Spot instance has two minutes.
+const NOTICE_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Listings(Mutex<Inner>);
 
+/// The last two are by the key of a [`Source`].
 #[derive(Default)]
 struct Inner {
     groups: BTreeMap<GroupName, Subscriber>,
     /// Notified when a backend's next listing may be due sooner than was thought.
-    notifiers: BTreeMap<BackendKind, Notifier>,
+    notifiers: BTreeMap<Arc<str>, Notifier>,
     /// Running machines with this cluster's name that no group was told of.
-    orphans: BTreeMap<BackendKind, Vec<Instance>>,
+    orphans: BTreeMap<Arc<str>, Vec<Instance>>,
 }
 
 struct Subscriber {
-    backend: BackendKind,
+    source: Arc<str>,
     mailbox: Mailbox,
     eager: bool,
     /// A listing has begun since it subscribed.
@@ -43,16 +46,23 @@ struct Subscriber {
 
 impl Listings {
     /// Sends a group its part of each listing. A backend is first contacted here.
-    pub fn subscribe(self: &Arc<Self>, term: &Arc<Term>, spec: &GroupSpec, mailbox: &Mailbox, eager: bool) {
+    pub fn subscribe(
+        self: &Arc<Self>,
+        term: &Arc<Term>,
+        group: &GroupName,
+        source: &Source,
+        mailbox: &Mailbox,
+        eager: bool,
+    ) {
         let mut inner = self.0.lock();
         let subscriber =
-            || Subscriber { backend: spec.backend, mailbox: mailbox.clone(), eager, served: false };
-        let subscriber = inner.groups.entry(spec.name.clone()).or_insert_with(subscriber);
+            || Subscriber { source: source.key.clone(), mailbox: mailbox.clone(), eager, served: false };
+        let subscriber = inner.groups.entry(group.clone()).or_insert_with(subscriber);
         let sooner = !subscriber.served || (eager && !subscriber.eager);
         subscriber.eager = eager;
-        let notifier = inner.notifiers.entry(spec.backend).or_insert_with(|| {
+        let notifier = inner.notifiers.entry(source.key.clone()).or_insert_with(|| {
             let notifier = Notifier::default();
-            term.spawn(list(term.clone(), self.clone(), spec.backend, notifier.clone()));
+            term.spawn(follow(term.clone(), self.clone(), source.clone(), notifier.clone()));
             notifier
         });
         if sooner {
@@ -70,11 +80,27 @@ impl Listings {
         self.0.lock().orphans.values().flatten().filter(is_kept).cloned().collect()
     }
 
+    /// The groups that a listing which begins now is for. `None` for a provider that no group names
+    /// any more, and that is therefore not run again.
+    fn begin(&self, source: &Source) -> Option<BTreeMap<GroupName, Vec<Instance>>> {
+        let (mut inner, mut parts) = (self.0.lock(), BTreeMap::new());
+        for (name, group) in inner.groups.iter_mut().filter(|(_, group)| group.source == source.key) {
+            group.served = true;
+            parts.insert(name.clone(), Vec::new());
+        }
+        if parts.is_empty() && source.kind == BackendKind::Exec {
+            inner.notifiers.remove(&source.key);
+            inner.orphans.remove(&source.key);
+            return None;
+        }
+        Some(parts)
+    }
+
     /// When to list next, after a listing that began at `last`.
-    fn due(&self, kind: BackendKind, last: Moment, interval: Duration) -> Moment {
+    fn due(&self, source: &str, last: Moment, interval: Duration, eager_interval: Duration) -> Moment {
         let wait = |group: &Subscriber| match group {
             Subscriber { served: false, .. } => Duration::ZERO,
-            Subscriber { eager: true, .. } => interval.min(EAGER_INTERVAL),
+            Subscriber { eager: true, .. } => eager_interval,
             _ => interval,
         };
         last + self
@@ -82,7 +108,7 @@ impl Listings {
             .lock()
             .groups
             .values()
-            .filter(|group| group.backend == kind)
+            .filter(|group| *group.source == *source)
             .map(wait)
             .min()
             .unwrap_or(interval)
@@ -90,61 +116,90 @@ impl Listings {
 
     fn send(
         &self,
-        kind: BackendKind,
+        source: &str,
         only: Option<&GroupName>,
         mut observation: impl FnMut(&GroupName) -> Option<Observation>,
     ) {
         let inner = self.0.lock();
         let named = only.and_then(|name| inner.groups.get_key_value(name));
         let all = inner.groups.iter().filter(|_| named.is_none());
-        for (name, group) in named.into_iter().chain(all).filter(|(_, group)| group.backend == kind) {
+        for (name, group) in named.into_iter().chain(all).filter(|(_, group)| *group.source == *source) {
             let _ = observation(name).map(|observation| group.mailbox.send(Input::Observation(observation)));
         }
     }
 }
 
-async fn list(term: Arc<Term>, listings: Arc<Listings>, kind: BackendKind, notifier: Notifier) {
-    let cluster = &term.host.settings.cluster;
-    let backend = term.backend(kind);
+async fn follow(term: Arc<Term>, listings: Arc<Listings>, source: Source, notifier: Notifier) {
     let relist = Notifier::default();
     let (mut wake_ups, mut relists) = (notifier.listen(), relist.listen());
-    if let Ok(backend) = &backend {
-        term.spawn(pass_on_events(listings.clone(), kind, backend.events(cluster), relist.clone()));
-    }
-    loop {
+    let _tasks = source.backend.as_ref().map(|backend| {
+        let events = backend.events(&term.host.settings.cluster);
+        [
+            term.tasks.spawn(pass_on_events(listings.clone(), source.key.clone(), events, relist.clone())),
+            term.tasks.spawn(pass_on_notices(
+                term.clone(),
+                listings.clone(),
+                source.key.clone(),
+                backend.clone(),
+            )),
+        ]
+    });
+    while let Some(parts) = listings.begin(&source) {
         let began = term.tasks.moment();
-        let mut parts: BTreeMap<GroupName, Vec<Instance>> = BTreeMap::new();
-        for (name, group) in listings.0.lock().groups.iter_mut().filter(|(_, group)| group.backend == kind) {
-            group.served = true;
-            parts.insert(name.clone(), Vec::new());
-        }
-        let listing = async {
-            let backend = backend.clone().map_err(|error| error.to_string())?;
-            let both = async { futures::try_join!(backend.location(), backend.list(cluster)) };
-            term.act(LIST_TIMEOUT, both).await?.map_err(|error| error.to_string())
-        };
-        let mut interval = backend.as_ref().map_or(LIST_TIMEOUT, |backend| backend.poll_interval());
-        match listing.await {
-            Ok((location, instances)) => {
-                term.host.set_location(kind.as_str(), location.clone());
-                let orphans = share_out(&term, instances, &mut parts);
-                listings.0.lock().orphans.insert(kind, orphans);
-                listings.send(kind, None, |name| {
-                    Some(Observation::Listing(Ok((location.clone(), parts.remove(name)?)), began))
-                });
-            }
-            Err(error) => {
-                interval = interval.min(EAGER_INTERVAL);
-                listings.send(kind, None, |_| Some(Observation::Listing(Err(error.clone()), began)));
-            }
-        }
+        let has_failed = !list(&term, &listings, &source, parts, began).await;
+        let intervals = source.backend.as_ref().map(|it| (it.poll_interval(), it.eager_poll_interval()));
+        let (interval, eager) = intervals.unwrap_or((LIST_TIMEOUT, LIST_TIMEOUT));
+        let interval = if has_failed { eager } else { interval };
         loop {
             tokio::select! {
                 biased;
                 () = tick(&mut relists) => break,
                 () = tick(&mut wake_ups) => {}
-                () = term.ports.runtime.sleep_until(listings.due(kind, began, interval)) => break,
+                () = term.ports.runtime.sleep_until(listings.due(&source.key, began, interval, eager)) => break,
             }
+        }
+    }
+}
+
+/// Makes one listing, and says whether it succeeded.
+async fn list(
+    term: &Term,
+    listings: &Listings,
+    source: &Source,
+    mut parts: BTreeMap<GroupName, Vec<Instance>>,
+    began: Moment,
+) -> bool {
+    let listing = async {
+        let backend = source.backend.clone().map_err(|error| (error.to_string(), None))?;
+        let both = async { futures::join!(backend.location(), backend.list(&term.host.settings.cluster)) };
+        match term.act(LIST_TIMEOUT, both).await.map_err(|error| (error, None))? {
+            (Ok(location), Ok(instances)) => Ok((location, instances)),
+            (location, Err(error)) => Err((error.to_string(), location.ok())),
+            (Err(error), _) => Err((error.to_string(), None)),
+        }
+    };
+    match listing.await {
+        Ok((location, instances)) => {
+            if source.kind != BackendKind::Exec {
+                term.host.set_location(source.kind.as_str(), location.clone());
+            }
+            let orphans = share_out(term, instances, &mut parts);
+            listings.0.lock().orphans.insert(source.key.clone(), orphans);
+            listings.send(&source.key, None, |name| {
+                Some(Observation::Listing {
+                    location: location.clone(),
+                    instances: parts.remove(name)?,
+                    began,
+                })
+            });
+            true
+        }
+        Err((mut error, location)) => {
+            term.host.secrets.hide(&mut error);
+            listings.send(&source.key, None, |_| {
+                Some(Observation::ListingFailed { error: error.clone(), location: location.clone(), began })
+            });
+            false
         }
     }
 }
@@ -183,16 +238,33 @@ fn share_out(
 
 async fn pass_on_events(
     listings: Arc<Listings>,
-    kind: BackendKind,
-    mut events: futures::stream::BoxStream<'static, BackendEvent>,
+    source: Arc<str>,
+    mut events: BoxStream<'static, BackendEvent>,
     relist: Notifier,
 ) {
     while let Some(event) = events.next().await {
         match event {
             BackendEvent::Relist => relist.notify(),
             BackendEvent::Changed { backend_id, group } => {
-                listings.send(kind, group.as_ref(), |_| Some(Observation::Hint(backend_id.clone())));
+                listings.send(&source, group.as_ref(), |_| Some(Observation::Hint(backend_id.clone())));
             }
         }
+    }
+}
+
+async fn pass_on_notices(
+    term: Arc<Term>,
+    listings: Arc<Listings>,
+    source: Arc<str>,
+    backend: Arc<dyn Backend>,
+) {
+    let mut had_news = false;
+    while let Some(notices) = backend.notices().await {
+        // Sent again while they stand, since a group forgets them when it is loaded afresh.
+        let has_news = !notices.as_ref().is_ok_and(Vec::is_empty);
+        if std::mem::replace(&mut had_news, has_news) || has_news {
+            listings.send(&source, None, |_| Some(Observation::Notices(notices.clone())));
+        }
+        term.tasks.sleep(NOTICE_INTERVAL).await;
     }
 }

@@ -12,6 +12,7 @@ mod groups;
 mod hosts;
 mod listings;
 mod policies;
+mod source;
 mod status;
 mod swarm;
 mod term;

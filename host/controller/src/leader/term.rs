@@ -11,9 +11,8 @@ use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::{GroupName, PolicyName};
 use reeve_model::placeholders::{self, Values};
 use reeve_model::ports::Ports;
-use reeve_model::ports::backend::{Backend, BackendError};
+use reeve_model::ports::backend::BackendError;
 use reeve_model::ports::coordinator::{Leader, StoreError, Version};
-use reeve_model::spec::BackendKind;
 use reeve_model::time::format_duration;
 use serde_json::Value;
 use tokio::sync::{Mutex as AsyncMutex, mpsc, oneshot};
@@ -110,15 +109,6 @@ impl Term {
         }
     }
 
-    pub fn backend(&self, kind: BackendKind) -> Result<Arc<dyn Backend>, BackendError> {
-        let message = || {
-            format!(
-                "this build of Reeve has no {kind} backend: use a release package, or build with `--features {kind}`"
-            )
-        };
-        self.ports.backends.get(&kind).cloned().ok_or_else(|| BackendError::Refused(message()))
-    }
-
     /// Makes a call to the world outside, if this host still leads by its own clock.
     pub async fn act<T>(&self, limit: Duration, call: impl Future<Output = T>) -> Result<T, String> {
         if !self.store.authority.holds() {
@@ -146,12 +136,13 @@ impl Term {
                 values.set(name, self.ports.secrets.read(secret).await?);
             }
         }
-        if names.contains("swarm_token") || names.contains("swarm_manager") {
+        if names.iter().any(|name| name.starts_with("swarm_")) {
             let invitation = self.ports.swarm.invitation().await;
             let invitation =
                 invitation.map_err(|error| format!("cannot get the Swarm's join token: {error}"))?;
             values.set("swarm_token", invitation.token);
-            values.set("swarm_manager", invitation.manager);
+            values.set("swarm_manager", invitation.managers.first().map_or("", String::as_str));
+            values.set("swarm_managers", invitation.managers.join(" "));
         }
         self.host.secrets.remember(&values);
         Ok(values)

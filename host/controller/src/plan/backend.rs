@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use reeve_model::ports::backend::{Handle, InstanceState, Launch, Marks};
+use reeve_model::template;
 
 use super::hand_over::eligible_host;
-use super::io::{Action, Lane, Work};
+use super::io::{Action, Lane, RetagCall, Work};
 use super::notes::{MachineWait, Wait, Warning};
 use super::pass::Pass;
 use crate::guard;
-use crate::state::{Life, Retry, Slot, Stage};
+use crate::state::{Entry, Life, Retry, Slot, Stage};
 
 /// How many calls of one sort a group has in flight at once.
 const MAX_CALLS: usize = 32;
@@ -30,7 +31,10 @@ pub fn make_calls(pass: &mut Pass) {
         pass.out.wants_listing |=
             matches!(observed.state(), Some(InstanceState::Starting | InstanceState::Stopping));
         in_flight[usize::from(machine.is_live())] += usize::from(observed.backend.in_flight);
-        let settled = machine.stage() == Stage::Started && machine.is_live() && !machine.unmarked();
+        let settled = machine.stage() == Stage::Started
+            && machine.is_live()
+            && !machine.unmarked()
+            && machine.stale_tags().is_empty();
         if !settled || observed.suspect || observed.backend.error.is_some() || logs.contains(machine.id()) {
             slots.push(slot);
         }
@@ -58,6 +62,24 @@ pub fn make_calls(pass: &mut Pass) {
         in_flight[allowance] += 1;
         pass.start(slot, work);
     }
+}
+
+/// While the leader looks elsewhere, only these reads are made. One that finds its machine shows
+/// that the group lives there after all.
+pub fn look_for_adopted(pass: &mut Pass) {
+    let is_due = |it: &Entry| it.adopted() && it.observed.suspect && !it.observed.backend.in_flight;
+    for slot in pass.group.machines.select(is_due).into_iter().take(MAX_CALLS) {
+        if pass.poll_retry(&pass.group[slot].observed.backend.clone()) {
+            let observed = pass.group.observed_mut(slot);
+            (observed.backend.in_flight, observed.suspect) = (true, false);
+            pass.start(slot, inspect(pass, slot));
+        }
+    }
+}
+
+fn inspect(pass: &Pass, slot: Slot) -> Work {
+    let home = pass.group.record.locations().get(pass.group.record.spec().backend.as_str());
+    Work::Inspect(pass.group.handle(slot), home.filter(|_| guard::heeds_locations(pass.guard)).cloned())
 }
 
 /// Gives up a retired machine's launch that keeps failing or hangs, and says whether its last call
@@ -104,13 +126,24 @@ fn next_call(pass: &Pass, slot: Slot, wants_log: bool) -> Option<Work> {
             Work::Guarded(call)
         }
         Stage::Launching if !abandoned => return None,
-        _ if machine.observed.suspect => {
-            let home = group.record.locations().get(group.record.spec().backend.as_str());
-            Work::Inspect(handle, home.filter(|_| guard::heeds_locations(pass.guard)).cloned())
-        }
+        _ if machine.observed.suspect => inspect(pass, slot),
         _ if machine.unmarked() && may_change && machine.is_live() => Work::Mark(handle, marks(pass, slot)),
+        _ if !machine.stale_tags().is_empty() && may_change && machine.is_live() => {
+            Work::Retag(retag(pass, slot))
+        }
         _ => return None,
     })
+}
+
+fn retag(pass: &Pass, slot: Slot) -> RetagCall {
+    let machine = &pass.group[slot];
+    let mut wanted = template::labels(&pass.group.table(machine.revision(), machine.member()));
+    RetagCall {
+        handle: pass.group.handle(slot),
+        revision: machine.revision().clone(),
+        tags: machine.stale_tags().iter().map(|key| (key.clone(), wanted.remove(key))).collect(),
+        values: pass.launch_values(slot),
+    }
 }
 
 fn marks(pass: &Pass, slot: Slot) -> Marks {
@@ -133,6 +166,12 @@ fn launch(pass: &Pass, slot: Slot) -> Launch {
         values: pass.launch_values(slot),
         placement: machine.placement().clone(),
         base_dir: pass.base_dir().to_path_buf(),
+        image: pass
+            .group
+            .record
+            .image(&pass.group.template_key(machine.revision(), machine.member()))
+            .cloned(),
+        is_first_call: machine.observed.unsent,
     }
 }
 
@@ -144,7 +183,7 @@ fn inspect_unrecorded(pass: &mut Pass) {
         if room > 0 && pass.poll_retry(&retry) {
             room -= 1;
             pass.group.memory_mut().unrecorded.insert(key.clone(), Retry { in_flight: true, ..retry });
-            let handle = Handle { machine: key.0, backend_id: key.1, known_for: Duration::ZERO };
+            let handle = Handle { machine: key.0, backend_id: key.1, ..Handle::default() };
             pass.out.actions.push(Action::InspectUnrecorded(handle));
         }
     }

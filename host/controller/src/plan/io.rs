@@ -1,16 +1,16 @@
 //! What goes into a pass, and what comes out of it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use reeve_model::Table;
 use reeve_model::effect::{Effect, Grants, Outcome};
 use reeve_model::event::Event;
-use reeve_model::ids::{BackendId, HostId, Location, MachineId, PolicyName, StoreId};
+use reeve_model::ids::{BackendId, HostId, Location, MachineId, PolicyName, Revision, StoreId};
 use reeve_model::placeholders::Values;
 use reeve_model::policy::{Decision, PolicySet};
-use reeve_model::ports::backend::{BackendError, Handle, Instance, Launch, Marks, Offer};
+use reeve_model::ports::backend::{BackendError, Handle, Instance, Launch, Marks, Notice, Offer};
 use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::ports::local::{Probe, ProbeResult};
 use reeve_model::ports::swarm::SwarmError;
@@ -48,7 +48,17 @@ pub struct ClusterView {
 /// Something that was learned since the last pass.
 pub enum Observation {
     /// Where the backend looked, the machines that carry the group's marks, and when it began.
-    Listing(Result<(Location, Vec<Instance>), String>, Moment),
+    Listing {
+        location: Location,
+        instances: Vec<Instance>,
+        began: Moment,
+    },
+    ListingFailed {
+        error: String,
+        location: Option<Location>,
+        began: Moment,
+    },
+    Notices(Result<Vec<Notice>, BackendError>),
     /// The backend hints that this machine has changed.
     Hint(BackendId),
     Offer(TemplateKey, Result<Offer, BackendError>),
@@ -66,6 +76,7 @@ pub enum WorkResult {
     Inspected(Result<Option<Box<Instance>>, BackendError>),
     Terminated(Result<(), BackendError>),
     Marked(Result<(), BackendError>),
+    Retagged(Revision, Result<(), String>),
     Log(String),
     Node(Result<(), SwarmError>),
     Probe {
@@ -98,6 +109,7 @@ pub enum Work {
     /// That it is not found counts only at the group's location.
     Inspect(Handle, Option<Location>),
     Mark(Handle, Marks),
+    Retag(RetagCall),
     ReadLog(Handle, Table),
     Effect(EffectCall),
     Guarded(Approved),
@@ -111,6 +123,14 @@ impl Work {
             _ => Lane::Backend,
         }
     }
+}
+
+pub struct RetagCall {
+    pub handle: Handle,
+    pub revision: Revision,
+    /// With their placeholders still in them. `None` removes a tag.
+    pub tags: BTreeMap<String, Option<String>>,
+    pub values: Values,
 }
 
 pub struct EffectCall {

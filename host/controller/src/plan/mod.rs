@@ -39,7 +39,10 @@ pub fn run(mut pass: Pass, observations: Vec<Observation>) -> (PassOutput, Group
     observe::follow_nodes(&mut pass);
     match observe::wrong_location(&pass.group) {
         _ if pass.group.record.abandoned() => pass.out.finished = true,
-        Some(wait) => pass.notes.block_all(wait),
+        Some(wait) => {
+            pass.notes.block_all(wait);
+            backend::look_for_adopted(&mut pass);
+        }
         None => reconcile(&mut pass),
     }
     audit::drop_harmful_actions(&mut pass);
@@ -50,6 +53,7 @@ pub fn run(mut pass: Pass, observations: Vec<Observation>) -> (PassOutput, Group
 
 fn reconcile(pass: &mut Pass) {
     let any_lost = observe::retire_lost(pass);
+    observe::follow_notices(pass);
     observe::judge_health(pass);
     rollout::advance(pass);
     // The room in this commit is for the replacements.

@@ -19,6 +19,11 @@ use crate::state::{Editor, Group, GroupPolicies, Retry, Slot, StatusPages};
 /// the machines wait for the next.
 const HANDLER_TIME: Duration = Duration::from_millis(250);
 
+/// How long slow handlers rest after a sign of a loss or a step of a launch, so that the next step
+/// does not wait for them; and how long they can be put off in that way.
+const HANDLER_REST: Duration = Duration::from_millis(500);
+const LONGEST_HANDLER_REST: Duration = Duration::from_secs(15);
+
 pub struct Pass<'a> {
     pub(super) group: Editor<'a>,
     pub(super) cluster: &'a ClusterView,
@@ -38,6 +43,7 @@ pub struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     pub fn new(group: &'a mut Group, cluster: &'a ClusterView, now: Now, seed: u64) -> Self {
+        let handler_time = (group.memory.handlers_rest_until <= now.moment).then_some(Duration::ZERO);
         let mut pass = Self {
             group: Editor::new(group, cluster.swarm.as_ref().and_then(|it| it.as_deref().ok()), now),
             guard: cluster.settings.guard(),
@@ -47,7 +53,7 @@ impl<'a> Pass<'a> {
             out: PassOutput::default(),
             has_new_backend: false,
             refusals: BTreeSet::new(),
-            handler_time: Some(Duration::ZERO),
+            handler_time,
             cluster,
             now,
         };
@@ -66,9 +72,10 @@ impl<'a> Pass<'a> {
     /// Leaves in the group's memory what the next pass compares with.
     pub(super) fn finish(mut self, status: StatusPages) -> PassOutput {
         let memory = self.group.memory_mut();
-        (memory.refusals, memory.status) = (self.refusals, status);
-        if let Some(taken) = self.handler_time {
-            memory.has_slow_handlers = taken >= HANDLER_TIME;
+        (memory.refusals, memory.status) = (std::mem::take(&mut self.refusals), status);
+        match self.handler_time {
+            Some(taken) => memory.slow_handlers_at = (taken >= HANDLER_TIME).then_some(self.now.moment),
+            None => self.wake_at(self.group.memory.handlers_rest_until),
         }
         self.out
     }
@@ -92,11 +99,12 @@ impl<'a> Pass<'a> {
         self.guard = self.guard.lacking_policy(self.missing_policy.is_some());
     }
 
-    /// Someone waits for this pass, so slow handlers are left for the next.
+    /// Someone waits for this pass, and for the result of its calls, so slow handlers are left for later.
     pub(super) fn hurry(&mut self) {
-        if self.group.memory.has_slow_handlers {
+        if let Some(asked_at) = self.group.memory.slow_handlers_at {
             self.handler_time = None;
-            self.wake_now();
+            self.group.memory_mut().handlers_rest_until =
+                (self.now.moment + HANDLER_REST).min(asked_at + LONGEST_HANDLER_REST);
         }
     }
 
@@ -104,10 +112,10 @@ impl<'a> Pass<'a> {
         self.handler_time.is_none()
     }
 
-    /// Says whether another machine's handlers may be asked. If not, the next pass comes at once.
+    /// Says whether another machine's handlers may be asked. If not, another pass follows for that.
     pub(super) fn poll_handler_time(&mut self) -> bool {
         let has_time = self.handler_time.is_some_and(|taken| taken < HANDLER_TIME);
-        if !has_time {
+        if !has_time && !self.is_hurried() {
             self.wake_now();
         }
         has_time

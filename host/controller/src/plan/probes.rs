@@ -1,7 +1,9 @@
 //! Starting and stopping the probe of a machine's health.
 
+use reeve_model::placeholders::names_in;
 use reeve_model::ports::backend::InstanceState;
 use reeve_model::ports::local::Probe;
+use reeve_model::spec::{BackendKind, Check};
 
 use super::io::Action;
 use super::pass::Pass;
@@ -15,7 +17,12 @@ pub fn start(pass: &mut Pass, slot: Slot) {
     let health = pass.group.health(machine.revision());
     let Some(check) = health.check.clone() else { return };
     let (values, base_dir) = (pass.values(slot), pass.base_dir());
-    let probe = Probe { check, values, interval: health.interval, timeout: health.timeout, base_dir };
+    // A check that spells its address out can only mean a published port.
+    let is_published = pass.group.record.spec().backend == BackendKind::Docker
+        && matches!(&check, Check::Tcp(address) if !names_in(address).any(|name| name == "ip"));
+    let proxied = is_published || machine.observed.instance.as_ref().is_some_and(|it| it.proxied);
+    let probe =
+        Probe { check, values, interval: health.interval, timeout: health.timeout, base_dir, proxied };
     let ticket = pass.group.memory.next_ticket;
     pass.group.memory_mut().next_ticket += 1;
     pass.group.observed_mut(slot).probe_ticket = Some(ticket);

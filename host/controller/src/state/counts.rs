@@ -77,8 +77,8 @@ impl Counts {
             let running = observed.ended.is_none() && !retirement.lost;
             let replaced_for = retirement.replaced_for.filter(|_| running && !retirement.terminated);
             return Self {
-                occupying: replaced_for.is_some().into(),
-                present: (running && !retirement.terminated).into(),
+                occupying: (replaced_for.is_some() && !machine.interrupted).into(),
+                present: (running && !retirement.terminated && !machine.interrupted).into(),
                 repairs: (replaced_for == Some(Reason::Unhealthy)).into(),
                 leaving: running.into(),
                 ..Self::default()
@@ -87,13 +87,15 @@ impl Counts {
         let disruption = machine.disruption();
         let out = disruption.is_some_and(|it| it.step != Step::Surge);
         let in_service = machine.is_in_service();
+        // Its successor cannot wait for room.
+        let takes_room = !machine.interrupted || disruption.is_none();
         Self {
             live: 1,
-            present: 1,
+            present: takes_room.into(),
             untried: (!machine.has_been_verified()).into(),
             tried: (machine.is_staying() && machine.has_been_verified()).into(),
             staying: machine.is_staying().into(),
-            occupying: disruption.is_none_or(|it| it.method != Method::Remove).into(),
+            occupying: (takes_room && disruption.is_none_or(|it| it.method != Method::Remove)).into(),
             launching: (machine.stage != Stage::Started).into(),
             ready: observed.is_ready().into(),
             in_service: in_service.into(),
@@ -101,8 +103,8 @@ impl Counts {
             disrupted: disruption.is_some().into(),
             out: out.into(),
             recovered: (out && in_service && disruption.is_some_and(|it| it.free)).into(),
-            proving: (machine.is_staying() && !machine.verified && !observed.unhealthy).into(),
-            failing: (observed.unhealthy || (machine.verified && observed.is_unready())).into(),
+            proving: (machine.is_staying() && !machine.verified && !machine.needs_repair()).into(),
+            failing: (machine.needs_repair() || (machine.verified && observed.is_unready())).into(),
             repairs: disruption.is_some_and(|it| it.reason == Reason::Unhealthy).into(),
             removals: (machine.requested == Some(Requested::Removal) && disruption.is_none()).into(),
             leaving: 0,

@@ -9,11 +9,10 @@ use reeve_model::ports::backend::Handle;
 use reeve_model::template::Template;
 use reeve_model::time::Now;
 
-use super::Stage;
 use super::counts::Counts;
 use super::disruption::Disruption;
 use super::group::Group;
-use super::machine::Machine;
+use super::machine::{Machine, Stage};
 use super::machines::{Entry, Slot};
 use super::memory::Memory;
 use super::node::NodeRecord;
@@ -103,7 +102,12 @@ impl<'a> Editor<'a> {
     pub fn handle(&self, slot: Slot) -> Handle {
         let machine = &self[slot];
         let known_for = self.now.moment.since(machine.observed.known_since);
-        Handle { machine: machine.id.clone(), backend_id: machine.backend_id.clone(), known_for }
+        Handle {
+            machine: machine.id.clone(),
+            backend_id: machine.backend_id.clone(),
+            known_for,
+            adopted: machine.adopted.then_some(machine.fingerprint),
+        }
     }
 
     pub fn add(&mut self, machine: Machine) -> Slot {

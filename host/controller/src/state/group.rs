@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use reeve_model::exclusive::{self, Exclusive};
 use reeve_model::ids::{MemberName, Revision};
 use reeve_model::placeholders::{names_in_json, secret_name};
+use reeve_model::ports::backend::Notice;
 use reeve_model::spec::{GroupSpec, Health, UpdateMode};
 use reeve_model::template::{self, Change, Template};
 use reeve_model::time::Moment;
@@ -70,11 +72,17 @@ impl Group {
         self.record.revisions.get(revision).or_else(|| self.record.revisions.get(&self.record.revision))
     }
 
-    /// What a machine and its successor would both write to, at a revision that may be launched.
-    pub fn exclusive_mount(&self) -> Option<&str> {
+    /// What a machine and its successor could not both have, at a revision that may be launched.
+    pub fn exclusive(&self) -> Option<Exclusive<'_>> {
         let mut revisions = [&self.record.revision].into_iter().chain(self.record.fallback());
-        revisions
-            .find_map(|it| template::exclusive_mount(&self.templates.get(it)?.machine, self.record.target))
+        revisions.find_map(|it| {
+            exclusive::find(&self.record.spec, &self.templates.get(it)?.machine, self.record.target)
+        })
+    }
+
+    /// The backend's word that it is going to end the machine.
+    pub fn notice(&self, machine: &Machine) -> Option<&Notice> {
+        self.memory.notices.get(machine.backend_id()?)
     }
 
     /// How two revisions differ for one member. `None` if the content of either is not known, as
@@ -122,8 +130,13 @@ impl Group {
     pub fn secret_names(&self) -> BTreeSet<String> {
         let (spec, policies) = (&self.record.spec, self.memory.policies.all.iter());
         let settings: Vec<_> = policies.filter(|it| !it.is_shadow()).map(|it| &it.settings).collect();
-        let texts =
-            json!([self.templates.get(&self.record.revision), spec.health.check, spec.signals, settings]);
+        let texts = json!([
+            self.templates.get(&self.record.revision),
+            spec.provider,
+            spec.health.check,
+            spec.signals,
+            settings
+        ]);
         names_in_json(&texts).into_iter().filter_map(secret_name).map(str::to_owned).collect()
     }
 

@@ -2,7 +2,10 @@
 //!
 //! A check that has never passed may be wrong, so it is on trial: it condemns no machine.
 
+use std::collections::BTreeMap;
+
 use reeve_model::Table;
+use reeve_model::ids::{ImageId, MemberName};
 use reeve_model::spec::Health;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +17,9 @@ pub struct KnownRevision {
     /// Set until the check in `health` has passed for a machine.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) trial: Option<Trial>,
+    /// The image that its machines get, by the member that has a table of its own, or else the empty name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) images: BTreeMap<MemberName, ImageId>,
     #[serde(flatten)]
     unknown: Table,
 }
@@ -30,7 +36,8 @@ impl KnownRevision {
     getters! { copy { record: u64, } borrow { health: Health, } }
 
     pub(super) fn new(record: u64, health: Health, is_proven: bool) -> Self {
-        Self { record, health, trial: (!is_proven).then(Trial::default), unknown: Table::new() }
+        let trial = (!is_proven).then(Trial::default);
+        Self { record, health, trial, images: BTreeMap::new(), unknown: Table::new() }
     }
 
     pub fn in_force(&self) -> &Health {

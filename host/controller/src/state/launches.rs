@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use reeve_model::ids::{MachineId, MemberName, TypeName};
-use reeve_model::policy::Reason;
+use reeve_model::ids::{ImageId, MemberName, TypeName};
 use reeve_model::ports::backend::{Offer, Placement};
 use reeve_model::status::Failure;
-use reeve_model::time::{Moment, Timer, Timestamp};
-use serde::{Deserialize, Serialize};
+use reeve_model::time::{Timer, Timestamp};
 
-use super::Machine;
 use super::machines::Slot;
+use super::memory::TemplateKey;
 use super::record::{Backoff, GroupRecord, Shortage};
 use super::retry::doubled;
+use super::vacancy::{SHORT_CAUSE, Vacancy};
 
 /// A machine that dies this soon after its start counts as a failed launch.
 pub const YOUNG: Duration = Duration::from_secs(2);
@@ -28,49 +27,20 @@ const MAX_WANTED_TYPES: usize = 1024;
 const MAX_BACKOFFS: usize = 256;
 /// How many of those keep their failure's log, and all of its cause.
 const DETAILED_BACKOFFS: usize = 8;
-/// How much of a cause is stored where there may be many.
-const SHORT_CAUSE: usize = 160;
 /// The most vacancies that are stored. A commit holds no more losses than this.
 const MAX_VACANCIES: usize = 256;
 
-/// A machine that has gone or is going, and that a launch makes up for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Vacancy {
-    pub machine: MachineId,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    member: Option<MemberName>,
-    /// What became of it, such as `lost: exited with code 3`.
-    pub fate: String,
-    /// Why it was disrupted, if it was.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub reason: Option<Reason>,
-}
-
-impl Vacancy {
-    pub fn of(machine: &Machine, fate: &str) -> Self {
-        let fate = fate[..fate.floor_char_boundary(SHORT_CAUSE)].to_owned();
-        Self { machine: machine.id.clone(), member: machine.member.clone(), fate, reason: None }
-    }
-
-    pub fn due(machine: &Machine, reason: Reason) -> Self {
-        Self { reason: Some(reason), ..Self::of(machine, &format!("due ({reason})")) }
-    }
-}
-
-/// Machines that come up, and end soon after. It is not stored.
-#[derive(Clone)]
-pub struct CrashLoop {
-    /// In a row.
-    pub crashes: u32,
-    /// Machines from this slot on were launched after the last crash.
-    pub since: Slot,
-    pub cause: String,
-    pub wait: Duration,
-    pub not_before: Moment,
-    pub over_at: Moment,
-}
-
 impl GroupRecord {
+    pub fn image(&self, (revision, member): &TemplateKey) -> Option<&ImageId> {
+        self.revisions.get(revision)?.images.get(member.as_ref().map_or("", MemberName::as_str))
+    }
+
+    pub fn set_image(&mut self, (revision, member): &TemplateKey, image: ImageId) {
+        if let Some(known) = self.revisions.get_mut(revision) {
+            known.images.insert(member.clone().unwrap_or_default(), image);
+        }
+    }
+
     pub fn backoff(&self, member: Option<&MemberName>) -> Option<&Backoff> {
         self.backoffs.get(self.backoff_key(member))
     }
@@ -149,6 +119,13 @@ impl GroupRecord {
         shortage.filter(|it| !it.timer.remaining(now).is_zero())
     }
 
+    /// How long it is until the placement's last shortage has been over for `caution`.
+    pub fn shortage_left(&self, placement: &Placement, caution: Duration, now: Timestamp) -> Duration {
+        let shortage = self.shortages.iter().find(|it| it.placement == *placement);
+        shortage
+            .map_or(Duration::ZERO, |it| Timer { wait: it.timer.wait + caution, ..it.timer }.remaining(now))
+    }
+
     pub fn begin_shortage(&mut self, placement: Placement, cause: &str, now: Timestamp) {
         let before = self.shortages.iter().position(|it| it.placement == placement);
         let before = before.map(|index| self.shortages.remove(index));
@@ -196,9 +173,11 @@ pub fn placements(offer: &Offer) -> Vec<Placement> {
         or_none(offer.types.iter().map(|it| it.name.clone()).filter(|it| it.as_str() != Offer::DEFAULT_TYPE));
     let subnets = or_none(offer.subnets.iter().cloned());
     let in_subnets = |machine_type: Option<TypeName>| {
-        subnets
-            .iter()
-            .map(move |subnet| Placement { machine_type: machine_type.clone(), subnet: subnet.clone() })
+        subnets.iter().map(move |subnet| Placement {
+            machine_type: machine_type.clone(),
+            subnet: subnet.clone(),
+            on_demand: false,
+        })
     };
     types.into_iter().flat_map(in_subnets).collect()
 }

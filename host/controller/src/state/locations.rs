@@ -16,8 +16,9 @@ pub struct Locations(BTreeMap<String, BTreeSet<Location>>);
 
 impl Locations {
     pub fn of(record: &GroupRecord) -> Self {
-        let services =
-            [record.spec.backend.as_str()].into_iter().chain(record.spec.swarm.as_ref().map(|_| SWARM));
+        // Each `exec` group has a provider of its own, which only its leader runs.
+        let backend = record.spec.provider.is_none().then(|| record.spec.backend.as_str());
+        let services = backend.into_iter().chain(record.spec.swarm.as_ref().map(|_| SWARM));
         Self(
             services
                 .map(|it| (it.to_owned(), record.locations.get(it).into_iter().cloned().collect()))

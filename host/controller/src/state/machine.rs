@@ -2,16 +2,16 @@
 
 use reeve_model::ids::{BackendId, MachineId, MemberName, PolicyName, Revision};
 use reeve_model::policy::Reason;
-use reeve_model::ports::backend::{Instance, Placement};
+use reeve_model::ports::backend::{Fingerprint, Instance, Placement};
 use reeve_model::time::Timestamp;
 use reeve_model::{Labels, Table, is_default};
 use serde::{Deserialize, Serialize};
 
-use super::Vacancy;
 use super::chain::Chain;
 use super::disruption::{Disruption, Method, Step};
 use super::node::NodeRecord;
 use super::permit::Permit;
+use super::vacancy::Vacancy;
 
 /// Where a machine is in its life. It is a view of the record, to match on.
 ///
@@ -63,6 +63,17 @@ pub struct Machine {
     /// An in-place update has begun and not finished, so its spec is not known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) dirty: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) adopted: bool,
+    /// As it was when it was adopted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) fingerprint: Fingerprint,
+    /// Its backend is about to end it, so it no longer counts as serving.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) interrupted: bool,
+    /// The tags that its backend has yet to make as its revision has them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) stale_tags: Box<[String]>,
     /// It was adopted, and its backend has yet to write the marks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) unmarked: bool,
@@ -142,10 +153,11 @@ impl Retirement {
 impl Machine {
     getters! {
         copy {
-            launched_at: Timestamp, stage: Stage, served: bool, verified: bool, protected: bool, dirty: bool,
-            unmarked: bool, starts_active: bool, added: bool, requested: Option<Requested>,
+            launched_at: Timestamp, stage: Stage, served: bool, verified: bool, verified_before: bool, protected: bool, dirty: bool,
+            adopted: bool, interrupted: bool, unmarked: bool, starts_active: bool, added: bool,
+            requested: Option<Requested>, fingerprint: Fingerprint,
         }
-        borrow { id: MachineId, revision: Revision, placement: Placement, labels: Labels, }
+        borrow { id: MachineId, revision: Revision, placement: Placement, labels: Labels, stale_tags: [String], }
     }
 
     pub fn life(&self) -> Life<'_> {
@@ -258,8 +270,16 @@ impl Machine {
         }
     }
 
-    pub fn adopted(self) -> Self {
-        Self { unmarked: true, ..self }
+    pub fn by_adoption(self, fingerprint: Fingerprint) -> Self {
+        Self { adopted: true, unmarked: true, fingerprint, ..self }
+    }
+
+    pub fn vacancy(&self, fate: &str) -> Vacancy {
+        Vacancy::new(self.id.clone(), self.member.clone(), fate)
+    }
+
+    pub fn vacancy_when_due(&self, reason: Reason) -> Vacancy {
+        Vacancy { reason: Some(reason), ..self.vacancy(&format!("due ({reason})")) }
     }
 
     /// The record as a restore leaves it, with nothing under way. A retired machine that may still
@@ -319,6 +339,24 @@ impl Machine {
 impl Machine {
     pub fn record_marked(&mut self) {
         self.unmarked = false;
+    }
+
+    pub fn record_interruption(&mut self) {
+        self.interrupted = true;
+    }
+
+    pub fn add_stale_tags(&mut self, mut tags: Vec<String>) {
+        tags.extend(std::mem::take(&mut self.stale_tags));
+        tags.sort();
+        tags.dedup();
+        self.stale_tags = tags.into();
+    }
+
+    /// Its tags are those of `revision`, which may no longer be its own.
+    pub fn record_tags(&mut self, revision: &Revision) {
+        if self.revision == *revision {
+            self.stale_tags = Box::default();
+        }
     }
 
     pub fn protect(&mut self) {

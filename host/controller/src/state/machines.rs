@@ -29,19 +29,24 @@ impl Entry {
         self.record.launched_at.stepped(self.observed.clock_step)
     }
     pub fn is_in_service(&self) -> bool {
-        self.verified && self.observed.is_ready()
+        self.verified && self.observed.is_ready() && !self.interrupted
+    }
+
+    /// Whether it has to be replaced, whatever the group's file and policies say.
+    pub fn needs_repair(&self) -> bool {
+        self.observed.unhealthy || self.interrupted
     }
 
     /// Whether disrupting it takes nothing away. One that has only just turned unready does not
     /// count: if the leader's own probes failed, that would be every machine at once.
     pub fn is_out_of_service(&self) -> bool {
-        self.observed.unhealthy || (!self.verified && self.observed.is_unready())
+        self.needs_repair() || (!self.verified && self.observed.is_unready())
     }
 
     /// Whether its disruption is a repair, or has become one. Nothing can defer or pause it then.
     pub fn is_urgent(&self) -> bool {
         self.disruption().is_some_and(|it| {
-            !it.reason.is_voluntary() || (self.observed.unhealthy && it.method != Method::InPlace)
+            !it.reason.is_voluntary() || (self.needs_repair() && it.method != Method::InPlace)
         })
     }
 }

@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use reeve_model::event::PolicyAnswer;
 use reeve_model::ids::{BackendId, Location, MachineId, MemberName, PolicyName, Revision};
 use reeve_model::policy::{Kind, OnFailure, Policy, PolicyInfo, PolicyMode, PolicySet, Scope};
-use reeve_model::ports::backend::Offer;
+use reeve_model::ports::backend::{Notice, Offer, Placement};
 use reeve_model::spec::GroupSpec;
 use reeve_model::status::DecisionSummary;
 use reeve_model::template::overlay;
 use reeve_model::time::{Moment, Now};
 use reeve_model::{Labels, Table};
 
-use super::CrashLoop;
 use super::machines::Slot;
 use super::retry::Retry;
 use super::status_pages::StatusPages;
@@ -35,6 +35,12 @@ pub struct Memory {
     /// Running machines that have the group's marks, and that Reeve cannot be shown to have made.
     pub look_alikes: BTreeSet<BackendId>,
     pub offers: BTreeMap<TemplateKey, Result<Offer, Retry>>,
+    pub avoided: BTreeMap<Placement, Avoidance>,
+    /// The backend's notices, which may be for any group's machines.
+    pub notices: BTreeMap<BackendId, Notice>,
+    pub notice_error: Option<String>,
+    /// When a node that had work was last drained or retired.
+    pub tasks_moved_at: Option<Moment>,
     pub labels: BTreeMap<TemplateKey, Arc<Labels>>,
     pub signals: BTreeMap<String, ObservedSignal>,
     pub policies: GroupPolicies,
@@ -48,8 +54,10 @@ pub struct Memory {
     /// The time of the last pass.
     pub clock: Option<Now>,
     pub crash_loops: BTreeMap<Option<MemberName>, CrashLoop>,
-    /// Handlers used up their time in the last pass that asked them.
-    pub has_slow_handlers: bool,
+    /// When the last pass that asked the handlers began, if they used up their time in it.
+    pub slow_handlers_at: Option<Moment>,
+    /// Slow handlers are not asked before this.
+    pub handlers_rest_until: Moment,
     /// The disruption that is advanced first, so that each gets its turn when time is short.
     pub next_to_advance: Slot,
     /// The secrets that the group uses, as of this revision.
@@ -130,4 +138,25 @@ impl ConfiguredPolicy {
         let (policy, digest, shadow) = (name.clone(), digest.clone(), self.is_shadow());
         PolicyAnswer { policy, digest, answer: answer.into(), message: message.to_string(), shadow }
     }
+}
+
+/// Machines that come up, and end soon after.
+#[derive(Clone)]
+pub struct CrashLoop {
+    /// In a row.
+    pub crashes: u32,
+    /// Machines from this slot on were launched after the last crash.
+    pub since: Slot,
+    pub cause: String,
+    pub wait: Duration,
+    pub not_before: Moment,
+    pub over_at: Moment,
+}
+
+/// A placement in which launches or new machines have failed.
+#[derive(Clone, Default)]
+pub struct Avoidance {
+    /// Since a machine was last verified there.
+    pub failures: u32,
+    pub until: Moment,
 }

@@ -31,6 +31,7 @@ mod rollout;
 mod status_pages;
 mod swarm;
 mod sweep;
+mod vacancy;
 
 pub use chain::*;
 pub use counts::*;
@@ -51,3 +52,4 @@ pub use retry::*;
 pub use status_pages::*;
 pub use swarm::*;
 pub use sweep::*;
+pub use vacancy::*;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use reeve_model::effect::EffectResult;
 use reeve_model::ids::{Address, PolicyName};
 use reeve_model::policy::{Checkpoint, Reason};
-use reeve_model::ports::backend::InstanceState;
+use reeve_model::ports::backend::{EndedBy, InstanceState};
 use reeve_model::ports::local::ProbeResult;
 use reeve_model::time::{Moment, Timestamp};
 
@@ -24,6 +24,8 @@ pub struct Observed {
     pub unsent: bool,
     /// It is retired, and its launch never got an answer. The backend is told to end it by its mark.
     pub given_up: bool,
+    /// Its backend accepted its termination, and has since shown that it is not ending.
+    pub survived: bool,
     /// By how many seconds the wall clock has been stepped since its launch.
     pub clock_step: i32,
     /// When this leader began to wait for it to be verified.
@@ -70,10 +72,19 @@ impl Observed {
         self.instance.as_ref().map(|instance| instance.state)
     }
 
+    /// Whether it has ended, or is ending and cannot come back. That can take hours.
+    pub fn is_lost(&self) -> bool {
+        self.ended.is_some() || self.state() == Some(InstanceState::Stopping)
+    }
+
     pub fn cause_of_end(&self) -> &str {
-        let instance =
-            self.instance.as_ref().filter(|it| it.state == InstanceState::Ended && !it.detail.is_empty());
-        instance.map_or("its backend no longer has it", |it| &it.detail)
+        let is_ending =
+            |it: &&ObservedInstance| matches!(it.state, InstanceState::Stopping | InstanceState::Ended);
+        match self.instance.as_ref().filter(is_ending) {
+            Some(instance) if !instance.detail.is_empty() => &instance.detail,
+            _ if self.ended.is_none() => "it is shutting down",
+            _ => "its backend no longer has it",
+        }
     }
 
     pub fn node_mut(&mut self) -> &mut ObservedNode {
@@ -86,16 +97,11 @@ impl Observed {
 pub struct ObservedInstance {
     pub state: InstanceState,
     pub detail: Box<str>,
-    pub killed: bool,
+    pub ended_by: EndedBy,
+    pub proxied: bool,
     pub ip: Option<Address>,
     pub port: Option<u16>,
     pub at: Moment,
-}
-
-impl ObservedInstance {
-    pub fn has_crashed(&self) -> bool {
-        self.state == InstanceState::Ended && !self.killed
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

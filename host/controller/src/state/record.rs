@@ -17,7 +17,8 @@ use serde_json::Value;
 use super::health::KnownRevision;
 use super::machines::Slot;
 use super::permit::Permit;
-use super::{Sweep, Vacancy};
+use super::sweep::Sweep;
+use super::vacancy::Vacancy;
 
 /// How many request ids are kept. A client repeats a request within seconds.
 const REMEMBERED_REQUESTS: usize = 32;
@@ -98,18 +99,18 @@ pub struct GroupRecord {
 
 impl GroupRecord {
     getters! {
-copy {
-            generation: u64, target: u32, paused: bool, restored: bool, unconfirmed: bool, destroying: bool,
-            abandoned: bool, next_slot: Slot,
+    copy {
+                generation: u64, target: u32, paused: bool, restored: bool, unconfirmed: bool, destroying: bool,
+                abandoned: bool, next_slot: Slot,
+            }
+            borrow {
+                spec: GroupSpec, revision: Revision, revisions: BTreeMap<Revision, KnownRevision>,
+                history: Vec<RolloutEntry>, locations: BTreeMap<String, Location>, base_dir: Option<Arc<Path>>,
+                released: BTreeSet<MachineId>, former: VecDeque<MachineId>, requests: Requests,
+                backoffs: BTreeMap<MemberName, Backoff>, shortages: Vec<Shortage>, wanted_types: VecDeque<TypeName>,
+                policy_state: BTreeMap<String, Value>,
+            }
         }
-        borrow {
-            spec: GroupSpec, revision: Revision, revisions: BTreeMap<Revision, KnownRevision>,
-            history: Vec<RolloutEntry>, locations: BTreeMap<String, Location>, base_dir: Option<Arc<Path>>,
-            released: BTreeSet<MachineId>, former: VecDeque<MachineId>, requests: Requests,
-            backoffs: BTreeMap<MemberName, Backoff>, shortages: Vec<Shortage>, wanted_types: VecDeque<TypeName>,
-            policy_state: BTreeMap<String, Value>,
-        }
-    }
 
     /// A group that has no revision yet. Applying its file gives it one.
     pub fn new(spec: GroupSpec) -> Self {
@@ -249,7 +250,7 @@ copy {
         if self.destroying {
             (self.destroying, self.target, self.spec.size) = (false, 0, 0);
         }
-self.distrust();
+        self.distrust();
         (self.unconfirmed, self.next_slot) = (true, Slot(0));
         self.backoffs.clear();
         self.wanted_types.clear();

@@ -1,4 +1,6 @@
-//! The part of a group's record that follows its rollouts: revisions, history and halts.
+//! The part of a group's record that follows its rollouts: revisions, history, halts and sweeps.
+
+use std::time::Duration;
 
 use reeve_model::ids::{MachineId, Revision};
 use reeve_model::spec::Health;
@@ -6,7 +8,9 @@ use reeve_model::status::{Failure, RolloutEntry, RolloutOutcome};
 use reeve_model::time::Timestamp;
 
 use super::health::KnownRevision;
+use super::machines::Slot;
 use super::record::GroupRecord;
+use super::sweep::{Sweep, SweepChange};
 
 /// How many rollouts the history keeps.
 const HISTORY: usize = 10;
@@ -97,7 +101,9 @@ impl GroupRecord {
     pub fn end_halt(&mut self) {
         (self.halt, self.early_failures) = (None, 0);
         self.backoffs.clear();
-        self.shortages.clear();
+        // Each placement is tried at once, and if it fails again, waits as if nothing had changed.
+        self.shortages.retain(|shortage| !shortage.timer.wait.is_zero());
+        self.shortages.iter_mut().for_each(|shortage| shortage.timer.wait = Duration::ZERO);
         if let Some(entry) = self.conclude(RolloutOutcome::Halted, RolloutOutcome::InProgress) {
             entry.cause = None;
         }
@@ -165,5 +171,22 @@ impl GroupRecord {
         for failure in failures.filter(|it| it.machine.as_ref() == Some(machine) && it.log.is_none()) {
             failure.log = Some(tail.to_owned());
         }
+    }
+
+    pub fn begin_sweep(&mut self, change: SweepChange) {
+        self.sweeps.push_back(Sweep { change, next: Slot(0), end: self.next_slot });
+    }
+
+    /// The oldest sweep that has not ended.
+    pub fn sweep(&self) -> Option<&Sweep> {
+        self.sweeps.front()
+    }
+
+    pub fn pause_sweep(&mut self, next: Slot) {
+        self.sweeps.front_mut().into_iter().for_each(|sweep| sweep.next = next);
+    }
+
+    pub fn end_sweep(&mut self) {
+        self.sweeps.pop_front();
     }
 }

@@ -3,7 +3,7 @@
 use reeve_model::ids::PolicyName;
 use serde::{Deserialize, Serialize};
 
-use super::{GroupRecord, Slot};
+use super::machines::Slot;
 
 /// A change that is stored as an intent, and made to as many machines as each commit has room for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,23 +27,4 @@ pub enum SweepChange {
     Skip(PolicyName),
     /// The group's file gives this handler other settings, or no longer has it.
     Reconfigure(PolicyName),
-}
-
-impl GroupRecord {
-    pub fn begin_sweep(&mut self, change: SweepChange) {
-        self.sweeps.push_back(Sweep { change, next: Slot(0), end: self.next_slot });
-    }
-
-    /// The oldest sweep that has not ended.
-    pub fn sweep(&self) -> Option<&Sweep> {
-        self.sweeps.front()
-    }
-
-    pub fn pause_sweep(&mut self, next: Slot) {
-        self.sweeps.front_mut().into_iter().for_each(|sweep| sweep.next = next);
-    }
-
-    pub fn end_sweep(&mut self) {
-        self.sweeps.pop_front();
-    }
 }

@@ -4,8 +4,16 @@ use reeve_model::ports::coordinator::{Record, StoreError};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The format that this version writes, and the newest that it reads.
-pub const FORMAT: u32 = 1;
+use crate::state::GroupRecord;
+
+/// A record has the oldest format that can hold it, so that an older host reads all that it can.
+pub const FIRST_FORMAT: u32 = 1;
+/// The newest that this version reads. It adds the `exec` backend.
+const FORMAT: u32 = 2;
+
+pub fn format_of(record: &GroupRecord) -> u32 {
+    if record.spec().provider.is_some() { 2 } else { FIRST_FORMAT }
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Envelope<T> {
@@ -14,7 +22,11 @@ pub struct Envelope<T> {
 }
 
 pub fn encode(content: &impl Serialize) -> String {
-    serde_json::to_string(&Envelope { format: FORMAT, content }).expect("records have only text keys")
+    encode_as(FIRST_FORMAT, content)
+}
+
+pub fn encode_as(format: u32, content: &impl Serialize) -> String {
+    serde_json::to_string(&Envelope { format, content }).expect("records have only text keys")
 }
 
 /// Reads a record. `what` names it in an error.
@@ -59,8 +71,8 @@ mod tests {
 
     #[test]
     fn a_newer_format_is_refused_by_name() {
-        let error = decode::<Machine>("the record", r#"{"format":2,"anything":[]}"#).unwrap_err();
-        assert!(error.to_string().contains("format 2"), "{error}");
+        let error = decode::<Machine>("the record", r#"{"format":3,"anything":[]}"#).unwrap_err();
+        assert!(error.to_string().contains("format 3"), "{error}");
     }
 
     #[test]

@@ -8,15 +8,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use reeve_model::event::Event;
 use reeve_model::ids::{Epoch, GroupName, StoreId};
 use reeve_model::ports::coordinator::{StoreError, Version};
 use reeve_model::template::Template;
+use reeve_model::time::Moment;
 use serde::{Deserialize, Serialize};
 
 use super::client::Store;
-use super::format::{decode_record, encode};
+use super::format::{decode_record, encode, encode_as, format_of};
 use super::salvage;
 use crate::state::{Group, GroupRecord, Machine, Slot, Templates};
 
@@ -35,6 +37,11 @@ const MAX_COMMIT_EVENTS: usize = 128;
 /// The most bytes of them, as JSON.
 const MAX_EVENT_BYTES: usize = 192 * 1024;
 
+/// How often the record of a group that writes nothing is read, to see that it is whole.
+const CHECK_INTERVAL: Duration = Duration::from_secs(30);
+const LOST_MACHINES: &str = "its machines are taken back by their marks, without any protection, and the group \
+    is paused until `reeve rollout resume`";
+
 #[derive(Serialize, Deserialize)]
 struct Commit<R, M, E> {
     /// The last leader that wrote it.
@@ -48,6 +55,9 @@ struct Commit<R, M, E> {
     record: R,
     /// `None` for a machine that is gone.
     machines: Vec<(Slot, Option<M>)>,
+    /// How many machines it has with those of its pages. It shows that a page is missing.
+    #[serde(default)]
+    machine_count: usize,
     events: E,
     event_pages: u64,
 }
@@ -62,6 +72,8 @@ pub struct GroupStore {
     /// The record as last committed, unless the group has yet to be written by this leader.
     committed: Option<GroupRecord>,
     size: usize,
+    /// When the record was last written or read.
+    checked_at: Moment,
     recent: BTreeSet<Slot>,
     events: Vec<Event>,
     event_pages: u64,
@@ -92,6 +104,7 @@ impl GroupStore {
 
     fn empty(store: Store, store_id: StoreId, name: GroupName, incarnation: String) -> Self {
         Self {
+            checked_at: store.tasks.moment(),
             store,
             store_id,
             name,
@@ -131,7 +144,7 @@ impl GroupStore {
             let cost = if kind.starts_with("machines-") {
                 let page = salvage::<Vec<(Slot, Machine)>>(&part)?.map(|page| machines.extend(page));
                 has_lost_machines |= page.is_none();
-                page.ok_or("its machines are taken back by their marks, without any protection, and the group is paused until `reeve rollout resume`")
+                page.ok_or(LOST_MACHINES)
             } else if kind.starts_with("events-") {
                 salvage::<Vec<Event>>(&part)?
                     .map(|page| events.extend(page))
@@ -149,18 +162,26 @@ impl GroupStore {
             match cost {
                 Ok(()) => drop(this.parts.insert(part.key, part.version)),
                 Err(cost) => {
+                    // One that only cannot be read is not given up.
+                    if this.store.get(&part.key).await?.is_some_and(|it| it.version != part.version) {
+                        return Err(StoreError::Conflict(part.key));
+                    }
                     losses.push(format!("the store's record {} is damaged: {cost}", part.key));
                     this.leftovers.insert(part.key, part.version);
                 }
             }
         }
-        if has_lost_machines {
-            commit.record.distrust();
-        }
         for (slot, machine) in commit.machines {
             this.recent.insert(slot);
             machines.remove(&slot);
             machines.extend(machine.map(|machine| (slot, machine)));
+        }
+        if machines.len() < commit.machine_count && !has_lost_machines {
+            losses.push(format!("a page of the group is missing from the store: {LOST_MACHINES}"));
+            has_lost_machines = true;
+        }
+        if has_lost_machines {
+            commit.record.distrust();
         }
         let mut group = Group::new(commit.record, templates, machines, this.store.tasks.moment());
         group.machines.take_changed();
@@ -192,18 +213,57 @@ impl GroupStore {
         }
         let machines =
             self.recent.iter().map(|&slot| (slot, group.machines.get(slot).map(|entry| &**entry))).collect();
-        let value = encode(&Commit::<_, &Machine, _> {
-            epoch: self.store.authority.epoch,
-            store: self.store_id.clone(),
-            incarnation: self.incarnation.clone(),
-            record: &group.record,
-            machines,
-            events: &self.events,
-            event_pages: self.event_pages,
-        });
-        self.version = Some(self.store.put(&group_key(&self.name), &value, self.version.as_ref()).await?);
+        let value = encode_as(
+            format_of(&group.record),
+            &Commit::<_, &Machine, _> {
+                epoch: self.store.authority.epoch,
+                store: self.store_id.clone(),
+                incarnation: self.incarnation.clone(),
+                record: &group.record,
+                machines,
+                machine_count: group.machines.len(),
+                events: &self.events,
+                event_pages: self.event_pages,
+            },
+        );
+        let key = group_key(&self.name);
+        let mut written = self.store.put(&key, &value, self.version.as_ref()).await;
+        if matches!(written, Err(StoreError::Conflict(_))) && self.take_over_damaged().await? {
+            written = self.store.put(&key, &value, self.version.as_ref()).await;
+        }
+        (self.version, self.checked_at) = (Some(written?), self.store.tasks.moment());
         (self.committed, self.size) = (Some(group.record.clone()), value.len());
         Ok(())
+    }
+
+    /// Now and then reads the group's record, and says whether the next commit has to mend it.
+    pub async fn mend_if_damaged(&mut self) -> Result<bool, StoreError> {
+        let now = self.store.tasks.moment();
+        if self.committed.is_none() || now.since(self.checked_at) < CHECK_INTERVAL {
+            return Ok(false);
+        }
+        self.checked_at = now;
+        match self.take_over_damaged().await {
+            Err(StoreError::Unavailable(_)) => Ok(false),
+            result => result,
+        }
+    }
+
+    /// This leader has all that its record held, so it may write over one that has been damaged since.
+    /// Any other change is a conflict.
+    async fn take_over_damaged(&mut self) -> Result<bool, StoreError> {
+        let key = group_key(&self.name);
+        match self.store.get(&key).await? {
+            Some(stored)
+                if self.committed.is_some()
+                    && salvage::<Commit<GroupRecord, Machine, Vec<Event>>>(&stored)?.is_none() =>
+            {
+                (self.version, self.committed) = (Some(stored.version), None);
+                Ok(true)
+            }
+            Some(stored) if Some(&stored.version) == self.version.as_ref() => Ok(false),
+            _ => Err(StoreError::Conflict(key)),
+        }
     }
 
     /// Stores a whole group, in place of any that has its name.

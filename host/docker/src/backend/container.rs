@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use bollard::models::{ContainerInspectResponse, ContainerSummary, EndpointSettings, PortSummaryTypeEnum};
 use reeve_model::ids::MachineId;
-use reeve_model::ports::backend::{Instance, InstanceState, Marks, Placement, Provenance};
+use reeve_model::ports::backend::{EndedBy, Instance, InstanceState, Marks, Placement, Provenance};
 use reeve_model::time::Timestamp;
 
 use super::spec::{HOST_NETWORK, PORT_LABEL, REMOVE_VOLUMES_LABEL};
@@ -133,6 +133,7 @@ impl Container {
     pub fn to_instance(&self, addressing: &Addressing, provenance: Provenance) -> Instance {
         let (ip, port) = self.address(addressing);
         Instance {
+            fingerprint: Default::default(),
             backend_id: self.id.as_deref().map(Into::into),
             marks: read_marks(&self.labels),
             provenance,
@@ -140,17 +141,22 @@ impl Container {
                 "created" => InstanceState::Created,
                 "restarting" => InstanceState::Starting,
                 "running" => InstanceState::Running,
-                "removing" | "stopping" => InstanceState::Stopping,
+                "removing" => InstanceState::Stopping,
                 // Reeve never starts a container a second time.
                 "exited" | "dead" => InstanceState::Ended,
                 _ => InstanceState::Stopped,
             },
             detail: self.detail.clone(),
-            killed: KILLED.iter().any(|code| self.detail == detail("exited", Some(*code))),
+            ended_by: match KILLED.iter().any(|code| self.detail == detail("exited", Some(*code))) {
+                true => EndedBy::Operator,
+                false => EndedBy::Itself,
+            },
             launched_at: Timestamp(self.created.saturating_mul(1000)),
             ip: ip.map(Into::into),
             port,
+            proxied: *addressing != Addressing::Direct && !self.networks.contains_key(HOST_NETWORK),
             placement: Placement::default(),
+            image: Some(self.image_id.as_str().into()),
         }
     }
 

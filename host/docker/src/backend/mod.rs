@@ -3,6 +3,7 @@
 mod container;
 mod image;
 mod location;
+mod login;
 mod provenance;
 mod spec;
 
@@ -15,8 +16,10 @@ use bollard::query_parameters::{
     CreateContainerOptions, ListContainersOptions, LogsOptions, RemoveContainerOptions,
     RenameContainerOptions,
 };
+use container::{Addressing, Container, LOOPBACK, container_name, read_marks, released_name};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, future};
+use provenance::ImageMarks;
 use reeve_model::Table;
 use reeve_model::ids::{ClusterName, Location};
 use reeve_model::placeholders::names_in_json;
@@ -25,14 +28,12 @@ use reeve_model::ports::backend::{
     Backend, BackendError, BackendEvent, Handle, Instance, InstanceState, Launch, Marks, Offer, Provenance,
     invalid,
 };
+pub use spec::machine_schema;
+use spec::{Spec, is_plain};
 use tokio::sync::OnceCell;
 
 use crate::engine::{Engine, Failure, filters, found};
 use crate::events::{StreamItem, follow};
-use container::{Addressing, Container, LOOPBACK, container_name, read_marks, released_name};
-use provenance::ImageMarks;
-pub use spec::machine_schema;
-use spec::{Spec, is_plain};
 
 /// Events tell of changes, so listing is only a safety net.
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
@@ -48,6 +49,7 @@ pub struct DockerBackend {
     engine: Engine,
     addressing: OnceCell<Addressing>,
     images: ImageMarks,
+    pulls: image::Pulls,
 }
 
 /// The container that a handle names.
@@ -66,7 +68,12 @@ impl From<Failure> for BackendError {
 
 impl DockerBackend {
     pub fn new(engine: Engine) -> Self {
-        Self { engine, addressing: OnceCell::new(), images: ImageMarks::default() }
+        Self {
+            engine,
+            addressing: OnceCell::new(),
+            images: ImageMarks::default(),
+            pulls: image::Pulls::default(),
+        }
     }
 
     async fn addressing(&self) -> Result<&Addressing, Failure> {
@@ -120,6 +127,9 @@ impl DockerBackend {
     }
 }
 
+/// Podman takes these names too, but has no network of any of them.
+const BUILT_IN_NETWORKS: [&str; 4] = ["default", "bridge", "host", "none"];
+
 #[async_trait]
 impl Backend for DockerBackend {
     async fn location(&self) -> Result<Location, BackendError> {
@@ -130,7 +140,7 @@ impl Backend for DockerBackend {
         let spec = Spec::preview(machine)?;
         let is_literal = |key| machine.get(key).is_some_and(|value| names_in_json(value).is_empty());
         if let Some(network) =
-            spec.network.as_deref().filter(|name| is_literal("network") && *name != "default")
+            spec.network.as_deref().filter(|name| is_literal("network") && !BUILT_IN_NETWORKS.contains(name))
         {
             let attempt = format!("find the network {network}");
             let inspected =
@@ -163,11 +173,16 @@ impl Backend for DockerBackend {
     }
 
     async fn create(&self, launch: &Launch) -> Result<Instance, BackendError> {
-        let (spec, marks) = (Spec::for_launch(launch)?, &launch.marks);
-        let name = container_name(&marks.machine);
+        let (mut spec, marks) = (Spec::for_launch(launch)?, &launch.marks);
+        let (name, pull) = (container_name(&marks.machine), self.pulls.join(&spec.image));
+        if let Some(pinned) =
+            launch.image.as_ref().filter(|_| launch.machine.get("image").is_some_and(|it| *it == spec.image))
+        {
+            spec.image = image::reference(&self.engine, &spec.image, pinned).await?;
+        }
         let mut outcome = self.create_container(&name, &spec, marks).await;
         if outcome.as_ref().is_err_and(Failure::is_not_found) {
-            outcome = image::pull(&self.engine, &spec.image).await;
+            outcome = pull.finish(&self.engine, &spec.image).await;
             if outcome.is_ok() {
                 outcome = self.create_container(&name, &spec, marks).await;
             }

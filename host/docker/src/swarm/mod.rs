@@ -2,6 +2,7 @@
 
 mod node;
 mod task;
+mod wire;
 
 use async_trait::async_trait;
 use bollard::models::{self, NodeSpecAvailabilityEnum, NodeSpecRoleEnum};
@@ -11,6 +12,9 @@ use reeve_model::ports::swarm::{Availability, Invitation, NodeSpec, Swarm, Swarm
 use reeve_model::spec::Role;
 
 use crate::engine::{Engine, Failure, found};
+
+/// Without this filter, Docker leaves out the tasks of plain containers on overlay networks.
+const RUNTIMES: &str = r#"{"runtime":["","container","attachment"]}"#;
 
 /// The Swarm of which an engine is a manager.
 pub struct DockerSwarm {
@@ -32,16 +36,15 @@ impl DockerSwarm {
         Self { engine }
     }
 
-    async fn nodes(&self) -> Result<Vec<models::Node>, Failure> {
-        self.engine.call("list the Swarm's nodes", async |docker| docker.list_nodes(None).await).await
+    async fn nodes(&self) -> Result<Vec<wire::Node>, Failure> {
+        self.engine.get("list the Swarm's nodes", "nodes", &[]).await
     }
 
     /// Docker would also take `id` as a name, or as the start of another node's id.
-    async fn node(&self, id: &NodeId) -> Result<Option<models::Node>, Failure> {
-        let attempt = format!("inspect the node {id}");
+    async fn node(&self, id: &NodeId) -> Result<Option<wire::Node>, Failure> {
         let node =
-            found(self.engine.call(&attempt, async |docker| docker.inspect_node(id.as_str()).await).await)?;
-        Ok(node.filter(|node| node.id.as_deref() == Some(id.as_str())))
+            found(self.engine.get(&format!("inspect the node {id}"), &format!("nodes/{id}"), &[]).await)?;
+        Ok(node.filter(|node: &wire::Node| node.id == id.as_str()))
     }
 }
 
@@ -49,47 +52,43 @@ impl DockerSwarm {
 impl Swarm for DockerSwarm {
     async fn view(&self) -> Result<SwarmView, SwarmError> {
         let nodes = self.nodes().await?;
-        let tasks =
-            self.engine.call("list the Swarm's tasks", async |docker| docker.list_tasks(None).await).await?;
+        let tasks: Vec<_> =
+            self.engine.get("list the Swarm's tasks", "tasks", &[("filters", RUNTIMES)]).await?;
         // Last, so that a task whose service is not among them is known to have lost it.
-        let services =
-            self.engine.call("list the Swarm's services", async |docker| docker.list_services(None).await);
-        let services = services.await?;
-        let (mut placed, pending) = task::sort(&tasks, &services);
+        let services: Vec<_> = self.engine.get("list the Swarm's services", "services", &[]).await?;
+        let mut tasks = task::sort(&tasks, &services);
         let nodes = nodes.into_iter().map(|listed| {
-            let tasks = listed.id.as_deref().and_then(|id| placed.remove(id)).unwrap_or_default();
+            let tasks = tasks.placed.remove(listed.id.as_str()).unwrap_or_default();
             node::read(listed, tasks)
         });
         Ok(SwarmView {
             nodes: nodes.collect(),
-            pending,
-            services: services.iter().map(task::service).collect(),
+            services: services.iter().map(|service| task::service(service, &tasks)).collect(),
+            pending: tasks.pending,
         })
     }
 
     async fn location(&self) -> Result<Location, SwarmError> {
-        let swarm =
-            self.engine.call("read the Swarm's id", async |docker| docker.inspect_swarm().await).await?;
-        let id = swarm.id.ok_or_else(|| SwarmError::Unavailable("the Swarm gave no id".into()))?;
-        Ok(format!("the Swarm {id}").into())
+        match self.engine.get::<wire::Swarm>("read the Swarm's id", "swarm", &[]).await?.id.as_str() {
+            "" => Err(SwarmError::Unavailable("the Swarm gave no id".into())),
+            id => Ok(format!("the Swarm {id}").into()),
+        }
     }
 
     async fn invitation(&self) -> Result<Invitation, SwarmError> {
-        let swarm =
-            self.engine.call("read the join token", async |docker| docker.inspect_swarm().await).await?;
-        let token = swarm.join_tokens.and_then(|tokens| tokens.worker);
+        let token =
+            self.engine.get::<wire::Swarm>("read the join token", "swarm", &[]).await?.join_tokens.worker;
         let own = self.own_node().await?;
-        let manager = node::inviting_manager(&self.nodes().await?, own.as_ref());
-        let (token, manager) = token.zip(manager).ok_or_else(|| {
-            SwarmError::Unavailable(
-                "no manager of the Swarm can take a new node: see `docker node ls`".into(),
-            )
-        })?;
-        Ok(Invitation { token, manager })
+        let managers = node::inviting_managers(&self.nodes().await?, own.as_ref());
+        if token.is_empty() || managers.is_empty() {
+            let why = "no manager of the Swarm can take a new node: see `docker node ls`";
+            return Err(SwarmError::Unavailable(why.into()));
+        }
+        Ok(Invitation { token, managers })
     }
 
     async fn update_node(&self, node: &NodeId, version: u64, spec: &NodeSpec) -> Result<(), SwarmError> {
-        let present = self.node(node).await?.filter(|present| node::version(present) == version);
+        let present = self.node(node).await?.filter(|present| present.version.index == version);
         // An update erases whatever it leaves out.
         let whole = models::NodeSpec {
             labels: Some(spec.labels.clone().into_iter().collect()),
@@ -102,7 +101,7 @@ impl Swarm for DockerSwarm {
                 Availability::Pause => NodeSpecAvailabilityEnum::PAUSE,
                 Availability::Drain => NodeSpecAvailabilityEnum::DRAIN,
             }),
-            ..present.ok_or(SwarmError::Conflict)?.spec.unwrap_or_default()
+            name: present.ok_or(SwarmError::Conflict)?.spec.name,
         };
         let options = UpdateNodeOptions { version: version.cast_signed() };
         let update = async |docker: bollard::Docker| docker.update_node(node.as_str(), whole, options).await;

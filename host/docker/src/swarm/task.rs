@@ -1,129 +1,130 @@
 //! Which of a Swarm's tasks occupy a node, which wait for one, and which are history.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use bollard::models::{
-    self, EndpointPortConfigPublishModeEnum, ServiceSpec, TaskSpec,
-    TaskSpecRestartPolicyConditionEnum as Restart, TaskState,
-};
 use reeve_model::policy::Task;
-use reeve_model::ports::swarm::Service;
+use reeve_model::ports::swarm::{NO_SERVICE, Service};
 
 use super::node::{platform, resources};
+use super::wire::{self, ServiceSpec};
 use crate::engine::timestamp;
-
-/// Stands for the service of a task that only attaches a plain container to an overlay network.
-const NO_SERVICE: &str = "(container)";
 
 /// A service's id, and the number of one of its replicas.
 type Slot<'a> = (&'a str, i64);
 
-/// The tasks on each node by its id, and the pending ones. All are oldest first.
-pub fn sort<'a>(
-    tasks: &'a [models::Task],
-    services: &[models::Service],
-) -> (HashMap<&'a str, Vec<Task>>, Vec<Task>) {
-    let specs: HashMap<_, _> =
-        services.iter().filter_map(|service| service.id.as_deref().zip(service.spec.as_ref())).collect();
+/// All are oldest first.
+#[derive(Default)]
+pub struct Tasks<'a> {
+    /// By the id of their node.
+    pub placed: HashMap<&'a str, Vec<Task>>,
+    pub pending: Vec<Task>,
+    /// The ids of the services with a replica that has lost its node, or is starting on one.
+    warming_up: HashSet<&'a str>,
+}
+
+pub fn sort<'a>(tasks: &'a [wire::Task], services: &[wire::Service]) -> Tasks<'a> {
+    let specs: HashMap<_, _> = services.iter().map(|service| (service.id.as_str(), &service.spec)).collect();
     let mut tasks: Vec<_> = tasks.iter().collect();
-    tasks.sort_by_cached_key(|task| (timestamp(task.created_at.as_deref()), task.id.clone()));
-    let (mut placed, mut pending) = (HashMap::<_, Vec<_>>::new(), Vec::new());
-    let mut last_node = HashMap::<Slot, &str>::new();
+    tasks.sort_by_cached_key(|task| (timestamp(Some(&task.created_at)), task.id.clone()));
+    let (mut sorted, mut last_node) = (Tasks::default(), HashMap::<Slot, &str>::new());
     for task in tasks {
-        let spec = task.service_id.as_deref().and_then(|id| specs.get(id).copied());
-        let node = task.node_id.as_deref().filter(|node| !node.is_empty());
-        let slot = task.service_id.as_deref().zip(task.slot);
-        let state = task.status.as_ref().and_then(|status| status.state).unwrap_or(TaskState::NEW);
+        let spec = specs.get(task.service_id.as_str()).copied();
+        let node = Some(task.node_id.as_str()).filter(|node| !node.is_empty());
+        let slot = task.slot.map(|slot| (task.service_id.as_str(), slot));
+        let (state, desired) = (task.status.state.as_str(), task.desired_state.as_str());
         last_node.extend(slot.zip(node));
-        let home = match (node, task.desired_state) {
-            (Some(_), desired) => node.filter(|_| occupies(state, desired)),
+        let former_node = slot.and_then(|slot| last_node.get(&slot).copied());
+        if former_node.is_some()
+            && matches!(desired, "ready" | "running")
+            && state != "running"
+            && !is_job(task)
+        {
+            sorted.warming_up.insert(&task.service_id);
+        }
+        let home = match (node, desired) {
+            (Some(_), _) => node.filter(|_| occupies(state, desired)),
             // It waits out a restart delay, and has no node yet but that of the task it follows.
-            (None, Some(TaskState::READY)) => slot.and_then(|slot| last_node.get(&slot).copied()),
+            (None, "ready") => former_node,
             // A job's tasks are meant to complete. Any other wish marks an obsolete task.
-            (None, Some(TaskState::RUNNING | TaskState::COMPLETE)) => {
-                pending.extend((state == TaskState::PENDING && spec.is_some()).then(|| read(task, spec)));
+            (None, "running" | "complete") => {
+                sorted.pending.extend((state == "pending" && spec.is_some()).then(|| read(task, spec)));
                 None
             }
             (None, _) => None,
         };
         if let Some(home) = home {
-            placed.entry(home).or_default().push(read(task, spec));
+            sorted.placed.entry(home).or_default().push(read(task, spec));
         }
     }
-    (placed, pending)
+    sorted
 }
 
-fn occupies(state: TaskState, desired: Option<TaskState>) -> bool {
-    use TaskState::*;
+/// A state that is not known here may well be work.
+fn occupies(state: &str, desired: &str) -> bool {
     match state {
-        ASSIGNED | ACCEPTED | PREPARING | READY | STARTING | RUNNING => true,
         // It has just ended, and Swarm has yet to make its successor.
-        COMPLETE | FAILED | REJECTED => desired == Some(RUNNING),
-        NEW | ALLOCATED | PENDING | SHUTDOWN | REMOVE | ORPHANED => false,
+        "complete" | "failed" | "rejected" => desired == "running",
+        "" | "new" | "allocated" | "pending" | "shutdown" | "remove" | "orphaned" => false,
+        _ => true,
     }
 }
 
-fn read(task: &models::Task, service: Option<&ServiceSpec>) -> Task {
-    let placement = task.spec.as_ref().and_then(|spec| spec.placement.as_ref());
-    let reservations = task.spec.as_ref().and_then(|spec| spec.resources.as_ref()?.reservations.as_ref());
-    let service_id = task.service_id.clone().filter(|id| !id.is_empty());
+fn read(task: &wire::Task, service: Option<&ServiceSpec>) -> Task {
+    let (placement, has_service) = (&task.spec.placement, !task.service_id.is_empty());
     // A task is placed by its own constraints, but evicted by its service's present ones.
-    let present = service.and_then(|service| service.task_template.as_ref());
-    let is_placed = task.node_id.as_ref().is_some_and(|node| !node.is_empty());
-    let status = task.status.as_ref();
-    let looks_global = service_id.is_some() && task.slot.is_none() && task.job_iteration.is_none();
+    let in_force =
+        service.filter(|_| !task.node_id.is_empty()).map_or(placement, |it| &it.task_template.placement);
+    let looks_global = has_service && task.slot.is_none() && task.job_iteration.is_none();
     let global = service.map_or(looks_global, is_global);
     Task {
-        id: task.id.clone().unwrap_or_default(),
+        id: task.id.clone(),
         global,
         // A global service's task never ends, whatever its restart condition.
         job: !global && is_job(task),
-        service: service.and_then(|it| it.name.clone()).or(service_id).unwrap_or_else(|| NO_SERVICE.into()),
-        created_at: timestamp(task.created_at.as_deref()).unwrap_or_default(),
-        reservations: reservations.map(resources).unwrap_or_default(),
-        constraints: constraints(present.filter(|_| is_placed).or(task.spec.as_ref())),
-        platforms: placement.iter().flat_map(|it| it.platforms.iter().flatten()).map(platform).collect(),
-        max_per_node: placement.and_then(|it| it.max_replicas?.try_into().ok()).filter(|most| *most > 0),
+        service: match service {
+            Some(service) => service.name.clone(),
+            None if has_service => task.service_id.clone(),
+            None => NO_SERVICE.into(),
+        },
+        created_at: timestamp(Some(&task.created_at)).unwrap_or_default(),
+        reservations: resources(&task.spec.resources.reservations),
+        constraints: in_force.constraints.clone(),
+        platforms: placement.platforms.iter().map(platform).collect(),
+        max_per_node: placement.max_replicas.try_into().ok().filter(|most| *most > 0),
         host_ports: service.map(host_ports).unwrap_or_default(),
-        labels: service.and_then(|service| service.labels.clone()).into_iter().flatten().collect(),
-        message: status.and_then(|it| it.err.clone().or_else(|| it.message.clone())).unwrap_or_default(),
+        labels: service.map(|service| service.labels.clone()).unwrap_or_default(),
+        message: task.status.err.clone().unwrap_or_else(|| task.status.message.clone()),
     }
 }
 
 /// Whether the task runs to an end, and Swarm is not stopping it already.
-fn is_job(task: &models::Task) -> bool {
-    let restart = task.spec.as_ref().and_then(|spec| spec.restart_policy.as_ref()?.condition);
+fn is_job(task: &wire::Task) -> bool {
     // Only the tasks of replicated and global jobs have an iteration.
-    let ends = task.job_iteration.is_some() || matches!(restart, Some(Restart::NONE | Restart::ON_FAILURE));
-    ends && !matches!(task.desired_state, Some(TaskState::SHUTDOWN | TaskState::REMOVE))
+    let ends = task.job_iteration.is_some()
+        || matches!(task.spec.restart_policy.condition.as_str(), "none" | "on-failure");
+    ends && !matches!(task.desired_state.as_str(), "shutdown" | "remove")
 }
 
-pub fn service(service: &models::Service) -> Service {
-    let Some(spec) = &service.spec else { return Service::default() };
+pub fn service(wire::Service { id, spec }: &wire::Service, tasks: &Tasks) -> Service {
     Service {
-        name: spec.name.clone().unwrap_or_default(),
+        name: spec.name.clone(),
         global: is_global(spec),
-        constraints: constraints(spec.task_template.as_ref()),
+        constraints: spec.task_template.placement.constraints.clone(),
+        warming_up: tasks.warming_up.contains(id.as_str()),
     }
 }
 
 /// A global job is not: its tasks are work, which would be lost with their node.
 fn is_global(service: &ServiceSpec) -> bool {
-    service.mode.as_ref().is_some_and(|mode| mode.global.is_some())
-}
-
-fn constraints(spec: Option<&TaskSpec>) -> Vec<String> {
-    spec.and_then(|spec| spec.placement.as_ref()?.constraints.clone()).unwrap_or_default()
+    service.mode.global.is_some()
 }
 
 fn host_ports(service: &ServiceSpec) -> Vec<String> {
-    let ports = service.endpoint_spec.iter().flat_map(|endpoint| endpoint.ports.iter().flatten());
-    let bound = ports.filter(|port| port.publish_mode == Some(EndpointPortConfigPublishModeEnum::HOST));
-    let named = bound.filter_map(|port| {
-        let protocol = port.protocol.map_or_else(|| "tcp".into(), |protocol| protocol.to_string());
-        Some(format!("{}/{protocol}", port.published_port.filter(|number| *number > 0)?))
-    });
-    named.collect()
+    let bound =
+        service.endpoint_spec.ports.iter().filter(|it| it.publish_mode == "host" && it.published_port > 0);
+    bound
+        .map(|port| format!("{}/{}", port.published_port, port.protocol.as_deref().unwrap_or("tcp")))
+        .collect()
 }
 
 #[cfg(test)]
@@ -150,7 +151,8 @@ mod tests {
             from_value(json!({"ID": id, "ServiceID": service, "Slot": 1, "NodeID": node, "Status": status, "DesiredState": desired}))
                 .unwrap()
         });
-        let (placed, pending) = sort(&tasks, &[from_value(json!({"ID": "web", "Spec": {}})).unwrap()]);
+        let Tasks { placed, pending, .. } =
+            sort(&tasks, &[from_value(json!({"ID": "web", "Spec": {}})).unwrap()]);
         let ids = |tasks: &[Task]| tasks.iter().map(|task| task.id.clone()).collect::<Vec<_>>();
         assert_eq!(ids(&placed["n1"]), ["just-failed", "orphan", "stopping"]);
         assert_eq!(ids(&pending), ["waiting"]);

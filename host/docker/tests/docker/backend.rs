@@ -124,7 +124,8 @@ async fn a_stranger_with_a_matching_name_or_id_is_left_alone() {
     let stranger = engine.docker(&["create", "--name", "reeve-taken", IMAGE, "true"]);
     assert_fails!(backend.create(&launch("taken", json!({}))).await, Refused(_), "another container");
     for backend_id in [None, Some("reeve-taken".into()), Some(stranger[..12].into()), Some("".into())] {
-        let handle = Handle { machine: "taken".into(), backend_id, known_for: Default::default() };
+        let handle =
+            Handle { machine: "taken".into(), backend_id, known_for: Default::default(), adopted: None };
         assert_eq!(backend.inspect(&handle).await, Ok(None));
         backend.terminate(&handle).await.unwrap();
     }

@@ -53,7 +53,7 @@ fn launch(name: &str, keys: Value) -> Launch {
 
 fn handle(instance: &Instance) -> Handle {
     let machine = instance.marks.as_ref().map_or("adopted".into(), |marks| marks.machine.clone());
-    Handle { machine, backend_id: instance.backend_id.clone(), known_for: Duration::ZERO }
+    Handle { machine, backend_id: instance.backend_id.clone(), known_for: Duration::ZERO, adopted: None }
 }
 
 fn id(instance: &Instance) -> &str {

@@ -39,7 +39,7 @@ async fn a_node_is_invited_labelled_promoted_demoted_and_removed() {
     let invitation = port.invitation().await.unwrap();
     let options = [
         "--join",
-        &invitation.manager,
+        &invitation.managers[0],
         &invitation.token,
         "--engine",
         "--node-generic-resource=gpu=a",
@@ -90,7 +90,10 @@ async fn a_node_is_invited_labelled_promoted_demoted_and_removed() {
 
     let promoted = DockerSwarm::new(Engine::at(engine.host()));
     let own = eventually("an invitation", async || promoted.invitation().await.ok()).await;
-    assert_eq!((own.manager, own.token), (format!("{}:2377", engine.address()), invitation.token));
+    assert_eq!(
+        (own.managers[0].clone(), own.token),
+        (format!("{}:2377", engine.address()), invitation.token)
+    );
     assert_fails!(port.remove_node(&id).await, SwarmError::Refused(_), "demoted");
 
     change(&port, &id, |spec| spec.role = Role::Worker).await.unwrap();

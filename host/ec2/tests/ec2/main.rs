@@ -89,7 +89,7 @@ fn id(instance: &Instance) -> &str {
 }
 
 fn handle(instance: &Instance, known_for: Duration) -> Handle {
-    Handle { machine: "web-1".into(), backend_id: instance.backend_id.clone(), known_for }
+    Handle { machine: "web-1".into(), backend_id: instance.backend_id.clone(), known_for, adopted: None }
 }
 
 /// Asserts that a result is this kind of error, and that its message has this text.

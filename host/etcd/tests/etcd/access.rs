@@ -48,6 +48,17 @@ async fn tls_checks_both_sides() {
 }
 
 #[tokio::test]
+async fn a_user_can_be_given_before_authentication_is_turned_on() {
+    let Some(mut etcd) = start(EtcdSetup::default()) else { return };
+    let (user, password) = (Some(Etcd::USER.into()), Some(Etcd::PASSWORD.into()));
+    let coordinator = connect(EtcdOptions { user, password, ..options(&etcd) });
+    let epoch = win(&coordinator, "a", LONG).await.epoch;
+    etcd.require_login();
+    crate::persist(async || coordinator.renew(epoch).await).await.unwrap();
+    coordinator.put("record", "1", None, epoch).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_token_that_has_run_out_is_replaced_unnoticed() {
     let Some(etcd) = start(EtcdSetup { auth: true, ..EtcdSetup::default() }) else { return };
     let login = |password: &str| EtcdOptions {

@@ -2,6 +2,7 @@
 
 mod access;
 mod faults;
+mod snapshots;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

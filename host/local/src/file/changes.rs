@@ -12,7 +12,8 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::Parts;
-use crate::os::{self, files::unblock};
+use crate::os::files::unblock;
+use crate::os::{self};
 
 /// How often to look for what renames nothing: a lease that runs out, or a holder that dies.
 const LOOK_INTERVAL: Duration = Duration::from_millis(250);

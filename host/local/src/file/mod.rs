@@ -47,7 +47,7 @@ impl FileCoordinator {
         check_name(cluster.as_str()).map_err(StoreError::Unavailable)?;
         let dir = state_dir.as_ref().join("clusters").join(cluster.as_str());
         let parts = Parts { leases: Leases::new(&dir), hosts: Hosts::new(&dir), store: Store::new(&dir) };
-        files::make_dir(&dir).map_err(store_error)?;
+        files::make_dir(&dir).and_then(|()| files::check_not_shared(&dir)).map_err(store_error)?;
         Ok(Self { parts: Arc::new(parts) })
     }
 

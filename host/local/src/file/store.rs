@@ -66,7 +66,9 @@ impl Store {
         let mut keys: Vec<_> = keys.filter(|key| key.starts_with(prefix) && is_key(key)).collect();
         keys.sort();
         keys.dedup();
-        keys.iter().filter_map(|key| self.get(key).transpose()).collect()
+        // One file that cannot be read must not hide the others. Reading it alone gives the cause.
+        let unreadable = |key| Some(Record { key, value: String::new(), version: Version(DAMAGED.into()) });
+        Ok(keys.into_iter().filter_map(|key| self.get(&key).unwrap_or_else(|_| unreadable(key))).collect())
     }
 
     /// Writes or deletes a record by a rename out of or into `term`, which fails once that is gone.

@@ -6,12 +6,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 use std::{env, mem, ptr};
 
+use rustix::fs::Access;
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, setsid};
 
+use super::files;
 use super::identity::Identity;
 
 /// Where programs are looked for if the host has no `PATH`.
@@ -42,10 +44,43 @@ pub fn home() -> PathBuf {
     env::home_dir().unwrap_or_else(|| "/".into())
 }
 
+/// Says why a program cannot be run from `start`, with `path` as its `PATH`.
+pub fn check_program(program: &str, start: &Path, path: &OsStr) -> Result<(), String> {
+    let check = |file: &Path| match file.metadata()?.is_dir() {
+        true => Err(io::ErrorKind::IsADirectory.into()),
+        false => rustix::fs::access(file, Access::EXEC_OK).map_err(io::Error::from),
+    };
+    if program.contains('/') {
+        let file: PathBuf = start.join(program).components().collect();
+        return check(&file).map_err(|error| format!("cannot run {program:?}: {}: {error}", file.display()));
+    }
+    let hint = match program.contains(' ') {
+        true => "no shell is used, so give each argument as its own string",
+        false => "install it, or give its path",
+    };
+    match env::split_paths(path).any(|it| check(&start.join(it).join(program)).is_ok()) {
+        true => Ok(()),
+        false => Err(format!("cannot run {program:?}: it is not in {}; {hint}", path.display())),
+    }
+}
+
+/// Before Linux 5.11, no one call makes all descriptors close on exec. Rust's own do, but not those
+/// that the host inherited. The open ones are listed, because the limit on them can be a billion.
+#[allow(unsafe_code)]
+fn keep_descriptors_from_children() {
+    let names = files::names_in(Path::new("/proc/self/fd")).unwrap_or_default();
+    for descriptor in names.iter().filter_map(|name| name.parse::<libc::c_int>().ok()).filter(|it| *it > 2) {
+        // SAFETY: the call takes plain integers, and only sets a flag that all other descriptors have.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+}
+
 /// A command that runs in a session of its own, with `PATH` and `HOME` as its only variables, and
 /// with none of the host's descriptors or signal settings.
 #[allow(unsafe_code)]
 pub fn detached(program: impl AsRef<OsStr>, arguments: &[String], claim: Option<Claim>) -> Command {
+    static FIRST: Once = Once::new();
+    FIRST.call_once(keep_descriptors_from_children);
     let mut command = Command::new(program);
     command.args(arguments).env_clear().env("PATH", search_path());
     command.env("HOME", home());
@@ -60,12 +95,7 @@ pub fn detached(program: impl AsRef<OsStr>, arguments: &[String], claim: Option<
                 libc::signal(signal, libc::SIG_DFL);
             }
             libc::sigprocmask(libc::SIG_SETMASK, &mem::zeroed(), ptr::null_mut());
-            // Rust's own descriptors close on exec, but not those that the host inherited.
-            if libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) != 0 {
-                for descriptor in 3..file_limit.current.unwrap_or_default() {
-                    libc::fcntl(descriptor as libc::c_int, libc::F_SETFD, libc::FD_CLOEXEC);
-                }
-            }
+            libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);
             claim.as_ref().map_or(Ok(()), Claim::make)?;
             // Last, because until exec the child has all the host's descriptors, and could open no more.
             Ok(setrlimit(Resource::Nofile, file_limit)?)

@@ -35,6 +35,35 @@ pub fn make_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path).at(path)
 }
 
+/// Refuses a file system that several computers can mount. Each counts time from its own boot, and
+/// caches names, so each would take the lease for its own.
+pub fn check_not_shared(path: &Path) -> io::Result<()> {
+    check_file_system(path, rustix::fs::statfs(path).map_err(io::Error::from).at(path)?.f_type as u32)
+}
+
+fn check_file_system(path: &Path, magic: u32) -> io::Result<()> {
+    let Some(name) = shared_file_system(magic) else { return Ok(()) };
+    Err(io::Error::other(format!(
+        "{} is on {name}, where two computers could both take the lease: use a local disk, \
+         and etcd or Swarm as the coordinator of several computers",
+        path.display()
+    )))
+}
+
+/// By the numbers of statfs(2).
+fn shared_file_system(magic: u32) -> Option<&'static str> {
+    Some(match magic {
+        0x6969 => "NFS",
+        0x517B | 0xFF53_4D42 | 0xFE53_4D42 => "SMB",
+        0x00C3_6400 => "CephFS",
+        0x5346_414F | 0x6B41_4653 => "AFS",
+        0x0BD0_0BD0 => "Lustre",
+        0x0116_1970 => "GFS2",
+        0x7461_636F => "OCFS2",
+        _ => return None,
+    })
+}
+
 /// Opens a file for appending, and makes it for this user alone if it is missing.
 pub fn append_to(path: &Path) -> io::Result<File> {
     OpenOptions::new().append(true).create(true).mode(0o600).open(path).at(path)
@@ -102,4 +131,16 @@ pub async fn unblock<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_state_directory_on_nfs_is_refused_and_a_local_one_is_not() {
+        let error = check_file_system(Path::new("/state"), rustix::fs::NFS_SUPER_MAGIC as u32).unwrap_err();
+        assert!(error.to_string().starts_with("/state is on NFS"), "{error}");
+        check_not_shared(Path::new("/proc")).unwrap();
+    }
 }

@@ -176,6 +176,21 @@ impl Process {
     }
 }
 
+/// Fails where this host could start a process, and then neither watch nor stop it.
+pub fn check_kernel() -> io::Result<()> {
+    let check = || {
+        let pidfd = rustix::process::pidfd_open(rustix::process::getpid(), PidfdFlags::empty())?;
+        // Nothing comes of this signal in a process that runs.
+        rustix::process::pidfd_send_signal(pidfd, Signal::CONT)
+    };
+    check().map_err(|error| {
+        io::Error::other(format!(
+            "this system does not let the host use a pidfd ({error}), without which it cannot stop a process: \
+             it needs Linux 5.4 or later, and a sandbox that allows pidfd_open and pidfd_send_signal"
+        ))
+    })
+}
+
 /// A test that is far cheaper than reading a [`Stat`]. rustix's call cannot take kernel threads,
 /// whose group is 0.
 #[allow(unsafe_code)]

@@ -5,6 +5,7 @@ pub mod clock;
 pub mod files;
 pub mod heap;
 pub mod identity;
+pub mod init;
 pub mod namespace;
 
 use std::io;

@@ -14,7 +14,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use reeve_model::ids::{BackendId, ClusterName, MachineId};
 use reeve_model::ports::backend::{
-    BackendError, BackendEvent, Instance, InstanceState, Launch, Marks, Provenance,
+    BackendError, BackendEvent, EndedBy, Instance, InstanceState, Launch, Marks, Provenance,
 };
 use rustix::process::{Pid, Signal};
 use tokio::sync::broadcast;
@@ -140,7 +140,12 @@ impl Machines {
     pub fn list(self: &Arc<Self>, cluster: &ClusterName) -> io::Result<Vec<Instance>> {
         let mut instances = Vec::new();
         for id in self.records.ids()? {
-            match self.read_folder(&id)?.filter(|(metadata, _)| metadata.marks.cluster == *cluster) {
+            let found = match self.read_folder(&id) {
+                // Its group asks for it by id, and is told then.
+                Err(error) if error.kind() == ErrorKind::InvalidData => None,
+                found => found?,
+            };
+            match found.filter(|(metadata, _)| metadata.marks.cluster == *cluster) {
                 Some((metadata, stage)) if metadata.marks.machine == id => {
                     instances.push(self.observe(metadata, stage)?)
                 }
@@ -207,6 +212,15 @@ impl Machines {
                 tracing::warn!("removing the record of a machine that is not running: {error}");
                 self.forget(id).map(|()| None)
             }
+            // It has lost its marks, and no more: its token names its process, and a claim its port.
+            Err(error) if error.kind() == ErrorKind::InvalidData => {
+                let marks = Marks { machine: id.clone(), ..Marks::default() };
+                let port = self.ports.claimed_by(id)?.ok_or(error)?;
+                Ok(self
+                    .records
+                    .stage(id)?
+                    .map(|stage| (Metadata { marks, port, created_at: clock::wall() }, stage)))
+            }
             metadata => Ok(metadata?.zip(self.records.stage(id)?)),
         }
     }
@@ -252,7 +266,7 @@ impl Machines {
             provenance: Provenance::LaunchToken,
             state,
             detail,
-            killed,
+            ended_by: if killed { EndedBy::Operator } else { EndedBy::Itself },
             ..instance(metadata, stage)
         })
     }
@@ -307,7 +321,8 @@ impl Machines {
     }
 
     fn notify_changed(&self, marks: Marks, process: Identity) {
-        let event = BackendEvent::Changed { backend_id: backend_id(process), group: Some(marks.group) };
+        let group = Some(marks.group).filter(|group| !group.as_str().is_empty());
+        let event = BackendEvent::Changed { backend_id: backend_id(process), group };
         // It is no fault if nobody is listening.
         let _ = self.changes.send((marks.cluster, event));
     }
@@ -361,7 +376,7 @@ impl Machines {
 fn instance(metadata: Metadata, stage: Stage) -> Instance {
     Instance {
         backend_id: stage.process().map(backend_id),
-        marks: Some(metadata.marks),
+        marks: Some(metadata.marks).filter(|marks| !marks.cluster.as_str().is_empty()),
         launched_at: metadata.created_at,
         ip: Some(ADDRESS.into()),
         port: Some(metadata.port),

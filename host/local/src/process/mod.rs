@@ -179,7 +179,7 @@ impl Backend for ProcessBackend {
         let changes = stream::unfold(state, |(machines, mut changes, cluster)| async move {
             let event = loop {
                 match changes.recv().await {
-                    Ok((owner, event)) if owner == cluster => break event,
+                    Ok((owner, event)) if owner == cluster || owner.as_str().is_empty() => break event,
                     Ok(_) => {}
                     Err(_) => break BackendEvent::Relist,
                 }

@@ -68,6 +68,11 @@ impl Ports {
         Ok(files::names_in(&self.dir)?.into_iter().filter_map(claim).collect())
     }
 
+    pub fn claimed_by(&self, id: &MachineId) -> io::Result<Option<u16>> {
+        let claim = self.claims()?.into_iter().find(|(_, owner)| owner == id);
+        Ok(claim.and_then(|(path, _)| path.file_name()?.to_str()?.parse().ok()))
+    }
+
     fn path(&self, port: u16) -> PathBuf {
         self.dir.join(port.to_string())
     }

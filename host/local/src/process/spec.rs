@@ -8,7 +8,6 @@ use reeve_model::input::schema::{Arguments, Pairs};
 use reeve_model::placeholders::{self, Values};
 use reeve_model::ports::backend::{BackendError, Marks, invalid};
 use reeve_model::{Labels, Table, input};
-use rustix::fs::Access;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 
@@ -97,20 +96,8 @@ impl ProcessSpec {
         if !is_literal(program) || own_path.is_some_and(|path| !is_literal(path)) {
             return Ok(());
         }
-        let problem = if program.contains('/') {
-            let file = resolve(&start, program);
-            check_executable(&file).err().map(|error| format!("{}: {error}", file.display()))
-        } else {
-            let path = own_path.map_or_else(child::search_path, Into::into);
-            let found =
-                env::split_paths(&path).any(|it| check_executable(&start.join(it).join(program)).is_ok());
-            let hint = match program.contains(' ') {
-                true => "no shell is used, so give each argument as its own string",
-                false => "install it, or give its path",
-            };
-            (!found).then(|| format!("it is not in {}; {hint}", path.display()))
-        };
-        problem.map_or(Ok(()), |why| Err(invalid("command", format!("cannot run {program:?}: {why}"))))
+        let path = own_path.map_or_else(child::search_path, Into::into);
+        child::check_program(program, &start, &path).map_err(|why| invalid("command", why))
     }
 
     /// Refuses what is evidently meant to run in `base`, such as `["python3", "app.py"]`.
@@ -193,11 +180,4 @@ fn check_not_state(dirs: &Dirs, dir: &Path) -> Result<(), String> {
         )),
         false => Ok(()),
     }
-}
-
-fn check_executable(file: &Path) -> io::Result<()> {
-    if file.metadata()?.is_dir() {
-        return Err(io::ErrorKind::IsADirectory.into());
-    }
-    Ok(rustix::fs::access(file, Access::EXEC_OK)?)
 }

@@ -1,6 +1,7 @@
 //! The local adapters, against real processes, files and servers.
 
 mod effects;
+mod exec;
 mod file;
 mod journal;
 mod other_host;

@@ -21,7 +21,14 @@ use crate::other_host::{self, OtherHost};
 use crate::{serve, shell, values, write_program};
 
 fn probe(check: Check) -> Probe {
-    Probe { check, values: values(), interval: TIMEOUT, timeout: TIMEOUT, base_dir: Path::new("/").into() }
+    Probe {
+        check,
+        values: values(),
+        interval: TIMEOUT,
+        timeout: TIMEOUT,
+        base_dir: Path::new("/").into(),
+        proxied: false,
+    }
 }
 
 async fn first(probe: Probe) -> ProbeResult {

@@ -108,7 +108,7 @@ fn launch(id: &str, machine: Value) -> Launch {
 }
 
 fn handle(id: &str) -> Handle {
-    Handle { machine: id.into(), backend_id: None, known_for: Duration::ZERO }
+    Handle { machine: id.into(), backend_id: None, known_for: Duration::ZERO, adopted: None }
 }
 
 fn pid(instance: &Instance) -> &str {
@@ -283,15 +283,17 @@ async fn a_stranger_who_has_a_machines_old_pid_is_left_alone() {
 }
 
 #[tokio::test]
-async fn a_damaged_record_is_an_error_only_while_its_process_runs() {
+async fn a_damaged_record_costs_its_machine_only_its_marks_and_the_others_nothing() {
     let computer = Computer::new();
-    let instance = computer.run("web-1", "exec sleep 300").await;
+    let damaged = computer.run("web-1", "exec sleep 300").await;
+    let other = computer.run("web-2", "exec sleep 300").await;
     fs::write(computer.path("processes/web-1/machine.json"), "").unwrap();
-    let list = async || computer.backend.list(&"default".into()).await;
-    let answer = list().await;
-    kill(pid(&instance));
-    assert!(matches!(&answer, Err(BackendError::Unknown(why)) if why.contains("machine.json")), "{answer:?}");
-    assert_eq!(eventually("a listing", async || list().await.ok()).await, []);
+    assert_eq!(computer.backend.list(&"default".into()).await.unwrap(), [other]);
+    let found = computer.backend.inspect(&handle("web-1")).await.unwrap().unwrap();
+    assert_eq!(found, Instance { marks: None, launched_at: found.launched_at, ..damaged });
+    computer.backend.terminate(&handle("web-1")).await.unwrap();
+    let is_gone = async || computer.backend.inspect(&handle("web-1")).await.unwrap().is_none().then_some(());
+    eventually("its end", is_gone).await;
 }
 
 #[tokio::test]

@@ -12,18 +12,17 @@ mod size;
 mod text;
 mod tree;
 
-use serde::de::DeserializeOwned;
-
+use error::KeyError;
 pub use error::{InputError, Place, closest};
-pub use group::{GroupTable, parse_group};
+pub use group::{ExecTable, GroupTable, include_user_data, parse_group};
+use serde::de::DeserializeOwned;
 pub use size::parse_size;
 pub use text::{MAX_FILE_SIZE, decode, decode_secret};
 pub use tree::MAX_NESTING;
+use tree::{Document, Node};
 
 use crate::Table;
 use crate::ports::backend::BackendError;
-use error::KeyError;
-use tree::{Document, Node};
 
 /// Reads a TOML or JSON file. Give `T` `deny_unknown_fields` to have mistyped keys caught.
 ///

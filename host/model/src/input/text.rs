@@ -7,6 +7,12 @@ pub const MAX_FILE_SIZE: usize = 4 * 1024 * 1024;
 
 /// Reads UTF-8, or UTF-16 with a byte-order mark, and ends every line with `\n`.
 pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+    let text = decode_verbatim(bytes)?;
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text })
+}
+
+/// The same, with its line endings as they are.
+pub(super) fn decode_verbatim(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
     if text.contains('\0') {
         return Err("this is not a text file in UTF-8: save it as UTF-8".into());
@@ -15,7 +21,7 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
         let before = text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default();
         return Err(format!("line {} is not UTF-8 text: save the file as UTF-8", before.split('\n').count()));
     }
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text })
+    Ok(text)
 }
 
 /// The value in the file of a secret, token or password: its text, without the final line break.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::Range;
 
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
@@ -25,13 +26,16 @@ const FENCE_HINT: &str = "; remove the ``` lines that came with it from a page";
 
 pub(super) struct Document<'a> {
     file_name: &'a str,
-    text: String,
+    pub text: String,
+    pub is_json: bool,
     pub root: Node,
 }
 
 pub(super) struct Node {
     /// Where its key starts, or the value itself if it is in a list.
     offset: usize,
+    /// Where its value ends.
+    end: usize,
     pub content: Content,
 }
 
@@ -58,7 +62,7 @@ impl<'a> Document<'a> {
         let text = decode(bytes).map_err(refuse)?.into_owned();
         let is_json = text.trim_start().starts_with('{') || file_name.to_lowercase().ends_with(".json");
         match if is_json { json_root(&text) } else { toml_root(&text) } {
-            Ok(root) => Ok(Self { file_name, text, root }),
+            Ok(root) => Ok(Self { file_name, text, is_json, root }),
             Err(Malformed(offset, message)) => {
                 Err(InputError::new(file_name, Some(Place::of(&text, offset)), KeyError::new(message)))
             }
@@ -90,7 +94,7 @@ impl<'a> Document<'a> {
 impl Node {
     pub fn from_table(table: &Table) -> Self {
         let entries = table.iter().map(|(key, value)| (key.clone(), Self::from_value(value)));
-        Self { offset: 0, content: Content::Table(entries.collect()) }
+        Self { offset: 0, end: 0, content: Content::Table(entries.collect()) }
     }
 
     fn from_value(value: &Value) -> Self {
@@ -104,7 +108,24 @@ impl Node {
             Value::Array(items) => Content::List(items.iter().map(Self::from_value).collect()),
             Value::Object(table) => return Self::from_table(table),
         };
-        Self { offset: 0, content }
+        Self { offset: 0, end: 0, content }
+    }
+
+    /// Where its key and its value stand in the text.
+    pub fn span(&self) -> Range<usize> {
+        self.offset..self.end
+    }
+
+    /// The entries of a table. Anything else has none.
+    pub fn entries(&self) -> &[(String, Node)] {
+        match &self.content {
+            Content::Table(entries) => entries,
+            _ => &[],
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.entries().iter().find(|(name, _)| name == key).map(|(_, node)| node)
     }
 
     /// Text as it is, and a number or boolean as it was spelled.
@@ -116,7 +137,6 @@ impl Node {
         }
     }
 
-    /// The entries of a table. Anything else has none.
     pub fn entries_mut(&mut self) -> impl Iterator<Item = (&str, &mut Node)> {
         let entries = match &mut self.content {
             Content::Table(entries) => entries.as_mut_slice(),
@@ -203,7 +223,7 @@ fn toml_root(text: &str) -> Result<Node, Malformed> {
         let line = text.lines().nth(Place::of(text, offset).line - 1).unwrap_or_default();
         Malformed(offset, format!("not valid TOML: {}{}", error.message(), syntax_hint(line)))
     })?;
-    Ok(Node { offset: 0, content: toml_table(text, table.get_ref(), 0)? })
+    Ok(Node { offset: 0, end: text.len(), content: toml_table(text, table.get_ref(), 0)? })
 }
 
 /// The fix for the typos that people most often make on a line of TOML.
@@ -256,7 +276,7 @@ fn toml_node(
         ),
         DeValue::Table(table) => toml_table(text, table, depth)?,
     };
-    Ok(Node { offset, content })
+    Ok(Node { offset, end: value.span().end, content })
 }
 
 fn json_root(text: &str) -> Result<Node, Malformed> {
@@ -316,7 +336,7 @@ fn json_node(text: &str, raw: &RawValue, offset: usize, depth: usize) -> Result<
         b"false" => Content::Boolean(false),
         _ => number(raw.get().parse().ok(), raw.get().to_owned()),
     };
-    Ok(Node { offset, content })
+    Ok(Node { offset, end: start_of(raw) + raw.get().len(), content })
 }
 
 struct RawEntries;

@@ -3,7 +3,9 @@
 //! A backend cannot check an epoch, so a deposed leader's call may arrive late. Every call here is
 //! therefore safe to repeat, and to make after the machine has gone.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,10 +13,12 @@ use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{
-    Address, BackendId, ClusterName, GroupName, Location, MachineId, MemberName, Revision, StoreId, TypeName,
+    Address, BackendId, ClusterName, GroupName, ImageId, Location, MachineId, MemberName, Revision, StoreId,
+    TypeName,
 };
 use crate::placeholders::Values;
 use crate::policy::MachineType;
+use crate::spec::Provider;
 use crate::time::Timestamp;
 use crate::{Labels, Table};
 
@@ -85,6 +89,9 @@ pub struct Placement {
     pub machine_type: Option<TypeName>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subnet: Option<String>,
+    /// It is not a Spot instance, even if its table asks for one.
+    #[serde(skip_serializing_if = "crate::is_default")]
+    pub on_demand: bool,
 }
 
 /// The choices that a `[machine]` table leaves open.
@@ -112,10 +119,14 @@ pub struct Launch {
     pub placement: Placement,
     /// The group's base directory, from which the table's relative paths start.
     pub base_dir: PathBuf,
+    /// The image that earlier machines of the revision got. A name that has moved since is not followed.
+    pub image: Option<ImageId>,
+    /// No host has made a call for this attempt before.
+    pub is_first_call: bool,
 }
 
 /// Names one machine to its backend.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Handle {
     pub machine: MachineId,
     /// The backend's full id. It is missing before a process has started, and if a launch was never answered.
@@ -123,6 +134,27 @@ pub struct Handle {
     /// How long the caller has known this id, by its monotonic clock. Where reads are eventually
     /// consistent, "not found" means gone only once this is long enough.
     pub known_for: Duration,
+    /// Set if Reeve did not launch it, so that it may lack the marks for `machine`.
+    pub adopted: Option<Fingerprint>,
+}
+
+/// Tells a machine from a later one that has its id. A backend that never reuses an id gives the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fingerprint {
+    /// A digest of its launch, or 0 if the backend does not say when that was.
+    pub launch: u32,
+    pub labels: u32,
+}
+
+impl Fingerprint {
+    /// Labels can be edited, so they count only where nothing better is known.
+    pub fn matches(self, other: Self) -> bool {
+        if self.launch == 0 || other.launch == 0 {
+            self.labels == other.labels
+        } else {
+            self.launch == other.launch
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -157,6 +189,19 @@ pub enum Provenance {
     Released,
 }
 
+/// Why a machine has ended, or is ending. Only the first says anything against its revision.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum EndedBy {
+    #[default]
+    Itself,
+    /// A signal, or someone's call to the backend.
+    Operator,
+    /// The cloud took it back, or its hardware failed.
+    Cloud,
+    /// The cloud accepted its launch, and then found no room for it.
+    NoCapacity,
+}
+
 /// A machine as its backend shows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Instance {
@@ -167,13 +212,26 @@ pub struct Instance {
     pub state: InstanceState,
     /// Why it is in that state, such as `exited with code 3`.
     pub detail: String,
-    /// Someone ended it with SIGKILL or SIGTERM, which says nothing against its revision.
-    pub killed: bool,
+    pub ended_by: EndedBy,
     /// Its first launch, whatever stops and starts came after.
     pub launched_at: Timestamp,
     pub ip: Option<Address>,
     pub port: Option<u16>,
+    /// `ip` and `port` are those of a proxy, which accepts connections even if the machine does not.
+    pub proxied: bool,
     pub placement: Placement,
+    /// What it was launched from, where a table's `image` can come to name something else.
+    pub image: Option<ImageId>,
+    pub fingerprint: Fingerprint,
+}
+
+/// A backend's word that it is going to end a machine.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub backend_id: BackendId,
+    /// The earliest time at which it will. `None` if it has begun.
+    pub not_before: Option<Timestamp>,
+    pub detail: String,
 }
 
 /// A hint that something changed. It proves nothing: the controller reads again.
@@ -247,6 +305,17 @@ pub trait Backend: Send + Sync {
     /// a released machine shows [`Provenance::Released`].
     async fn mark(&self, handle: &Handle, marks: Option<&Marks>) -> Result<(), BackendError>;
 
+    /// Sets some of a machine's tags, and removes those whose value is `None`.
+    async fn retag(&self, _: &Handle, _: &BTreeMap<String, Option<String>>) -> Result<(), BackendError> {
+        Err(BackendError::Refused("this backend cannot change a machine's tags".into()))
+    }
+
+    /// All notices for the machines that this backend has lately listed or launched. `None` from a
+    /// backend that never gives any.
+    async fn notices(&self) -> Option<Result<Vec<Notice>, BackendError>> {
+        None
+    }
+
     /// The last lines of the machine's output, also after it has ended.
     async fn log_tail(&self, handle: &Handle) -> Result<String, BackendError>;
 
@@ -255,4 +324,15 @@ pub trait Backend: Send + Sync {
 
     /// How often to list while nothing is expected to change.
     fn poll_interval(&self) -> Duration;
+
+    /// How often to list while a machine starts or stops, or listing fails.
+    fn eager_poll_interval(&self) -> Duration {
+        self.poll_interval().min(Duration::from_secs(2))
+    }
+}
+
+/// The `exec` backend, of which there is one for each provider.
+pub trait Providers: Send + Sync {
+    /// The provider's relative paths start from `base_dir`.
+    fn connect(&self, provider: &Provider, base_dir: &Path) -> Arc<dyn Backend>;
 }

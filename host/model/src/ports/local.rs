@@ -23,6 +23,8 @@ pub struct Probe {
     pub timeout: Duration,
     /// The group's base directory, in which an `exec` check runs.
     pub base_dir: Arc<Path>,
+    /// A proxy may accept a `tcp` check's connection, and then close it for lack of a server.
+    pub proxied: bool,
 }
 
 /// What one probe found. The text has its secrets redacted.

@@ -18,8 +18,9 @@ use crate::spec::BackendKind;
 pub struct Ports {
     pub runtime: Arc<dyn runtime::Runtime>,
     pub coordinator: Arc<dyn coordinator::Coordinator>,
-    /// A backend that this build lacks is left out.
+    /// All but `exec`. A backend that this build lacks is left out.
     pub backends: BTreeMap<BackendKind, Arc<dyn backend::Backend>>,
+    pub providers: Arc<dyn backend::Providers>,
     pub swarm: Arc<dyn swarm::Swarm>,
     pub policies: Arc<dyn PolicySource>,
     pub prober: Arc<dyn local::Prober>,

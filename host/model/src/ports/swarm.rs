@@ -7,6 +7,10 @@ use crate::policy::{Platform, Resources, Task};
 use crate::spec::Role;
 use crate::{Labels, words};
 
+/// The service of a task that only attaches a plain container to an overlay network. A drain does
+/// not stop such a task.
+pub const NO_SERVICE: &str = "(container)";
+
 words! {
     /// Whether a node takes tasks.
     #[derive(Default)]
@@ -75,6 +79,8 @@ pub struct Service {
     pub name: String,
     pub global: bool,
     pub constraints: Vec<String>,
+    /// Some of its replicas have lost their node or are starting, and do not run yet.
+    pub warming_up: bool,
 }
 
 /// One complete reading. Tasks are read after nodes, so they are at least as new.
@@ -90,8 +96,8 @@ pub struct SwarmView {
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Invitation {
     pub token: String,
-    /// `IP:PORT` of a reachable manager.
-    pub manager: String,
+    /// `IP:PORT` of each reachable manager that is not being demoted, the best first. There is at least one.
+    pub managers: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use reeve_model::control::{Accepted, Command, GroupCommand, MachineCommand};
+use reeve_model::exclusive;
 use reeve_model::ids::{BackendId, GroupName, MachineId, Revision};
 use reeve_model::policy::{Checkpoint, DisruptionSnapshot, Reason};
 use reeve_model::ports::swarm::{Availability, Voter};
 use reeve_model::spec::{GroupFile, GroupSpec, Role};
-use reeve_model::template::{Template, exclusive_mount};
+use reeve_model::template::Template;
 
 use crate::BEGINNING;
 use crate::world::{Machine, World};
@@ -55,9 +56,12 @@ impl DesiredState {
         self.spec.max.is_some()
     }
 
-    /// Machines that write to one volume may not overlap.
+    /// Machines that write to one volume, or listen on one port, may not overlap.
     pub(super) fn surge(&self) -> u32 {
-        let shares = self.templates.values().any(|it| exclusive_mount(&it.machine, self.highest).is_some());
+        let shares = self
+            .templates
+            .values()
+            .any(|it| exclusive::find(&self.spec, &it.machine, self.highest).is_some());
         if shares { 0 } else { self.spec.disruption.max_surge.rounded_up(self.highest) }
     }
 
@@ -92,6 +96,7 @@ impl DesiredState {
         self.revision = file.template.revision();
         self.templates.insert(self.revision.clone(), file.template.clone());
         self.has_cause |= self.templates.len() > 1 || self.is_autoscaled() || !self.spec.policies.is_empty();
+        self.has_cause |= self.spec.spot.is_some();
         self.destroying = false;
         self.set_target(if is_resized { file.spec.size } else { self.target });
     }
@@ -245,6 +250,11 @@ impl World {
         self.desired_of(id).into_iter().for_each(|desired| desired.losses.push(now));
     }
 
+    pub(crate) fn excuse_notice(&mut self, id: &BackendId) {
+        self.desired_of(id).into_iter().for_each(|desired| desired.has_cause = true);
+        self.machine_mut(id).into_iter().for_each(|it| it.facts.has_failed |= it.is_interrupted());
+    }
+
     pub(crate) fn excuse_forgotten(&mut self, id: &BackendId) {
         self.machine_mut(id).into_iter().for_each(|machine| machine.facts.forgotten = true);
         if let Some(desired) = self.desired_of(id) {
@@ -267,7 +277,12 @@ impl World {
         };
         let drained = node.is_none_or(|node| node.spec.availability == Availability::Drain);
         let healthy = (machine.healthy && !self.is_in_outage(machine)) || desired.spec.health.check.is_none();
-        machine.ours && machine.is_running() && healthy && joined && !(machine.facts.withdrawn && drained)
+        machine.ours
+            && machine.is_running()
+            && healthy
+            && joined
+            && !machine.is_interrupted()
+            && !(machine.facts.withdrawn && drained)
     }
 
     pub(super) fn serving(&self, group: &GroupName) -> u32 {

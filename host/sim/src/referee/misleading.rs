@@ -68,7 +68,8 @@ impl World {
     pub(super) fn is_blamed_for_outage(&self, machine: &Machine) -> bool {
         let facts = &machine.facts;
         let was_healthy = facts.healthy_before_outage && machine.healthy && !facts.surplus && !facts.forced;
-        was_healthy && facts.reason == Some(Reason::Unhealthy) && self.is_in_outage(machine)
+        let is_repaired = facts.reason == Some(Reason::Unhealthy) && !machine.is_interrupted();
+        was_healthy && is_repaired && self.is_in_outage(machine)
     }
 
     /// Without surge one place may be tried, and with it none.
@@ -89,13 +90,19 @@ impl World {
         require(is_the_place, Rule::EarnedRepair, "it is the second to go in an outage")
     }
 
+    pub(crate) fn note_unanswered_effect(&mut self, id: &BackendId) {
+        self.machine_mut(id).into_iter().for_each(|it| it.facts.effect_unanswered = true);
+    }
+
     /// Each handler that the group names must have said yes. After a no, an undo goes on without it.
     pub(super) fn check_consent(
         &self,
         machine: &Machine,
         desired: &DesiredState,
     ) -> Result<(), RuleViolation> {
-        if !machine.facts.verified || machine.facts.forced {
+        // A handler that fails on a machine that has failed does not keep it.
+        let is_excused = machine.facts.has_failed && machine.facts.effect_unanswered;
+        if !machine.facts.verified || machine.facts.forced || is_excused {
             return Ok(());
         }
         let named = HANDLERS.iter().filter(|(name, _)| desired.spec.policies.contains_key(*name));

@@ -92,6 +92,8 @@ pub(crate) struct MachineFacts {
     thought_starting: bool,
     /// It has stopped serving by no act of the controller's.
     has_failed: bool,
+    /// An effect for it got no reply, which its handler takes for a failure.
+    effect_unanswered: bool,
     /// The controller has drained, demoted or terminated it.
     withdrawn: bool,
     /// A host has tried to terminate it.
@@ -119,6 +121,11 @@ impl MachineFacts {
 }
 
 impl Machine {
+    /// Whether the cloud has begun to take it back, so that no budget can keep it.
+    fn is_interrupted(&self) -> bool {
+        self.notice.as_ref().is_some_and(|notice| notice.not_before.is_none())
+    }
+
     /// Whether it may have come too late for any record to name it.
     pub(crate) fn may_outlast_its_group(&self) -> bool {
         self.facts.forgotten || self.facts.late

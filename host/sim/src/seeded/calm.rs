@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reeve_model::control::{Command, GroupCommand, MachineCommand};
-use reeve_model::status::{GroupStatus, Phase};
+use reeve_model::status::{GroupStatus, Phase, Status};
 
 use super::reckless::Reckless;
 use super::scenario::{GROUP, SERVICE, SIGNAL_URL, Scenario};
@@ -17,6 +17,8 @@ const CONVERGENCE_TIMEOUT: Duration = Duration::from_secs(1200);
 /// How long an autoscaler may go on shrinking a group that looks steady.
 const SHRINKING: Duration = Duration::from_secs(60);
 
+const SHRINKING_STEPS: u32 = 3;
+
 impl Scenario {
     pub(super) fn converge(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
         let is_destroyed = self.destroy_sometimes(simulation)?;
@@ -25,12 +27,15 @@ impl Scenario {
         world.end_store_faults();
         super::stuck::provide_secret(&mut world);
         world.faults.clear();
-        world.cloud.sold_out.clear();
+        let cloud = &mut world.cloud;
+        (cloud.sold_out, cloud.refusing, cloud.overbooked, cloud.spot_sold_out, cloud.zone_down) =
+            Default::default();
         drop(world);
         simulation.run_for(COOLDOWN)?;
         if is_destroyed {
             simulation.world().end_misleading_faults();
-            simulation.settle(CONVERGENCE_TIMEOUT)?;
+            simulation.withhold_policy(None)?;
+            simulation.settle_with(CONVERGENCE_TIMEOUT, retry_others)?;
             return simulation.expect_quiet();
         }
         self.end_misleading_faults(simulation)?;
@@ -56,13 +61,21 @@ impl Scenario {
         if exits {
             tell(simulation, self.release("mended"))?;
         }
-        simulation.run_for(if self.file.spec.max.is_some() { SHRINKING } else { COOLDOWN })?;
-        self.settle(simulation)?;
+        for _ in 0..SHRINKING_STEPS {
+            let before = simulation.world().cloud.made;
+            simulation.run_for(if self.file.spec.max.is_some() { SHRINKING } else { COOLDOWN })?;
+            self.settle(simulation)?;
+            // A new machine, as for the on-demand base, starts an autoscaler's wait afresh.
+            if self.file.spec.max.is_none() || simulation.world().cloud.made == before {
+                break;
+            }
+        }
         simulation.expect_quiet()
     }
 
     fn settle(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
         let settled = simulation.settle_with(CONVERGENCE_TIMEOUT, |simulation, status| {
+            retry_others(simulation, status)?;
             let group = status.groups.iter().find(|group| group.name.as_str() == GROUP);
             group.map_or(Ok(()), |group| self.intervene(simulation, group))
         });
@@ -96,6 +109,13 @@ impl Scenario {
             Ok(())
         }
     }
+}
+
+/// A group that nobody changes can halt too, when a machine dies in a rotation.
+fn retry_others(simulation: &mut Simulation, status: &Status) -> Result<(), Violation> {
+    let mut halted = status.groups.iter().filter(|it| it.name.as_str() != GROUP && it.halted.is_some());
+    halted
+        .try_for_each(|it| simulation.submit(Command::Group(it.name.clone(), GroupCommand::Retry)).map(drop))
 }
 
 /// A refusal does no harm: the operator looks again.

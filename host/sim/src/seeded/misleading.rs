@@ -29,7 +29,10 @@ impl Scenario {
                 let name = pick(&mut world.random, &names);
                 world.add_look_alike(&machine, name, Provenance::Unproven);
             }
-            (4, Some(_)) => {
+            // A group that has yet to launch anything lives wherever its first leader looks.
+            (4, Some(_))
+                if world.referee.desired.keys().all(|it| world.machines_of(it.as_str()).next().is_some()) =>
+            {
                 world.start_host_elsewhere();
                 world.sometime(millis(0, 10_000), |world| {
                     world.leader().into_iter().for_each(|it| world.crash(it))

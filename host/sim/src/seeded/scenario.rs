@@ -7,8 +7,8 @@ use reeve_model::Table;
 use reeve_model::policy::{Resources, Task};
 use reeve_model::ports::backend::Marks;
 use reeve_model::spec::{
-    Amount, BackendKind, Check, GroupFile, GroupSpec, OnRolloutFailure, PolicyUse, Role, SignalSource,
-    SignalSpec, SwarmSpec, UpdateMode,
+    Amount, BackendKind, Check, GroupFile, GroupSpec, OnRolloutFailure, PolicyUse, Provider, Role,
+    SignalSource, SignalSpec, SpotSpec, SwarmSpec, UpdateMode,
 };
 use reeve_model::template::Template;
 use serde_json::{Value, json};
@@ -90,7 +90,10 @@ fn enable(spec: &mut GroupSpec, policy: &str, settings: Value) {
 }
 
 fn plain_group(random: &mut Rng, name: &str, size: u32) -> GroupFile {
-    let backend = pick(random, &[BackendKind::Docker, BackendKind::Ec2]);
+    let backend = pick(
+        random,
+        &[BackendKind::Docker, BackendKind::Docker, BackendKind::Ec2, BackendKind::Ec2, BackendKind::Exec],
+    );
     let mut spec = GroupSpec::new(name.into(), backend, size);
     spec.health.check = (!one_in(random, 6)).then(|| Check::Tcp(CHECK.into()));
     spec.health.stable_for = Duration::from_secs(pick(random, &[0, 0, 3, 8]));
@@ -99,6 +102,11 @@ fn plain_group(random: &mut Rng, name: &str, size: u32) -> GroupFile {
     let mut machine = table(json!({"image": "app-0", "env": {"RELEASE": "0"}}));
     if backend == BackendKind::Ec2 {
         machine.extend(table(json!({"types": ["small", "large"], "subnets": ["a", "b"]})));
+    }
+    if backend == BackendKind::Exec {
+        let timeout = Duration::from_secs(60);
+        spec.provider =
+            Some(Provider { command: vec!["provider".into()], connection: Table::new(), timeout });
     }
     GroupFile { spec, template: Template { machine, ..Template::default() } }
 }
@@ -112,6 +120,11 @@ impl Scenario {
         let mut file = plain_group(random, GROUP, size);
         if one_in(random, 3) {
             file.template.machine["env"]["KEY"] = format!("{{{{reeve.secret.{SECRET}}}}}").into();
+        }
+        if file.spec.backend == BackendKind::Ec2 && random.bool() {
+            file.template.machine.insert("spot".into(), true.into());
+            file.spec.spot =
+                Some(SpotSpec { fallback: !one_in(random, 4), on_demand_base: random.u32(0..=1) });
         }
         draw_disruption(random, &mut file.spec);
         draw_shape(random, &mut file.spec, shape);
@@ -144,6 +157,8 @@ impl Scenario {
             let reservations = Resources { memory: 1 << 30, ..cpus(1) };
             world.deploy(Task { service: "monitor".into(), global: true, ..Task::default() });
             world.deploy(Task { service: SERVICE.into(), constraints, reservations, ..Task::default() });
+            let warm_up = Duration::from_secs(pick(&mut world.random, &[0, 0, 10]));
+            world.set_warm_up(SERVICE, warm_up);
             let dead = world.add_foreign_node();
             world.remove(&dead);
         }

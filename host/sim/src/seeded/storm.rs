@@ -5,6 +5,8 @@ use std::time::Duration;
 use reeve_model::control::{Command, GroupCommand, MachineCommand};
 use reeve_model::ids::{BackendId, MachineId};
 use reeve_model::ports::backend::Placement;
+use reeve_model::spec::BackendKind;
+use serde_json::json;
 
 use super::scenario::{GROUP, SERVICE, SIGNAL_URL, Scenario, Shape, one_in, pick};
 use crate::world::{Call, Fault, Flaw, Machine, Span, World, millis};
@@ -103,7 +105,8 @@ impl Scenario {
         let host =
             world.leader().filter(|_| !one_in(&mut world.random, 4)).or_else(|| world.random.choice(hosts));
         let span = world.draw(DELAY) * 2;
-        match (world.random.u32(..11), machine, host) {
+        let is_ec2 = self.file.spec.backend == BackendKind::Ec2;
+        match (world.random.u32(..if is_ec2 { 16 } else { 11 }), machine, host) {
             (0, Some(machine), _) => world.kill(&machine),
             (1, Some(machine), _) => world.remove(&machine),
             (2, Some(machine), _) => make_unhealthy(world, machine, span),
@@ -116,9 +119,29 @@ impl Scenario {
                 world.jump_wall_clock(host, seconds);
             }
             (8, ..) => {
-                let machine_type = Some(pick(&mut world.random, &["small", "large"]).into());
-                let subnet = Some(pick(&mut world.random, &["a", "b"]).into());
-                world.cloud.sold_out.insert(Placement { machine_type, subnet });
+                let placement = any_placement(world);
+                world.cloud.sold_out.insert(placement);
+            }
+            (11, Some(machine), _)
+                if world.machine(&machine).is_some_and(|it| it.kind == BackendKind::Ec2) =>
+            {
+                match one_in(&mut world.random, 3) {
+                    true => {
+                        world.schedule_retirement(&machine, Duration::from_secs(TWO_DAYS.unsigned_abs() * 15))
+                    }
+                    false => world.interrupt(&machine),
+                }
+            }
+            (12, ..) => world.cloud.spot_sold_out ^= true,
+            (13, ..) => {
+                let placement = any_placement(world);
+                let cloud = &mut world.cloud;
+                if world.random.bool() { &mut cloud.refusing } else { &mut cloud.overbooked }
+                    .insert(placement);
+            }
+            (14, ..) => {
+                world.cloud.zone_down = any_placement(world).subnet;
+                world.after(span * 4, |world| world.cloud.zone_down = None);
             }
             (9, ..) if self.file.spec.swarm.is_some() => world.hold_election(),
             _ => {}
@@ -159,6 +182,13 @@ impl Scenario {
 
     /// A new release, which may be a bad one, and which may come with a new image.
     fn revise(&mut self, world: &mut World, step: u32) -> GroupCommand {
+        if self.file.spec.backend == BackendKind::Ec2 && one_in(&mut world.random, 5) {
+            self.file
+                .template
+                .machine
+                .insert("tags".into(), json!({format!("step-{}", step % 2): step.to_string()}));
+            return GroupCommand::Apply(Box::new(self.file.clone()));
+        }
         if one_in(&mut world.random, 4) {
             let brief = Flaw::HealthyFor(Duration::from_secs(2));
             let crashes = Flaw::ExitsAfter(Duration::from_secs(4));
@@ -179,6 +209,11 @@ impl Scenario {
         self.file.template.machine["env"]["RELEASE"] = release.into();
         GroupCommand::Apply(Box::new(self.file.clone()))
     }
+}
+
+fn any_placement(world: &mut World) -> Placement {
+    let machine_type = Some(pick(&mut world.random, &["small", "large"]).into());
+    Placement { machine_type, subnet: Some(pick(&mut world.random, &["a", "b"]).into()), on_demand: false }
 }
 
 /// The machine fails its health check, for a while or for good.

@@ -1,5 +1,5 @@
 //! The backends. `process` and `docker` behave like containers: created, then started, with events.
-//! `ec2` has types and subnets, no events, and reads that lag.
+//! `ec2` and `exec` have no events, and reads that lag. `ec2` also has types, subnets and notices.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::Path;
@@ -10,15 +10,16 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use reeve_controller::Rule;
-use reeve_model::ids::{BackendId, ClusterName, GroupName, Location, MachineId, TypeName};
+use reeve_model::ids::{BackendId, ClusterName, GroupName, ImageId, Location, MachineId, TypeName};
 use reeve_model::policy::{MachineType, Resources};
 use reeve_model::ports::backend::{
-    Backend, BackendError, BackendEvent, Handle, Instance, InstanceState, Launch, Marks, Offer, Placement,
-    Provenance, RESERVED_PREFIX,
+    Backend, BackendError, BackendEvent, EndedBy, Handle, Instance, InstanceState, Launch, Marks, Notice,
+    Offer, Placement, Provenance, Providers, RESERVED_PREFIX,
 };
-use reeve_model::spec::BackendKind;
+use reeve_model::spec::{BackendKind, Provider};
 use reeve_model::{Table, template};
 
+use super::machines::{is_cloud, release_of};
 use super::{Behaviour, Call, Fault, Flaw, Link, Listeners, Machine, Span, World, millis};
 use crate::referee::{Action, Invariant};
 
@@ -28,7 +29,8 @@ const CONSISTENT_AFTER: Duration = Duration::from_secs(300);
 const MEMORY: Duration = Duration::from_secs(3600);
 /// The keys of `[machine]`. Every fake backend accepts those of all the real ones.
 const KEYS: &str = "command env dir image labels ports mounts network cpus memory remove_volumes types subnets \
-                    security_groups instance_profile launch_template disk_size user_data tags spot";
+                    security_groups instance_profile launch_template disk_size user_data user_data_file \
+                    user_data_base64 tags spot settings";
 /// How long an instance is pending.
 const PENDING: Span = millis(200, 2000);
 
@@ -40,6 +42,16 @@ pub struct Cloud {
     pub capacities: BTreeMap<TypeName, Resources>,
     /// Where launches fail for lack of capacity.
     pub sold_out: BTreeSet<Placement>,
+    /// Whether that goes for every Spot launch.
+    pub spot_sold_out: bool,
+    /// Where launches are refused.
+    pub refusing: BTreeSet<Placement>,
+    /// Where launches are accepted, and then end for lack of capacity.
+    pub overbooked: BTreeSet<Placement>,
+    /// While a subnet is down, its instances cannot be read, and nothing can be listed.
+    pub zone_down: Option<String>,
+    /// What a table's `image` stands for. Any other name stands for itself.
+    pub images: BTreeMap<String, ImageId>,
     /// How long reads lack a new instance.
     pub read_lag: Span,
     pub instance_poll_interval: Duration,
@@ -70,6 +82,11 @@ impl Default for Cloud {
             flaws: BTreeMap::new(),
             capacities: BTreeMap::new(),
             sold_out: BTreeSet::new(),
+            spot_sold_out: false,
+            refusing: BTreeSet::new(),
+            overbooked: BTreeSet::new(),
+            zone_down: None,
+            images: BTreeMap::new(),
             read_lag: millis(0, 3000),
             instance_poll_interval: Duration::from_secs(10),
             container_poll_interval: Duration::from_secs(30),
@@ -112,9 +129,8 @@ impl Cloud {
 
     /// One machine as a read shows it.
     fn read(&self, kind: BackendKind, handle: &Handle) -> Result<Option<&Machine>, BackendError> {
-        let settled = kind != BackendKind::Ec2
-            || handle.known_for >= CONSISTENT_AFTER
-            || self.gone.contains(&handle.machine);
+        let settled =
+            !is_cloud(kind) || handle.known_for >= CONSISTENT_AFTER || self.gone.contains(&handle.machine);
         match self.held_by(handle) {
             Some(machine) if !machine.hidden => Ok(Some(machine)),
             None if settled => Ok(None),
@@ -125,22 +141,26 @@ impl Cloud {
 
 impl World {
     fn create(&mut self, kind: BackendKind, launch: Launch, refuse: bool) -> Result<Instance, BackendError> {
-        let Launch { marks, machine: table, placement, .. } = launch;
+        let Launch { marks, machine: table, mut placement, image, .. } = launch;
         if let Some(machine) = self.cloud.marked(marks.machine.as_str()) {
             return Ok(machine.instance.clone());
         }
-        let release = table.get("env").and_then(|env| env.get("RELEASE")?.as_str());
-        if release.and_then(|it| self.cloud.flaws.get(it)) == Some(&Flaw::NeverLaunches) {
+        if release_of(&table).and_then(|it| self.cloud.flaws.get(it)) == Some(&Flaw::NeverLaunches) {
             return Err(BackendError::Unknown("the registry does not answer".into()));
         }
         let repeated = self.cloud.gone.contains(&marks.machine);
-        let refusal = if self.cloud.sold_out.contains(&placement) {
-            Some(BackendError::NoCapacity("InsufficientInstanceCapacity".into()))
-        } else if repeated && kind == BackendKind::Ec2 {
-            Some(BackendError::Refused("IdempotentInstanceTerminated".into()))
-        } else {
-            refuse.then(|| BackendError::Refused("the quota is used up".into()))
-        };
+        let is_spot = template::is_spot(&table) && !placement.on_demand;
+        placement.on_demand = false;
+        let is_down = placement.subnet.is_some() && placement.subnet == self.cloud.zone_down;
+        let refusal =
+            if self.cloud.sold_out.contains(&placement) || is_down || (is_spot && self.cloud.spot_sold_out) {
+                Some(BackendError::NoCapacity("InsufficientInstanceCapacity".into()))
+            } else if repeated && kind == BackendKind::Ec2 {
+                Some(BackendError::Refused("IdempotentInstanceTerminated".into()))
+            } else {
+                (refuse || self.cloud.refusing.contains(&placement))
+                    .then(|| BackendError::Refused("the quota is used up".into()))
+            };
         if let Some(refusal) = refusal {
             self.note(format_args!("create {} is refused: {refusal}", marks.machine));
             self.judge_refusal(&marks);
@@ -150,15 +170,25 @@ impl World {
             self.cloud.last_table = Arc::new(table);
         }
         let name = marks.machine.clone();
-        let state = if kind == BackendKind::Ec2 { InstanceState::Starting } else { InstanceState::Created };
-        let provenance = if kind == BackendKind::Ec2 { Provenance::LaunchToken } else { Provenance::Name };
-        let instance = Instance { marks: Some(marks), provenance, state, placement, ..Instance::default() };
+        let state = if is_cloud(kind) { InstanceState::Starting } else { InstanceState::Created };
+        let provenance = if is_cloud(kind) { Provenance::LaunchToken } else { Provenance::Name };
+        let named = self.cloud.last_table.get("image").and_then(|name| name.as_str());
+        let image =
+            image.or(named.map(|name| self.cloud.images.get(name).cloned().unwrap_or_else(|| name.into())));
+        let is_overbooked = self.cloud.overbooked.contains(&placement);
+        placement.on_demand = kind == BackendKind::Ec2 && !is_spot;
+        let instance =
+            Instance { marks: Some(marks), provenance, state, placement, image, ..Instance::default() };
         let id = self.add_machine(kind, instance, self.cloud.last_table.clone(), true);
         let release = self.cloud.machines[&id].release().unwrap_or("none").to_owned();
         self.note(format_args!("create {name} makes {id}, of release {release}"));
         self.judge_creation(&id, repeated);
-        if kind == BackendKind::Ec2 {
+        if is_cloud(kind) {
             self.launch_instance(id.clone());
+        }
+        if is_overbooked {
+            let id = id.clone();
+            self.after(*PENDING.start() / 2, move |world| world.reclaim(id, EndedBy::NoCapacity));
         }
         Ok(self.cloud.machines[&id].instance.clone())
     }
@@ -226,6 +256,16 @@ impl World {
 pub(crate) struct FakeBackend {
     pub link: Link,
     pub kind: BackendKind,
+}
+
+impl Providers for Link {
+    fn connect(&self, _: &Provider, _: &Path) -> Arc<dyn Backend> {
+        Arc::new(FakeBackend { link: self.clone(), kind: BackendKind::Exec })
+    }
+}
+
+fn zone_is_down() -> BackendError {
+    BackendError::Unknown("a zone is down".into())
 }
 
 impl FakeBackend {
@@ -310,6 +350,9 @@ impl Backend for FakeBackend {
     async fn list(&self, cluster: &ClusterName) -> Result<Vec<Instance>, BackendError> {
         let (cluster, elsewhere) = (cluster.clone(), self.looks_elsewhere());
         self.call(Call::List, move |world, kind, fault| {
+            if kind == BackendKind::Ec2 && world.cloud.zone_down.is_some() {
+                return Err(zone_is_down());
+            }
             Ok(if elsewhere { Vec::new() } else { world.list(kind, &cluster, fault) })
         })
         .await
@@ -321,7 +364,10 @@ impl Backend for FakeBackend {
             if elsewhere {
                 return Ok(None);
             }
-            Ok(world.cloud.read(kind, &handle)?.map(|machine| machine.instance.clone()))
+            match world.cloud.read(kind, &handle)? {
+                Some(machine) if world.is_unreadable(machine) => Err(zone_is_down()),
+                found => Ok(found.map(|machine| machine.instance.clone())),
+            }
         })
         .await
     }
@@ -363,6 +409,33 @@ impl Backend for FakeBackend {
         .await
     }
 
+    async fn retag(
+        &self,
+        handle: &Handle,
+        tags: &BTreeMap<String, Option<String>>,
+    ) -> Result<(), BackendError> {
+        self.attempt(handle, Action::Touch);
+        let (handle, changes) = (handle.clone(), tags.clone());
+        self.call(Call::Mark, move |world, kind, _| {
+            let id = world.cloud.read(kind, &handle)?.map(|machine| machine.id.clone());
+            if let Some(machine) = id.and_then(|id| world.machine_mut(&id)) {
+                let mut tags = template::labels(&machine.table);
+                tags.retain(|key, _| !changes.contains_key(key));
+                tags.extend(changes.into_iter().filter_map(|(key, value)| Some((key, value?))));
+                let table = Arc::make_mut(&mut machine.table);
+                table.remove("tags");
+                table.extend((!tags.is_empty()).then(|| ("tags".into(), serde_json::json!(tags))));
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    async fn notices(&self) -> Option<Result<Vec<Notice>, BackendError>> {
+        let given = || self.link.world.lock().machines().filter_map(|it| it.notice.clone()).collect();
+        (self.kind == BackendKind::Ec2).then(|| Ok(if self.looks_elsewhere() { Vec::new() } else { given() }))
+    }
+
     async fn log_tail(&self, handle: &Handle) -> Result<String, BackendError> {
         let log = format!("{}the log of {}", self.link.world.lock().cloud.log, handle.machine);
         self.call(Call::Describe, |_, _, _| Ok(log)).await
@@ -370,7 +443,7 @@ impl Backend for FakeBackend {
 
     fn events(&self, _: &ClusterName) -> BoxStream<'static, BackendEvent> {
         match self.kind {
-            BackendKind::Ec2 => stream::pending().boxed(),
+            BackendKind::Ec2 | BackendKind::Exec => stream::pending().boxed(),
             _ if self.looks_elsewhere() => stream::pending().boxed(),
             _ => self.link.world.lock().cloud.listeners.add(),
         }
@@ -379,7 +452,7 @@ impl Backend for FakeBackend {
     fn poll_interval(&self) -> Duration {
         let cloud = &self.link.world.lock().cloud;
         match self.kind {
-            BackendKind::Ec2 => cloud.instance_poll_interval,
+            BackendKind::Ec2 | BackendKind::Exec => cloud.instance_poll_interval,
             _ => cloud.container_poll_interval,
         }
     }

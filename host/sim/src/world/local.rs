@@ -159,11 +159,15 @@ impl Link {
     ) -> Result<i32, String> {
         let (program, key) = (program.to_owned(), context.key.clone());
         let machine = self.world.lock().subject(&context.values);
+        let subject = machine.clone();
         let exited = self.call(Call::Effect, String::from, move |world, fault| {
             let run = EffectRun { at: world.now, program, machine, key, exit_code: 0 };
             Ok(world.run(run, release, fault == Some(Fault::Refusal)))
         });
-        exited.await?.await.map_err(|_| "the simulation has ended".to_owned())
+        let exited = exited.await.inspect_err(|_| {
+            subject.iter().for_each(|id| self.world.lock().note_unanswered_effect(id));
+        });
+        exited?.await.map_err(|_| "the simulation has ended".to_owned())
     }
 }
 

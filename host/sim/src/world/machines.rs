@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use reeve_model::Table;
 use reeve_model::ids::{BackendId, GroupName, NodeId};
-use reeve_model::ports::backend::{BackendEvent, Instance, InstanceState, Marks};
+use reeve_model::ports::backend::{BackendEvent, EndedBy, Instance, InstanceState, Marks, Notice};
 use reeve_model::spec::BackendKind;
 
 use super::local::Watcher;
@@ -75,10 +75,20 @@ pub struct Machine {
     pub node: Option<NodeId>,
     /// While this is set, the backend's reads do not show it.
     pub hidden: bool,
+    pub notice: Option<Notice>,
     /// Its node was drained by hand, so no one need reopen it.
     pub(crate) closed_by_operator: bool,
     pub(super) watchers: Vec<Watcher>,
     pub(crate) facts: MachineFacts,
+}
+
+pub(crate) fn release_of(table: &Table) -> Option<&str> {
+    table.get("env")?.get("RELEASE")?.as_str()
+}
+
+/// Whether the backend starts a machine as it creates it, sends no events, and has reads that lag.
+pub(super) fn is_cloud(kind: BackendKind) -> bool {
+    matches!(kind, BackendKind::Ec2 | BackendKind::Exec)
 }
 
 impl Machine {
@@ -104,7 +114,7 @@ impl Machine {
     }
 
     pub fn release(&self) -> Option<&str> {
-        self.table.get("env")?.get("RELEASE")?.as_str()
+        release_of(&self.table)
     }
 }
 
@@ -184,6 +194,7 @@ impl World {
             healthy: false,
             node: None,
             hidden: false,
+            notice: None,
             closed_by_operator: false,
             watchers: Vec::new(),
             facts: MachineFacts::default(),
@@ -259,9 +270,9 @@ impl World {
 
     fn exit(&mut self, id: &BackendId, code: u8) {
         if let Some(machine) = self.machine_mut(id).filter(|machine| machine.is_live()) {
-            (machine.instance.detail, machine.instance.killed) =
-                (format!("exited with code {code}"), code == KILLED);
-            self.power_off(id);
+            machine.instance.detail = format!("exited with code {code}");
+            machine.instance.ended_by = if code == KILLED { EndedBy::Operator } else { EndedBy::Itself };
+            self.power_off(id, InstanceState::Ended);
         }
     }
 
@@ -280,7 +291,7 @@ impl World {
 
     /// The machine goes without remains, as when an operator removes it.
     pub fn remove(&mut self, id: &BackendId) {
-        self.power_off(id);
+        self.power_off(id, InstanceState::Ended);
         if let Some(machine) = self.cloud.machines.remove(id) {
             self.note(format_args!("{id} is gone"));
             machine.watchers.into_iter().for_each(Watcher::fail);
@@ -291,8 +302,8 @@ impl World {
         }
     }
 
-    fn power_off(&mut self, id: &BackendId) {
-        self.set_state(id, InstanceState::Ended);
+    pub(super) fn power_off(&mut self, id: &BackendId, state: InstanceState) {
+        self.set_state(id, state);
         self.hosts_on(id).into_iter().for_each(|host| self.end_host(host));
         if let Some(node) = self.machine(id).and_then(|machine| machine.node.clone()) {
             self.mark_node_dead(node);
@@ -303,7 +314,7 @@ impl World {
         let Some(machine) = self.machine_mut(id) else { return };
         let is_lost = state == InstanceState::Ended && machine.is_live();
         machine.instance.state = state;
-        if machine.kind != BackendKind::Ec2 {
+        if !is_cloud(machine.kind) {
             let event = BackendEvent::Changed { backend_id: id.clone(), group: machine.group().cloned() };
             self.cloud.listeners.tell(&event);
         }

@@ -11,6 +11,7 @@ mod local;
 mod machines;
 mod misleading;
 mod scheduler;
+mod spot;
 mod store;
 mod swarm;
 
@@ -20,13 +21,12 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::channel::mpsc;
-use futures::stream::BoxStream;
-
 pub use backend::Cloud;
 pub(crate) use backend::FakeBackend;
 pub use faults::{Call, Fault, Faults};
+use futures::StreamExt;
+use futures::channel::mpsc;
+use futures::stream::BoxStream;
 pub(crate) use hosts::HostCommand;
 pub(crate) use link::Link;
 pub(crate) use local::FakeJournal;

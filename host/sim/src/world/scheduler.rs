@@ -30,6 +30,10 @@ pub(super) struct Scheduler {
     stopping: BTreeSet<String>,
     /// Services whose tasks never finish stopping.
     unstoppable: BTreeSet<String>,
+    /// How long a task of each service takes from its assignment until it runs.
+    warm_up: BTreeMap<String, Duration>,
+    /// The replicas that were moved or are starting, and do not run yet.
+    warming: BTreeSet<String>,
     made: u64,
     round_due: bool,
     evictions: u64,
@@ -46,6 +50,10 @@ impl Scheduler {
             name: task.service.clone(),
             global: task.global,
             constraints: task.constraints.clone(),
+            warming_up: self
+                .wanted
+                .get(&task.service)
+                .is_some_and(|all| self.warming.iter().any(|it| all.contains_key(it))),
         };
         let services = self.services.values().map(describe).collect();
         SwarmView { nodes, pending: self.pending.values().cloned().collect(), services }
@@ -66,6 +74,12 @@ impl FakeSwarm {
     /// How many replicated tasks were stopped by a drain or a broken constraint.
     pub fn evictions(&self) -> u64 {
         self.scheduler.evictions
+    }
+
+    /// How many replicas of a service run.
+    pub fn running(&self, service: &str) -> usize {
+        let wanted = self.scheduler.wanted.get(service).into_iter().flatten();
+        wanted.filter(|(task, node)| node.is_some() && !self.scheduler.warming.contains(*task)).count()
     }
 
     pub fn pending_count(&self) -> usize {
@@ -156,6 +170,11 @@ impl World {
         }
     }
 
+    /// From now on a replica of the service that has to move takes this long to run again.
+    pub fn set_warm_up(&mut self, service: &str, span: Duration) {
+        self.swarm.scheduler.warm_up.insert(service.into(), span);
+    }
+
     /// From now on the service's tasks never finish stopping, so a drain never ends.
     pub fn make_unstoppable(&mut self, service: &str) {
         self.swarm.scheduler.unstoppable.insert(service.into());
@@ -213,6 +232,10 @@ impl World {
                 self.note(format_args!("{task} of {service} must leave {id}"));
                 self.swarm.scheduler.evictions += u64::from(!down);
                 self.add_task(&service);
+                let scheduler = &mut self.swarm.scheduler;
+                let moved =
+                    scheduler.pending.keys().next_back().filter(|_| scheduler.warm_up.contains_key(&service));
+                scheduler.warming.extend(moved.cloned());
             }
             self.stop_task(id.clone(), task, &service);
         }
@@ -269,7 +292,11 @@ impl World {
                 .or_default()
                 .insert(task.id.clone(), Some(node.clone()));
             self.trace.note(self.now, format_args!("{} of {} is assigned to {node}", task.id, task.service));
+            let (id, warm_up) = (task.id.clone(), scheduler.warm_up.get(&task.service).copied());
             member.node.tasks.push(task);
+            if let Some(span) = warm_up {
+                self.after(span, move |world| _ = world.swarm.scheduler.warming.remove(&id));
+            }
             self.enforce(node);
         }
         self.call_round();

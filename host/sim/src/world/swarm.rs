@@ -335,7 +335,7 @@ impl Swarm for Link {
         self.manage(Call::AskSwarm, |world, _| {
             let manager = world.swarm.nodes().find(|node| node.voter == Some(Voter::Reachable));
             let manager = manager.map(|node| format!("{}:2377", node.address)).unwrap_or_default();
-            Ok(Invitation { token: "SWMTKN-1-simulated".into(), manager })
+            Ok(Invitation { token: "SWMTKN-1-simulated".into(), managers: vec![manager] })
         })
         .await
     }

@@ -90,10 +90,25 @@ fn a_new_group_with_a_wrong_check_keeps_its_first_machines() {
 fn a_first_check_that_passes_late_ends_the_halt_by_itself() {
     let mut stage = Stage::new();
     stage.world().begin_outage("web", seconds(600));
-    stage.apply(&web("docker", "size = 2"));
+    stage.apply(&web("docker", "size = 20"));
     until_halted(&mut stage);
     stage.finish();
-    assert_eq!(stage.made(), 2);
+    assert_eq!(stage.made(), 20);
+}
+
+#[test]
+fn machines_that_fail_only_a_check_that_never_passed_go_within_the_budget() {
+    let file = with_wrong_check(&web("docker", "size = 4"));
+    let mut stage = Stage::new();
+    stage.apply(&file);
+    until_halted(&mut stage);
+    let first = stage.live();
+    stage.apply(&with_release(&file, "2"));
+    stage.pass(2000);
+    stage.assert_still_running(&first);
+    stage.apply(&with_release(&web("docker", "size = 4"), "3"));
+    assert_eq!(stage.fewest_serving_until(|world| first.iter().all(|id| world.machine(id).is_none())), 4);
+    stage.finish();
 }
 
 #[test]

@@ -61,7 +61,8 @@ fn a_reserved_tag_is_refused_by_name() {
 }
 
 fn sell_out(stage: &Stage, machine_type: &str, subnet: &str) {
-    let placement = Placement { machine_type: Some(machine_type.into()), subnet: Some(subnet.into()) };
+    let placement =
+        Placement { machine_type: Some(machine_type.into()), subnet: Some(subnet.into()), on_demand: false };
     stage.world().cloud.sold_out.insert(placement);
 }
 

@@ -1,9 +1,10 @@
 //! Leases, clocks and stores that go wrong.
 
 use reeve_model::control::GroupCommand;
+use reeve_sim::Options;
 use reeve_sim::world::{Behaviour, Call, Fault};
 
-use crate::stage::{Stage, live, seconds, web, with_release};
+use crate::stage::{POLICIES, Stage, live, seconds, web, with_release};
 
 #[test]
 fn a_leader_whose_renewals_hang_stops_by_its_own_clock() {
@@ -128,6 +129,32 @@ fn a_group_that_runs_the_hosts_replaces_the_leaders_machine_last() {
     stage.until(|world| !live(world).contains(&own));
     assert!(stage.live().iter().all(|machine| !old.contains(machine)));
     stage.finish();
+}
+
+#[test]
+fn a_leader_that_cannot_hand_over_costs_no_second_machine() {
+    for seed in 0..12 {
+        let mut stage =
+            Stage::with_options(Options { seed, policies: POLICIES.clone(), ..Options::default() });
+        stage
+            .world()
+            .cloud
+            .behaviour
+            .insert("web".into(), Behaviour { runs_host: true, ..Behaviour::default() });
+        stage.apply(&web("docker", "members = ['a', 'b', 'c']"));
+        stage.settle();
+        let mut world = stage.world();
+        let outside = world.live_hosts().into_iter().filter(|host| world.machine_of(*host).is_none());
+        outside.collect::<Vec<_>>().into_iter().for_each(|host| world.shut_down(host));
+        drop(world);
+        stage.pass(10);
+        let machines = stage.live();
+        stage.world().begin_outage("web", seconds(250));
+        stage.pass(90);
+        stage.crash_leader();
+        stage.pass(150);
+        assert_eq!(stage.live().iter().filter(|it| machines.contains(it)).count(), 2, "with seed {seed}");
+    }
 }
 
 #[test]

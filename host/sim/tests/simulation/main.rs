@@ -2,6 +2,7 @@
 
 mod autoscaling;
 mod checks;
+mod clouds;
 mod consent;
 mod fakes;
 mod launches;

@@ -2,6 +2,7 @@
 
 use reeve_model::control::{GroupCommand, MachineCommand};
 use reeve_model::status::Phase;
+use reeve_sim::world::{Call, Fault};
 
 use crate::stage::{Stage, live, seconds, serving, web, with_release};
 
@@ -46,6 +47,18 @@ fn a_group_that_cannot_surge_tries_one_place_and_spares_the_rest() {
         wait_out_outage(&mut stage, 1500);
         assert_eq!(stage.live().iter().filter(|it| machines.contains(it)).count(), 3, "{shape}");
         assert!(stage.made() > 6, "the one place is tried again and again");
+    }
+}
+
+#[test]
+fn a_failed_handler_is_not_passed_over_as_an_outage_ends() {
+    for length in 300..310 {
+        let mut stage = Stage::with(&web("docker", "members = ['a', 'b', 'c']; policies.backup = {}"));
+        let machines = stage.live();
+        stage.world().faults.sometimes(&[Call::Effect], Fault::Refusal, 1.0);
+        stage.world().begin_outage("web", seconds(length));
+        stage.pass(length + 60);
+        assert_eq!(stage.live(), machines, "for {length} s");
     }
 }
 

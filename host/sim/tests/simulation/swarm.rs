@@ -39,6 +39,39 @@ fn a_dead_nodes_record_goes_and_the_machine_that_got_its_address_stays() {
 }
 
 #[test]
+fn the_next_drain_waits_until_the_moved_replica_runs() {
+    for budget in ["", "disruption.max_surge = 2", "policies.drain.enabled = false; policies.backup = {}"] {
+        for (warm_up, fewest_expected) in [(30, 1), (3600, 0)] {
+            let (file, mut stage) =
+                (web("docker", &format!("size = 2; {WORKERS}; {budget}")), stage_with_addresses(&[]));
+            stage.apply(&file);
+            stage.settle();
+            let mut world = stage.world();
+            let constraints = vec!["node.role==worker".into()];
+            world.deploy(Task {
+                service: "api".into(),
+                constraints,
+                max_per_node: Some(1),
+                ..Task::default()
+            });
+            world.scale_service("api", 2);
+            world.set_warm_up("api", seconds(warm_up));
+            drop(world);
+            stage.pass(5);
+            let (old, began, mut fewest) = (stage.live(), stage.world().now(), 2);
+            stage.apply(&with_release(&file, "2"));
+            stage.until(|world| {
+                fewest = fewest.min(world.swarm.running("api"));
+                old.iter().all(|id| world.machine(id).is_none())
+            });
+            assert_eq!(fewest, fewest_expected, "with {budget:?}");
+            assert!(stage.world().now() - began < seconds(420), "the wait has a limit");
+            stage.finish();
+        }
+    }
+}
+
+#[test]
 fn retiring_a_node_spares_one_whose_name_begins_with_its_name() {
     let mut stage = stage_with_addresses(&["10.9.0.1", "10.9.0.12"]);
     stage.apply(&web("ec2", &format!("size = 2; {WORKERS}")));

@@ -119,6 +119,27 @@ fn a_machine_that_is_killed_again_and_again_is_replaced_at_once_each_time() {
         stage.pass(1);
         assert_eq!(stage.live().len(), 1);
     }
+    assert!(stage.web().condition(ConditionKind::CrashLoop).is_some());
+}
+
+#[test]
+fn a_rollout_excuses_only_what_its_budget_allows() {
+    let file = web(
+        "docker",
+        "size = 3; disruption.max_unavailable = 1; disruption.max_surge = 0; policies.backup = {}",
+    );
+    let mut stage = Stage::with(&file);
+    let first = stage.web().revision;
+    stage.slow_down("backup", 200);
+    stage.apply(&with_release(&file, "2"));
+    stage.pass(10);
+    let group = stage.web();
+    assert_eq!((group.phase, group.is_short(), group.undo_to), (Phase::Updating, false, Some(first)));
+    stage.world().begin_outage("web", seconds(30));
+    stage.pass(10);
+    assert_eq!((stage.web().phase, stage.web().is_short()), (Phase::Updating, true));
+    stage.finish();
+    assert_eq!(stage.web().undo_to, None);
 }
 
 #[test]

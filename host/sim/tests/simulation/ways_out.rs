@@ -116,6 +116,19 @@ fn a_launch_that_lacks_its_secret_gives_way_to_the_mended_file_at_once() {
 }
 
 #[test]
+fn a_stuck_launch_is_given_up_where_no_machine_is_due() {
+    let file = web("docker", "size = 2; disruption.update_mode = 'on-replace'");
+    let mut stage = Stage::new();
+    stage.world().faults.sometimes(&[Call::Create], Fault::SlowRequest(seconds(100_000)), 1.0);
+    stage.apply(&file);
+    stage.pass(10);
+    stage.world().faults.clear();
+    stage.apply(&with_release(&file, "2"));
+    stage.pass(150);
+    assert_eq!(of_release(&stage.world(), "2"), 2);
+}
+
+#[test]
 fn a_launch_that_never_gets_an_answer_holds_up_no_destroy() {
     for (backend, fault) in [
         ("docker", Fault::LostRequest),
@@ -204,6 +217,27 @@ fn the_machines_of_a_damaged_page_are_taken_back_and_the_group_is_paused() {
 }
 
 #[test]
+fn a_missing_page_pauses_the_group_too() {
+    let mut stage = Stage::with(&web("docker", "size = 40"));
+    stage.pass(5);
+    stage.crash_leader();
+    stage.world().store.records.retain(|key, _| !key.ends_with("/machines-0"));
+    stage.pass(20);
+    assert_eq!((stage.web().phase, stage.web().ready, stage.made()), (Phase::Paused, 40, 40));
+}
+
+#[test]
+fn a_record_that_is_damaged_under_its_leader_is_written_again() {
+    let mut stage = Stage::with(&web("docker", "size = 3"));
+    let machines = stage.live();
+    stage.world().damage_record("groups/web");
+    stage.pass(90);
+    stage.crash_leader();
+    stage.finish();
+    assert_eq!(stage.live(), machines);
+}
+
+#[test]
 fn a_damaged_revision_comes_back_with_its_file() {
     let (mut stage, machines) = damaged("/revision-");
     assert!(stage.web().condition(ConditionKind::RevisionLost).unwrap().contains("apply its file"));
@@ -228,7 +262,6 @@ fn the_old_file_does_not_wait_for_a_mistaken_change_that_hangs() {
     for (handler, kept) in [("backup", true), ("reload", false)] {
         let file = web("docker", &format!("size = 2; policies.{handler} = {{}}"));
         let mut stage = Stage::with(&file);
-        let machines = stage.live();
         stage.slow_down(handler, 280);
         stage.apply(&with_release(&file, "2"));
         stage.until(|world| world.local.runs.len() == 1);
@@ -237,7 +270,8 @@ fn the_old_file_does_not_wait_for_a_mistaken_change_that_hangs() {
         stage.pass(30);
         assert_eq!(stage.web().phase, Phase::Steady, "{:#?}", stage.web().waiting_on);
         // A machine that was being changed in place has an unknown spec.
-        assert_eq!(stage.world().machine(&machines[0]).is_some_and(Machine::is_live), kept);
+        let handled = stage.runs_of(handler).remove(0);
+        assert_eq!(stage.world().machine(&handled).is_some_and(Machine::is_live), kept);
         let history = stage.ask(|it| async move { it.history(&"web".into()).await }).unwrap().unwrap();
         assert_eq!(history[2].outcome, RolloutOutcome::Completed);
     }

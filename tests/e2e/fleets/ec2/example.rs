@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use reeve_support::docker::Network;
 use reeve_support::moto::{self, Moto, Proxy};
 use reeve_support::swarm::node_id;
-use reeve_support::{certificates, require, wait_until};
+use reeve_support::{assert_says, certificates, require, wait_until};
 use serde_json::Value;
 
 use crate::engines::permit;
@@ -16,6 +16,24 @@ const WORKERS: &str = include_str!("../../../../examples/aws/workers.toml");
 const POLICY: &str = include_str!("../../../../examples/aws/iam-policy.json");
 
 const SEED_ADDRESS: &str = "10.77.0.10";
+
+/// Stands in for each program that the user data runs. `dnf` finds its lock taken once, and only the
+/// second manager answers.
+const STAND_INS: &str = r#"
+dnf() { [ -e locked ] || ! touch locked; }
+docker() { case "$*" in *info*) cat state 2>/dev/null ;; *join*second) echo active >state ;; *) return 1 ;; esac; }
+mkdir() { :; }; systemctl() { :; }; sleep() { :; }
+"#;
+
+#[test]
+fn the_user_data_joins_although_a_lock_is_taken_and_a_manager_is_gone() {
+    let script = WORKERS.split("'''").nth(1).unwrap().replace("{{reeve.swarm_managers}}", "first second");
+    let (script, folder) = (script.replace("/etc/docker/", ""), tempfile::tempdir().unwrap());
+    let mut bash = std::process::Command::new("timeout");
+    let status =
+        bash.args(["20", "bash", "-c", &format!("{STAND_INS}{script}")]).current_dir(&folder).status();
+    assert!(status.unwrap().success() && folder.path().join("state").exists());
+}
 
 #[test]
 fn the_seed_is_adopted_and_the_rest_launched_with_the_calls_that_the_policy_allows() {
@@ -72,7 +90,10 @@ fn the_seed_is_adopted_and_the_rest_launched_with_the_calls_that_the_policy_allo
         assert_eq!(instances.iter().map(|it| &it.subnet).collect::<BTreeSet<_>>().len(), 3);
         for launched in instances.iter().filter(|it| it.private_ip != SEED_ADDRESS) {
             let user_data = moto.user_data(&launched.id);
-            assert!(user_data.contains(&format!("--token {token} {SEED_ADDRESS}:2377\n")), "{user_data}");
+            assert_says(
+                &user_data,
+                &[&format!("--token {token} "), &format!("manager in {SEED_ADDRESS}:2377;")],
+            );
             assert!(user_data.contains(&format!("\"reeve.machine={}\"", launched.tags["reeve.machine"])));
         }
     }

@@ -6,6 +6,9 @@ mod faults;
 mod life;
 mod nodes;
 mod placement;
+mod revisions;
+mod spot;
+mod zones;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;

@@ -11,11 +11,15 @@ use reeve_model::status::Phase;
 use reeve_support::host::{Host, Stage};
 use reeve_support::workspace_dir;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use self::stand_ins::StandIns;
 use crate::harness::{REEVE, launch, run, succeed};
 
 const GROUPS: [&str; 4] = ["api", "db", "jobs", "web"];
+
+/// The folder and the computer on which a fixture is said to have been written.
+const NOWHERE: [&str; 2] = ["/no-such-folder", "no-such-computer"];
 
 /// Fields that come from the process or the moment, or are worded for people.
 const PASSING: &[&str] = &["age_seconds", "backend_id", "waiting_on", "warnings", "detail"];
@@ -36,9 +40,38 @@ fn copy(from: &Path, to: &Path) {
     run(Command::new("cp").arg("-RP").arg(from.join(".")).arg(to)).success();
 }
 
+/// Edits each record of the store in this folder, and its checksum to match.
+fn edit_store(folder: &Path, edit: impl Fn(&str) -> String) {
+    let checksum = |value: &str| hex::encode(Sha256::digest(value));
+    for file in fs::read_dir(folder.join("state/clusters/default/store")).unwrap().flatten() {
+        let text = fs::read_to_string(file.path()).unwrap();
+        let (header, value) = text.split_once('\n').unwrap();
+        let edited = edit(value);
+        fs::write(file.path(), format!("{}\n{edited}", header.replace(&checksum(value), &checksum(&edited))))
+            .unwrap();
+    }
+}
+
+/// Changes the folder and the computer that the store and the backup in `folder` name.
+fn move_records(folder: &Path, from: [&str; 2], to: [&str; 2]) {
+    let edit = |text: &str| text.replace(from[0], to[0]).replace(from[1], to[1]);
+    edit_store(folder, edit);
+    let backup = folder.join("backup.json");
+    fs::write(&backup, edit(&fs::read_to_string(&backup).unwrap())).unwrap();
+}
+
+/// This computer, as a `process` group's location names it.
+fn computer() -> String {
+    let stage = Stage::new(REEVE);
+    let host = launch(&stage).start();
+    let status = host.client().wait_status("a host", |it| it.hosts.first().map(|it| json!(it)));
+    status["locations"]["process"].as_str().unwrap().rsplit(' ').next().unwrap().to_owned()
+}
+
 fn stage_with(fixture: &Path) -> Stage {
     let stage = Stage::new(REEVE);
     copy(fixture, stage.dir());
+    move_records(stage.dir(), NOWHERE, [stage.dir().to_str().unwrap(), &computer()]);
     stage
 }
 

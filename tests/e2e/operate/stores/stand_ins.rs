@@ -7,7 +7,8 @@ use std::process::{Child, Command, Stdio};
 
 use reeve_support::host::Stage;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
+
+use super::edit_store;
 
 /// The boot in which a fixture's processes are said to have run.
 pub const NO_BOOT: &str = "no-such-boot";
@@ -50,7 +51,7 @@ impl StandIns {
                 swaps.push((machine["backend_id"].as_str().unwrap(), pid.to_string()));
             }
         }
-        swap_in_store(stage, &swaps);
+        edit_store(stage.dir(), |value| swap_ids(value, &swaps));
         reeve_support::wait_until("the stand-ins", || stage.machines().len() == started.0.len());
         started
     }
@@ -64,21 +65,14 @@ impl Drop for StandIns {
     }
 }
 
-/// Replaces each old process id with its new one, and the checksum to match. All other bytes stay.
-fn swap_in_store(stage: &Stage, swaps: &[(&str, String)]) {
+/// Replaces each old process id with its new one. All other bytes stay.
+fn swap_ids(value: &str, swaps: &[(&str, String)]) -> String {
     const KEY: &str = "\"backend_id\":\"";
-    let checksum = |value: &str| hex::encode(Sha256::digest(value));
-    for file in fs::read_dir(stage.state_dir().join("clusters/default/store")).unwrap().flatten() {
-        let text = fs::read_to_string(file.path()).unwrap();
-        let (header, value) = text.split_once('\n').unwrap();
-        let swap = |part: &str| {
-            let swapped = swaps.iter().find_map(|(old, new)| {
-                Some(format!("{new}\"{}", part.strip_prefix(old)?.strip_prefix('"')?))
-            });
-            swapped.unwrap_or_else(|| part.to_owned())
-        };
-        let swapped = value.split(KEY).map(swap).collect::<Vec<_>>().join(KEY);
-        let header = header.replace(&checksum(value), &checksum(&swapped));
-        fs::write(file.path(), format!("{header}\n{swapped}")).unwrap();
-    }
+    let swap = |part: &str| {
+        let swapped = swaps
+            .iter()
+            .find_map(|(old, new)| Some(format!("{new}\"{}", part.strip_prefix(old)?.strip_prefix('"')?)));
+        swapped.unwrap_or_else(|| part.to_owned())
+    };
+    value.split(KEY).map(swap).collect::<Vec<_>>().join(KEY)
 }

@@ -9,7 +9,7 @@ use reeve_support::host::Stage;
 use reeve_support::workspace_dir;
 
 use super::stand_ins::{NO_BOOT, boot_id, token_of};
-use super::{copy, report};
+use super::{NOWHERE, computer, copy, move_records, report};
 use crate::harness::{REEVE, group, handler, launch, run, succeed};
 
 pub fn write(fixture: &Path) {
@@ -61,6 +61,7 @@ pub fn write(fixture: &Path) {
     for file in ["report.json", "backup.json", "ledger", "passed"] {
         fs::copy(stage.path(file), fixture.join(file)).unwrap();
     }
+    move_records(fixture, [stage.dir().to_str().unwrap(), &computer()], NOWHERE);
     // A link to the leader's URL, which leads nowhere once the lease has ended.
     let _ = fs::remove_file(fixture.join("state/clusters/default/leader"));
     for local in [stage.dir(), &workspace_dir(), Path::new(REEVE), Path::new(&boot_id())] {

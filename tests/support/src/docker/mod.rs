@@ -7,10 +7,13 @@
 mod dockerd;
 mod namespace;
 mod network;
+mod podman;
+pub mod registry;
 
 pub use dockerd::Dockerd;
 pub use namespace::Entered;
 pub use network::Network;
+pub use podman::Podman;
 
 /// The image that every engine has: busybox, with `ok` in `/www/index.html`.
 pub const IMAGE: &str = "reeve-test:latest";

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ struct Hub {
     script: Child,
 }
 
-fn script(name: &str) -> String {
+pub(super) fn script(name: &str) -> String {
     format!("{}/src/docker/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
@@ -68,6 +68,10 @@ impl Network {
     /// Moves this thread into the hub.
     pub fn enter(&self) -> Entered {
         namespace::enter(&self.0.script.id().to_string())
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        &self.0.folder
     }
 
     pub(super) fn home(&self, name: &str) -> PathBuf {

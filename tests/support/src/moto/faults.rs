@@ -36,6 +36,22 @@ pub struct Faults {
     pub hidden: BTreeSet<String>,
     /// Launches get `InsufficientInstanceCapacity` for these types and subnets. `*` is any.
     pub no_capacity: Vec<(String, String)>,
+    /// So do all launches of Spot instances.
+    pub no_spot: bool,
+    /// Launches in these subnets are accepted, and end with `Server.InsufficientInstanceCapacity`.
+    pub overbooked: BTreeSet<String>,
+    /// While this subnet's zone is down, only reads that name other zones' instances succeed.
+    pub zone_down: Option<String>,
+    /// The size of the bucket for launches, and how many tokens it gets in a second.
+    pub launch_bucket: Option<(f64, f64)>,
+    /// By id: the state that an instance shows in place of moto's, and the code of the reason for it.
+    pub states: BTreeMap<String, (&'static str, &'static str)>,
+    /// By id: the status code of an instance's Spot request.
+    pub spot_codes: BTreeMap<String, &'static str>,
+    /// By id: the code, description and time of an instance's scheduled event.
+    pub events: BTreeMap<String, [String; 3]>,
+    /// What Parameter Store holds.
+    pub parameters: BTreeMap<String, String>,
 }
 
 impl Faults {

@@ -1,5 +1,6 @@
 //! moto, an emulator of EC2, and a proxy that makes it as troublesome as the real thing.
 
+mod documented;
 mod faults;
 mod proxy;
 mod server;

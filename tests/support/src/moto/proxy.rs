@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::net::TcpListener;
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
@@ -17,7 +18,7 @@ use axum::response::Response;
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Runtime};
 
-use super::{Element, Fault, Faults, Moto, Query};
+use super::{Element, Fault, Faults, Moto, Query, documented};
 
 /// A status and a body.
 type Reply = (u16, String);
@@ -39,6 +40,8 @@ struct Ec2 {
     visibility: BTreeMap<String, VecDeque<bool>>,
     /// Every page ever prepared. A page's token is its position.
     pages: Vec<String>,
+    /// When the bucket for launches is full again.
+    bucket_full_at: Instant,
 }
 
 impl Proxy {
@@ -53,6 +56,7 @@ impl Proxy {
             tokens: BTreeMap::new(),
             visibility: BTreeMap::new(),
             pages: Vec::new(),
+            bucket_full_at: Instant::now(),
         }));
         let router = Router::new().fallback(serve).with_state(ec2.clone());
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a runtime");
@@ -89,7 +93,11 @@ impl Drop for Proxy {
 }
 
 async fn serve(State(ec2): State<Arc<Mutex<Ec2>>>, body: Bytes) -> Response {
-    let query = url::form_urlencoded::parse(&body).into_owned().collect();
+    // Parameter Store speaks JSON.
+    let query = match serde_json::from_slice::<Query>(&body) {
+        Ok(asked) => asked.into_iter().chain([("Action".into(), "GetParameter".into())]).collect(),
+        Err(_) => url::form_urlencoded::parse(&body).into_owned().collect(),
+    };
     let answer = tokio::task::spawn_blocking(move || ec2.lock().answer(query));
     let (fault, (status, text)) = answer.await.expect("moto answers");
     if let Fault::SlowReply(delay) = fault {
@@ -119,15 +127,37 @@ impl Ec2 {
         let action = parameter(&query, "Action");
         let fault = self.faults.take(action);
         let named = query.get("InstanceId.1").or(query.get("InstanceId")).or(query.get("ResourceId.1"));
-        let reply = match (fault, action) {
-            (Fault::Throttle, _) => error(503, "RequestLimitExceeded"),
-            (Fault::Error(status, code), _) => error(status, code),
-            _ if named.is_some_and(|id| !self.shows(id)) => error(400, "InvalidInstanceID.NotFound"),
-            (_, "RunInstances") => self.launch(&query),
-            (_, "DescribeInstances") if named.is_none() => self.list(query.clone()),
-            _ => self.moto.send(&query),
-        };
+        let reply =
+            match (fault, action) {
+                (Fault::Throttle, _) => error(503, "RequestLimitExceeded"),
+                (Fault::Error(status, code), _) => error(status, code),
+                _ if named.is_some_and(|id| !self.shows(id)) => error(400, "InvalidInstanceID.NotFound"),
+                (_, "RunInstances") if !documented::take_token(&self.faults, &mut self.bucket_full_at) => {
+                    error(503, "RequestLimitExceeded")
+                }
+                (_, "RunInstances") => self.launch(&query),
+                (_, "DescribeInstances")
+                    if self.faults.zone_down.as_ref().is_some_and(|down| {
+                        named.is_none_or(|id| self.moto.instance(id).subnet == *down)
+                    }) =>
+                {
+                    error(503, "Unavailable")
+                }
+                (_, "DescribeInstances") if named.is_none() => self.list(query.clone()),
+                (_, "DescribeInstances") => self.describe(&query),
+                (_, "DescribeSpotInstanceRequests") => (200, documented::spot_requests(&self.faults)),
+                (_, "DescribeInstanceStatus") => (200, documented::statuses(&self.faults)),
+                (_, "GetParameter") => documented::parameter(&self.faults, parameter(&query, "Name")),
+                _ => self.moto.send(&query),
+            };
         (fault, reply)
+    }
+
+    fn describe(&self, query: &Query) -> Reply {
+        match self.moto.send(query) {
+            (200, body) => (200, documented::with_states(&self.faults, Element::parse(&body)).to_string()),
+            failure => failure,
+        }
     }
 
     fn shows(&mut self, id: &str) -> bool {
@@ -143,7 +173,9 @@ impl Ec2 {
             (_, Some(id)) => return self.repeat(&id),
             (_, None) => {}
         }
-        if !self.faults.has_capacity(parameter(query, "InstanceType"), subnet) {
+        let lacks_spot = self.faults.no_spot && query.contains_key("InstanceMarketOptions.MarketType");
+        let is_down = self.faults.zone_down.as_deref() == Some(subnet);
+        if lacks_spot || is_down || !self.faults.has_capacity(parameter(query, "InstanceType"), subnet) {
             return error(500, "InsufficientInstanceCapacity");
         }
         let (status, body) = self.moto.send(query);
@@ -151,6 +183,10 @@ impl Ec2 {
             let id = Element::parse(&body).text("instancesSet/item/instanceId");
             self.tokens.insert(scope, (query.clone(), Some(id.clone())));
             self.visibility.insert(id.clone(), self.faults.visibility.clone().into());
+            if self.faults.overbooked.contains(subnet) {
+                self.moto.terminate(&id);
+                self.faults.states.insert(id.clone(), ("terminated", "Server.InsufficientInstanceCapacity"));
+            }
             self.faults.hidden.extend(self.faults.hide_new.then_some(id));
         }
         (status, body)
@@ -175,7 +211,7 @@ impl Ec2 {
         let by_token = parameter(&query, "Filter.1.Name") == "client-token";
         let token = query.get("Filter.1.Value.1").filter(|_| by_token).cloned();
         query.retain(|name, _| !(by_token && name.starts_with("Filter.")));
-        let (status, body) = self.moto.send(&query);
+        let (status, body) = self.describe(&query);
         if status != 200 {
             return (status, body);
         }

@@ -35,6 +35,7 @@ pub struct Instance {
     pub instance_type: String,
     pub subnet: String,
     pub private_ip: String,
+    pub is_spot: bool,
     pub tags: BTreeMap<String, String>,
 }
 
@@ -193,6 +194,7 @@ impl Instance {
             image: item.text("imageId"),
             instance_type: item.text("instanceType"),
             subnet: item.text("subnetId"),
+            is_spot: item.text("instanceLifecycle") == "spot",
             private_ip: item.text("privateIpAddress"),
             tags: item.all("tagSet/item").iter().map(|tag| (tag.text("key"), tag.text("value"))).collect(),
         }

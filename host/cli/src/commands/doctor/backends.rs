@@ -40,6 +40,9 @@ fn fix(kind: BackendKind) -> &'static str {
         BackendKind::Docker => {
             "start Docker, let the host's user open its socket, or set the host's DOCKER_HOST"
         }
+        BackendKind::Exec => {
+            "run `reeve backend test` on the group's file, as the host's user on the leader's computer"
+        }
         BackendKind::Ec2 => "check the host's AWS region, credentials and permissions",
     }
 }

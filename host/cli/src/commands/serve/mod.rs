@@ -22,12 +22,12 @@ use reeve_docker::{Engine, own_container};
 use reeve_model::Table;
 use reeve_model::ids::PolicyName;
 use reeve_model::ports::coordinator::HostRecord;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::bootstrap::Bootstrap;
 use self::dev::Demo;
 pub use self::options::{Args, DEFAULT_POLICY_DIR};
 use crate::connection::Connection;
+use crate::signals::Signals;
 use crate::token_urls::Listing;
 use crate::{files, output, token};
 
@@ -66,6 +66,7 @@ impl Args {
         let mut signals = Signals::new().context("cannot catch signals")?;
 
         // All that can be wrong is found before the controller starts and may take the lease.
+        reeve_local::check_kernel()?;
         let default_settings = default_settings()?;
         let bootstrap = self.bootstrap.as_deref().map(Bootstrap::read).transpose()?;
         let tls = self.tls_cert.as_deref().zip(self.tls_key.as_deref());
@@ -232,21 +233,5 @@ fn default_settings() -> Result<BTreeMap<PolicyName, Table>> {
             Ok([("self-update".into(), Table::from_iter([("mode".into(), mode.into())]))].into())
         }
         _ => bail!("{SELF_UPDATE_VARIABLE} is {mode:?}: set it to last or never"),
-    }
-}
-
-/// SIGTERM and SIGINT. One that comes while nobody waits is kept.
-struct Signals(Signal, Signal);
-
-impl Signals {
-    fn new() -> std::io::Result<Self> {
-        Ok(Self(signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?))
-    }
-
-    async fn next(&mut self) {
-        tokio::select! {
-            _ = self.0.recv() => {}
-            _ = self.1.recv() => {}
-        }
     }
 }

@@ -1,25 +1,22 @@
 //! The real adapters, put together for the controller.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use reeve_docker::{DockerBackend, DockerSwarm, Engine, SwarmCoordinator};
+use reeve_docker::{DockerSwarm, Engine, SwarmCoordinator};
 use reeve_etcd::{EtcdCoordinator, EtcdOptions};
 use reeve_local::{
-    FileCoordinator, FileJournal, HttpSignals, LocalEffects, LocalProber, ProcessBackend, SecretDir,
+    ExecProviders, FileCoordinator, FileJournal, HttpSignals, LocalEffects, LocalProber, SecretDir,
     TokioRuntime,
 };
 use reeve_model::ports::Ports;
-use reeve_model::ports::backend::Backend;
 use reeve_model::ports::coordinator::Coordinator;
-use reeve_model::spec::BackendKind;
 use reeve_wasm::{PolicyDirectory, Safeguards, Sandbox};
 
 use super::options::{Args, CoordinatorChoice};
 use crate::connection::Connection;
-use crate::{files, token};
+use crate::{backends, files, token};
 
 pub fn assemble(args: &Args, connection: &Connection, state_dir: &Path, engine: &Engine) -> Result<Ports> {
     if let Some(dir) = &args.secret_dir {
@@ -32,21 +29,17 @@ pub fn assemble(args: &Args, connection: &Connection, state_dir: &Path, engine: 
     let policies =
         PolicyDirectory::open(Sandbox::new(Some(&cache_dir))?, &args.policy_dir, state_dir, safeguards)
             .with_context(|| format!("cannot use the policy directory {}", args.policy_dir.display()))?;
-    let backends: [(_, Arc<dyn Backend>); _] = [
-        (BackendKind::Process, Arc::new(ProcessBackend::new(state_dir))),
-        (BackendKind::Docker, Arc::new(DockerBackend::new(engine.clone()))),
-        #[cfg(feature = "ec2")]
-        (BackendKind::Ec2, Arc::new(reeve_ec2::Ec2Backend::new())),
-    ];
+    let secrets = Arc::new(SecretDir::new(args.secret_dir.clone()));
     Ok(Ports {
         runtime: Arc::new(TokioRuntime::new()),
         coordinator: coordinator(args, connection, state_dir, engine)?,
-        backends: BTreeMap::from(backends),
+        backends: backends::built_in(state_dir, engine),
+        providers: Arc::new(ExecProviders::new(secrets.clone())),
         swarm: Arc::new(DockerSwarm::new(engine.clone())),
         policies,
         prober: Arc::new(LocalProber::new()),
         effects: Arc::new(LocalEffects::new()),
-        secrets: Arc::new(SecretDir::new(args.secret_dir.clone())),
+        secrets,
         signals: Arc::new(HttpSignals::new()),
         journal: Arc::new(FileJournal::new(state_dir)),
     })
@@ -70,6 +63,7 @@ fn coordinator(
                 user: args.etcd_user.clone(),
                 password: token::secret(args.etcd_password_file.as_deref(), "REEVE_ETCD_PASSWORD")?,
                 allow_plain_http: connection.allow_plain_http,
+                epoch_file: Some(state_dir.join(format!("etcd-epoch-{}", args.cluster))),
             };
             Arc::new(EtcdCoordinator::new(options, &args.cluster)?)
         }

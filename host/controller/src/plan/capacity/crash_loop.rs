@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use reeve_model::ids::MemberName;
+use reeve_model::ports::backend::{EndedBy, InstanceState};
 
 use crate::plan::notes::{Wait, Warning};
 use crate::plan::pass::Pass;
@@ -13,20 +14,22 @@ use crate::state::{CrashLoop, FIRST_BACKOFF, PERSISTENT_FAILURES, Slot, YOUNG, d
 /// A machine that has run for this long has not crashed at its start.
 const SHORT_LIFE: Duration = Duration::from_secs(60);
 
-/// Takes note of a lost machine, if it ended by itself and soon. One that was too young to serve
-/// is a failed launch instead.
+/// Takes note of a lost machine, if it ended soon. One that was too young to serve is a failed launch
+/// instead. One that was killed may have run out of memory, so it counts, but it delays no launch.
 pub fn count_crash(pass: &mut Pass, slot: Slot, cause: &str) {
     let (machine, now) = (&pass.group[slot], pass.now.moment);
     let (observed, member) = (&machine.observed, machine.member().cloned());
     let lived = now.since(observed.known_since);
-    let crashed = observed.launched && observed.instance.as_ref().is_some_and(|it| it.has_crashed());
+    let ended = observed.instance.as_ref().filter(|it| observed.launched && it.state == InstanceState::Ended);
+    let ended_by = ended.map(|it| it.ended_by);
+    let crashed = matches!(ended_by, Some(EndedBy::Itself | EndedBy::Operator));
     let before = pass.group.memory.crash_loops.get(&member);
     // Machines that were launched together count once.
     if !crashed || !(YOUNG..SHORT_LIFE).contains(&lived) || before.is_some_and(|it| slot < it.since) {
         return;
     }
     let crashes = before.map_or(1, |it| it.crashes.saturating_add(1));
-    let wait = match crashes.checked_sub(PERSISTENT_FAILURES) {
+    let wait = match crashes.checked_sub(PERSISTENT_FAILURES).filter(|_| ended_by == Some(EndedBy::Itself)) {
         Some(times) => doubled(2 * FIRST_BACKOFF, times, SHORT_LIFE - lived),
         None => Duration::ZERO,
     };

@@ -2,22 +2,28 @@
 //! lost machine from being replaced.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use reeve_model::ids::{MemberName, Revision, TypeName};
+use reeve_model::policy::Reason;
 
 use super::backoff::{end_backoffs, wait_for_backoff};
 use super::crash_loop::wait_after_crashes;
 use super::placement::place;
-use crate::guard::{self, Guard};
+use crate::guard::{self, Cause, Guard};
 use crate::plan::notes::Wait;
 use crate::plan::pass::Pass;
-use crate::state::{Editor, Entry, Machine, Slot, Vacancy};
+use crate::plan::retire;
+use crate::state::{Editor, Entry, Machine, Slot, Stage, Vacancy};
 
 /// How many of a group's launches are in flight at once.
 const MAX_LAUNCHES: u32 = 32;
+/// A launch that has had no answer for this long counts as hanging.
+const SLOW_LAUNCH: Duration = Duration::from_secs(60);
 
 pub fn fill_vacancies(pass: &mut Pass) {
     end_backoffs(pass);
+    give_up_superseded(pass);
     // One of them may be the very machine that seems to be missing.
     if !pass.group.memory.unrecorded.is_empty() {
         return;
@@ -38,6 +44,29 @@ pub fn fill_vacancies(pass: &mut Pass) {
     }
     if pass.group.counts().staying >= pass.group.record.target() {
         pass.group.record_mut().forget_vacancies();
+    }
+}
+
+/// Ends the launches of earlier revisions that fail or hang. They count as capacity, so they would
+/// hold up the very change that is meant to end them, even where that rolls no machine.
+/// See `a_stuck_launch_is_given_up_where_no_machine_is_due`.
+fn give_up_superseded(pass: &mut Pass) {
+    if pass.group.counts().launching == 0 {
+        return;
+    }
+    let record = &pass.group.record;
+    let is_superseded =
+        |it: &Entry| it.revision() != record.revision() && Some(it.revision()) != record.fallback();
+    for slot in
+        pass.group.machines.select(|it| it.is_live() && it.stage() != Stage::Started && is_superseded(it))
+    {
+        let observed = &pass.group[slot].observed;
+        let is_stuck =
+            observed.backend.error.is_some() || pass.poll_timer(observed.known_since + SLOW_LAUNCH);
+        if is_stuck && pass.group.has_room() {
+            // A protected machine stays, and status says that its launch is in doubt.
+            let _ = retire::retire(pass, slot, Cause::NotStarted(Reason::Update));
+        }
     }
 }
 

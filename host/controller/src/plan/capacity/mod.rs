@@ -6,8 +6,11 @@ mod crash_loop;
 mod launch;
 mod placement;
 mod services;
+mod spot;
 
 pub use autoscale::{autoscale, is_autoscaled, propose_scaling};
 pub use backoff::wait_for_backoff;
 pub use crash_loop::{count_crash, follow_crash_loops};
 pub use launch::{fill_vacancies, has_launch_room, prepare_successor, vacancies, want_type_of};
+pub use placement::avoid_placement;
+pub use spot::due_for_market;

@@ -37,6 +37,10 @@ fn give_turn(pass: &mut Pass, owner: &dyn Owner, slot: Slot, index: usize) -> Tu
         return excuse(pass, slot, index, &message);
     }
     if link.progress() == HandlerState::Failed {
+        if pass.group[slot].needs_repair() {
+            // Time alone can show that the failure is the machine's.
+            pass.wake_in(DEFAULT_RETRY);
+        }
         pass.block_on(slot, MachineWait::HandlerFailed(name, message));
         return Turn::Stuck;
     }

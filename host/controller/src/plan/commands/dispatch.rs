@@ -50,7 +50,14 @@ pub fn run_command(
         }
     };
     let (generation, revision) = (pass.group.record.generation(), pass.group.record.revision().clone());
-    Ok(Accepted { message, group: Some(name), generation: Some(generation), revision: Some(revision) })
+    let health = Some(pass.group.record.spec().health.digest());
+    Ok(Accepted {
+        message,
+        group: Some(name),
+        generation: Some(generation),
+        revision: Some(revision),
+        health,
+    })
 }
 
 fn carry_out(pass: &mut Pass, request: GroupRequest) -> Reply {

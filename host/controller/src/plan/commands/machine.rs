@@ -41,7 +41,8 @@ pub fn adopt(pass: &mut Pass, name: &GroupName, found: Vec<Instance>) -> Reply {
             pass.group.record_mut().release(marks.machine.clone());
         }
         pass.group.memory_mut().look_alikes.retain(|id| Some(id) != instance.backend_id.as_ref());
-        let slot = pass.group.add(Machine::found(id, revision, member, &instance).adopted());
+        let slot =
+            pass.group.add(Machine::found(id, revision, member, &instance).by_adoption(instance.fingerprint));
         observe::take_instance(pass, slot, instance);
     }
     Ok(format!("adopted {}; the target is {}", adopted.join(", "), pass.group.record.target()))

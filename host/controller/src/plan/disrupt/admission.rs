@@ -6,6 +6,7 @@ use super::assess::{assess, record_assessment};
 use super::begin::begin;
 use super::candidates::{Candidate, Queue, queue};
 use super::handlers::{defer, poll_deferral};
+use super::retag::retag;
 use crate::guard::{self, Cause, Refusal};
 use crate::plan::hand_over::{block_on_next_leader, eligible_host};
 use crate::plan::notes::{Hold, MachineWait, Wait, Warning};
@@ -110,11 +111,18 @@ fn note_obstacle(
 fn admit(pass: &mut Pass, candidate: Candidate, ordering: &Ordering, walk: &mut Walk) {
     let Candidate { slot, reason } = candidate;
     let is_unstarted = pass.group[slot].stage() != Stage::Started && pass.group.has_room();
+    // Its replacement would be launched at once, beside the machines that are being removed.
+    let counts = pass.group.counts();
+    if is_unstarted && reason != Reason::ScaleIn && counts.present > counts.occupying {
+        walk.queued += 1;
+        return;
+    }
     if is_unstarted && retire::retire(pass, slot, Cause::NotStarted(reason)).is_ok() {
         return;
     }
     let (group, guard, removes) = (&pass.group, pass.guard, reason == Reason::ScaleIn);
-    let may_surge = !removes && !group[slot].is_out_of_service() && guard::may_surge(group, guard);
+    let may_serve = !group[slot].is_out_of_service() || guard::may_serve_unseen(group, guard, slot);
+    let may_surge = !removes && may_serve && guard::may_surge(group, guard);
     let take = guard::check_begin(group, guard, slot, if removes { Method::Remove } else { Method::Replace });
     let may_update_in_place = reason == Reason::Update
         && !walk.replacement_waits
@@ -147,6 +155,10 @@ fn admit(pass: &mut Pass, candidate: Candidate, ordering: &Ordering, walk: &mut 
     if let Some(cause) = assessment.forbidden {
         return rollout::halt(pass, rollout::failure(pass, None, cause));
     }
+    if assessment.only_retags {
+        walk.canaries_left = walk.canaries_left.map(|left| left.saturating_sub(1));
+        return retag(pass, slot);
+    }
     let method = assessment.draft.method();
     let surges = may_surge && method == Method::Replace;
     let has_room = if method == Method::InPlace { may_update_in_place } else { surges || take.is_ok() };
@@ -157,6 +169,7 @@ fn admit(pass: &mut Pass, candidate: Candidate, ordering: &Ordering, walk: &mut 
         walk.canaries_left =
             walk.canaries_left.map(|left| left.saturating_sub((reason == Reason::Update).into()));
     } else {
-        (walk.assessed, walk.queued, walk.replacement_waits) = (walk.assessed + 1, walk.queued + 1, true);
+        (walk.assessed, walk.queued) = (walk.assessed + 1, walk.queued + 1);
+        walk.replacement_waits |= method != Method::InPlace;
     }
 }

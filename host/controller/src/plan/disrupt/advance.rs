@@ -85,7 +85,12 @@ fn advance(pass: &mut Pass, slot: Slot, ordering: Option<&Ordering>) {
         }
         return;
     }
-    if step == Step::Closing && !is_urgent {
+    if step == Step::Closing {
+        // Its node may have work, which only a repair that has been earned may stop.
+        if is_urgent {
+            pass.wake_now();
+            return cancel(pass, slot, "it is unhealthy, and is left to repair");
+        }
         if guard::shows_work(&pass.group, pass.guard, slot) {
             return keep_for_work(pass, slot);
         }
@@ -113,9 +118,7 @@ fn renew_consent(pass: &mut Pass, slot: Slot) -> bool {
 }
 
 fn wait_on_guard(pass: &mut Pass, slot: Slot, refusal: Refusal) {
-    if let Refusal::MayRecover { until } = refusal {
-        pass.wake_at(until);
-    }
+    refusal.until().into_iter().for_each(|until| pass.wake_at(until));
     let wait =
         if refusal == Refusal::MayHaveWork { MachineWait::Closing } else { MachineWait::Refused(refusal) };
     pass.wait_on(slot, wait);

@@ -8,6 +8,7 @@ use reeve_model::spec::UpdateMode;
 use reeve_model::status::DecisionSummary;
 
 use super::candidates::Candidate;
+use super::retag::is_tag;
 use crate::guard::Budget;
 use crate::plan::notes::NoAnswer;
 use crate::plan::pass::Pass;
@@ -20,6 +21,8 @@ pub const DEFAULT_DEFERRAL: Duration = Duration::from_secs(5);
 pub struct Assessment {
     /// With its method and its chain.
     pub draft: Disruption,
+    /// Only its tags change, and no handler claims them.
+    pub only_retags: bool,
     pub deferral: Option<Deferral>,
     /// Why it is held, if a handler failed.
     pub failure: Option<NoAnswer>,
@@ -99,15 +102,20 @@ pub fn assess(pass: &mut Pass, candidate: Candidate, asks_all: bool) -> Assessme
     });
 
     let (machine, mode) = (&pass.group[slot], pass.group.record.spec().disruption.update_mode);
-    // What keeps a machine from coming up would outlast the update, and be blamed on it.
-    let is_allowed = mode == UpdateMode::InPlace || (mode == UpdateMode::Auto && machine.served());
+    unclaimed.retain(|field| !is_tag(&pass.group, field));
+    let has_claimant = chain.iter().any(Link::claimant);
+    // What keeps a machine from coming up would outlast a handler's update, and be blamed on it.
+    let is_allowed =
+        mode == UpdateMode::InPlace || (mode == UpdateMode::Auto && (machine.served() || !has_claimant));
     let all_claimed = !snapshot.changes.is_empty() && unclaimed.is_empty();
     let in_place = reason == Reason::Update && is_allowed && all_claimed && !machine.dirty();
     let is_forbidden = reason == Reason::Update && mode == UpdateMode::InPlace && !in_place;
-    chain.retain(|link| in_place || !link.claimant());
+    let only_retags = in_place && !has_claimant;
+    chain.retain(|link| !only_retags && (in_place || !link.claimant()));
     let draft = if in_place { draft.with_method(Method::InPlace) } else { draft }.with_chain(chain.into());
     Assessment {
         draft,
+        only_retags,
         deferral,
         failure,
         forbidden: is_forbidden.then(|| not_in_place(machine, &unclaimed)),

@@ -8,7 +8,7 @@ use crate::guard::{self, Evidence};
 use crate::plan::notes::MachineWait;
 use crate::plan::pass::Pass;
 use crate::plan::{capacity, swarm};
-use crate::state::{Method, Slot, Step, Vacancy};
+use crate::state::{Method, Slot, Step};
 
 /// Says whether the disruption has begun. It has not if its successor cannot be launched yet.
 pub fn begin(
@@ -20,7 +20,7 @@ pub fn begin(
 ) -> bool {
     let Assessment { draft, answers, .. } = assessment;
     let (reason, method) = (draft.reason(), draft.method());
-    let vacancy = Vacancy::due(&pass.group[slot], reason);
+    let vacancy = pass.group[slot].vacancy_when_due(reason);
     let successor = surges
         .then(|| capacity::prepare_successor(pass, slot, draft.to().clone(), vacancy.clone()))
         .flatten();

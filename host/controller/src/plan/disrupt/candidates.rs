@@ -7,7 +7,7 @@ use reeve_model::policy::{Expiry, Ordering, OwnMachine, Reason};
 use super::scale_in::{successors, surplus};
 use crate::plan::notes::{NoAnswer, Wait, Warning};
 use crate::plan::pass::Pass;
-use crate::plan::policies;
+use crate::plan::{capacity, policies};
 use crate::state::{Entry, Group, Requested, Slot, Step};
 
 #[derive(Clone, Copy)]
@@ -27,7 +27,7 @@ pub struct Queue {
 /// The machines to repair. Those that never worked come first: if nothing new turns healthy, the
 /// same place is tried again and the others are spared.
 pub fn unhealthy(group: &Group) -> Vec<Candidate> {
-    let mut slots = group.machines.select(|it| it.observed.unhealthy && it.is_undisturbed());
+    let mut slots = group.machines.select(|it| it.needs_repair() && it.is_undisturbed());
     slots.sort_by_key(|&slot| {
         let machine = &group.machines[slot];
         (!machine.is_forced(), machine.has_been_verified(), machine.observed.own)
@@ -68,12 +68,16 @@ pub fn queue(pass: &mut Pass) -> Option<Queue> {
 
 /// The machines that are due: removals, those asked for by name, dirty ones, then the oldest.
 fn mark_due(pass: &mut Pass) -> Vec<Slot> {
-    let (expired, surplus) = (ask_lifetime(pass), surplus(&pass.group, pass.guard, &mut pass.notes));
+    let (mut expired, surplus) = (ask_lifetime(pass), surplus(&pass.group, pass.guard, &mut pass.notes));
+    expired.extend(capacity::due_for_market(pass));
+    if !pass.group.memory.notices.is_empty() {
+        expired.extend(pass.group.machines.select(|machine| pass.group.notice(machine).is_some()));
+    }
     let group = &mut pass.group;
     let at_canary = group.record.canaries().is_some_and(|count| group.count_updated() >= count);
     let successors = successors(group, |disruption| disruption.step() == Step::Surge);
     let reason = |slot: Slot, machine: &Entry| match machine.requested() {
-        _ if !machine.is_undisturbed() || machine.observed.unhealthy => None,
+        _ if !machine.is_undisturbed() || machine.needs_repair() => None,
         _ if surplus.contains(&slot) => Some(Reason::ScaleIn),
         Some(Requested::Replacement | Requested::ForcedReplacement) => Some(Reason::Manual),
         // Taking it would call off its predecessor's disruption, which would only begin again.

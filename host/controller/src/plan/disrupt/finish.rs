@@ -5,6 +5,7 @@ use reeve_model::policy::{Checkpoint, Reason};
 use reeve_model::status::HandlerState;
 
 use super::handlers::ask_at;
+use super::retag::want_tags_of;
 use crate::guard::{self, Cause, Refusal};
 use crate::plan::cancel::{cancel, end_disruption};
 use crate::plan::notes::MachineWait;
@@ -16,6 +17,7 @@ pub fn finish(pass: &mut Pass, slot: Slot) {
     if pass.group.disruption(slot).method() == Method::InPlace {
         finish_in_place(pass, slot);
     } else if let Err(refusal) = finish_by_retiring(pass, slot) {
+        refusal.until().into_iter().for_each(|until| pass.wake_at(until));
         pass.record_refusal(Some(slot), format!("not terminated yet: {refusal}"));
         pass.wait_on(slot, MachineWait::RetirementRefused(refusal));
     }
@@ -53,6 +55,7 @@ fn finish_in_place(pass: &mut Pass, slot: Slot) {
     event.reason = Some(Reason::Update);
     end_disruption(pass, slot);
     pass.group.edit_node(slot, NodeRecord::uncordon);
+    want_tags_of(pass, slot, &revision);
     pass.group.edit(slot, |machine| machine.finish_update(revision));
     let observed = pass.group.observed_mut(slot);
     (observed.proving_since, observed.was_ready, observed.due) = (pass.now.moment, false, None);

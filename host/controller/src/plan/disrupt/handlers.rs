@@ -58,9 +58,13 @@ impl chain::Owner for UpdateChain {
     /// A handler can hardly work on a machine that does not, and its failure must not keep that machine.
     /// While most fail together, the cause may be one that fails the handler too, and will pass.
     fn excuses_failure(&self, group: &Editor, slot: Slot) -> bool {
-        let is_shared = group.counts().failing > 1 && group.counts().is_mostly_failing();
+        if !group[slot].is_urgent() {
+            return false;
+        }
+        let is_shared = (group.counts().failing > 1 && group.counts().is_mostly_failing())
+            || guard::may_be_recovering(group, slot);
         let is_outlasted = group.successor(slot).is_some_and(|successor| group[successor].is_in_service());
-        group[slot].is_urgent() && group[slot].observed.unhealthy && (is_outlasted || !is_shared)
+        group[slot].interrupted() || (group[slot].observed.unhealthy && (is_outlasted || !is_shared))
     }
 
     fn fail(&self, pass: &mut Pass, slot: Slot, link: &Link, message: &str) {
@@ -91,8 +95,13 @@ impl chain::Owner for UpdateChain {
 /// Says whether the guard lets a handler take the machine out of service, and notes it if not.
 fn note_take_out(pass: &mut Pass, slot: Slot, verdict: Result<(), Refusal>) -> bool {
     let Err(refusal) = verdict else { return true };
+    refusal.until().into_iter().for_each(|until| pass.wake_at(until));
     pass.record_refusal(Some(slot), format!("not taken out of service yet: {refusal}"));
-    pass.wait_on(slot, MachineWait::TakeOutRefused(refusal));
+    let is_for_replicas = matches!(refusal, Refusal::ReplicasMoving { .. });
+    pass.wait_on(
+        slot,
+        if is_for_replicas { MachineWait::Refused(refusal) } else { MachineWait::TakeOutRefused(refusal) },
+    );
     false
 }
 

@@ -13,6 +13,7 @@ mod candidates;
 mod finish;
 mod handlers;
 mod repair;
+mod retag;
 mod scale_in;
 
 pub use admission::{Obstacle, begin_voluntary, obstacle};

@@ -6,6 +6,7 @@ use super::assess::assess;
 use super::begin::begin;
 use super::candidates::{Candidate, unhealthy};
 use crate::guard::{self, Evidence, Refusal, Repair};
+use crate::plan::cancel::cancel;
 use crate::plan::capacity;
 use crate::plan::hand_over::next_leader;
 use crate::plan::notes::{Hold, MachineWait, Wait};
@@ -41,13 +42,31 @@ pub fn begin_repairs(pass: &mut Pass) {
             if repair == Repair::Remove {
                 assessment.draft = assessment.draft.with_method(Method::Remove);
             }
-            spared += u32::from(!begin(pass, slot, assessment, surges, Some(&evidence)));
+            let has_begun = begin(pass, slot, assessment, surges, Some(&evidence));
+            spared += u32::from(!has_begun);
+            if has_begun && !surges && !pass.group[slot].observed.own {
+                give_way(pass);
+            }
         }
     }
     if spared > 0 {
         pass.notes.blocked |= pass.group.counts().is_mostly_failing();
         pass.notes.headline = Some(Wait::Spared(spared));
         evidence.changes_at().into_iter().for_each(|moment| pass.wake_at(moment));
+    }
+}
+
+/// Calls off the repair of the leader's own machine, if another has begun in its place. Otherwise the
+/// next leader would finish it too. See `a_leader_that_cannot_hand_over_costs_no_second_machine`.
+fn give_way(pass: &mut Pass) {
+    for slot in pass.group.disrupted() {
+        let (machine, disruption) = (&pass.group[slot], pass.group.disruption(slot));
+        let is_optional =
+            machine.reason() == Some(Reason::Unhealthy) && !machine.is_forced() && !machine.interrupted();
+        let is_idle = !disruption.touched() && disruption.successor().is_none();
+        if machine.observed.own && is_optional && is_idle && next_leader(pass, slot, None).is_none() {
+            cancel(pass, slot, "no host can take over, so another machine is repaired first");
+        }
     }
 }
 

@@ -25,6 +25,13 @@ pub fn surplus(group: &Editor, guard: Guard, notes: &mut Notes) -> BTreeSet<Slot
     let successors = successors(group, |_| true);
     chosen.retain(|&slot| guard::may_scale_in(group, guard, slot, successors.contains(group[slot].id())));
     let (revision_to_keep, ranks) = (group.launch_revision(Some(0)), ranks_in_subnets(group));
+    // Those on demand cost more, so they go first, down to the base.
+    let on_demand = group.machines.select(|it| it.is_staying() && it.placement().on_demand);
+    let base = group.record.spec().spot.map(|spot| spot.on_demand_base as usize);
+    let rank_by_market = |slot| {
+        Some(on_demand.binary_search(&slot).map_or(1, |nth| if Some(nth) < base { 2 } else { 0 }))
+            .filter(|_| base.is_some())
+    };
     chosen.sort_by_cached_key(|&slot| {
         let machine = &group[slot];
         (
@@ -35,6 +42,7 @@ pub fn surplus(group: &Editor, guard: Guard, notes: &mut Notes) -> BTreeSet<Slot
             *machine.revision() == revision_to_keep && !machine.dirty(),
             machine.failed_by().is_none(),
             machine.node().is_none_or(NodeRecord::is_active),
+            rank_by_market(slot),
             Reverse((ranks.get(&slot).copied(), slot)),
         )
     });

@@ -2,9 +2,8 @@
 
 use reeve_model::ids::MachineId;
 
-use super::MachineWait;
 use super::hold::Hold;
-use super::wait::Wait;
+use super::wait::{MachineWait, Wait};
 use super::warning::Warning;
 use crate::state::Slot;
 

@@ -20,7 +20,12 @@ pub enum Warning {
     CannotLaunch(String),
     /// So many launches in a row, with how the last ended.
     CrashLoop(u32, String),
+    /// An update is under way, and fewer machines than these are ready.
+    BelowBudget(u32),
     Shortage(Placement, String),
+    /// Its backend is going to end the machine.
+    Notice(MachineId, String),
+    NoNotices(String),
     SwarmUnreadable(String),
     CannotProbe(u32, String),
     SignalFailed {
@@ -59,7 +64,7 @@ impl Warning {
     pub fn concerns(&self, machine: &MachineId) -> bool {
         match self {
             Self::Wait(wait) => wait.concerns(machine),
-            Self::Exempt(id, _) => id == machine,
+            Self::Exempt(id, _) | Self::Notice(id, _) => id == machine,
             _ => true,
         }
     }
@@ -70,6 +75,7 @@ impl Warning {
             Self::Wait(wait) => wait.condition(),
             Self::CannotLaunch(_) => Some(ConditionKind::BackendFailing),
             Self::CrashLoop(..) => Some(ConditionKind::CrashLoop),
+            Self::BelowBudget(_) => Some(ConditionKind::BelowBudget),
             Self::SwarmUnreadable(_) => Some(ConditionKind::SwarmUnreadable),
             _ => None,
         }
@@ -85,15 +91,21 @@ impl fmt::Display for Warning {
                 write!(f, "{id} has this group's marks, but Reeve did not launch it, so it is left alone")
             }
             Self::CannotLaunch(error) => write!(f, "nothing can be launched: {error}"),
-            Self::Shortage(Placement { machine_type, subnet }, cause) => {
+            Self::Shortage(Placement { machine_type, subnet, on_demand }, cause) => {
                 let place: Vec<_> =
                     machine_type.iter().map(|it| it.as_str()).chain(subnet.as_deref()).collect();
-                write!(f, "launches of {} back off: {cause}", place.join(" in "))
+                let (of, market) =
+                    (if place.is_empty() { "" } else { " of " }, if *on_demand { " on demand" } else { "" });
+                write!(f, "launches{of}{}{market} back off: {cause}", place.join(" in "))
             }
-            Self::CrashLoop(count, cause) => write!(
-                f,
-                "machines have ended soon after their start {count} times in a row, so launches back off: {cause}"
-            ),
+            Self::BelowBudget(least) => {
+                write!(f, "fewer machines are ready than the {least} that its budget keeps")
+            }
+            Self::Notice(id, detail) => write!(f, "{id} is due: {detail}"),
+            Self::NoNotices(error) => write!(f, "a machine may be ended without notice: {error}"),
+            Self::CrashLoop(count, cause) => {
+                write!(f, "machines have ended soon after their start {count} times in a row: {cause}")
+            }
             Self::SwarmUnreadable(error) => write!(f, "the Swarm cannot be read: {error}"),
             Self::CannotProbe(count, why) => {
                 write!(

@@ -9,14 +9,16 @@ use std::time::Duration;
 
 use reeve_model::event::EventKind;
 use reeve_model::policy::Reason;
-use reeve_model::ports::backend::InstanceState;
+use reeve_model::ports::backend::{EndedBy, InstanceState};
 use reeve_model::time::format_duration;
 
 use crate::guard::{self, Cause};
 use crate::plan::pass::Pass;
 use crate::plan::rollout::{self, FailureKind};
 use crate::plan::{capacity, probes, retire, swarm};
-use crate::state::{Counts, Disruption, Editor, Entry, Readiness, Slot, Stage, TemplateKey, YOUNG};
+use crate::state::{
+    Counts, Disruption, Editor, Entry, ObservedInstance, Readiness, Slot, Stage, TemplateKey, YOUNG,
+};
 
 /// Without a health check, running is ready. A command that exits at once is running for an
 /// instant too, so a machine must last this long before an old one is given up for it.
@@ -27,20 +29,34 @@ const FIRST_PROOF: Duration = Duration::from_secs(10);
 /// What a launch runs can change under its revision, so one rotation vouches for the next only this long.
 const ROTATION_PROOF: Duration = Duration::from_secs(600);
 
+/// For how long a backend that has since failed is believed that a machine is still starting.
+const STALE_READING: Duration = Duration::from_secs(10);
+
 /// Whether a verified machine vouches for each `[machine]` table, in a rollout or else in a
 /// rotation, as far as this pass has looked.
 type ProvenTemplates = BTreeMap<(TemplateKey, bool), bool>;
 
 /// Retires the machines that have ended by themselves, and says whether there were any.
 pub fn retire_lost(pass: &mut Pass) -> bool {
-    let lost = pass.group.machines.select(|machine| machine.is_live() && machine.observed.ended.is_some());
+    let lost = pass.group.machines.select(|machine| machine.is_live() && machine.observed.is_lost());
     for &slot in &lost {
         if !pass.group.has_room() {
             break;
         }
+        pass.hurry();
         let cause = pass.group[slot].observed.cause_of_end().to_owned();
         pass.event(EventKind::Lost, Some(slot), &cause);
-        rollout::machine_failed(pass, slot, FailureKind::Lost, &cause);
+        match pass.group[slot].observed.instance.as_ref().map(|it| it.ended_by).unwrap_or_default() {
+            EndedBy::Itself | EndedBy::Operator => {
+                rollout::machine_failed(pass, slot, FailureKind::Lost, &cause)
+            }
+            EndedBy::Cloud => rollout::machine_failed(pass, slot, FailureKind::Reclaimed, &cause),
+            EndedBy::NoCapacity => {
+                let placement = pass.group[slot].placement().clone();
+                pass.group.record_mut().begin_shortage(placement, &cause, pass.now.wall);
+                capacity::avoid_placement(pass, slot);
+            }
+        }
         if pass.group[slot].is_staying() {
             capacity::want_type_of(&mut pass.group, slot);
             capacity::count_crash(pass, slot, &cause);
@@ -157,6 +173,8 @@ fn verify(pass: &mut Pass, slot: Slot, proven: &mut ProvenTemplates) {
     if is_verified {
         pass.event(EventKind::Ready, Some(slot), format!("ready at revision {revision}"));
         pass.group.record_mut().record_verified(revision);
+        let placement = pass.group[slot].placement().clone();
+        pass.group.memory_mut().avoided.remove(&placement);
     }
 }
 
@@ -180,6 +198,14 @@ fn time_out(pass: &mut Pass, slot: Slot) {
         return;
     }
     let (health, observed) = (group.health(machine.revision()), &machine.observed);
+    // It may have started long ago. The next reading that succeeds brings another pass.
+    let is_unread = group.memory.listing_error.is_some() || observed.backend.error.is_some();
+    let is_stale = |it: &ObservedInstance| {
+        it.state == InstanceState::Starting && pass.now.moment.since(it.at) > STALE_READING
+    };
+    if is_unread && observed.instance.as_ref().is_some_and(is_stale) {
+        return;
+    }
     let on_trial = guard::fails_unproven_check(group, pass.guard, slot)
         && !matches!(swarm::node_readiness(group, pass.guard, machine), Readiness::Unready(_));
     let patience =

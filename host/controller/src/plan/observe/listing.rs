@@ -5,24 +5,62 @@
 
 use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
 
-use reeve_model::ids::BackendId;
+use reeve_model::ids::{BackendId, Location};
 use reeve_model::ports::backend::{Instance, InstanceState, Provenance};
+use reeve_model::spec::BackendKind;
 use reeve_model::time::Moment;
 
 use super::results::{take_instance, take_launched};
 use super::unrecorded::{is_alive, is_released};
 use crate::guard;
 use crate::plan::pass::Pass;
-use crate::state::{Editor, ObservedInstance, Slot, Stage};
+use crate::state::{Editor, ObservedInstance, Retirement, Slot, Stage};
 
-pub fn take_hints(group: &mut Editor, hints: &BTreeSet<BackendId>) {
+/// How many machines are read by id after each listing that fails, and how often a running one is.
+const READS_BY_ID: usize = 20;
+const READ_INTERVAL: Duration = Duration::from_secs(10);
+
+/// While one of its zones is down, EC2 can list nothing, and yet read the other zones' instances.
+/// See `a_zone_that_is_down_ends_no_new_machine_and_stops_no_repair`.
+pub fn read_by_id(group: &mut Editor, here: Option<&Location>) {
+    let (record, now) = (&group.record, group.now().moment);
+    let is_at_home = here.is_some() && here == record.locations().get(BackendKind::Ec2.as_str());
+    if record.spec().backend != BackendKind::Ec2 || !is_at_home {
+        return;
+    }
+    // Only a restored store can lack machines that a listing would bring back.
+    let can_read =
+        group.machines.values().any(|it| it.observed.instance.is_some() || it.observed.ended.is_some());
+    let is_known = can_read && !record.restored();
+    group.memory_mut().listed |= is_known;
+    let mut due: Vec<_> = (group.machines.iter())
+        .filter(|(_, it)| it.stage() == Stage::Started && !it.observed.suspect && it.observed.ended.is_none())
+        .map(|(slot, it)| {
+            (
+                it.observed.instance.as_ref().filter(|it| it.state == InstanceState::Running).map(|it| it.at),
+                slot,
+            )
+        })
+        .filter(|(running_at, _)| running_at.is_none_or(|at| now.since(at) >= READ_INTERVAL))
+        .collect();
+    due.sort_unstable();
+    due.into_iter().take(READS_BY_ID).for_each(|(_, slot)| group.observed_mut(slot).suspect = true);
+}
+
+pub fn take_hints(pass: &mut Pass, hints: &BTreeSet<BackendId>) {
     if hints.is_empty() {
         return;
     }
-    for (_, machine) in group.entries_mut() {
+    let mut any_suspect = false;
+    for (_, machine) in pass.group.entries_mut() {
         // A process can exit before the reply that gives its pid has arrived.
         machine.observed.suspect |= machine.backend_id().is_none_or(|id| hints.contains(id));
+        any_suspect |= machine.observed.suspect;
+    }
+    if any_suspect {
+        pass.hurry();
     }
 }
 
@@ -62,7 +100,10 @@ pub fn take_listing(pass: &mut Pass, instances: Vec<Instance>, began: Moment) {
     for (slot, machine) in pass.group.entries_mut() {
         while listed.next_if(|&it| it < slot).is_some() {}
         let is_newer = || machine.observed.instance.as_ref().is_some_and(|instance| instance.at > began);
-        if listed.peek() != Some(&slot) && machine.stage() != Stage::Launching && !is_newer() {
+        // A launch that was given up has no listing to wait for either, once it has been terminated.
+        let is_expected =
+            machine.stage() != Stage::Launching || machine.retirement().is_some_and(Retirement::terminated);
+        if listed.peek() != Some(&slot) && is_expected && !is_newer() {
             guard::record_unlisted(pass.guard, &mut machine.observed, began);
         }
     }

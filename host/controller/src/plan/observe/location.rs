@@ -14,7 +14,9 @@ use crate::state::{Group, SWARM};
 
 /// Takes in where a listing was made, and says whether the group lives there.
 pub fn take_backend_location(pass: &mut Pass, here: &Location, instances: &[Instance]) -> bool {
-    let at_home = take_location(pass, pass.group.record.spec().backend.as_str(), here, |group| {
+    let service = pass.group.record.spec().backend.as_str();
+    let was_elsewhere = pass.group.memory.elsewhere.get(service) == Some(here);
+    let at_home = take_location(pass, service, here, |group| {
         let is_recorded = |instance: &&Instance| {
             let machine = instance.marks.as_ref().and_then(|marks| group.machines.find(&marks.machine));
             machine.is_some_and(|it| {
@@ -24,10 +26,28 @@ pub fn take_backend_location(pass: &mut Pass, here: &Location, instances: &[Inst
         match instances.iter().filter(is_recorded).map(is_alive).max() {
             Some(true) => Found::Some,
             Some(false) => Found::OnlyRemains,
+            // A provider's location changes with its token. No call has made anything, or an
+            // adopted machine, which is in no listing, has been read from here.
+            None if group.record.spec().provider.is_some()
+                && (group.machines.values().all(|it| it.observed.unsent)
+                    || (was_elsewhere
+                        && group
+                            .machines
+                            .values()
+                            .any(|it| it.adopted() && it.observed.instance.is_some()))) =>
+            {
+                Found::Some
+            }
             None if group.machines.is_empty() => Found::NothingToFind,
             None => Found::None,
         }
     });
+    if !at_home && pass.group.record.spec().provider.is_some() {
+        for slot in pass.group.machines.select(|it| it.adopted()) {
+            let observed = pass.group.observed_mut(slot);
+            (observed.instance, observed.suspect) = (None, true);
+        }
+    }
     let memory = pass.group.memory_mut();
     (memory.listed, memory.listing_error) = (memory.listed && at_home, None);
     at_home

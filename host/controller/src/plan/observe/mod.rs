@@ -2,13 +2,16 @@
 
 mod clock;
 mod health;
+mod images;
 mod listing;
 mod location;
+mod notices;
 mod observations;
 mod results;
 mod unrecorded;
 
 pub use health::{judge_health, retire_lost};
 pub use location::{follow_nodes, relocate, wrong_location};
+pub use notices::follow_notices;
 pub use observations::take_in;
 pub use results::take_instance;

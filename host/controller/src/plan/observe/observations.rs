@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::clock::follow_clock;
-use super::listing::{take_hints, take_listing};
+use super::listing::{read_by_id, take_hints, take_listing};
 use super::location::take_backend_location;
+use super::notices::take_notices;
 use super::results::take_result;
 use super::unrecorded::take_unrecorded;
 use crate::guard;
@@ -21,15 +22,19 @@ pub fn take_in(pass: &mut Pass, observations: Vec<Observation>) {
     pass.group.record_mut().forget_released(&pass.cluster.released);
     for observation in observations.into_iter().filter(|_| !has_new_backend) {
         match observation {
-            Observation::Listing(Ok((location, instances)), began) => {
+            Observation::Listing { location, instances, began } => {
                 if take_backend_location(pass, &location, &instances) {
                     take_listing(pass, instances, began);
                 }
             }
-            Observation::Listing(Err(_), began) if guard::takes_failure_for_empty(pass.guard) => {
+            Observation::ListingFailed { began, .. } if guard::takes_failure_for_empty(pass.guard) => {
                 take_listing(pass, Vec::new(), began);
             }
-            Observation::Listing(Err(error), _) => pass.group.memory_mut().listing_error = Some(error),
+            Observation::ListingFailed { error, location, .. } => {
+                pass.group.memory_mut().listing_error = Some(error);
+                read_by_id(&mut pass.group, location.as_ref());
+            }
+            Observation::Notices(notices) => take_notices(pass, notices),
             Observation::Hint(backend_id) => drop(hints.insert(backend_id)),
             Observation::Offer(key, result) => match (pass.group.memory_mut().offers.get_mut(&key), result) {
                 (Some(known), Ok(offer)) => *known = Ok(offer),
@@ -45,7 +50,7 @@ pub fn take_in(pass: &mut Pass, observations: Vec<Observation>) {
             Observation::Machine(slot, result) => take_result(pass, slot, result),
         }
     }
-    take_hints(&mut pass.group, &hints);
+    take_hints(pass, &hints);
     let is_seen = |it: &Entry| {
         it.observed.instance.is_some() || it.observed.ended.is_some() || it.stage() != Stage::Started
     };

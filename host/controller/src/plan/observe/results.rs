@@ -5,12 +5,13 @@ use reeve_model::ports::backend::{BackendError, Instance, InstanceState, Provena
 use reeve_model::ports::local::ProbeResult;
 use reeve_model::spec::BackendKind;
 
+use super::images::record_image;
 use crate::guard::Cause;
 use crate::plan::io::WorkResult;
 use crate::plan::pass::Pass;
 use crate::plan::rollout::{self, FailureKind};
 use crate::plan::{capacity, chain, probes, retire, swarm};
-use crate::state::{Editor, Machine, ObservedInstance, Slot, Stage};
+use crate::state::{Editor, Machine, ObservedInstance, PERSISTENT_FAILURES, Slot, Stage};
 
 pub fn take_result(pass: &mut Pass, slot: Slot, result: WorkResult) {
     if pass.group.machines.get(slot).is_none() {
@@ -34,7 +35,7 @@ pub fn take_result(pass: &mut Pass, slot: Slot, result: WorkResult) {
         }
         WorkResult::Terminated(Ok(())) => {
             observed.backend.succeeded();
-            observed.suspect = true;
+            (observed.suspect, observed.survived) = (true, false);
             pass.group.edit(slot, Machine::record_terminated);
         }
         WorkResult::Terminated(Err(error)) => {
@@ -45,6 +46,13 @@ pub fn take_result(pass: &mut Pass, slot: Slot, result: WorkResult) {
             pass.group.edit(slot, Machine::record_marked);
         }
         WorkResult::Marked(Err(error)) => observed.backend.failed(format!("cannot mark it: {error}"), now),
+        WorkResult::Retagged(revision, Ok(())) => {
+            observed.backend.succeeded();
+            pass.group.edit(slot, |machine| machine.record_tags(&revision));
+        }
+        WorkResult::Retagged(_, Err(error)) => {
+            observed.backend.failed(format!("cannot change its tags: {error}"), now)
+        }
         WorkResult::Log(log) => {
             observed.backend.succeeded();
             let id = pass.group[slot].id().clone();
@@ -71,6 +79,12 @@ fn take_inspected(pass: &mut Pass, slot: Slot, instance: Box<Instance>) {
         pass.event(EventKind::Operator, Some(slot), "it was released after the backup, and stays so");
         retire::release(pass, slot);
     } else {
+        let is_ending = matches!(instance.state, InstanceState::Stopping | InstanceState::Ended);
+        if !is_ending && pass.group[slot].retirement().is_some_and(|it| it.terminated()) {
+            let (now, observed) = (pass.now.moment, pass.group.observed_mut(slot));
+            observed.survived = true;
+            observed.backend.failed("the backend accepted its termination, and still has it".into(), now);
+        }
         take_instance(pass, slot, *instance);
     }
 }
@@ -103,7 +117,11 @@ pub fn take_launched(pass: &mut Pass, slot: Slot, result: Result<Box<Instance>, 
         Err(BackendError::Unknown(error)) => {
             // What this call may have made is too new for its absence to prove anything.
             observed.known_since = now;
-            return observed.backend.failed(format!("its launch is in doubt: {error}"), now);
+            observed.backend.failed(format!("its launch is in doubt: {error}"), now);
+            if observed.backend.error.as_ref().is_some_and(|it| it.failures >= PERSISTENT_FAILURES) {
+                capacity::avoid_placement(pass, slot);
+            }
+            return;
         }
         Err(error) => {
             observed.backend.succeeded();
@@ -114,6 +132,7 @@ pub fn take_launched(pass: &mut Pass, slot: Slot, result: Result<Box<Instance>, 
     (observed.known_since, observed.proving_since, observed.launched) = (now, now, true);
     let stage = if instance.state == InstanceState::Created { Stage::Created } else { Stage::Started };
     pass.group.edit(slot, |machine| machine.record_launch(stage, instance.backend_id.clone()));
+    record_image(pass, slot, &instance, !was_created);
     if stage == Stage::Started {
         let (placement, revision) =
             (pass.group[slot].placement().clone(), pass.group[slot].revision().clone());
@@ -149,17 +168,16 @@ fn take_refusal(pass: &mut Pass, slot: Slot, error: &BackendError) {
 }
 
 /// Takes the backend's word on a machine.
-pub fn take_instance(
-    pass: &mut Pass,
-    slot: Slot,
-    Instance { state, detail, killed, ip, port, .. }: Instance,
-) {
+pub fn take_instance(pass: &mut Pass, slot: Slot, instance: Instance) {
+    record_image(pass, slot, &instance, false);
+    let Instance { state, detail, ended_by, proxied, ip, port, .. } = instance;
     let (now, observed) = (pass.now.moment, pass.group.observed_mut(slot));
     if state == InstanceState::Ended {
         observed.ended.get_or_insert(now);
     }
     let has_moved = observed.instance.as_ref().is_some_and(|before| (&before.ip, before.port) != (&ip, port));
-    observed.instance = Some(ObservedInstance { state, detail: detail.into(), killed, ip, port, at: now });
+    observed.instance =
+        Some(ObservedInstance { state, detail: detail.into(), ended_by, proxied, ip, port, at: now });
     if has_moved {
         probes::stop(pass, slot);
     }

@@ -135,7 +135,11 @@ fn machine_types(group: &Editor) -> Vec<MachineType> {
     let Some(Ok(offer)) = group.memory.offers.get(&(group.record.revision().clone(), None)) else {
         return Vec::new();
     };
-    let placements = placements(offer);
+    let mut placements = placements(offer);
+    // With fallback, a type can be had for as long as it can be had on demand.
+    placements
+        .iter_mut()
+        .for_each(|it| it.on_demand = group.record.spec().spot.is_some_and(|spot| spot.fallback));
     let with_backoff = |kind: &MachineType| {
         let mut of_kind =
             placements.iter().filter(|it| it.machine_type.as_ref().is_none_or(|name| *name == kind.name));

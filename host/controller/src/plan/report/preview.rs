@@ -1,6 +1,7 @@
 //! `reeve plan`: what applying a file would lead to.
 
 use reeve_model::control::ControlError;
+use reeve_model::exclusive::Exclusive;
 use reeve_model::placeholders::names_in;
 use reeve_model::ports::backend::Offer;
 use reeve_model::spec::{GroupFile, GroupSpec};
@@ -92,12 +93,14 @@ fn remarks(pass: &Pass, existed: bool) -> Vec<String> {
         (existed && group.is_on_trial(record.revision())).then(|| {
             "the health check has not passed yet: if it passes for no machine, the group halts and none is condemned".into()
         }),
-        group.exclusive_mount().filter(|source| !is_of_one_member(source)).map(|source| {
-            let shared = if target > 1 { format!("; its {target} machines all write to it") } else { String::new() };
-            format!(
-                "the group does not surge, so that {source} gets no second writer: each machine stops before its \
-                 successor starts{shared}"
-            )
+        group.exclusive().filter(|it| !matches!(it, Exclusive::Mount(source) if is_of_one_member(source))).map(|it| {
+            let (why, if_several) = match it {
+                Exclusive::Mount(source) => (format!("so that {source} gets no second writer"), "all write to it"),
+                Exclusive::Port(port) => (format!("since only one machine can listen on port {port}"), "cannot all have it"),
+                Exclusive::HostNetwork => ("since its machines share the host's network and ports".into(), "share them"),
+            };
+            let shared = if target > 1 { format!("; its {target} machines {if_several}") } else { String::new() };
+            format!("the group does not surge, {why}: each machine stops before its successor starts{shared}")
         }),
         (existed && target != spec.size && !spec.size_omitted && spec.max.is_none())
             .then(|| format!("the file's size has not changed, so the target stays at {target}")),

@@ -12,11 +12,12 @@ use reeve_model::status::{
 use reeve_model::time::Moment;
 
 use super::machines::{disruption_status, machine_status};
+use crate::guard::Budget;
 use crate::plan::notes::{Hold, MachineWait, Notes, Wait, Warning};
 use crate::plan::pass::Pass;
 use crate::plan::policies::signals;
 use crate::plan::rollout::Progress;
-use crate::state::{Editor, Locations, StatusPages};
+use crate::state::{Editor, Entry, Locations, StatusPages};
 
 /// What readers are given until the next pass. Ages are filled in when it is read.
 pub struct GroupReport {
@@ -60,6 +61,9 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
     note_capacity(group, progress, &mut notes);
     note_policies(pass, progress, &policy_errors, &mut notes);
     let (phase, cause) = phase(group, progress, &notes, failure);
+    if phase == Phase::Updating {
+        note_budget(group, &mut notes);
+    }
     let (waits, warnings) = in_order(notes, phase, cause);
 
     let of_waits = waits.iter().filter_map(|it| Some((it.condition()?, it.to_string())));
@@ -74,6 +78,8 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
         min: spec.min,
         max: spec.max,
         revision: record.revision().clone(),
+        health: spec.health.digest(),
+        undo_to: record.fallback().filter(|it| group.templates.contains_key(*it)).cloned(),
         phase,
         destroying: record.destroying(),
         age_seconds: 0.0,
@@ -110,7 +116,9 @@ fn note_capacity(group: &Editor, progress: &Progress, notes: &mut Notes) {
     let (mut unchecked, mut why_unchecked) = (0, None);
     let out_of_service = group.machines.values().filter(|it| it.is_live() && !it.is_in_service());
     for machine in out_of_service.take(progress.out_of_service as usize) {
-        let why = || MachineWait::NotInService(machine.observed.readiness.detail().map(str::to_owned));
+        let ending = machine.interrupted().then_some("its backend is about to end it");
+        let why =
+            || MachineWait::NotInService(ending.or(machine.observed.readiness.detail()).map(str::to_owned));
         notes.waits.push(|| Wait::Machine(machine.id().clone(), why()));
         if let Some(ProbeResult::Unknown(why)) = &machine.observed.probe {
             (unchecked, why_unchecked) = (unchecked + 1, why_unchecked.or(Some(why)));
@@ -126,6 +134,16 @@ fn note_capacity(group: &Editor, progress: &Progress, notes: &mut Notes) {
         group.record.shortages().iter().filter(|it| !it.timer.remaining(group.now().wall).is_zero())
     {
         notes.warn(Warning::Shortage(shortage.placement.clone(), shortage.cause.clone()));
+    }
+}
+
+fn note_budget(group: &Editor, notes: &mut Notes) {
+    let (Budget { target, unavailable, .. }, ready) = (Budget::of(group), group.counts().ready);
+    // An update in place may take one machine out whatever the budget is.
+    let is_in_place = |it: &Entry| it.dirty() || (it.verified_before() && !it.verified());
+    let is_excused = || ready + 1 >= target && group.machines.values().any(is_in_place);
+    if ready + unavailable < target && !is_excused() {
+        notes.warn(Warning::BelowBudget(target - unavailable));
     }
 }
 

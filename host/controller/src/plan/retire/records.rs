@@ -6,7 +6,7 @@ use crate::guard::{self, Cause, Refusal};
 use crate::plan::io::{Action, Lane};
 use crate::plan::pass::Pass;
 use crate::plan::{cancel, probes};
-use crate::state::{Entry, Slot, Step, Vacancy};
+use crate::state::{Entry, Slot, Step};
 
 /// Asks the guard to retire a machine. If it does, all that was under way for the machine ends.
 pub fn retire(pass: &mut Pass, slot: Slot, cause: Cause) -> Result<(), Refusal> {
@@ -43,7 +43,7 @@ fn fate(machine: &Entry, cause: Cause) -> String {
 /// A successor leaves none while its predecessor serves on.
 fn leave_vacancy(pass: &mut Pass, slot: Slot, fate: &str) {
     if pass.group.predecessor(slot).is_none_or(|it| pass.group.disruption(it).step() != Step::Surge) {
-        let vacancy = Vacancy::of(&pass.group[slot], fate);
+        let vacancy = pass.group[slot].vacancy(fate);
         pass.group.record_mut().add_vacancy(vacancy);
     }
 }

@@ -20,6 +20,13 @@ pub fn apply_check(pass: &mut Pass) {
             known.set_health(health.clone());
         }
     });
+    // No machine of a superseded revision may ever pass it, and its trial would have no end.
+    let record = &pass.group.record;
+    if !pass.group.is_on_trial(&current)
+        && record.revisions().values().any(|it| it.is_on_trial() && *it.health() == health)
+    {
+        pass.group.record_mut().pass_trial(&health);
+    }
 }
 
 /// Ends the trial of the check that a machine has just passed.
@@ -32,6 +39,10 @@ pub fn pass_trial(pass: &mut Pass, slot: Slot) {
     if pass.group.record_mut().pass_trial(&health) {
         pass.event(EventKind::Ready, Some(slot), "the health check has passed after all");
         clear_halt(pass);
+        // The others ran out of time for a check that was not believed, and their probes may lag.
+        for slot in pass.group.machines.select(|it| !it.verified() && !it.observed.unhealthy) {
+            pass.group.observed_mut(slot).proving_since = pass.now.moment;
+        }
     }
 }
 

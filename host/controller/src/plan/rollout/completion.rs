@@ -73,6 +73,7 @@ fn progress(pass: &Pass) -> Progress {
         staying -=
             u32::from(is_exempt && machine.observed.due == Some(Reason::ScaleIn) && machine.is_staying());
         progress.updating |= reason.map_or(asked_for, |reason| reason != Reason::ScaleIn);
+        progress.updating |= is_live && !machine.stale_tags().is_empty();
         progress.scaling |= reason.is_some() || !is_live;
         progress.updated += u32::from(is_live && !group.is_outdated(machine));
         progress.overdue += u32::from(is_live && machine.observed.overdue);

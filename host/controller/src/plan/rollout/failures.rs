@@ -4,17 +4,22 @@ use std::time::Duration;
 
 use super::halt::{failure, halt};
 use crate::plan::pass::Pass;
-use crate::plan::retire;
-use crate::state::{PERSISTENT_FAILURES, Slot, YOUNG};
+use crate::plan::{capacity, retire};
+use crate::state::{PERSISTENT_FAILURES, Slot, YOUNG, placements};
 
 /// A verified machine that stops being ready this soon after it got a new revision counts against
 /// the rollout. It includes the time to start, which on EC2 is minutes.
 const PROBATION: Duration = Duration::from_secs(600);
 
+/// Refused launches halt a rollout once each placement has been tried, or after so many.
+const MOST_REFUSALS: u32 = 8;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum FailureKind {
     LaunchRefused,
     Lost,
+    /// The cloud ended it, which is not its revision's fault.
+    Reclaimed,
     Unhealthy,
 }
 
@@ -36,14 +41,30 @@ pub fn machine_failed(pass: &mut Pass, slot: Slot, kind: FailureKind, cause: &st
     let already_halted = is_new && record.halt().is_some();
     let failure = failure(pass, Some(slot), format!("{}: {cause}", machine.id()));
 
+    let key = pass.group.template_key(machine.revision(), machine.member());
+    let placements = pass
+        .group
+        .memory
+        .offers
+        .get(&key)
+        .and_then(|it| it.as_ref().ok())
+        .map_or(1, |it| placements(it).len());
+    if !verified || kind == FailureKind::Reclaimed {
+        capacity::avoid_placement(pass, slot);
+    }
+
     let record = pass.group.record_mut();
     let failed_launches = match (!verified || (kind == FailureKind::Lost && is_young)) && !already_halted {
         true => record.count_failure(slot, member, failure.clone(), kind == FailureKind::Unhealthy),
         false => 0,
     };
-    let early_failures = record.count_early_failure(verified && is_new && on_probation);
+    let early_failures =
+        record.count_early_failure(verified && is_new && on_probation && kind != FailureKind::Reclaimed);
     let halts = match kind {
-        FailureKind::LaunchRefused => is_new && failed_launches >= PERSISTENT_FAILURES,
+        FailureKind::LaunchRefused => {
+            is_new && failed_launches >= (placements as u32).clamp(PERSISTENT_FAILURES, MOST_REFUSALS)
+        }
+        FailureKind::Reclaimed => false,
         _ if verified => is_new && early_failures >= PERSISTENT_FAILURES,
         _ => is_new || by_choice,
     };

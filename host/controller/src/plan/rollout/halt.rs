@@ -51,6 +51,7 @@ pub fn clear_halt(pass: &mut Pass) {
     pass.group.record_mut().end_halt();
     change_checks(pass, |_, known| known.retry_trial());
     pass.group.memory_mut().crash_loops.clear();
+    pass.group.memory_mut().avoided.clear();
     pass.group.record_mut().begin_sweep(SweepChange::RetryHandlers);
 }
 

@@ -10,4 +10,6 @@ pub use checks::{LONGEST_TRIAL, apply_check, fail_trial, pass_trial, undo_check}
 pub use completion::{Progress, conclude};
 pub use failures::{FailureKind, machine_failed};
 pub use halt::{clear_halt, failure, halt, hold};
-pub use revision::{abandon_update, advance, carry_over, reconsider, roll_to, undo, undo_revision};
+pub use revision::{
+    abandon_update, advance, carry_over, carry_over_machine, reconsider, roll_to, undo, undo_revision,
+};

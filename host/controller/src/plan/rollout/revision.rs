@@ -135,10 +135,20 @@ pub fn carry_over(pass: &mut Pass) {
         let (group, from, member) = (&pass.group, pass.group[slot].revision(), pass.group[slot].member());
         let compare = || group.changes(from, &revision, member).is_some_and(|changes| changes.is_empty());
         if *is_same.entry((from.clone(), member.cloned())).or_insert_with(compare) && group.has_room() {
-            if group.health(from) != group.health(&revision) {
-                probes::stop(pass, slot);
-            }
-            pass.group.edit(slot, |machine| machine.carry_over(revision.clone()));
+            carry_over_machine(pass, slot);
         }
     }
+}
+
+/// The machine keeps its image, so that is the image of the group's revision too.
+pub fn carry_over_machine(pass: &mut Pass, slot: Slot) {
+    let (group, machine) = (&pass.group, &pass.group[slot]);
+    let [from, to] =
+        [machine.revision(), group.record.revision()].map(|it| group.template_key(it, machine.member()));
+    let image = group.record.image(&from).filter(|_| group.record.image(&to).is_none()).cloned();
+    if group.health(&from.0) != group.health(&to.0) {
+        probes::stop(pass, slot);
+    }
+    image.into_iter().for_each(|image| pass.group.record_mut().set_image(&to, image));
+    pass.group.edit(slot, |machine| machine.carry_over(to.0));
 }

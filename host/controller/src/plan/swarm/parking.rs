@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use reeve_model::event::EventKind;
 use reeve_model::policy::Parking;
-use reeve_model::ports::swarm::{Availability, NodeState};
+use reeve_model::ports::swarm::{Availability, NO_SERVICE, NodeState};
 
 use super::spec::has_parked_label;
 use crate::guard;
@@ -98,8 +98,9 @@ pub fn poll_drained(pass: &mut Pass, slot: Slot) -> bool {
     let (machine, nodes) = (&pass.group[slot], pass.group.nodes());
     // The tasks of a node that is down are never seen to stop.
     let emptied = nodes.of(machine).is_none_or(|node| {
+        let has_only_containers = node.work().map(|task| task.service == NO_SERVICE).min() == Some(true);
         node.spec.availability == Availability::Drain
-            && (node.state == NodeState::Down || nodes.is_idle(machine))
+            && (node.state == NodeState::Down || nodes.is_idle(machine) || has_only_containers)
     });
     nodes.has_been_closed(machine, Duration::ZERO) && emptied
 }

@@ -71,7 +71,12 @@ fn next_to_promote(group: &Editor) -> Option<Slot> {
         let changing = !machine.is_staying() || !(machine.verified() || machine.observed.unhealthy);
         let writing =
             machine.observed.node.as_ref().is_some_and(|it| it.write.in_flight || it.written > reading.began);
-        writing || (votes && changing && (node.voter != Some(Voter::Reachable) || !machine.is_live()))
+        // One that the Swarm cannot spare goes only once another has been promoted.
+        let is_needed = machine.observed.node.as_ref().is_some_and(|it| it.write.error.is_some());
+        writing
+            || (votes
+                && changing
+                && (node.voter != Some(Voter::Reachable) || (!machine.is_live() && !is_needed)))
     });
     let waits = |machine: &Entry, node: &Node| {
         machine.is_undisturbed()

@@ -1,12 +1,17 @@
 //! The group file: its top-level keys, and the rules that tie them together.
 
 mod machine;
+mod provider;
 mod tables;
+mod user_data;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use provider::ExecTable;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tables::{DisruptionTable, HealthTable, PolicyTable, SignalTable, SpotTable, SwarmTable};
+pub use user_data::include_user_data;
 
 use super::deserializer;
 use super::error::{InputError, KeyError};
@@ -15,13 +20,13 @@ use super::tree::{Document, Node};
 use crate::Table;
 use crate::ids::{MemberName, PolicyName, check_name};
 use crate::spec::{BackendKind, GroupFile, GroupSpec, MAX_GROUP_SIZE, Mode};
-use tables::{DisruptionTable, HealthTable, PolicyTable, SignalTable, SwarmTable};
 
 /// Reads and checks a group file. What is in `[machine]` and in a policy's table is left for the
 /// backend and the policy to judge.
 pub fn parse_group(file_name: &str, bytes: &[u8]) -> Result<GroupFile, InputError> {
     let mut document = Document::read(file_name, bytes)?;
-    read(&mut document.root).map_err(|error| document.explain(error))
+    let checked = user_data::check_escapes(&document);
+    checked.and_then(|()| read(&mut document.root)).map_err(|error| document.explain(error))
 }
 
 fn read(root: &mut Node) -> Result<GroupFile, KeyError> {
@@ -72,6 +77,7 @@ pub struct GroupTable {
     #[serde(default)]
     disruption: DisruptionTable,
     swarm: Option<SwarmTable>,
+    spot: Option<SpotTable>,
     /// A table for each policy, with its settings for this group. The policy itself checks them.
     #[serde(default)]
     #[schemars(with = "BTreeMap<PolicyName, PolicyTable>")]
@@ -98,7 +104,8 @@ impl GroupTable {
             let signal = check_name(&name).map_err(KeyError::new).and_then(|()| table.check());
             Ok((name.clone(), signal.map_err(under(&format!("signals.{name}")))?))
         });
-        let template = machine::template(self.machine, self.member, &members)?;
+        let mut template = machine::template(self.machine, self.member, &members)?;
+        let provider = (self.backend == BackendKind::Exec).then(|| provider::take(&mut template));
         let spec = GroupSpec {
             size_omitted: self.size.is_none() && members.is_empty(),
             min: self.min.unwrap_or(0),
@@ -107,6 +114,8 @@ impl GroupTable {
             health: self.health.check().map_err(under("health"))?,
             disruption: self.disruption.check(!members.is_empty()).map_err(under("disruption"))?,
             swarm: self.swarm.map(SwarmTable::check).transpose().map_err(under("swarm"))?,
+            provider: provider.transpose()?,
+            spot: self.spot.map(|spot| spot.check(&template)).transpose().map_err(under("spot"))?,
             policies: policies.collect::<Result<_, KeyError>>()?,
             signals: signals.collect::<Result<_, KeyError>>()?,
             members,

@@ -18,8 +18,9 @@ use crate::input::tree::Node;
 use crate::placeholders::{self, Values};
 use crate::spec::{
     Amount, Check, DisruptionSpec, Health, OnRolloutFailure, PolicyUse, Role, SignalSource, SignalSpec,
-    SwarmSpec, UpdateMode,
+    SpotSpec, SwarmSpec, UpdateMode,
 };
+use crate::template::{self, Template};
 use crate::time::DurationText;
 use crate::{Labels, Table, credential};
 
@@ -223,6 +224,25 @@ impl SwarmTable {
     pub fn check(self) -> Result<SwarmSpec, KeyError> {
         check_labels(self.labels.keys()).map_err(under("labels"))?;
         Ok(SwarmSpec { role: self.role, labels: self.labels, ..SwarmSpec::default() })
+    }
+}
+
+/// For a group whose `[machine]` has `spot = true`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct SpotTable {
+    /// Whether to launch on demand when no Spot can be had, and to go back to Spot later.
+    fallback: bool,
+    /// How many of the machines are always on demand.
+    on_demand_base: u32,
+}
+
+impl SpotTable {
+    pub fn check(self, template: &Template) -> Result<SpotSpec, KeyError> {
+        match template.overrides.values().chain([&template.machine]).any(template::is_spot) {
+            true => Ok(SpotSpec { fallback: self.fallback, on_demand_base: self.on_demand_base }),
+            false => Err(KeyError::new("this table is for an EC2 group with `spot = true` in [machine]")),
+        }
     }
 }
 
