@@ -150,8 +150,8 @@ impl Scenario {
 
     /// Whether a forgotten copy of this machine would be one more of its group, and no twin.
     fn takes_back(&self, world: &World, machine: &BackendId) -> bool {
-        let unchanged =
-            |it: &Machine| it.release() == Some("0") && world.is_serving(it) && !world.is_closed(it);
+        let is_first = |it: &Machine| it.release() == Some("0") && !it.table.contains_key("tags");
+        let unchanged = |it: &Machine| is_first(it) && world.is_serving(it) && !world.is_closed(it);
         !matches!(self.shape, Shape::Members | Shape::Managers)
             && world.machine(machine).is_some_and(unchanged)
     }

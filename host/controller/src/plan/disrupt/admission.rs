@@ -155,6 +155,11 @@ fn admit(pass: &mut Pass, candidate: Candidate, ordering: &Ordering, walk: &mut 
     if let Some(cause) = assessment.forbidden {
         return rollout::halt(pass, rollout::failure(pass, None, cause));
     }
+    // At the new revision it would pass for a machine that was launched to try it, and failed.
+    if assessment.only_retags && guard::may_serve_unseen(&pass.group, pass.guard, slot) {
+        (walk.assessed, walk.queued) = (walk.assessed + 1, walk.queued + 1);
+        return;
+    }
     if assessment.only_retags {
         walk.canaries_left = walk.canaries_left.map(|left| left.saturating_sub(1));
         return retag(pass, slot);

@@ -44,8 +44,10 @@ pub fn begin_repairs(pass: &mut Pass) {
             }
             let has_begun = begin(pass, slot, assessment, surges, Some(&evidence));
             spared += u32::from(!has_begun);
-            if has_begun && !surges && !pass.group[slot].observed.own {
-                give_way(pass);
+            // The evidence still counts the repair that has given way.
+            if has_begun && !surges && give_way(pass, slot) {
+                pass.wake_now();
+                break;
             }
         }
     }
@@ -56,18 +58,20 @@ pub fn begin_repairs(pass: &mut Pass) {
     }
 }
 
-/// Calls off the repair of the leader's own machine, if another has begun in its place. Otherwise the
-/// next leader would finish it too. See `a_leader_that_cannot_hand_over_costs_no_second_machine`.
-fn give_way(pass: &mut Pass) {
-    for slot in pass.group.disrupted() {
+/// Says whether it has called off the repair of the leader's own machine, in whose place another has `begun`.
+/// The next leader would finish that too. See `a_leader_that_cannot_hand_over_costs_no_second_machine`.
+fn give_way(pass: &mut Pass, begun: Slot) -> bool {
+    for slot in pass.group.disrupted().into_iter().filter(|&it| it != begun) {
         let (machine, disruption) = (&pass.group[slot], pass.group.disruption(slot));
         let is_optional =
             machine.reason() == Some(Reason::Unhealthy) && !machine.is_forced() && !machine.interrupted();
         let is_idle = !disruption.touched() && disruption.successor().is_none();
         if machine.observed.own && is_optional && is_idle && next_leader(pass, slot, None).is_none() {
             cancel(pass, slot, "no host can take over, so another machine is repaired first");
+            return true;
         }
     }
+    false
 }
 
 /// Says whether the machine has to stay because a policy is missing. If so, it notes that.
