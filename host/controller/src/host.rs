@@ -55,10 +55,7 @@ impl Host {
         let infos = || set.in_order().iter().map(|policy| policy.info());
         HostRecord {
             policies: infos().map(|it| (it.name.clone(), it.digest.clone())).collect(),
-            sidecars: infos()
-                .filter(|it| !it.files.is_empty())
-                .map(|it| (it.name.clone(), it.checksum()))
-                .collect(),
+            sidecars: set.checksums().clone(),
             shadowed: infos().filter(|it| it.mode == PolicyMode::Shadow).map(|it| it.name.clone()).collect(),
             ..self.identity()
         }

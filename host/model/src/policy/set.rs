@@ -1,6 +1,7 @@
 //! The policies that a host has, and the port that provides them.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,7 +89,7 @@ pub struct PolicyInfo {
 
 impl PolicyInfo {
     /// Differs between two hosts whose sidecars do. It is too short to test guesses of a setting against.
-    pub fn checksum(&self) -> String {
+    fn checksum(&self) -> String {
         let set_up = Self { module: String::new(), files: Vec::new(), ..self.clone() };
         hex::encode(&Sha256::digest(serde_json::json!(set_up).to_string())[..2])
     }
@@ -120,6 +121,7 @@ pub struct Rejected {
 #[derive(Clone, Default)]
 pub struct PolicySet {
     loaded: Vec<Arc<dyn Policy>>,
+    checksums: BTreeMap<PolicyName, String>,
     pub rejected: Vec<Rejected>,
     /// Files that are being compiled or wait for a sidecar, and of which no version is in force yet.
     pub loading: Vec<PolicyName>,
@@ -128,7 +130,14 @@ pub struct PolicySet {
 impl PolicySet {
     pub fn new(mut loaded: Vec<Arc<dyn Policy>>) -> Self {
         loaded.sort_by_key(|policy| (Reverse(policy.info().priority), policy.info().name.clone()));
-        Self { loaded, ..Self::default() }
+        let from_files = loaded.iter().map(|policy| policy.info()).filter(|info| !info.files.is_empty());
+        let checksums = from_files.map(|info| (info.name.clone(), info.checksum())).collect();
+        Self { loaded, checksums, ..Self::default() }
+    }
+
+    /// How each policy that has a file is set up, for comparing with another host's.
+    pub fn checksums(&self) -> &BTreeMap<PolicyName, String> {
+        &self.checksums
     }
 
     /// The loaded policies: highest priority first, ties by name.
