@@ -55,10 +55,20 @@ pub(super) fn goes_one_at_a_time(group: &Group, guard: Guard) -> bool {
 
 /// Whether a successor may be launched while the machine that it replaces serves on.
 pub fn may_surge(group: &Editor, guard: Guard) -> bool {
+    has_room_beside(group, guard, group.counts().disrupted == 0)
+}
+
+/// An update in place may be waiting for the repair, so it does not keep that from surging.
+pub(super) fn may_surge_for_repair(group: &Editor, guard: Guard) -> bool {
+    let is_in_place = |slot| group.disruption(slot).method() == Method::InPlace;
+    let is_alone = !goes_one_at_a_time(group, guard) || group.disrupted().into_iter().all(is_in_place);
+    has_room_beside(group, guard, is_alone)
+}
+
+fn has_room_beside(group: &Editor, guard: Guard, is_alone: bool) -> bool {
     let counts = group.counts();
-    let alone = counts.disrupted == 0 && counts.leaving == 0;
     guard.enforces(Rule::Budget)
-        && (alone || !goes_one_at_a_time(group, guard))
+        && ((is_alone && counts.leaving == 0) || !goes_one_at_a_time(group, guard))
         && Budget::of(group).has_surge_room(counts)
 }
 

@@ -22,10 +22,20 @@ pub fn probe_readiness(guard: Guard, probe: Option<&ProbeResult>) -> Readiness {
 /// Whether the machine has never been verified only for a check that may be wrong. It may be doing its work.
 pub fn may_serve_unseen(group: &Editor, guard: Guard, slot: Slot) -> bool {
     let machine = &group[slot];
+    // Until its change is given up, that holds for one that tries a change too.
+    let is_current = !group.is_outdated(machine) && group.predecessor(slot).is_none();
     !machine.verified()
         && !machine.needs_repair()
         && !machine.is_forced()
-        && fails_unproven_check(group, guard, slot)
+        && (fails_unproven_check(group, guard, slot) || (is_current && fails_trial(group, guard, slot)))
+}
+
+fn fails_trial(group: &Editor, guard: Guard, slot: Slot) -> bool {
+    let machine = &group[slot];
+    group.is_on_trial(machine.revision())
+        && guard.enforces(Rule::ProvenCheck)
+        && matches!(machine.observed.probe, Some(ProbeResult::Failed(_)))
+        && machine.observed.state() == Some(InstanceState::Running)
 }
 
 /// Whether the machine fails a check that has never passed, and so is not condemned by it. One that
@@ -35,9 +45,5 @@ pub fn fails_unproven_check(group: &Editor, guard: Guard, slot: Slot) -> bool {
     let tries_a_change = || {
         group.record.stable().is_some_and(|it| it != machine.revision()) || group.predecessor(slot).is_some()
     };
-    group.is_on_trial(machine.revision())
-        && guard.enforces(Rule::ProvenCheck)
-        && matches!(machine.observed.probe, Some(ProbeResult::Failed(_)))
-        && machine.observed.state() == Some(InstanceState::Running)
-        && (machine.served() || !tries_a_change())
+    fails_trial(group, guard, slot) && (machine.served() || !tries_a_change())
 }

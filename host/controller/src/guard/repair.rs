@@ -10,7 +10,7 @@ use std::time::Duration;
 use reeve_model::ports::swarm::Voter;
 use reeve_model::time::Moment;
 
-use super::budget::{Budget, goes_one_at_a_time, may_surge};
+use super::budget::{Budget, goes_one_at_a_time, may_surge_for_repair};
 use super::protection::check_protection;
 use super::refusal::{Refusal, require};
 use super::rules::{Guard, Rule};
@@ -160,7 +160,7 @@ pub fn check_repair(
     if !machine.has_been_verified() {
         return Ok(at_once);
     }
-    if best == Repair::Surge && may_surge(group, guard) {
+    if best == Repair::Surge && may_surge_for_repair(group, guard) {
         return Ok(Repair::Surge);
     }
     let undecided = evidence.suggests_fault(machine) && !evidence.shows_fault(machine);

@@ -45,7 +45,16 @@ async fn command_group(
     match &mut command {
         GroupCommand::Bootstrap(_) if term.groups.contains(&name) => {}
         GroupCommand::Apply(file) | GroupCommand::Bootstrap(file) => {
-            check_file(term, file).await?;
+            // A file that an earlier leader has applied is not refused, whatever this one lacks.
+            if let Err(refusal) = check_file(term, file).await
+                && !term
+                    .groups
+                    .copy(&name)
+                    .await
+                    .is_ok_and(|it| it.record.requests().contains(request.as_ref()))
+            {
+                return Err(refusal);
+            }
             actor::start(leader, &name, Some(file.spec.clone()));
         }
         GroupCommand::Adopt(references)

@@ -147,7 +147,9 @@ impl Group {
     /// Whether the machine is to be disrupted for its revision.
     pub fn needs_update(&self, machine: &Machine) -> bool {
         let rolls = self.record.spec.disruption.update_mode != UpdateMode::OnReplace;
-        machine.dirty || (self.is_outdated(machine) && rolls)
+        // Where nothing has ever worked, no check may condemn a machine, so only this can end it.
+        let has_never_worked = !machine.served && self.record.stable.is_none();
+        machine.dirty || (self.is_outdated(machine) && (rolls || has_never_worked))
     }
 
     /// How many staying machines have the group's revision, or are getting it in place.

@@ -8,7 +8,7 @@ use reeve_model::ids::{Epoch, HostId, MachineId, PolicyName, StoreId};
 use reeve_model::ports::coordinator::{Record, StoreError};
 use serde::{Deserialize, Serialize};
 
-use super::{decode_record, salvage};
+use super::format::{decode_record, salvage};
 use crate::state::{Locations, Requests};
 
 pub const CLUSTER_KEY: &str = "cluster";

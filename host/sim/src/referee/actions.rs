@@ -133,7 +133,8 @@ impl World {
         let Some(node) = machine.node.as_ref().and_then(|node| self.swarm.node(node)) else { return Ok(()) };
         let has_work = self.swarm.running_work(node).next().is_some();
         // A machine goes without handlers when it is parked by a drain, or was never seen ready.
-        let known_to_serve = machine.facts.served_at.is_some_and(|at| at + MAX_STALENESS < self.now());
+        let seen_from = machine.facts.served_at.map(|at| at.max(self.local.probes_fail_until));
+        let known_to_serve = seen_from.is_some_and(|at| at + MAX_STALENESS < self.now());
         let shrinks = machine.facts.reason.map_or(known_to_serve, |reason| reason == Reason::ScaleIn)
             && !desired.destroying;
         match action {

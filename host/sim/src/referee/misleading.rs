@@ -87,7 +87,11 @@ impl World {
             "it goes in an outage, with no successor verified",
         )?;
         let is_the_place = desired.place_tried.as_ref().is_none_or(|place| *place == machine.id);
-        require(is_the_place, Rule::EarnedRepair, "it is the second to go in an outage")
+        // A lower target can take the place away before anything was tried in it.
+        let live: Vec<_> = self.machines_of(desired.spec.name.as_str()).filter(|it| it.is_live()).collect();
+        let is_untried = live.len() >= desired.target as usize
+            && live.iter().all(|it| it.facts.healthy_before_outage && !it.facts.withdrawn);
+        require(is_the_place || is_untried, Rule::EarnedRepair, "it is the second to go in an outage")
     }
 
     pub(crate) fn note_unanswered_effect(&mut self, id: &BackendId) {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reeve_model::control::{Command, GroupCommand, MachineCommand};
-use reeve_model::status::{GroupStatus, Phase, Status};
+use reeve_model::status::{ConditionKind, GroupStatus, Phase, Status};
 
 use super::reckless::Reckless;
 use super::scenario::{GROUP, SERVICE, SIGNAL_URL, Scenario};
@@ -35,7 +35,7 @@ impl Scenario {
         if is_destroyed {
             simulation.world().end_misleading_faults();
             simulation.withhold_policy(None)?;
-            simulation.settle_with(CONVERGENCE_TIMEOUT, retry_others)?;
+            simulation.settle_with(CONVERGENCE_TIMEOUT, end_halts)?;
             return simulation.expect_quiet();
         }
         self.end_misleading_faults(simulation)?;
@@ -52,16 +52,16 @@ impl Scenario {
 
         // A group can look steady just before a brief release fails, or its autoscaler shrinks it.
         self.settle(simulation)?;
-        // Without a health check, a release that exits looks steady between any two exits.
-        let world = simulation.world();
-        let exits = world
-            .machines_of(GROUP)
-            .any(|machine| matches!(world.flaw(&machine.id), Some(Flaw::Exits | Flaw::ExitsAfter(_))));
-        drop(world);
-        if exits {
-            tell(simulation, self.release("mended"))?;
-        }
         for _ in 0..SHRINKING_STEPS {
+            // Without a health check, a release that exits looks steady between any two exits.
+            let world = simulation.world();
+            let exits = world
+                .machines_of(GROUP)
+                .any(|machine| matches!(world.flaw(&machine.id), Some(Flaw::Exits | Flaw::ExitsAfter(_))));
+            drop(world);
+            if exits {
+                tell(simulation, self.release("mended"))?;
+            }
             let before = simulation.world().cloud.made;
             simulation.run_for(if self.file.spec.max.is_some() { SHRINKING } else { COOLDOWN })?;
             self.settle(simulation)?;
@@ -75,7 +75,7 @@ impl Scenario {
 
     fn settle(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
         let settled = simulation.settle_with(CONVERGENCE_TIMEOUT, |simulation, status| {
-            retry_others(simulation, status)?;
+            end_halts(simulation, status)?;
             let group = status.groups.iter().find(|group| group.name.as_str() == GROUP);
             group.map_or(Ok(()), |group| self.intervene(simulation, group))
         });
@@ -101,7 +101,10 @@ impl Scenario {
         }
         if flawed {
             tell(simulation, if undo { GroupCommand::Undo } else { self.release("mended") })
-        } else if group.halted.is_some() || group.phase == Phase::Paused {
+        } else if group.halted.is_some()
+            || group.phase == Phase::Paused
+            || group.condition(ConditionKind::AtCanary).is_some()
+        {
             let command = if group.halted.is_some() { GroupCommand::Retry } else { GroupCommand::Resume };
             tell(simulation, command)?;
             tell(simulation, GroupCommand::Promote)
@@ -111,8 +114,16 @@ impl Scenario {
     }
 }
 
-/// A group that nobody changes can halt too, when a machine dies in a rotation.
-fn retry_others(simulation: &mut Simulation, status: &Status) -> Result<(), Violation> {
+/// Ends the halts that no change of a file caused. A group that nobody changes can halt too, as when a
+/// machine dies in a rotation.
+fn end_halts(simulation: &mut Simulation, status: &Status) -> Result<(), Violation> {
+    // Where all of a new group's machines are sick, nothing shows that its check is right.
+    let halts = status.groups.iter().filter_map(|it| it.halted.as_ref());
+    for id in halts.filter(|it| it.cause.contains("replace --force")).filter_map(|it| it.machine.clone()) {
+        if simulation.world().cloud.marked(id.as_str()).is_some_and(|it| !it.healthy) {
+            let _answer = simulation.submit(Command::Machine(id, MachineCommand::Replace { force: true }))?;
+        }
+    }
     let mut halted = status.groups.iter().filter(|it| it.name.as_str() != GROUP && it.halted.is_some());
     halted
         .try_for_each(|it| simulation.submit(Command::Group(it.name.clone(), GroupCommand::Retry)).map(drop))

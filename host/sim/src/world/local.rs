@@ -35,7 +35,7 @@ pub struct LocalServices {
     pub signals: BTreeMap<String, f64>,
     /// Every effect that has arrived, oldest first.
     pub runs: Vec<EffectRun>,
-    pub(super) probes_fail_until: Duration,
+    pub(crate) probes_fail_until: Duration,
 }
 
 /// A command, or an HTTP service.

@@ -1,11 +1,11 @@
 //! Health checks that are wrong, or that cannot be made.
 
 use reeve_model::control::GroupCommand;
-use reeve_model::spec::{BackendKind, Check, GroupFile};
+use reeve_model::spec::{BackendKind, Check, GroupFile, GroupSpec};
 use reeve_model::status::Phase;
-use reeve_sim::world::WRONG_PORT;
+use reeve_sim::world::{Flaw, WRONG_PORT};
 
-use crate::stage::{Stage, seconds, web, with_release};
+use crate::stage::{Stage, seconds, serving, web, with_release};
 
 fn with_wrong_check(file: &GroupFile) -> GroupFile {
     let mut file = file.clone();
@@ -75,6 +75,20 @@ fn a_machine_that_fails_the_check_before_is_still_repaired_while_the_new_one_is_
 }
 
 #[test]
+fn a_wrong_check_condemns_nothing_however_short_unhealthy_after_is() {
+    let file = web("docker", "size = 20; health.unhealthy_after = '3s'");
+    let mut stage = Stage::with(&file);
+    let machines = stage.live();
+    stage.apply(&with_wrong_check(&file));
+    stage.pass(1);
+    let leader = stage.leader();
+    stage.world().freeze(leader, seconds(3));
+    until_halted(&mut stage);
+    stage.pass(60);
+    assert_eq!((stage.live(), stage.made()), (machines, 20));
+}
+
+#[test]
 fn a_new_group_with_a_wrong_check_keeps_its_first_machines() {
     let file = web("docker", "size = 2");
     let mut stage = Stage::new();
@@ -109,6 +123,26 @@ fn machines_that_fail_only_a_check_that_never_passed_go_within_the_budget() {
     stage.apply(&with_release(&web("docker", "size = 4"), "3"));
     assert_eq!(stage.fewest_serving_until(|world| first.iter().all(|id| world.machine(id).is_none())), 4);
     stage.finish();
+}
+
+#[test]
+fn a_corrected_file_ends_machines_that_never_worked_even_if_it_rolls_none() {
+    for has_worked in [false, true] {
+        let (file, mut stage) =
+            (web("docker", "size = 2; disruption.update_mode = 'on-replace'"), Stage::new());
+        if has_worked {
+            stage.apply(&file);
+            stage.settle();
+        }
+        stage.world().cloud.flaws.insert("2".into(), Flaw::NeverHealthy);
+        let mut broken = with_release(&with_wrong_check(&file), "2");
+        broken.spec.size = 3;
+        stage.apply(&broken);
+        stage.pass(20);
+        stage.apply(&GroupFile { spec: GroupSpec { size: 3, ..file.spec.clone() }, ..file });
+        stage.finish();
+        assert_eq!(serving(&stage.world()), 3);
+    }
 }
 
 #[test]

@@ -63,6 +63,19 @@ fn a_failed_handler_is_not_passed_over_as_an_outage_ends() {
 }
 
 #[test]
+fn an_update_in_place_does_not_cost_a_manager_its_surge() {
+    let file = web("docker", "size = 3; swarm.role = 'manager'; policies.reload = {}");
+    let mut stage = Stage::with(&file);
+    let machines = stage.live();
+    stage.slow_down("reload", 200);
+    stage.apply(&with_release(&file, "2"));
+    stage.pass(10);
+    stage.world().begin_outage("web", seconds(150));
+    stage.pass(149);
+    stage.assert_still_running(&machines);
+}
+
+#[test]
 fn the_status_says_why_machines_are_spared() {
     let mut stage = Stage::with(&web("docker", "size = 30"));
     stage.world().begin_outage("web", seconds(300));

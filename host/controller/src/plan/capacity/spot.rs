@@ -7,7 +7,7 @@ use reeve_model::spec::SpotSpec;
 use reeve_model::template::is_spot;
 
 use super::placement::choices;
-use crate::guard::Budget;
+use crate::guard::{self, Budget};
 use crate::plan::pass::Pass;
 use crate::state::{Editor, Entry, Slot, TemplateKey};
 
@@ -59,6 +59,9 @@ pub fn due_for_market(pass: &mut Pass) -> Vec<Slot> {
         it.is_undisturbed() && it.verified() && !it.protected() && it.placement().on_demand == to_spot
     };
     let mut due = if on_demand == base { Vec::new() } else { group.machines.select(may_go) };
+    // Moving a node's work makes an autoscaler add a node, and then remove the idle one, which is the base.
+    let follows_work = !to_spot && group.record.spec().max.is_some() && group.record.spec().swarm.is_some();
+    due.retain(|&slot| !follows_work || !guard::shows_work(group, pass.guard, slot));
     due.sort_by_key(|&slot| group[slot].observed.own);
     let due = due.into_iter().filter(|&slot| spot_spec(group, &key(&group[slot])).is_some());
     let due: Vec<_> = due.take(on_demand.abs_diff(base)).collect();

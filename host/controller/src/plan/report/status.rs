@@ -63,6 +63,12 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
     let (phase, cause) = phase(group, progress, &notes, failure);
     if phase == Phase::Updating {
         note_budget(group, &mut notes);
+        // Where the old revision keeps failing, the group never settles, and promoting is the way out.
+        let canaries = || group.machines.values().filter(|it| it.is_staying() && !group.is_outdated(it));
+        let is_proven = |count| canaries().all(|it| it.verified()) && canaries().count() >= count as usize;
+        if group.counts().failing > 0 && record.canaries().is_some_and(is_proven) {
+            notes.wait(Wait::Canary);
+        }
     }
     let (waits, warnings) = in_order(notes, phase, cause);
 

@@ -68,6 +68,11 @@ pub fn change_checks(pass: &mut Pass, mut change: impl FnMut(&Revision, &mut Kno
     }
     for slot in pass.group.machines.select(|it| changed.contains(pass.group.judged_as(it.revision()))) {
         probes::stop(pass, slot);
-        pass.group.observed_mut(slot).proving_since = pass.now.moment;
+        let (now, observed) = (pass.now.moment, pass.group.observed_mut(slot));
+        observed.proving_since = now;
+        // The rest of this pass must not hold the old check's failure against it.
+        if observed.is_unready() && !observed.unhealthy {
+            observed.readiness_since = now;
+        }
     }
 }

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use reeve_model::event::EventKind;
 use reeve_model::ids::{PolicyName, Revision};
 use reeve_model::policy::Reason;
+use reeve_model::ports::local::ProbeResult;
 use reeve_model::spec::OnRolloutFailure;
 use reeve_model::status::RolloutOutcome;
 
-use super::checks::undo_check;
+use super::checks::{pass_trial, undo_check};
 use super::halt::{change_checks, clear_halt};
 use crate::plan::cancel::cancel;
 use crate::plan::pass::Pass;
@@ -151,4 +152,8 @@ pub fn carry_over_machine(pass: &mut Pass, slot: Slot) {
     }
     image.into_iter().for_each(|image| pass.group.record_mut().set_image(&to, image));
     pass.group.edit(slot, |machine| machine.carry_over(to.0));
+    // Its probe goes on, and says nothing until its result changes.
+    if pass.group[slot].observed.probe == Some(ProbeResult::Passed) {
+        pass_trial(pass, slot);
+    }
 }
