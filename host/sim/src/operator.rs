@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use reeve_controller::Controller;
 use reeve_model::control::{Accepted, Command, Control, ControlError, GroupCommand, StatusQuery};
-use reeve_model::ports::swarm::Availability;
+use reeve_model::ports::backend::Marks;
+use reeve_model::ports::swarm::{Availability, Node};
 use reeve_model::spec::{GroupFile, OnRolloutFailure, UpdateMode};
 use reeve_model::status::{GroupStatus, Phase, Status};
 
@@ -156,7 +157,18 @@ impl World {
             };
             checked.map_err(|lack| format!("{name}: {lack}"))?;
         }
-        match self.swarm.our_nodes().find(|(_, machine)| self.machine(machine).is_none()) {
+        // A launch that is repeated after its machine was deleted makes a second node with one label.
+        // The first cannot be told from a clone's, which Reeve must leave alone.
+        let label = |node: &Node| node.engine_labels.get(Marks::MACHINE).cloned();
+        let has_twin = |node: &Node| {
+            let mut others = self.swarm.our_nodes().filter(|(other, _)| other.id != node.id);
+            label(node).is_some() && others.any(|(other, _)| label(other) == label(node))
+        };
+        match self
+            .swarm
+            .our_nodes()
+            .find(|(node, machine)| self.machine(machine).is_none() && !has_twin(node))
+        {
             Some((node, machine)) => Err(format!("the node {} outlives its machine, {machine}", node.id)),
             None => Ok(()),
         }

@@ -159,7 +159,7 @@ fn a_backup_is_private_and_a_bad_one_changes_nothing() {
     for (content, cause) in [
         (text[..text.len() / 2].to_owned(), "not a whole backup"),
         ("{}".into(), "damaged"),
-        (with("/format", 2.into()), "format 2"),
+        (with("/format", 99.into()), "format 99"),
         (with("/content/name", "other".into()), "--cluster other"),
         (with("/content/groups/0/templates", Value::Object(Default::default())), "group web"),
     ] {

@@ -8,7 +8,7 @@ use reeve_support::free_port;
 use crate::stage::{Cluster, Coordinator, Machine, Operator, Peer, SHORT_LEASE};
 
 const DAMAGED: (&str, &str) = (r#"{"format":1,"content":{"#, "is damaged");
-const NEWER: (&str, &str) = (r#"{"format":2,"content":{}}"#, "is from a newer Reeve");
+const NEWER: (&str, &str) = (r#"{"format":99,"content":{}}"#, "is from a newer Reeve");
 
 /// Two machines that run with no host.
 fn unattended_machines(cluster: &Cluster) -> Vec<Machine> {

@@ -126,6 +126,15 @@ fn a_new_connection_rolls_nothing_and_one_that_shows_no_machine_ends_none() {
 }
 
 #[test]
+fn a_group_without_machines_follows_a_new_connection() {
+    let Some(reeve) = start() else { return };
+    reeve.converge(&web(0, 1));
+    reeve.converge(&web(1, 1).replace("'machines'", "'another-project'"));
+    assert!(reeve.stage().path(format!("another-project/{}", reeve.only("web", "id"))).exists());
+    reeve.destroy("web");
+}
+
+#[test]
 fn launches_in_doubt_are_not_repeated_on_another_connection() {
     let Some(reeve) = start() else { return };
     let hang = reeve.stage().write("hang", "");

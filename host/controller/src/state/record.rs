@@ -210,6 +210,10 @@ impl GroupRecord {
         self.locations.insert(service, location)
     }
 
+    pub fn forget_location(&mut self, service: &str) {
+        self.locations.remove(service);
+    }
+
     pub fn set_base_dir(&mut self, base_dir: Arc<Path>) {
         self.base_dir = Some(base_dir);
     }

@@ -18,8 +18,7 @@ use reeve_model::time::Moment;
 use serde::{Deserialize, Serialize};
 
 use super::client::Store;
-use super::format::{decode_record, encode, encode_as, format_of};
-use super::salvage;
+use super::format::{decode_record, encode, encode_as, format_of, salvage};
 use crate::state::{Group, GroupRecord, Machine, Slot, Templates};
 
 pub const GROUPS_PREFIX: &str = "groups/";

@@ -134,7 +134,8 @@ impl World {
         let has_work = self.swarm.running_work(node).next().is_some();
         // A machine goes without handlers when it is parked by a drain, or was never seen ready.
         let seen_from = machine.facts.served_at.map(|at| at.max(self.local.probes_fail_until));
-        let known_to_serve = seen_from.is_some_and(|at| at + MAX_STALENESS < self.now());
+        let known_to_serve = seen_from.is_some_and(|at| at + MAX_STALENESS < self.now())
+            && (machine.facts.verified || !desired.has_had_wrong_check);
         let shrinks = machine.facts.reason.map_or(known_to_serve, |reason| reason == Reason::ScaleIn)
             && !desired.destroying;
         match action {
@@ -146,7 +147,9 @@ impl World {
                 require(!(shrinks && has_work), Rule::Protection, "scale-in takes a node that has work")
             }
             Action::RemoveNode => {
-                require(machine.facts.terminate_sent, Rule::UnknownReads, "its machine runs, and is to stay")
+                // A late copy of a machine has its engine label, and is not to stay.
+                let is_to_go = machine.facts.terminate_sent || machine.facts.late;
+                require(is_to_go, Rule::UnknownReads, "its machine runs, and is to stay")
             }
             Action::Touch | Action::Demote | Action::Reload => Ok(()),
         }

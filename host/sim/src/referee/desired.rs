@@ -12,7 +12,7 @@ use reeve_model::spec::{GroupFile, GroupSpec, Role};
 use reeve_model::template::Template;
 
 use crate::BEGINNING;
-use crate::world::{Machine, World};
+use crate::world::{Machine, World, has_wrong_port};
 
 /// How long a controller may go on believing that a failed machine serves. It covers a poll, a
 /// slow reply and a freeze, one after another.
@@ -39,6 +39,8 @@ pub(crate) struct DesiredState {
     pub(super) place_tried: Option<BackendId>,
     /// Whether it has ever had a machine too many that was not launched as a successor.
     pub(super) has_shrunk: bool,
+    /// If so, a machine can serve and never be seen to.
+    pub(super) has_had_wrong_check: bool,
     shortfalls: Vec<Shortfall>,
 }
 
@@ -97,6 +99,7 @@ impl DesiredState {
         self.templates.insert(self.revision.clone(), file.template.clone());
         self.has_cause |= self.templates.len() > 1 || self.is_autoscaled() || !self.spec.policies.is_empty();
         self.has_cause |= self.spec.spot.is_some();
+        self.has_had_wrong_check |= self.spec.health.check.as_ref().is_some_and(has_wrong_port);
         self.destroying = false;
         self.set_target(if is_resized { file.spec.size } else { self.target });
     }
@@ -115,6 +118,7 @@ impl DesiredState {
             losses: Vec::new(),
             place_tried: None,
             has_shrunk: false,
+            has_had_wrong_check: false,
             shortfalls: Vec::new(),
         };
         desired.apply(file);

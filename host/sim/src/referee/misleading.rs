@@ -40,6 +40,7 @@ impl World {
         let of_group: Vec<_> = self.machines_of(group.as_str()).map(|it| it.id.clone()).collect();
         for id in of_group {
             let Some(Machine { facts, .. }) = self.machine_mut(&id) else { continue };
+            facts.met_outage = true;
             facts.healthy_before_outage =
                 facts.verified && facts.serving && !facts.has_failed && facts.reason.is_none();
         }
@@ -53,7 +54,8 @@ impl World {
             return;
         };
         let facts = &machine.facts;
-        if facts.verified && facts.serving && !facts.has_failed && !facts.slow && !desired.updated_in_place {
+        let has_failed = facts.has_failed || facts.met_outage;
+        if facts.verified && facts.serving && !has_failed && !facts.slow && !desired.updated_in_place {
             return self
                 .violate_rule(Rule::ProvenCheck, format_args!("{id} has never failed, and is condemned"));
         }

@@ -100,6 +100,8 @@ pub(crate) struct MachineFacts {
     terminate_sent: bool,
     /// The store said that it was verified, when a misleading fault last began.
     verified: bool,
+    /// An outage has failed its check, whether or not it served then.
+    met_outage: bool,
     /// Nothing was wrong with it when an outage began.
     healthy_before_outage: bool,
     /// Its group could do without it, when its repair began.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use reeve_model::control::{Command, GroupCommand, MachineCommand};
+use reeve_model::ids::MachineId;
 use reeve_model::status::{ConditionKind, GroupStatus, Phase, Status};
 
 use super::reckless::Reckless;
@@ -18,6 +19,8 @@ const CONVERGENCE_TIMEOUT: Duration = Duration::from_secs(1200);
 const SHRINKING: Duration = Duration::from_secs(60);
 
 const SHRINKING_STEPS: u32 = 3;
+/// A group that has fallen back on demand is steady until it tries Spot again.
+const LONGEST_SHORTAGE: Duration = Duration::from_secs(300);
 
 impl Scenario {
     pub(super) fn converge(&mut self, simulation: &mut Simulation) -> Result<(), Violation> {
@@ -52,6 +55,12 @@ impl Scenario {
 
         // A group can look steady just before a brief release fails, or its autoscaler shrinks it.
         self.settle(simulation)?;
+        let on_demand =
+            simulation.world().machines_of(GROUP).filter(|it| it.instance.placement.on_demand).count();
+        if self.file.spec.spot.is_some_and(|spot| on_demand > spot.on_demand_base as usize) {
+            simulation.run_for(LONGEST_SHORTAGE)?;
+            self.settle(simulation)?;
+        }
         for _ in 0..SHRINKING_STEPS {
             // Without a health check, a release that exits looks steady between any two exits.
             let world = simulation.world();
@@ -119,7 +128,14 @@ impl Scenario {
 fn end_halts(simulation: &mut Simulation, status: &Status) -> Result<(), Violation> {
     // Where all of a new group's machines are sick, nothing shows that its check is right.
     let halts = status.groups.iter().filter_map(|it| it.halted.as_ref());
-    for id in halts.filter(|it| it.cause.contains("replace --force")).filter_map(|it| it.machine.clone()) {
+    let unproven =
+        halts.filter(|it| it.cause.contains("replace --force")).filter_map(|it| it.machine.clone());
+    // Nor can repair try a new machine in the place that the leader runs on, if no other host is ready.
+    let says = |group: &GroupStatus, words| group.waiting_on.iter().any(|it| it.contains(words));
+    let stranded = status.groups.iter().filter(|it| says(it, "replace --force") && says(it, "no ready host"));
+    let is_another = |id: &MachineId| status.leader.machine.as_deref() != Some(id.as_str());
+    let spared = stranded.filter_map(|group| group.machines.iter().map(|it| it.id.clone()).find(is_another));
+    for id in unproven.chain(spared) {
         if simulation.world().cloud.marked(id.as_str()).is_some_and(|it| !it.healthy) {
             let _answer = simulation.submit(Command::Machine(id, MachineCommand::Replace { force: true }))?;
         }

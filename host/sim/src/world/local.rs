@@ -63,6 +63,10 @@ pub struct EffectRun {
     pub exit_code: i32,
 }
 
+pub(crate) fn has_wrong_port(check: &Check) -> bool {
+    matches!(check, Check::Tcp(to) if to.ends_with(&format!(":{WRONG_PORT}")))
+}
+
 /// One held stream of probe results.
 pub(super) struct Watcher {
     results: mpsc::UnboundedSender<ProbeResult>,
@@ -174,8 +178,7 @@ impl Link {
 impl Prober for Link {
     fn watch(&self, probe: Probe) -> BoxStream<'static, ProbeResult> {
         let (results, receiver) = mpsc::unbounded();
-        let has_wrong_port =
-            matches!(&probe.check, Check::Tcp(to) if to.ends_with(&format!(":{WRONG_PORT}")));
+        let has_wrong_port = has_wrong_port(&probe.check);
         let watcher = Watcher { results, interval: probe.interval, has_wrong_port, last: None };
         let world = &mut *self.world.lock();
         match world.subject(&probe.values).and_then(|id| world.machine_mut(&id)) {

@@ -4,6 +4,7 @@ mod autoscale;
 mod backoff;
 mod crash_loop;
 mod launch;
+mod offer;
 mod placement;
 mod services;
 mod spot;

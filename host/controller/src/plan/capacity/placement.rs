@@ -6,20 +6,15 @@ use std::time::Duration;
 use reeve_model::ids::TypeName;
 use reeve_model::ports::backend::Placement;
 
+use super::offer::choices;
 use super::spot;
 use crate::plan::notes::Wait;
 use crate::plan::pass::Pass;
-use crate::state::{FIRST_BACKOFF, Retry, Slot, TemplateKey, doubled, placements};
+use crate::state::{FIRST_BACKOFF, Slot, TemplateKey, doubled};
 
 /// For how long a placement comes last after one failure there, and after many.
 const FIRST_AVOIDANCE: Duration = Duration::from_secs(180);
 const LONGEST_AVOIDANCE: Duration = Duration::from_secs(1800);
-
-/// Every type in every subnet. `None` until the backend has said what it offers.
-pub fn choices(pass: &mut Pass, key: &TemplateKey) -> Option<Vec<Placement>> {
-    let offer = pass.group.memory_mut().offers.entry(key.clone()).or_insert_with(|| Err(Retry::default()));
-    offer.as_ref().ok().map(placements)
-}
 
 /// The first type that has capacity, in the subnet that has the fewest machines. A placement that
 /// has lately failed is taken only if all others have failed as often.

@@ -6,7 +6,7 @@ use reeve_model::ports::backend::Placement;
 use reeve_model::spec::SpotSpec;
 use reeve_model::template::is_spot;
 
-use super::placement::choices;
+use super::offer::choices;
 use crate::guard::{self, Budget};
 use crate::plan::pass::Pass;
 use crate::state::{Editor, Entry, Slot, TemplateKey};

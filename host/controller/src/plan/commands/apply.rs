@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use reeve_model::control::ControlError;
-use reeve_model::spec::{GroupFile, GroupSpec};
+use reeve_model::spec::{BackendKind, GroupFile, GroupSpec};
 
 use super::reply::{Reply, once_free};
 use crate::guard;
@@ -20,6 +20,10 @@ pub fn apply(pass: &mut Pass, GroupFile { spec, template }: GroupFile) -> Reply 
     let revision = same.cloned().unwrap_or_else(|| template.revision());
     let (exists, target_before, rolls) = (record.exists(), record.target(), revision != *record.revision());
     let before = pass.group.record_mut().replace_spec(spec.clone());
+    // A group with nothing to leave behind lives wherever its new provider looks.
+    if before.provider != spec.provider && pass.group.machines.values().all(|it| it.observed.unsent) {
+        pass.group.record_mut().forget_location(BackendKind::Exec.as_str());
+    }
     let memory = pass.group.memory_mut();
     memory.labels.clear();
     memory.signals.retain(|name, _| before.signals.get(name) == spec.signals.get(name));

@@ -36,6 +36,8 @@ pub fn surplus(group: &Editor, guard: Guard, notes: &mut Notes) -> BTreeSet<Slot
         let machine = &group[slot];
         (
             machine.observed.own,
+            // While it stays, the budget may let no other go.
+            !(machine.served() && machine.is_out_of_service()),
             machine.requested().is_none(),
             machine.is_in_service(),
             !machine.observed.overdue,

@@ -26,16 +26,7 @@ pub fn take_backend_location(pass: &mut Pass, here: &Location, instances: &[Inst
         match instances.iter().filter(is_recorded).map(is_alive).max() {
             Some(true) => Found::Some,
             Some(false) => Found::OnlyRemains,
-            // A provider's location changes with its token. No call has made anything, or an
-            // adopted machine, which is in no listing, has been read from here.
-            None if group.record.spec().provider.is_some()
-                && (group.machines.values().all(|it| it.observed.unsent)
-                    || (was_elsewhere
-                        && group
-                            .machines
-                            .values()
-                            .any(|it| it.adopted() && it.observed.instance.is_some()))) =>
-            {
+            None if group.record.spec().provider.is_some() && follows_provider(group, was_elsewhere) => {
                 Found::Some
             }
             None if group.machines.is_empty() => Found::NothingToFind,
@@ -51,6 +42,17 @@ pub fn take_backend_location(pass: &mut Pass, here: &Location, instances: &[Inst
     let memory = pass.group.memory_mut();
     (memory.listed, memory.listing_error) = (memory.listed && at_home, None);
     at_home
+}
+
+/// A provider's location changes with its token, so a listing without the group's machines may still be of its home.
+fn follows_provider(group: &Group, was_elsewhere: bool) -> bool {
+    let is_new = !group.record.locations().contains_key(group.record.spec().backend.as_str());
+    // This leader has seen the token change, and no call has made anything with the old one.
+    let loses_nothing = group.memory.listed && group.machines.values().all(|it| it.observed.unsent);
+    // An adopted machine is in no listing, but it has been read from here.
+    let shows_adopted =
+        was_elsewhere && group.machines.values().any(|it| it.adopted() && it.observed.instance.is_some());
+    is_new || loses_nothing || shows_adopted
 }
 
 /// Takes in the latest reading of the Swarm, unless it is of another Swarm than the group's.

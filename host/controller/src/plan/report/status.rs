@@ -66,7 +66,8 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
         // Where the old revision keeps failing, the group never settles, and promoting is the way out.
         let canaries = || group.machines.values().filter(|it| it.is_staying() && !group.is_outdated(it));
         let is_proven = |count| canaries().all(|it| it.verified()) && canaries().count() >= count as usize;
-        if group.counts().failing > 0 && record.canaries().is_some_and(is_proven) {
+        let is_unsettled = group.counts().failing > 0 || group.counts().ready < record.target();
+        if is_unsettled && record.canaries().is_some_and(is_proven) {
             notes.wait(Wait::Canary);
         }
     }
