@@ -33,8 +33,8 @@ words! {
         NoLeader = "no_leader",
         /// The leader cannot do it just now.
         Unavailable = "unavailable",
-/// The leader cannot store changes. It keeps no command for later.
-Stalled = "stalled",
+        /// The leader cannot store changes. It keeps no command for later.
+        Stalled = "stalled",
         /// A client also takes the new codes of a later version for this.
         #[serde(other)]
         Internal = "internal",

@@ -122,14 +122,14 @@ words! {
         /// The backend has yet to answer this leader.
         BackendUnlisted = "backend-unlisted",
         SwarmUnreadable = "swarm-unreadable",
-/// The leader looks for its machines in another place than it lives in.
-WrongLocation = "wrong-location",
-/// The leader cannot store its changes, or cannot finish a pass over it.
-Stalled = "stalled",
-/// The store has lost the content of its revision.
-RevisionLost = "revision-lost",
-/// Its machines keep ending soon after they start.
-CrashLoop = "crash-loop",
+        /// The leader looks for its machines in another place than it lives in.
+        WrongLocation = "wrong-location",
+        /// The leader cannot store its changes, or cannot finish a pass over it.
+        Stalled = "stalled",
+        /// The store has lost the content of its revision.
+        RevisionLost = "revision-lost",
+        /// Its machines keep ending soon after they start.
+        CrashLoop = "crash-loop",
         /// It is updating, and fewer machines are ready than its budget allows for.
         BelowBudget = "below-budget",
         /// The group is halted, or its launches keep failing.

@@ -72,6 +72,11 @@ impl Observed {
         self.instance.as_ref().map(|instance| instance.state)
     }
 
+    /// Whether nothing can have been made for it so far.
+    pub fn is_unsent(&self) -> bool {
+        self.unsent && !self.backend.in_flight
+    }
+
     /// Whether it has ended, or is ending and cannot come back. That can take hours.
     pub fn is_lost(&self) -> bool {
         self.ended.is_some() || self.state() == Some(InstanceState::Stopping)

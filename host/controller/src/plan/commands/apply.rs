@@ -21,7 +21,7 @@ pub fn apply(pass: &mut Pass, GroupFile { spec, template }: GroupFile) -> Reply 
     let (exists, target_before, rolls) = (record.exists(), record.target(), revision != *record.revision());
     let before = pass.group.record_mut().replace_spec(spec.clone());
     // A group with nothing to leave behind lives wherever its new provider looks.
-    if before.provider != spec.provider && pass.group.machines.values().all(|it| it.observed.unsent) {
+    if before.provider != spec.provider && pass.group.machines.values().all(|it| it.observed.is_unsent()) {
         pass.group.record_mut().forget_location(BackendKind::Exec.as_str());
     }
     let memory = pass.group.memory_mut();

@@ -155,8 +155,8 @@ fn admit(pass: &mut Pass, candidate: Candidate, ordering: &Ordering, walk: &mut 
     if let Some(cause) = assessment.forbidden {
         return rollout::halt(pass, rollout::failure(pass, None, cause));
     }
-    // At the new revision it would pass for a machine that was launched to try it, and failed.
-    if assessment.only_retags && guard::may_serve_unseen(&pass.group, pass.guard, slot) {
+    // At the new revision, one that has never been ready would pass for a failed attempt at it.
+    if assessment.only_retags && !pass.group[slot].served() {
         (walk.assessed, walk.queued) = (walk.assessed + 1, walk.queued + 1);
         return;
     }

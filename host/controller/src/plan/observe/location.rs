@@ -48,7 +48,7 @@ pub fn take_backend_location(pass: &mut Pass, here: &Location, instances: &[Inst
 fn follows_provider(group: &Group, was_elsewhere: bool) -> bool {
     let is_new = !group.record.locations().contains_key(group.record.spec().backend.as_str());
     // This leader has seen the token change, and no call has made anything with the old one.
-    let loses_nothing = group.memory.listed && group.machines.values().all(|it| it.observed.unsent);
+    let loses_nothing = group.memory.listed && group.machines.values().all(|it| it.observed.is_unsent());
     // An adopted machine is in no listing, but it has been read from here.
     let shows_adopted =
         was_elsewhere && group.machines.values().any(|it| it.adopted() && it.observed.instance.is_some());
