@@ -24,7 +24,8 @@ create)
         field .labels >"$id/labels"
         exec 8<"$id"
         flock 8
-        REEVE_MACHINE_ID=$id setsid bash -c "$script" </dev/null >"$id/log" 2>&1 9>&- &
+        # The outer shell keeps the lock, whatever the script does with its descriptors.
+        REEVE_MACHINE_ID=$id setsid bash -c "trap : TERM; bash -c ${script@Q}; exit" </dev/null >"$id/log" 2>&1 9>&- &
         echo $! >"$id/pid"
     fi
     jq -n --arg id "$id" '{$id}'
