@@ -32,7 +32,14 @@ pub fn may_serve_unseen(group: &Editor, guard: Guard, slot: Slot) -> bool {
 
 fn fails_trial(group: &Editor, guard: Guard, slot: Slot) -> bool {
     let machine = &group[slot];
+    // A superseded revision gets no more machines to end its trial with, so another revision's proof counts.
+    let is_proven_elsewhere = || {
+        let (health, mut known) = (group.health(machine.revision()), group.record.revisions().values());
+        machine.revision() != group.record.revision()
+            && known.any(|it| !it.is_on_trial() && it.health() == health)
+    };
     group.is_on_trial(machine.revision())
+        && !is_proven_elsewhere()
         && guard.enforces(Rule::ProvenCheck)
         && matches!(machine.observed.probe, Some(ProbeResult::Failed(_)))
         && machine.observed.state() == Some(InstanceState::Running)
