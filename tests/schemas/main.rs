@@ -6,6 +6,7 @@
 #[cfg(feature = "ec2")]
 mod group;
 mod openapi;
+mod plain;
 
 use std::{env, fs};
 
@@ -20,6 +21,11 @@ const WIDTH: usize = 140;
 #[test]
 fn the_api_description_is_current() {
     assert_current("host/api/openapi.json", &openapi::generate());
+}
+
+#[test]
+fn the_schema_of_plain_policies_is_current() {
+    assert_current("docs/plain-policy.schema.json", &plain::generate());
 }
 
 #[test]
@@ -58,8 +64,17 @@ fn format_json(value: &Value, indent: &str, column: usize) -> String {
     format!("{open}\n{inner}{}\n{indent}{close}", items.join(&format!(",\n{inner}")))
 }
 
-/// Takes out of one schema what `schemars` says about Rust rather than about JSON.
+/// For what comes from TOML or a query, or is an answer of the API.
 fn simplify(schema: &mut Schema) {
+    tidy(schema);
+    let Some(schema) = schema.as_object_mut() else { return };
+    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    let properties = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
+    properties.filter(|(key, _)| !required.contains(&json!(key))).for_each(|(_, it)| forbid_null(it));
+}
+
+/// Takes out of one schema what `schemars` says about Rust rather than about JSON.
+fn tidy(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.retain(|key, value| match key.as_str() {
         "format" => value == "date-time",
@@ -78,9 +93,6 @@ fn simplify(schema: &mut Schema) {
             }
         }
     }
-    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
-    let properties = schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten();
-    properties.filter(|(key, _)| !required.contains(&json!(key))).for_each(|(_, it)| forbid_null(it));
 }
 
 /// An `Option` that may be left out is left out: neither TOML nor a query has a null.

@@ -55,10 +55,12 @@ fn add_operations(api: &mut Api) {
 
     api.add("POST /v1/plan", FULL, "plan", "What applying a group file would do")
         .group_file().answer::<Plan>("The plan. Nothing is stored.");
-    api.add("GET /v1/policies/{policy}/module", FULL, "getPolicyModule", "The component of a loaded policy")
-        .content("The component.", json!({"application/wasm": {}}));
-    api.add("GET /v1/modules/{digest}", FULL, "getModule", "A component that is, or lately was, in force")
-        .content("The component.", json!({"application/wasm": {}}));
+    api.add("GET /v1/policies/{policy}/module", FULL, "getPolicyModule", "The module of a loaded policy")
+        .content("The module.", json!({"application/wasm": {}}));
+    api.add("GET /v1/modules/{digest}", FULL, "getModule", "A module that is, or lately was, in force")
+        .content("The module.", json!({"application/wasm": {}}));
+    api.add("GET /v1/host/modules/{digest}", FULL, "getHostModule", "A module that this very host has, for another to copy")
+        .content("The module.", json!({"application/wasm": {}}));
     api.add("GET /v1/decisions", FULL, "listDecisions", "Policy calls in the leader's journal")
         .query::<DecisionParameters>().answer::<Vec<Decision>>("The newest calls, oldest first.");
     let backup = json!({JSON: {"schema": {"$ref": "#/components/schemas/Backup"}}});
@@ -79,7 +81,9 @@ fn add_operations(api: &mut Api) {
     api.command("POST /v1/machines/{machine}/protect", "protectMachine", "Keep a machine from being disrupted");
     api.command("POST /v1/machines/{machine}/unprotect", "unprotectMachine", "End a machine's protection");
     api.command("POST /v1/machines/{machine}/release", "releaseMachine", "Let a machine run on, unmanaged");
-    api.command("POST /v1/policies/{policy}/forget", "forgetPolicy", "Stop waiting for a policy that the leader lacks");
+    api.command("PUT /v1/policies/{policy}", "installPolicy", "Put a policy in force on every host").body::<Install>();
+    api.command("DELETE /v1/policies/{policy}", "uninstallPolicy", "Take a policy out of force on every host");
+    api.command("POST /v1/policies/{policy}/forget", "forgetPolicy", "Stop waiting for a policy that no host can supply");
 }
 
 pub fn generate() -> Value {

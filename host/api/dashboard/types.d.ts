@@ -109,7 +109,7 @@ export interface Policy {
   priority: number;
   serial: boolean;
   scope: string;
-  state: "active" | "shadow" | "rejected";
+  state: "active" | "shadow" | "compiling" | "rejected";
   error: string | null;
 }
 

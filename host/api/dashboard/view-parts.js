@@ -9,7 +9,7 @@ import { update } from "./state.js";
 /** The colours of phases, states, outcomes and kinds of event. Any other word is quiet. */
 const TONES = {
   good: ["steady", "ready", "done", "active", "completed", "updated", "leader", "live"],
-  busy: ["scaling", "updating", "starting", "pending", "in-progress", "applied", "scaled", "launched", "operator"],
+  busy: ["scaling", "updating", "starting", "compiling", "pending", "in-progress", "applied", "scaled", "launched", "operator"],
   held: ["paused", "undone", "shadow", "refused", "connecting", "disruption"],
   bad: ["blocked", "unready", "failed", "halted", "rejected", "launch-failed", "unhealthy", "lost", "leaderless"],
 };

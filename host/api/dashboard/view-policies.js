@@ -7,8 +7,8 @@ import { code, empty, heading, mark, panel, prose, row, table } from "./view-par
 
 /** @param {Status} status */
 export function policiesPage({ policies }) {
-  const loaded = policies.filter((policy) => policy.state !== "rejected");
-  const rejected = policies.filter((policy) => policy.state === "rejected");
+  const loaded = policies.filter((policy) => policy.state === "active" || policy.state === "shadow");
+  const rejected = policies.filter((policy) => !loaded.includes(policy));
   const rejectedRow = (/** @type {Policy} */ policy) => row(policy.name, [h("span.strong", {}, policy.name), mark(policy.state), error(policy)]);
   return [
     heading("Policies", "Highest priority first. A serial policy waits for all before it, and holds all after it."),

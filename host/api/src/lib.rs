@@ -6,6 +6,7 @@
 
 mod client;
 mod error;
+mod peer_modules;
 mod raw_file;
 mod server;
 mod transport;
@@ -13,6 +14,7 @@ pub mod wire;
 
 pub use client::{Client, ClientError, EventFollower, StatusWatch};
 pub use error::{ApiError, ErrorCode};
+pub use peer_modules::PeerModules;
 pub use raw_file::RawFile;
 pub use server::{Listener, Server, ServerSettings, Sources, dashboard_link};
 pub use transport::{Transport, is_in_the_clear, parse_url};

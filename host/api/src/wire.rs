@@ -27,8 +27,10 @@ pub const JSON_LINES: &str = "application/x-ndjson";
 /// A stream with nothing to say sends an empty line this often.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
 
-/// The largest body of any request but a restore.
+/// The largest body of any request but a restore or an installation.
 pub const MAX_REQUEST_SIZE: usize = reeve_model::input::MAX_FILE_SIZE;
+/// Room for the largest module in base64, and a sidecar.
+pub const MAX_INSTALL_SIZE: usize = 96 << 20;
 /// A host makes no backup that it would not restore.
 pub const MAX_BACKUP_SIZE: usize = 2 << 30;
 pub const MAX_REQUEST_ID_LENGTH: usize = 128;
@@ -71,6 +73,16 @@ pub struct Scale {
 #[serde(deny_unknown_fields)]
 pub struct Skip {
     pub policy: PolicyName,
+}
+
+/// A part that is left out stays as the cluster has it.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Install {
+    /// The component or plain module, in base64.
+    pub module: Option<String>,
+    /// The text of the sidecar.
+    pub sidecar: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

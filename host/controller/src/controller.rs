@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use reeve_model::control::{Accepted, Command, Control, ControlError, Route, StatusQuery};
 use reeve_model::event::Event;
 use reeve_model::ids::GroupName;
+use reeve_model::policy::PolicySource;
 use reeve_model::ports::Ports;
 use reeve_model::spec::GroupFile;
 use reeve_model::status::{Explanation, Plan, RolloutEntry, Status};
@@ -16,9 +17,9 @@ use tokio::sync::watch;
 
 use crate::host::Host;
 use crate::leader::{self, Election};
-use crate::locations;
 use crate::settings::Settings;
 use crate::tasks::Task;
+use crate::{copying, locations};
 
 /// A running controller. Dropping it stops it as a crash would.
 pub struct Controller {
@@ -26,7 +27,7 @@ pub struct Controller {
     election: Arc<Election>,
     registration: Mutex<Option<Task>>,
     _leadership: Task,
-    _locations: Task,
+    _background: [Task; 2],
     /// Closed when the leadership task has ended.
     led: watch::Receiver<()>,
 }
@@ -41,8 +42,16 @@ impl Controller {
             drop(leading);
         });
         let registration = Mutex::new(Some(host.tasks.spawn(host.clone().register())));
-        let locations = host.tasks.spawn(locations::follow(host.clone()));
-        Arc::new(Self { host, election, registration, _leadership: leadership, _locations: locations, led })
+        let background = [
+            host.tasks.spawn(locations::follow(host.clone())),
+            host.tasks.spawn(copying::follow(host.clone())),
+        ];
+        Arc::new(Self { host, election, registration, _leadership: leadership, _background: background, led })
+    }
+
+    /// All that this host runs: the policies of its directory, and its copies of the cluster's.
+    pub fn policies(&self) -> Arc<dyn PolicySource> {
+        self.host.policies.clone()
     }
 
     /// Gives up the lease at once and leaves the cluster. No machine is disturbed.

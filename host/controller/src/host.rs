@@ -8,13 +8,15 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use reeve_model::control::Route;
 use reeve_model::ids::{Location, NodeId};
-use reeve_model::policy::PolicyMode;
+use reeve_model::policy::{PolicyMode, PolicySource};
 use reeve_model::ports::Ports;
 use reeve_model::ports::coordinator::HostRecord;
 use tokio::sync::watch;
 
+use crate::policies::HostPolicies;
 use crate::secrets::KnownSecrets;
 use crate::settings::Settings;
+use crate::store::{CLUSTER_KEY, ClusterRecord, decode_record};
 use crate::tasks::{Notifier, Tasks, tick};
 
 /// What a host's tasks share.
@@ -23,6 +25,7 @@ pub struct Host {
     pub settings: Arc<Settings>,
     pub tasks: Tasks,
     pub secrets: KnownSecrets,
+    pub policies: Arc<HostPolicies>,
     /// Notified when the route or the status has changed.
     pub changed: Notifier,
     record_changed: Notifier,
@@ -41,6 +44,7 @@ impl Host {
             route: Mutex::new(Route::Nowhere("this host is starting".into())),
             stop: watch::Sender::new(false),
             secrets: KnownSecrets::default(),
+            policies: Arc::new(HostPolicies::new(ports.policies.clone(), ports.copies.clone())),
             write_error: Mutex::default(),
             changed: Notifier::default(),
             record_changed: Notifier::default(),
@@ -51,11 +55,15 @@ impl Host {
     }
 
     pub fn record(&self) -> HostRecord {
-        let set = self.ports.policies.current();
+        let set = self.policies.current();
         let infos = || set.in_order().iter().map(|policy| policy.info());
         HostRecord {
             policies: infos().map(|it| (it.name.clone(), it.digest.clone())).collect(),
-            sidecars: set.checksums().clone(),
+            sidecars: infos()
+                .filter(|it| !it.files.is_empty())
+                .map(|it| (it.name.clone(), it.checksum()))
+                .collect(),
+            copies: set.copies.clone(),
             shadowed: infos().filter(|it| it.mode == PolicyMode::Shadow).map(|it| it.name.clone()).collect(),
             ..self.identity()
         }
@@ -119,6 +127,13 @@ impl Host {
         self.changed.notify();
     }
 
+    /// The cluster's record, if it can be read in time.
+    pub async fn read_cluster(&self) -> Option<ClusterRecord> {
+        let record =
+            self.tasks.within(self.settings.lease_ttl, self.ports.coordinator.get(CLUSTER_KEY)).await;
+        decode_record(&record?.ok()??).ok()
+    }
+
     pub fn stop(&self) {
         self.stop.send_replace(true);
     }
@@ -131,7 +146,7 @@ impl Host {
     pub async fn register(self: Arc<Self>) {
         let (coordinator, ttl) = (&self.ports.coordinator, self.settings.lease_ttl);
         let mut changes =
-            futures::stream::select(self.ports.policies.changes(), self.record_changed.listen()).boxed();
+            futures::stream::select(self.policies.changes(), self.record_changed.listen()).boxed();
         let mut has_failed = false;
         loop {
             let error = self

@@ -6,6 +6,7 @@
 //! ```text
 //! controller  answers the API, on any host
 //! leader      wins the lease, and runs one task for each group: observe, plan, commit, execute
+//! copying     fetches the cluster's policies from other hosts
 //! host        what one host knows of itself
 //! store       how the records are kept
 //! plan        one pass over one group; it asks the policies, then the guard
@@ -18,12 +19,14 @@ mod authority;
 #[path = "../tests/architecture/bypass.rs"]
 mod bypass;
 mod controller;
+mod copying;
 mod events;
 mod guard;
 mod host;
 mod leader;
 mod locations;
 mod plan;
+mod policies;
 mod secrets;
 mod settings;
 mod state;

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_model::ids::Location;
+use reeve_model::policy::{PolicyMode, PolicySource};
 use reeve_model::spec::BackendKind;
 
 use crate::host::Host;
 use crate::state::SWARM;
-use crate::store::{CLUSTER_KEY, ClusterRecord, decode_record};
 
 /// How often a service that has answered is asked again.
 const REFRESH: Duration = Duration::from_secs(30);
@@ -22,7 +22,7 @@ pub async fn follow(host: Arc<Host>) {
     let (mut refreshed, mut logged) = (tasks.moment(), None);
     locate(&host, BackendKind::Process.as_str()).await;
     loop {
-        if let Some(Some(cluster)) = tasks.within(ttl, read_cluster(&host)).await {
+        if let Some(cluster) = host.read_cluster().await {
             if cluster.uses_swarm
                 && host.identity().node.is_none()
                 && let Some(Ok(node)) = tasks.within(ttl, host.ports.swarm.own_node()).await
@@ -49,16 +49,14 @@ pub async fn follow(host: Arc<Host>) {
     }
 }
 
-async fn check_secrets(host: &Host, names: &BTreeSet<String>) {
-    let mut found = BTreeMap::new();
-    for name in names {
+async fn check_secrets(host: &Host, of_groups: &BTreeSet<String>) {
+    let (set, mut found, mut names) = (host.policies.current(), BTreeMap::new(), of_groups.clone());
+    let active = set.in_order().iter().map(|policy| policy.info()).filter(|it| it.mode == PolicyMode::Active);
+    names.extend(active.flat_map(|info| &info.allow.secrets).filter(|it| *it != "swarm_token").cloned());
+    for name in &names {
         found.insert(name.clone(), host.ports.secrets.read(name).await.is_ok());
     }
     host.set_secrets(found);
-}
-
-async fn read_cluster(host: &Host) -> Option<ClusterRecord> {
-    decode_record(&host.ports.coordinator.get(CLUSTER_KEY).await.ok()??).ok()
 }
 
 async fn locate(host: &Host, service: &str) {

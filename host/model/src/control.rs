@@ -1,5 +1,7 @@
 //! The controller as the API sees it.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use schemars::JsonSchema;
@@ -17,11 +19,19 @@ use crate::status::{Explanation, Plan, RolloutEntry, Status};
 pub enum Command {
     Group(GroupName, GroupCommand),
     Machine(MachineId, MachineCommand),
-    /// Stops waiting for a policy that the store names and the leader lacks.
-    Forget(PolicyName),
+    Install(PolicyName, PolicyUpload),
+    /// Takes a policy out of the store, also one that no host has any more.
+    Uninstall(PolicyName),
     StepDown,
     /// Takes what [`Control::backup`] gave.
     Restore(Value),
+}
+
+/// The files of a policy. One that is left out stays as the cluster has it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PolicyUpload {
+    pub module: Option<Arc<[u8]>>,
+    pub sidecar: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::placeholders::{self, Values};
+use crate::ports::backend::RESERVED_PREFIX;
 use crate::time::optional_duration;
 use crate::urls::origin_of;
 use crate::{Labels, Table, credential, is_default};
@@ -61,6 +62,15 @@ impl Request {
             Self::Label { .. } => "label",
             Self::Cordon {} => "cordon",
             Self::Drain {} => "drain",
+        }
+    }
+
+    /// Refuses to change one of Reeve's labels. `is_reserved` tells any that the group adds to those.
+    pub fn check_labels(&self, is_reserved: impl Fn(&str) -> bool) -> Result<(), String> {
+        let Self::Label { set, remove } = self else { return Ok(()) };
+        match set.keys().chain(remove).find(|key| key.starts_with(RESERVED_PREFIX) || is_reserved(key)) {
+            Some(key) => Err(format!("the label {key:?} is Reeve's own")),
+            None => Ok(()),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 use smol_str::SmolStr;
 
 /// The longest name of a cluster, group or member. Swarm allows 64 characters in an object's name
@@ -82,7 +83,7 @@ text_id! {
     NodeId;
     /// The stem of a policy's file, or the name of a built-in.
     PolicyName;
-    /// The SHA-256 of a component, in hex.
+    /// The SHA-256 of a policy's module, in hex.
     Digest;
     /// A machine's IP address.
     Address;
@@ -90,6 +91,12 @@ text_id! {
     TypeName;
     /// Where machines or nodes are looked for: an engine, an account and region, a directory or a Swarm.
     Location;
+}
+
+impl Digest {
+    pub fn of(bytes: &[u8]) -> Self {
+        hex::encode(Sha256::digest(bytes)).into()
+    }
 }
 
 /// Counts leaders. Each lease has a higher epoch than all before it.

@@ -10,7 +10,7 @@ use crate::event::{Event, PolicyAnswer};
 use crate::ids::{
     Address, BackendId, ClusterName, GroupName, MachineId, MemberName, NodeId, PolicyName, Revision, TypeName,
 };
-use crate::policy::{Kind, PolicyInfo, Reason};
+use crate::policy::{CopyState, Kind, PolicyInfo, Reason};
 use crate::ports::coordinator::{HostRecord, Leader};
 use crate::spec::{BackendKind, Mode};
 use crate::template::Change;
@@ -260,12 +260,14 @@ words! {
     PolicyState {
         Active = "active",
         Shadow = "shadow",
+        /// The leader is copying or compiling it, or waits for its sidecar.
+        Compiling = "compiling",
         /// No version of it is in force: it has not loaded, or this leader lacks its file.
         Rejected = "rejected",
     }
 }
 
-/// A manifest with its sidecar laid over it. A rejected policy has only its name, state and error filled in.
+/// A manifest with its sidecar laid over it. One that is not in force has only its name and mode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Policy")]
 pub struct PolicyStatus {
@@ -274,6 +276,15 @@ pub struct PolicyStatus {
     pub state: PolicyState,
     /// Why its newest files did not load, or else why its last call failed.
     pub error: Option<String>,
+    /// How far each host is with it, by URL.
+    #[serde(default)]
+    pub hosts: BTreeMap<String, CopyState>,
+}
+
+impl PolicyStatus {
+    pub fn is_loaded(&self) -> bool {
+        matches!(self.state, PolicyState::Active | PolicyState::Shadow)
+    }
 }
 
 words! {

@@ -19,7 +19,7 @@ use reeve_model::status::GroupStatus;
 use serde_json::json;
 
 use crate::executor::{Executor, Host};
-use crate::policies::Policies;
+use crate::policies::{Policies, PolicyPorts};
 use crate::referee::{Invariant, Referee, STATUS_INTERVAL, Violation};
 use crate::world::{FakeBackend, FakeJournal, HostCommand, Link, Machine, World};
 
@@ -124,6 +124,13 @@ impl Simulation {
             self.options.policies.iter().filter(|policy| Some(policy.info().name.as_str()) != name);
         self.set_policies(&remaining.cloned().collect::<Vec<_>>());
         self.run_for(RELOAD)
+    }
+
+    /// Gives every host the shared policy directory, those to come too.
+    pub fn fill_directories(&self) {
+        self.world().bare_hosts = 0.0;
+        self.world().hosts.iter_mut().for_each(|host| host.is_bare = false);
+        self.policies.fill_directories();
     }
 
     /// The ports of a new host that runs no controller.
@@ -237,6 +244,9 @@ impl Simulation {
     fn execute(&mut self, command: HostCommand) {
         match command {
             HostCommand::Start(host) => {
+                if self.world().hosts[host.0].is_bare {
+                    self.policies.empty_directory(host);
+                }
                 let controller = Controller::start(self.ports(host), self.settings(host));
                 self.status_changes.extend(self.options.trace_status.then(|| (host, controller.changes())));
                 self.controllers.insert(host, controller);
@@ -282,6 +292,7 @@ impl Simulation {
         let backend = |kind| -> Arc<dyn Backend> { Arc::new(FakeBackend { link: link.clone(), kind }) };
         let built_in = BackendKind::ALL.iter().filter(|kind| **kind != BackendKind::Exec);
         let backends = built_in.map(|kind| (*kind, backend(*kind))).collect();
+        let policies = Arc::new(PolicyPorts { policies: self.policies.clone(), link: link.clone() });
         let link = Arc::new(link);
         Ports {
             runtime: self.executor.runtime(host),
@@ -289,7 +300,9 @@ impl Simulation {
             backends,
             providers: link.clone(),
             swarm: link.clone(),
-            policies: self.policies.clone(),
+            policies: policies.clone(),
+            copies: policies.clone(),
+            peers: policies,
             prober: link.clone(),
             effects: link.clone(),
             secrets: link.clone(),

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::manifest::Manifest;
 use crate::modules::{Module, Modules};
-use crate::wit::Manifest;
 
 /// How a sidecar and status name a built-in.
 pub const PREFIX: &str = "builtin:";
@@ -52,11 +52,11 @@ pub fn all(modules: &Arc<Modules>) -> BTreeMap<&'static str, Builtin> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::runtime::Runtime;
+    use crate::runtime::{Compiler, Runtime};
 
     #[test]
     fn the_recorded_manifests_are_those_of_the_components() {
-        let modules = Modules::new(Runtime::shared().unwrap(), None);
+        let modules = Modules::new(Runtime::shared(Compiler::Optimising).unwrap(), None);
         let described = |bytes: &'static [u8]| match &modules.of(bytes.into()).analyse().usable {
             Ok((_, manifest)) => manifest.clone(),
             Err(problems) => panic!("{problems:?}"),

@@ -1,4 +1,4 @@
-//! Compiled code, kept by the digest of its component.
+//! Compiled code, kept by the digest of its module.
 //!
 //! An entry is native code that the host will run, so the folder must be as trusted as the host's
 //! own binary. The checksum that starts each entry guards against damage, not against a forger.
@@ -10,10 +10,10 @@ use std::path::{Path, PathBuf};
 use reeve_model::ids::Digest;
 use sha2::{Digest as _, Sha256};
 use wasmtime::Engine;
-use wasmtime::component::Component;
 
 use crate::files::{self, Retention};
 use crate::limits::MEBIBYTE;
+use crate::runtime::Compiled;
 
 const EXTENSION: &str = ".compiled";
 /// Room for other hosts that share the folder, and for going back to an earlier version.
@@ -42,7 +42,7 @@ impl Cache {
     }
 
     #[expect(unsafe_code, reason = "wasmtime cannot check compiled code")]
-    pub fn get(&self, digest: &Digest) -> Option<Component> {
+    pub fn get(&self, digest: &Digest) -> Option<Compiled> {
         let path = self.folder.join(self.name(digest));
         let entry = fs::read(&path).ok()?;
         let whole = entry.split_first_chunk().filter(|(stated, code)| **stated == checksum(digest, code));
@@ -53,12 +53,12 @@ impl Cache {
         files::touch(&path);
         // SAFETY: the checksum shows these to be the bytes that `put` got from wasmtime, and they
         // are a private copy. wasmtime itself refuses the output of another version.
-        unsafe { Component::deserialize(&self.engine, code) }.ok()
+        unsafe { Compiled::deserialize(&self.engine, code) }.ok()
     }
 
     /// A cache that cannot be written only makes the next start slower.
-    pub fn put(&self, digest: &Digest, component: &Component, in_use: impl Fn(&str) -> bool) {
-        let written = component.serialize().and_then(|code| {
+    pub fn put(&self, digest: &Digest, compiled: &Compiled, in_use: impl Fn(&str) -> bool) {
+        let written = compiled.serialize().and_then(|code| {
             Ok(files::replace(&self.folder, &self.name(digest), &[&checksum(digest, &code), &code])?)
         });
         if let Err(error) = written {

@@ -1,6 +1,7 @@
 //! Reading files that may be anything, and keeping files that must be whole.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -8,13 +9,47 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use reeve_model::ids::Digest;
-use sha2::{Digest as _, Sha256};
+
+use crate::limits::{MAX_MODULE_SIZE, MEBIBYTE};
 
 /// A temporary file this old was left by a crash.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
-pub fn digest(bytes: &[u8]) -> Digest {
-    hex::encode(Sha256::digest(bytes)).into()
+/// A folder with a file `DIGEST.wasm` for each module. One that is no longer in use stays for a
+/// while, so that its decisions can be replayed.
+pub struct ModuleFolder<'a>(pub &'a Path);
+
+impl ModuleFolder<'_> {
+    const EXTENSION: &'static str = ".wasm";
+    pub const RETENTION: Retention = Retention { files: 16, bytes: 256 * MEBIBYTE as u64 };
+
+    /// `None` if the file is missing or damaged.
+    pub fn get(&self, digest: &Digest) -> Option<Vec<u8>> {
+        // The digest may come from a request, and becomes part of a path.
+        hex::decode(digest.as_str()).ok()?;
+        let bytes = read_bounded(&self.0.join(Self::name(digest)), MAX_MODULE_SIZE).ok()?;
+        (Digest::of(&bytes) == *digest).then_some(bytes)
+    }
+
+    pub fn put(&self, digest: &Digest, bytes: &[u8]) -> io::Result<()> {
+        match self.get(digest) {
+            Some(_) => self.touch(digest),
+            None => replace(self.0, &Self::name(digest), &[bytes])?,
+        }
+        Ok(())
+    }
+
+    pub fn touch(&self, digest: &Digest) {
+        touch(&self.0.join(Self::name(digest)));
+    }
+
+    pub fn prune(&self, in_use: &BTreeSet<Digest>) {
+        prune(self.0, Self::EXTENSION, &Self::RETENTION, |digest| in_use.contains(digest));
+    }
+
+    fn name(digest: &Digest) -> String {
+        format!("{digest}{}", Self::EXTENSION)
+    }
 }
 
 /// Reads at most one byte more than `limit`, which is enough for the caller to refuse it.

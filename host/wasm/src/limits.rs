@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
+pub use reeve_model::policy::MAX_MODULE_SIZE;
+
 pub const MEBIBYTE: usize = 1024 * 1024;
 
-/// The largest component. Compiling is outside every other limit.
-pub const MAX_MODULE_SIZE: usize = 64 * MEBIBYTE;
 /// The processor time of one call, unless the manifest or sidecar says otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(1);
 /// The most that they may say.
 pub const MAX_TIMEOUT: Duration = Duration::from_secs(30);
+/// How far the sleeps of one call may move its clock. They take no real time.
+pub const MAX_SLEEP: Duration = Duration::from_secs(1);
 /// All the memories of one instance together.
 pub const MAX_MEMORY: usize = 256 * MEBIBYTE;
 /// The entries of one table.
@@ -20,7 +22,7 @@ pub const MAX_HANDLES: usize = 1000;
 pub const MAX_RANDOM_BYTES: usize = MEBIBYTE;
 /// What one call writes to standard output and error together.
 pub const MAX_LOG: usize = 64 * 1024;
-/// The strings and lists of one answer together.
+/// The strings and lists of one answer together, or its JSON.
 pub const MAX_ANSWER: usize = 16 * MEBIBYTE;
 /// The request of one effect, as JSON text.
 pub const MAX_EFFECT_REQUEST: usize = 256 * 1024;

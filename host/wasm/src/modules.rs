@@ -1,4 +1,4 @@
-//! Components by digest. Each is compiled once, however many policies are made of it.
+//! Modules by digest, components and plain ones alike. Each is compiled once, however many policies are made of it.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -12,14 +12,15 @@ use reeve_model::policy::Kind;
 use wasmtime::component::Component;
 
 use crate::cache::Cache;
+use crate::diagnosis;
 use crate::limits::MEBIBYTE;
-use crate::runtime::Runtime;
+use crate::manifest::Manifest;
+use crate::program::Program;
+use crate::runtime::{Compiled, Runtime};
 use crate::semaphore::Semaphore;
 use crate::text::one_line;
-use crate::wit::{Exports, Manifest};
-use crate::{diagnosis, files};
 
-/// A component this large takes many seconds and much memory to compile, so few do at once.
+/// A module this large takes many seconds and much memory to compile, so few do at once.
 const LARGE: usize = 4 * MEBIBYTE;
 static LARGE_COMPILATIONS: Semaphore = Semaphore::new(2);
 
@@ -29,7 +30,7 @@ pub struct Modules {
     held: Mutex<HashMap<Digest, Weak<Module>>>,
 }
 
-/// Bytes that are meant to be a component.
+/// Bytes that are meant to be a policy's module.
 pub struct Module {
     modules: Arc<Modules>,
     pub digest: Digest,
@@ -43,7 +44,7 @@ pub struct Analysis {
     pub exports: Vec<String>,
     pub kinds: Vec<Kind>,
     /// The error lists all that keeps it from being a policy, each with its fix.
-    pub usable: Result<(Exports, Manifest), Vec<String>>,
+    pub usable: Result<(Program, Manifest), Vec<String>>,
 }
 
 impl Modules {
@@ -53,7 +54,7 @@ impl Modules {
     }
 
     pub fn of(self: &Arc<Self>, bytes: Cow<'static, [u8]>) -> Arc<Module> {
-        let digest = files::digest(&bytes);
+        let digest = Digest::of(&bytes);
         let mut held = self.held.lock();
         held.retain(|_, module| module.strong_count() > 0);
         held.get(&digest).and_then(Weak::upgrade).unwrap_or_else(|| {
@@ -73,7 +74,7 @@ impl Module {
     /// Compiles it if need be, which can take long.
     pub fn analyse(&self) -> &Analysis {
         self.analysis.get_or_init(|| match self.cached().map_or_else(|| self.compile(), Ok) {
-            Ok(component) => Analysis::of(self.modules.runtime, &component),
+            Ok(compiled) => Analysis::of(self.modules.runtime, &compiled),
             Err(problem) => Analysis {
                 imports: Vec::new(),
                 exports: Vec::new(),
@@ -88,52 +89,71 @@ impl Module {
         if self.analysis.get().is_some() || diagnosis::check_form(&self.bytes).is_err() {
             return true;
         }
-        let analyse =
-            |component| self.analysis.get_or_init(|| Analysis::of(self.modules.runtime, &component));
+        let analyse = |compiled| self.analysis.get_or_init(|| Analysis::of(self.modules.runtime, &compiled));
         self.cached().map(analyse).is_some()
     }
 
-    fn cached(&self) -> Option<Component> {
+    fn cached(&self) -> Option<Compiled> {
         self.modules.cache.as_ref()?.get(&self.digest)
     }
 
-    fn compile(&self) -> Result<Component, String> {
+    fn compile(&self) -> Result<Compiled, String> {
         diagnosis::check_form(&self.bytes)?;
         let _permit = (self.bytes.len() > LARGE).then(|| LARGE_COMPILATIONS.acquire());
         let compile = || self.modules.runtime.compile(&self.bytes);
-        let component = catch_unwind(AssertUnwindSafe(compile))
+        let compiled = catch_unwind(AssertUnwindSafe(compile))
             .unwrap_or_else(|_| Err(wasmtime::format_err!("the compiler crashed")))
             .map_err(|error| {
                 format!("it does not compile ({error:#}): copy it again, or {}", diagnosis::REBUILD)
             })?;
         if let Some(cache) = &self.modules.cache {
-            cache.put(&self.digest, &component, |digest| self.modules.find(digest).is_some());
+            cache.put(&self.digest, &compiled, |digest| self.modules.find(digest).is_some());
         }
-        Ok(component)
+        Ok(compiled)
     }
 }
 
 impl Analysis {
-    fn of(runtime: &'static Runtime, component: &Component) -> Self {
+    fn of(runtime: &'static Runtime, compiled: &Compiled) -> Self {
+        let mut analysis = match compiled {
+            Compiled::Component(component) => Self::of_component(runtime, component),
+            Compiled::Module(module) => Self::of_module(runtime, module),
+        };
+        match &mut analysis.usable {
+            Ok((_, manifest)) => analysis.kinds.clone_from(&manifest.kinds),
+            Err(problems) => problems.iter_mut().for_each(|problem| *problem = one_line(problem)),
+        }
+        analysis
+    }
+
+    fn of_component(runtime: &'static Runtime, component: &Component) -> Self {
         let shape = component.component_type();
         let imports: Vec<_> = shape.imports(&runtime.engine).map(|(name, _)| one_line(name)).collect();
         let exports: Vec<_> = shape.exports(&runtime.engine).map(|(name, _)| one_line(name)).collect();
-        let (kinds, mut problems) = diagnosis::check_exports(&exports);
-        let linked = runtime.linker.instantiate_pre(component);
+        let (interfaces, mut problems) = diagnosis::check_exports(&exports);
+        let linked = runtime.component_linker.instantiate_pre(component);
         problems.extend(linked.as_ref().err().map(|error| diagnosis::unlinked(&imports, error)));
-        let describe = |linked| {
-            let exports =
-                Exports::new(runtime, linked, &kinds).map_err(|error| diagnosis::mismatched(&error))?;
-            let manifest = (exports.describe())
-                .map_err(|failure| format!("its `describe` failed ({failure}): fix that and rebuild it"))?
-                .map_err(|error| diagnosis::mismatched(&error))?;
-            Ok((exports, manifest))
-        };
         let usable = match linked {
-            Ok(linked) if problems.is_empty() => describe(linked).map_err(|problem: String| vec![problem]),
+            Ok(linked) if problems.is_empty() => {
+                Program::of_component(runtime, linked, &interfaces).map_err(|problem| vec![problem])
+            }
             _ => Err(problems),
         };
-        let usable = usable.map_err(|problems| problems.iter().map(|problem| one_line(problem)).collect());
-        Self { imports, exports, kinds, usable }
+        Self { imports, exports, kinds: interfaces.kinds, usable }
+    }
+
+    fn of_module(runtime: &'static Runtime, module: &wasmtime::Module) -> Self {
+        let imports = module.imports().map(|it| one_line(&format!("{}.{}", it.module(), it.name())));
+        let (imports, mut problems): (Vec<_>, _) = (imports.collect(), diagnosis::check_command(module));
+        let linked = runtime.module_linker.instantiate_pre(module);
+        problems.extend(linked.as_ref().err().map(|error| diagnosis::unlinked_command(&imports, error)));
+        let usable = match linked {
+            Ok(linked) if problems.is_empty() => {
+                Program::of_module(runtime, linked).map_err(|problem| vec![problem])
+            }
+            _ => Err(problems),
+        };
+        let exports = module.exports().map(|it| one_line(it.name())).collect();
+        Self { imports, exports, kinds: Vec::new(), usable }
     }
 }

@@ -6,9 +6,10 @@ use reeve_model::Table;
 use reeve_model::ids::PolicyName;
 use reeve_model::policy::{Call, Called, FailureKind, Policy, PolicyFailure, PolicyInfo};
 
+use crate::manifest::Manifest;
 use crate::modules::Module;
+use crate::program::Program;
 use crate::sidecar::Sidecar;
-use crate::wit::{Exports, Manifest};
 
 pub struct WasmPolicy {
     info: PolicyInfo,
@@ -47,9 +48,9 @@ impl WasmPolicy {
     }
 
     /// Only a built-in can fail here: any other module was examined when it was loaded.
-    fn exports(&self) -> Result<&Exports, PolicyFailure> {
+    fn program(&self) -> Result<&Program, PolicyFailure> {
         match &self.module.analyse().usable {
-            Ok((exports, _)) => Ok(exports),
+            Ok((program, _)) => Ok(program),
             Err(problems) => Err(PolicyFailure::new(FailureKind::Trap, problems.join("; "))),
         }
     }
@@ -61,12 +62,12 @@ impl Policy for WasmPolicy {
     }
 
     fn validate(&self, settings: &Table) -> Result<(), PolicyFailure> {
-        self.exports()?.validate(settings, self.info.timeout)
+        self.program()?.validate(settings, self.info.timeout)
     }
 
     fn call(&self, call: &Call) -> Called {
-        let mut called = match self.exports() {
-            Ok(exports) => exports.call(call, self.info.timeout),
+        let mut called = match self.program() {
+            Ok(program) => program.call(call, self.info.timeout),
             Err(failure) => return Called { result: Err(failure), log: String::new() },
         };
         // Settings may have been stored before this version was loaded. A call has no way to refuse

@@ -1,4 +1,4 @@
-//! Makes policies out of components and sidecars.
+//! Makes policies out of modules and sidecars.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -10,12 +10,12 @@ use reeve_model::policy::{FailureKind, Kind, Policy, Scope};
 use serde::{Deserialize, Serialize};
 
 use crate::builtins::{self, Builtin};
+use crate::manifest::Manifest;
 use crate::modules::{Module, Modules};
 use crate::policy::{Origin, WasmPolicy};
-use crate::runtime::Runtime;
+use crate::runtime::{Compiler, Runtime};
 use crate::sidecar::Sidecar;
 use crate::source::Part;
-use crate::wit::Manifest;
 
 /// Why files do not make a policy. Each names the file, the place and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,7 +54,11 @@ impl Sandbox {
     /// `cache_dir` holds native code, so no one but the host's user may be able to write to it.
     /// Several hosts may share it.
     pub fn new(cache_dir: Option<&Path>) -> std::io::Result<Self> {
-        let runtime = Runtime::shared().map_err(|cause| {
+        Self::with_compiler(Compiler::Optimising, cache_dir)
+    }
+
+    pub fn with_compiler(compiler: Compiler, cache_dir: Option<&Path>) -> std::io::Result<Self> {
+        let runtime = Runtime::shared(compiler).map_err(|cause| {
             std::io::Error::other(format!("cannot start the WebAssembly engine: {cause}"))
         })?;
         let modules = Modules::new(runtime, cache_dir);

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Instant;
 
-use reeve_api::{Listener, Server, ServerSettings, Sources, Transport};
+use reeve_api::{Listener, PeerModules, Server, ServerSettings, Sources, Transport};
 use reeve_controller::{Controller, Settings};
 use reeve_docker::{DockerSwarm, Engine};
 use reeve_local::{ExecProviders, FileCoordinator, FileJournal, HttpSignals, LocalEffects, SecretDir};
@@ -13,7 +13,7 @@ use reeve_model::ports::Ports;
 use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::spec::BackendKind;
 use reeve_support::host::TOKEN;
-use reeve_wasm::{PolicyDirectory, Safeguards, Sandbox};
+use reeve_wasm::{CopyFolder, PolicyDirectory, Safeguards, Sandbox};
 use serde_json::json;
 
 use super::Request;
@@ -62,6 +62,8 @@ async fn start(folder: &Path, machines: &Arc<Machines>, meters: &Arc<Meters>) ->
         providers: Arc::new(ExecProviders::new(Arc::new(SecretDir::new(None)))),
         // No group here uses a Swarm.
         swarm: Arc::new(DockerSwarm::new(Engine::at(format!("unix://{}/no-docker.sock", folder.display())))),
+        copies: Arc::new(CopyFolder::new(sandbox.clone(), &state, &settings.cluster)),
+        peers: Arc::new(PeerModules { transport: Transport::new(None).unwrap(), token: TOKEN.into() }),
         policies: PolicyDirectory::open(sandbox, &folder.join("policies.d"), &state, Safeguards::NONE)
             .unwrap(),
         prober: Arc::new(Passing),

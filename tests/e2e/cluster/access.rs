@@ -80,21 +80,19 @@ fn a_host_with_another_token_says_so_and_is_not_handed_the_lead(cluster: Cluster
 
 on_each_coordinator!(the_status_lists_each_host_with_its_version_and_policy_digests);
 fn the_status_lists_each_host_with_its_version_and_policy_digests(cluster: Cluster) {
-    let ([leader], other) = (cluster.hosts(), cluster.bare_host());
+    let ([leader], other) = (cluster.hosts(), cluster.bare_host("bare"));
     let listed = |url: &str| leader.status().hosts.into_iter().find(|host| host.url == url);
     let digest = |url, policy: &str| listed(url)?.policies.get(policy).cloned();
     wait_until("the policies to be listed", || {
         digest(other.url(), "drain").and(digest(leader.url(), "witness")).is_some()
     });
     assert_eq!(listed(other.url()).unwrap().version, env!("CARGO_PKG_VERSION"));
-    assert_eq!(digest(other.url(), "witness"), None);
+    wait_until("the digests to agree", || digest(other.url(), "witness") == digest(leader.url(), "witness"));
+
+    cluster.stage.write("bare/policies.d/witness.toml", "module = 'builtin:drain'");
+    wait_until("them to differ", || digest(other.url(), "witness") == digest(leader.url(), "drain"));
     let text = other.client().ok(&["status"]);
     assert!([other.url(), env!("CARGO_PKG_VERSION"), "witness"].iter().all(|it| text.contains(it)), "{text}");
-
-    cluster
-        .stage
-        .write("bare/witness.toml", std::fs::read(cluster.stage.policy_dir().join("witness.toml")).unwrap());
-    wait_until("the digests to agree", || digest(other.url(), "witness") == digest(leader.url(), "witness"));
     other.stop();
     wait_until("the host to leave the list", || leader.status().hosts.len() == 1);
 }

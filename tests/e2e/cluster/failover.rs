@@ -4,7 +4,7 @@ use std::fs;
 
 use reeve_model::status::Phase;
 use reeve_support::host::Host;
-use reeve_support::wait_until;
+use reeve_support::{padded, require, wait_until};
 
 use crate::stage::{Cluster, Machine, Operator, Peer, SHORT_LEASE};
 
@@ -93,16 +93,25 @@ fn a_leader_that_is_cut_off_terminates_nothing_though_its_handler_is_done(mut cl
     assert_eq!(cluster.ledger.starts().len(), 6);
 }
 
-/// Passes half a rollout to a host with an empty policy directory, and checks that it holds.
+/// Passes half a rollout to a host that comes too late to copy the handler's module, and checks that it holds.
 fn succeed_without_the_policy(cluster: &Cluster) -> Host {
+    let sidecar = cluster.stage.policy_dir().join("witness.toml");
+    let text =
+        fs::read_to_string(&sidecar).unwrap().replace("module = 'builtin:run-command'", "scope = 'all'");
+    fs::write(&sidecar, text).unwrap();
+    let module = padded(reeve_wasm::builtin_module("run-command").unwrap(), 1 << 20);
+    fs::write(sidecar.with_extension("wasm"), module).unwrap();
     let old = cluster.host();
+    old.client()
+        .wait_status("the handler", |status| status.policies.iter().all(|it| it.is_loaded()).then_some(()));
     half_a_rollout(cluster, &old);
-    let successor = cluster.bare_host();
     old.stop();
+    let successor = cluster.bare_host("bare");
     cluster.ledger.release_handler();
-    let group = successor.client().until_phase(Phase::Blocked);
-    assert!(group.waiting_on.concat().contains("witness.toml"), "{group:?}");
-    assert!(successor.client().ok(&["status"]).contains("witness.toml"));
+    successor.client().wait_group("web", "to be held", |group| {
+        group.phase == Phase::Blocked && group.waiting_on.concat().contains("witness.wasm")
+    });
+    assert!(successor.client().ok(&["status"]).contains("witness.wasm"));
 
     // Growing is no disruption. It also shows that the successor has been at work.
     let held = cluster.ledger.until_running(&["1", "1", "2", "2"]);
@@ -114,9 +123,14 @@ fn succeed_without_the_policy(cluster: &Cluster) -> Host {
 
 on_each_coordinator!(a_successor_that_lacks_a_policy_holds_disruptions_until_it_has_the_file);
 fn a_successor_that_lacks_a_policy_holds_disruptions_until_it_has_the_file(cluster: Cluster) {
+    if !require(&["root"]) {
+        return;
+    }
     let successor = succeed_without_the_policy(&cluster);
-    fs::rename(cluster.stage.policy_dir().join("witness.toml"), cluster.stage.path("bare/witness.toml"))
-        .unwrap();
+    for file in ["witness.toml", "witness.wasm"] {
+        fs::rename(cluster.stage.policy_dir().join(file), cluster.stage.path("bare/policies.d").join(file))
+            .unwrap();
+    }
     successor.client().until_phase(Phase::Steady);
     cluster.ledger.until_running(&["2"; 4]);
     let handlers: Vec<_> = cluster.ledger.handlings()[2..].iter().map(|it| it.by).collect();
@@ -125,6 +139,9 @@ fn a_successor_that_lacks_a_policy_holds_disruptions_until_it_has_the_file(clust
 
 #[test]
 fn forgetting_the_policy_that_a_successor_lacks_lets_the_rollout_go_on() {
+    if !require(&["root"]) {
+        return;
+    }
     let cluster = Cluster::on_file();
     let successor = succeed_without_the_policy(&cluster);
     successor.client().ok(&["policy", "forget", "witness"]);

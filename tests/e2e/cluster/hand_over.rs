@@ -41,15 +41,14 @@ fn a_step_down_and_sigterm_pass_the_lead_on_at_once(mut cluster: Cluster) {
 }
 
 #[test]
-fn a_step_down_prefers_a_host_that_has_the_policies() {
+fn a_step_down_goes_to_a_host_that_has_the_policies_ready() {
     let cluster = Cluster::on_file();
-    let [leader, equipped] = cluster.hosts();
-    let _bare = [(); 3].map(|()| cluster.bare_host());
-    leader.client().wait_hosts(5);
-    for (from, to) in [(&leader, &equipped), (&equipped, &leader)] {
-        from.client().ok(&["leader", "step-down"]);
-        assert_leads(&cluster, to, &[from]);
-    }
+    let ([leader], bare) = (cluster.hosts(), cluster.bare_host("bare"));
+    leader.client().wait_hosts(2);
+    leader.client().ok(&["leader", "step-down"]);
+    assert_leads(&cluster, &bare, &[&leader]);
+    let witness = bare.status().policies.into_iter().find(|it| it.info.name.as_str() == "witness");
+    assert!(witness.unwrap().is_loaded());
 }
 
 on_each_coordinator!(a_step_down_to_a_dead_host_ends_with_a_living_leader);

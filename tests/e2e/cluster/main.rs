@@ -30,5 +30,6 @@ mod etcd;
 mod failover;
 mod faults;
 mod hand_over;
+mod policies;
 mod self_update;
 mod stage;

@@ -96,34 +96,43 @@ fn a_file_that_has_never_loaded_holds_disruptions_but_not_launches() {
     assert_eq!(harness.releases(), ["2", "2"]);
 }
 
-/// A host that has started without a policy that it had, and holds a rollout for it.
-fn lacking_a_policy() -> (Harness, String) {
+/// A host that has started without the files of a policy that it had. Gives its one machine.
+fn without_the_files() -> (Harness, String) {
     let mut harness = Harness::new();
     harness.hook("backup", "", "");
     let old = harness.settle(web(1)).remove(0);
-    assert_says(&harness.fail("policy forget backup"), &["delete"]);
+    assert_says(&harness.fail("policy uninstall backup"), &["delete"]);
     harness.host.kill();
     fs::remove_file(harness.policy_file("backup.toml")).unwrap();
     harness.crash_and_restart();
-    assert_says(&harness.block(web(1).release("2")), &["reeve policy forget backup"]);
-    assert_eq!(harness.ledger().count("start"), 1);
     (harness, old.id)
 }
 
 #[test]
-fn a_missing_policy_holds_disruptions_until_it_is_forgotten() {
-    let (harness, old) = lacking_a_policy();
+fn a_policy_whose_files_went_while_no_host_ran_stays_in_force() {
+    let (harness, old) = without_the_files();
+    harness.settle(web(1).release("2"));
+    assert_eq!(harness.ledger().history_of(&old), "backup:done stop");
+}
+
+#[test]
+fn such_a_policy_can_be_forgotten() {
+    let (harness, old) = without_the_files();
     harness.succeed("policy forget backup");
-    harness.steady();
+    harness.settle(web(1).release("2"));
     assert_eq!(harness.ledger().history_of(&old), "stop");
 }
 
 #[test]
-fn a_missing_policy_holds_disruptions_until_it_is_back() {
-    let (harness, old) = lacking_a_policy();
-    harness.hook("backup", "", "");
-    harness.steady();
-    assert_eq!(harness.ledger().history_of(&old), "backup:done stop");
+fn files_that_changed_while_no_host_ran_become_the_clusters_and_take_it_with_them() {
+    let mut harness = Harness::new();
+    harness.sidecar("gate", "module = 'builtin:drain'\npriority = 1");
+    harness.host.kill();
+    fs::write(harness.policy_file("gate.toml"), "module = 'builtin:drain'\npriority = 2").unwrap();
+    harness.crash_and_restart();
+    wait_until("it to be stored", || harness.succeed("backup -").contains("priority = 2"));
+    fs::remove_file(harness.policy_file("gate.toml")).unwrap();
+    wait_until("the policy to go", || harness.policy("gate").is_null());
 }
 
 #[test]

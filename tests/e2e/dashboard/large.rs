@@ -128,8 +128,12 @@ fn markup_in_names_labels_and_messages_stays_text() {
         state.groups = vec![web];
         state.hosts =
             vec![HostRecord { url: marked("url"), problem: Some(marked("problem")), ..host.record() }];
-        state.policies =
-            vec![PolicyStatus { info, state: PolicyState::Active, error: Some(marked("error")) }];
+        state.policies = vec![PolicyStatus {
+            info,
+            state: PolicyState::Active,
+            error: Some(marked("error")),
+            hosts: [].into(),
+        }];
     });
 
     browser.sign_in(&host.url, TOKEN);

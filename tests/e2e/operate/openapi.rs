@@ -195,6 +195,7 @@ fn every_operation_answers_as_described() {
     host.client().apply(&group("web", 2, 1, more), &["--wait"]).success();
     host.kill();
     fs::remove_file(stage.path("policies.d/mislaid.toml")).unwrap();
+    stage.write("policies.d/broken.toml", "mode = 'shadow'");
     host.restart();
 
     let mut description = json_schema::read(DESCRIPTION);
@@ -202,8 +203,8 @@ fn every_operation_answers_as_described() {
     let (succeeded, requests, bodies) = Default::default();
     let mut tour = Tour { host: &host, client: http(), description, succeeded, requests, bodies };
     let client = host.client();
-    client.wait_status("the missing policy", |status| {
-        status.policies.into_iter().find(|it| it.info.name.as_str() == "mislaid" && it.error.is_some())
+    client.wait_status("the broken policy", |status| {
+        status.policies.into_iter().find(|it| it.info.name.as_str() == "broken" && it.error.is_some())
     });
     for path in
         ["/", "/dashboard/app.js", "/dashboard/theme.css", "/dashboard/icon.svg", "/openapi.json", "/healthz"]
@@ -214,6 +215,9 @@ fn every_operation_answers_as_described() {
         tour.ask(&format!("GET {path}"));
     }
     tour.ask("POST /v1/policies/mislaid/forget");
+    tour.send("PUT /v1/policies/sent", json!({"sidecar": handler("true")}), 200);
+    tour.ask("DELETE /v1/policies/sent");
+    tour.ask(&format!("GET /v1/host/modules/{}", host.status().policies[0].info.digest));
 
     for (name, line) in
         [("web", "POST /v1/plan"), ("new", "POST /v1/plan"), ("web", "POST /v1/groups?file=web.toml")]

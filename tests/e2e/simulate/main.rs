@@ -139,6 +139,23 @@ fn a_failing_policy_and_a_refused_command_are_reported() {
 }
 
 #[test]
+fn a_handler_gets_the_replies_that_the_scenario_scripts() {
+    let hook = "module = 'builtin:webhook'\nallow.http = ['https://gate.example']\n\
+                settings = { url = 'https://gate.example/may/{{reeve.machine}}', retry_after = '30m' }";
+    let run = |results: &str| {
+        let scenario = format!(
+            "{DAY}policy_dir = 'p'\nreplies = [{{ url = 'https://gate.example/may', results = {results} }}]"
+        );
+        runs(&folder(&[("web.toml", WEB), ("p/gate.toml", hook), ("scenario.toml", &scenario)]), &[])[0]["groups"][0].take()
+    };
+    // Each of the four machines is told to wait twice, so the last goes four hours late.
+    let waiting = run("[{ status = 202 }, { status = 202 }, { json = { ok = true } }]");
+    assert_between(&waiting["oldest_age_seconds"], 14.0 * 3600.0, 14.2 * 3600.0);
+    let refused = run("[{ status = 403, body = 'not on a Monday' }]");
+    assert!(refused["halts"] == 1 && refused["notes"].to_string().contains("403"), "{refused}");
+}
+
+#[test]
 fn a_mistake_is_refused_with_its_place() {
     let unknown_group = format!("{DAY}events = [{{ at = '1h', undo = 'db' }}]");
     for (scenario, words) in [
@@ -147,6 +164,11 @@ fn a_mistake_is_refused_with_its_place() {
         (&DAY.replace("web.toml", "absent.toml"), ["scenario.toml:3", "absent.toml"]),
         (&format!("{DAY}types.larg.cpus = 2"), ["scenario.toml:4", "no group's file has this type"]),
         (&format!("{DAY}types.default.cpus = -1"), ["scenario.toml:4", "0 or more"]),
+        (
+            &format!("{DAY}replies = [{{ command = 'a', results = [{{ status = 1 }}] }}]"),
+            ["scenario.toml:4", "status"],
+        ),
+        (&format!("{DAY}replies = [{{ results = [{{}}] }}]"), ["scenario.toml:4", "`command` or `url`"]),
         (&unknown_group, ["scenario.toml:4", "no group db"]),
         (&format!("{DAY}policy_dir = 'absent.d'"), ["absent.d", "does not exist"]),
     ] {

@@ -11,6 +11,17 @@ use crate::{tools_dir, workspace_dir};
 
 const TARGET: &str = "wasm32-wasip2";
 
+/// The same module, grown to this size by a custom section of zeroes.
+pub fn padded(module: &[u8], size: usize) -> Vec<u8> {
+    let length = size - module.len() - 6;
+    // LEB128 in five bytes, of which all but the last say that more follow.
+    let length =
+        [0, 7, 14, 21, 28].map(|shift| (length >> shift) as u8 & 0x7F | if shift < 28 { 0x80 } else { 0 });
+    let mut bytes = [module, &[0], &length].concat();
+    bytes.resize(size, 0);
+    bytes
+}
+
 /// The path of a built guest, such as `misbehave`. Its source says which settings it takes.
 pub fn guest(name: &str) -> PathBuf {
     static FRESH: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());

@@ -176,6 +176,22 @@ impl Launch {
         self
     }
 
+    /// Gives the host an empty policy directory, `FOLDER/policies.d`. Hosts of `process` machines must share
+    /// their state directory, so for root, a mount namespace also puts its copies of policies in `FOLDER/copies`.
+    pub fn without_policies(self, folder: &str) -> Self {
+        let (own, shared) = (self.dir.join(folder), self.dir.join("state/copies"));
+        let [policies, copies] = ["policies.d", "copies"].map(|name| own.join(name));
+        [&policies, &copies, &shared].into_iter().for_each(|it| fs::create_dir_all(it).expect("a folder"));
+        let script = r#"mount --bind "$1" "$2" && shift 2 && exec "$@""#;
+        let words = ["unshare", "--mount", "sh", "-c", script, "sh"].map(OsStr::new);
+        let prefix = [&words[..], &[copies.as_os_str(), shared.as_os_str()]].concat();
+        self.env("REEVE_POLICY_DIR", &policies).prefix(if rustix::process::geteuid().is_root() {
+            &prefix
+        } else {
+            &[]
+        })
+    }
+
     #[track_caller]
     pub fn start(self) -> Host {
         self.try_start().unwrap_or_else(|ended| panic!("the host did not start: {ended}"))

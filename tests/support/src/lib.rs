@@ -17,7 +17,7 @@ mod tls;
 mod wait;
 
 pub use disk::SmallDisk;
-pub use guests::guest;
+pub use guests::{guest, padded};
 pub use permit::Permit;
 pub use recorder::Recorder;
 pub use require::{require, tool, tools_dir, workspace_dir};

@@ -19,7 +19,7 @@ pub fn tools_dir() -> PathBuf {
 /// A program among the fetched tools, on `PATH`, or where Debian keeps daemons.
 pub fn tool(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let folders = ["venv/bin", "opa/bin", "podman/bin"]
+    let folders = ["venv/bin", "assemblyscript/node_modules/.bin", "go/bin", "opa/bin", "podman/bin"]
         .map(|it| tools_dir().join(it))
         .into_iter()
         .chain(env::split_paths(&path));

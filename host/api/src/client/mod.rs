@@ -7,8 +7,9 @@ mod hosts;
 use std::time::Duration;
 
 use axum::http::Method;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use reeve_model::control::{Accepted, MachineCommand, StatusQuery};
+use reeve_model::control::{Accepted, MachineCommand, PolicyUpload, StatusQuery};
 use reeve_model::event::Event;
 use reeve_model::ids::{Digest, GroupName, MachineId, PolicyName};
 use reeve_model::policy::Decision;
@@ -199,8 +200,18 @@ impl Client {
         self.post(&["machines", machine.as_str(), verb], &[], body).await
     }
 
-    pub async fn forget(&self, policy: &PolicyName) -> Result<Accepted, ClientError> {
-        self.post(&["policies", policy.as_str(), "forget"], &[], Bytes::new()).await
+    pub async fn install(&self, policy: &PolicyName, upload: PolicyUpload) -> Result<Accepted, ClientError> {
+        let module = upload.module.map(|bytes| BASE64_STANDARD.encode(bytes));
+        let body = encode(&wire::Install { module, sidecar: upload.sidecar });
+        decode(
+            &self
+                .send(Outgoing { body, ..self.request(Method::PUT, &["policies", policy.as_str()], &[]) })
+                .await?,
+        )
+    }
+
+    pub async fn uninstall(&self, policy: &PolicyName) -> Result<Accepted, ClientError> {
+        decode(&self.send(self.request(Method::DELETE, &["policies", policy.as_str()], &[])).await?)
     }
 
     pub async fn step_down(&self) -> Result<Accepted, ClientError> {

@@ -6,8 +6,11 @@ use axum::Json;
 use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::http::request::Parts;
 use axum::routing::{MethodRouter, post};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
-use reeve_model::control::{Accepted, Command, Control, ControlError, GroupCommand, MachineCommand};
+use reeve_model::control::{
+    Accepted, Command, Control, ControlError, GroupCommand, MachineCommand, PolicyUpload,
+};
 use reeve_model::ids::{GroupName, MachineId, PolicyName};
 use reeve_model::spec::GroupFile;
 use reeve_model::status::Plan;
@@ -128,8 +131,20 @@ pub fn on_machine(command: MachineCommand) -> MethodRouter<Arc<Host>> {
     })
 }
 
-pub async fn forget(submission: Submission, Path(policy): Path<PolicyName>) -> Answer {
-    submission.submit(Command::Forget(policy)).await
+pub async fn install(submission: Submission, Path(policy): Path<PolicyName>, body: Bytes) -> Answer {
+    let read = move || -> Result<_, ApiError> {
+        let wire::Install { module, sidecar } = arguments(&body)?;
+        let module = module.map(|text| BASE64_STANDARD.decode(text)).transpose().map_err(|error| {
+            ApiError::new(ErrorCode::BadRequest, format!("`module` is not base64: {error}"))
+        })?;
+        Ok(PolicyUpload { module: module.map(Into::into), sidecar })
+    };
+    let upload = tokio::task::spawn_blocking(read).await.map_err(ApiError::internal)??;
+    submission.submit(Command::Install(policy, upload)).await
+}
+
+pub async fn uninstall(submission: Submission, Path(policy): Path<PolicyName>) -> Answer {
+    submission.submit(Command::Uninstall(policy)).await
 }
 
 pub async fn step_down(submission: Submission) -> Answer {

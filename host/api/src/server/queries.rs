@@ -146,9 +146,10 @@ async fn large_json(value: impl Serialize + Send + 'static) -> Result<Response, 
 }
 
 pub async fn module(State(host): Shared, Path(digest): Path<Digest>) -> Result<Response, ApiError> {
-    let bytes = host.policies.module(&digest).ok_or_else(|| {
-        ApiError::new(ErrorCode::NotFound, format!("the leader has no module with the digest {digest}"))
-    })?;
+    let absent =
+        ApiError::new(ErrorCode::NotFound, format!("the host has no module with the digest {digest}"));
+    let read = tokio::task::spawn_blocking(move || host.policies.module(&digest));
+    let bytes = read.await.map_err(ApiError::internal)?.ok_or(absent)?;
     Ok(([(header::CONTENT_TYPE, "application/wasm")], Bytes::from_owner(bytes)).into_response())
 }
 

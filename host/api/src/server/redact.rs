@@ -117,6 +117,10 @@ impl Redact for Status {
             policy.info.allow.http.iter_mut().for_each(|origin| *origin = with_only_origins(origin));
             redactor.hide_in(&mut policy.error);
         }
+        for host in &mut self.hosts {
+            redactor
+                .hide_in(host.copies.values_mut().flat_map(|copy| &mut copy.error).chain(&mut host.problem));
+        }
         redactor.hide_in(self.warnings.iter_mut().chain(self.unmanaged.values_mut()));
         self.groups.redact(redactor);
     }

@@ -7,13 +7,13 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{Method, Uri, header};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{delete, get, post};
+use axum::routing::{delete, get, post, put};
 use reeve_model::control::MachineCommand;
 
 use super::auth::{Access, admit};
 use super::forward::to_leader;
 use super::{Host, auth, commands, dashboard, machines, metrics, queries, sizes};
-use crate::wire::{JSON, MAX_BACKUP_SIZE, MAX_REQUEST_SIZE};
+use crate::wire::{JSON, MAX_BACKUP_SIZE, MAX_INSTALL_SIZE, MAX_REQUEST_SIZE};
 use crate::{ApiError, ErrorCode};
 
 const DESCRIPTION: &str = include_str!("../../openapi.json");
@@ -38,7 +38,8 @@ pub fn router(host: &Arc<Host>) -> Router {
         .route("/v1/decisions", get(queries::decisions))
         .route("/v1/modules/{digest}", get(queries::module))
         .route("/v1/policies/{policy}/module", get(queries::policy_module))
-        .route("/v1/policies/{policy}/forget", post(commands::forget))
+        .route("/v1/policies/{policy}/forget", post(commands::uninstall))
+        .route("/v1/policies/{policy}", delete(commands::uninstall))
         .route("/v1/groups", post(commands::apply))
         .route("/v1/groups/{group}", delete(commands::destroy))
         .route("/v1/groups/{group}/abandon", post(commands::abandon))
@@ -52,6 +53,8 @@ pub fn router(host: &Arc<Host>) -> Router {
         .route("/v1/machines/{machine}/unprotect", commands::on_machine(MachineCommand::Unprotect))
         .route("/v1/machines/{machine}/release", commands::on_machine(MachineCommand::Release))
         .route("/v1/leader/step-down", post(commands::step_down));
+    let for_peers = Router::new().route("/v1/host/modules/{digest}", get(queries::module));
+    let installing = Router::new().route("/v1/policies/{policy}", put(commands::install));
     let restoring = Router::new().route("/v1/restore", post(commands::restore));
 
     let led =
@@ -66,6 +69,8 @@ pub fn router(host: &Arc<Host>) -> Router {
         .merge(guarded(about_this_host, Access::Read))
         .merge(guarded(led(reading, MAX_REQUEST_SIZE), Access::Read))
         .merge(guarded(led(operating, MAX_REQUEST_SIZE), Access::Full))
+        .merge(guarded(for_peers, Access::Full))
+        .merge(guarded(led(installing, MAX_INSTALL_SIZE), Access::Full))
         .merge(guarded(led(restoring, MAX_BACKUP_SIZE), Access::Full))
         .fallback(async |uri: Uri| {
             ApiError::new(ErrorCode::NotFound, format!("no route is at {}", uri.path()))

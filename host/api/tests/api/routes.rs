@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use reeve_api::{ErrorCode, RolloutVerb};
-use reeve_model::control::{Command, ControlError, GroupCommand, MachineCommand};
+use reeve_model::control::{Command, ControlError, GroupCommand, MachineCommand, PolicyUpload};
 use serde_json::json;
 
 use crate::fake::*;
@@ -39,6 +39,9 @@ const OPERATING: &[&str] = &[
     "POST /v1/machines/web-1/unprotect",
     "POST /v1/machines/web-1/release",
     "POST /v1/policies/backup/forget",
+    "PUT /v1/policies/backup",
+    "DELETE /v1/policies/backup",
+    "GET /v1/host/modules/abc",
     "POST /v1/leader/step-down",
 ];
 
@@ -69,7 +72,9 @@ async fn each_call_of_the_client_arrives_as_its_command_with_an_id_of_its_own() 
     client.destroy(&web).await.unwrap();
     client.skip(&web, "drain".into()).await.unwrap();
     client.adopt(&web, vec!["i-1".into()]).await.unwrap();
-    client.forget(&"odd name/?%".into()).await.unwrap();
+    let upload = PolicyUpload { module: Some([0, 255].into()), sidecar: Some("# é".into()) };
+    client.install(&"backup".into(), upload.clone()).await.unwrap();
+    client.uninstall(&"odd name/?%".into()).await.unwrap();
     client.step_down().await.unwrap();
     client.restore(client.backup().await.unwrap()).await.unwrap();
     let mut expected = vec![
@@ -79,7 +84,8 @@ async fn each_call_of_the_client_arrives_as_its_command_with_an_id_of_its_own() 
         on_web(GroupCommand::Destroy),
         on_web(GroupCommand::Skip("drain".into())),
         on_web(GroupCommand::Adopt(vec!["i-1".into()])),
-        Command::Forget("odd name/?%".into()),
+        Command::Install("backup".into(), upload),
+        Command::Uninstall("odd name/?%".into()),
         Command::StepDown,
         Command::Restore(json!({"records": [1, 2]})),
     ];

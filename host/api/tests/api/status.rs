@@ -69,7 +69,8 @@ async fn only_the_leader_reports_on_groups_and_promtool_accepts_it() {
         state.groups[0].warnings = vec!["signal load cannot be read".into()];
         state.groups[0].signals =
             vec![SignalStatus { name: "load".into(), error: Some("404".into()), ..Default::default() }];
-        state.policies = vec![PolicyStatus { info, state: PolicyState::Rejected, error: None }];
+        state.policies =
+            vec![PolicyStatus { info, state: PolicyState::Rejected, error: None, hosts: [].into() }];
         state.events = vec![event(1, 9), event(2, 1)];
     });
     elect(&a, 2, &[&b]);

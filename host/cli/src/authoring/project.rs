@@ -26,6 +26,14 @@ words! {
         Python = "python",
         Js = "js",
         C = "c",
+        Go = "go",
+    }
+}
+
+impl Language {
+    /// Go makes a plain policy, which knows nothing of the WIT.
+    pub fn uses_wit(self) -> bool {
+        self != Self::Go
     }
 }
 
@@ -54,7 +62,7 @@ impl Project {
         Ok(project)
     }
 
-    pub fn component(&self) -> PathBuf {
+    pub fn module(&self) -> PathBuf {
         self.folder.join(format!("{}.wasm", self.name))
     }
 
@@ -71,7 +79,7 @@ impl Project {
         self.folder.join(CASES_FOLDER)
     }
 
-    /// Whether the component, or anything that may have gone into it, has changed, come or gone
+    /// Whether the module, or anything that may have gone into it, has changed, come or gone
     /// since it was built.
     pub fn is_stale(&self) -> bool {
         let recorded = fs::read_to_string(self.scratch().join(BUILD_RECORD)).ok();
@@ -85,7 +93,7 @@ impl Project {
     }
 
     fn inventory(&self) -> io::Result<String> {
-        let sidecar = self.component().with_extension("toml");
+        let sidecar = self.module().with_extension("toml");
         let mut lines = Vec::new();
         list_files(
             &self.folder,

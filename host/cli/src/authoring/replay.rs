@@ -17,7 +17,7 @@ use serde::Serialize;
 use super::cases::validate_and_call;
 use super::outcome::{diff, flatten};
 use super::project::shared_tools;
-use super::test::sandbox;
+use super::quick::sandbox;
 use crate::output::{Format, Page, Tone, local_time};
 
 /// The sidecar that a recorded module runs under. Its own may have allowed more time than its
@@ -39,7 +39,7 @@ pub struct ReplayArgs {
     /// Only this policy's decisions [default with a candidate: the stem of its file]
     #[arg(long)]
     policy: Option<String>,
-    /// Show what this component would have decided in the policy's place
+    /// Show what this module would have decided in the policy's place
     #[arg(long, value_name = "FILE.wasm")]
     candidate: Option<PathBuf>,
     /// How many of the latest decisions to replay

@@ -75,6 +75,7 @@ fn source_file(language: Language) -> &'static str {
         Language::Python => "policy.py",
         Language::Js => "policy.js",
         Language::C => "policy.c",
+        Language::Go => "main.go",
     }
 }
 
@@ -92,6 +93,7 @@ fn lay_out(project: &Project, kind: Kind) -> Result<()> {
         Language::Python => &[("pyproject.toml", "pyproject.toml")],
         Language::Js => &[("package.json", "package.json"), ("jsconfig.json", "jsconfig.json")],
         Language::C => &[("compile_flags.txt", "compile_flags.txt")],
+        Language::Go => &[("go.mod", "go.mod")],
     };
     files.extend(settings.iter().map(|(template, file)| (format!("{language}/{template}"), *file)));
 
@@ -115,6 +117,9 @@ pub fn vendor(project: &Project) -> Result<()> {
         SDKS.get_dir(language).with_context(|| format!("this build of reeve lacks the {language} SDK"))?;
     remove(&project.folder.join("sdk").join(language))?;
     extract(sdk, &project.folder.join("sdk"))?;
+    if !project.language.uses_wit() {
+        return Ok(());
+    }
     remove(&project.folder.join("wit"))?;
     extract(&WIT, &project.folder.join("wit"))
 }

@@ -1,15 +1,16 @@
-//! `reeve policy test`: the real component, in the real sandbox, on the cases in `tests/`.
+//! `reeve policy test`: the real module, in the real sandbox, on the cases in `tests/`.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use reeve_model::input::MAX_FILE_SIZE;
 use reeve_model::policy::Called;
-use reeve_wasm::Sandbox;
+use reeve_wasm::plain::question::Question;
 
 use super::build::build;
 use super::cases::{CaseFile, CaseResult, Failure};
-use super::project::{Language, Project, check_shared_tools, files_in, shared_tools};
+use super::project::{Language, Project, files_in, shared_tools};
+use super::quick;
 use crate::files;
 use crate::output::{self, Page, Tone};
 
@@ -18,20 +19,24 @@ use crate::output::{self, Page, Tone};
 #[command(after_help = "\
 Examples:
   reeve policy test
-  reeve policy test --module backup.wasm cases.toml")]
+  reeve policy test --module backup.wasm cases.toml
+  reeve policy test --show-input")]
 pub struct TestArgs {
     /// Files of cases, or folders of them [default: tests/]
     cases: Vec<PathBuf>,
-    /// Test this component, with the sidecar beside it, and build nothing
+    /// Test this module, with the sidecar beside it, and build nothing
     #[arg(long, value_name = "FILE.wasm")]
     module: Option<PathBuf>,
+    /// Also print each question, as the JSON that a plain policy reads
+    #[arg(long)]
+    show_input: bool,
 }
 
 impl TestArgs {
     pub fn run(self) -> Result<()> {
         let (module, project) = match self.module {
             Some(module) => (module, None),
-            None => Project::find().map(|project| (project.component(), Some(project)))?,
+            None => Project::find().map(|project| (project.module(), Some(project)))?,
         };
         let files = match (self.cases.as_slice(), &project) {
             ([], Some(project)) => read_cases(&[project.cases()]),
@@ -42,13 +47,14 @@ impl TestArgs {
             build(project)?;
         }
         let tools = project.as_ref().map(Project::tools).or_else(shared_tools);
-        let policy = sandbox(tools)?.load_file(&module)?;
-        // An interpreter's frames say nothing about the policy, whose own stack is in its log.
-        let with_stack = !project.is_some_and(|it| matches!(it.language, Language::Python | Language::Js));
+        let policy = quick::load(&module, tools)?;
+        // These print the policy's own stack to its log. The frames of their runtimes say nothing about it.
+        let with_stack =
+            !project.is_some_and(|it| matches!(it.language, Language::Python | Language::Js | Language::Go));
 
         let (mut passed, mut failed) = (0, 0);
         for result in files.iter().flat_map(|file| file.run(policy.as_ref())) {
-            let (CaseResult { name, failure }, mut page) = (result?, Page::default());
+            let (CaseResult { name, calls, failure }, mut page) = (result?, Page::default());
             match failure {
                 None => {
                     page.row([Tone::Good.of("ok  "), name.into()]);
@@ -62,17 +68,14 @@ impl TestArgs {
                 }
             }
             page.print()?;
+            for call in calls.iter().filter(|_| self.show_input) {
+                output::json_line(&Question::of(call))?;
+            }
         }
         output::say(&format!("{passed} passed, {failed} failed"))?;
         ensure!(failed == 0, "{failed} of {} cases failed", passed + failed);
         Ok(())
     }
-}
-
-/// A sandbox that keeps compiled code among the tools, if there is a place for those.
-pub fn sandbox(tools: Option<PathBuf>) -> Result<Sandbox> {
-    check_shared_tools()?;
-    Ok(Sandbox::new(tools.map(|tools| tools.join("compiled")).as_deref())?)
 }
 
 fn read_cases(paths: &[PathBuf]) -> Result<Vec<CaseFile>> {

@@ -2,10 +2,8 @@
 //! what is granted, and fits in the store.
 
 use reeve_model::effect::{Effect, MAX_EFFECTS, Request};
-use reeve_model::ids::MachineId;
 use reeve_model::placeholders::Values;
-use reeve_model::policy::{Answer, MAX_POLICY_STATE, Parking, PolicyInfo, Progress, Reply, Verdict};
-use reeve_model::ports::backend::RESERVED_PREFIX;
+use reeve_model::policy::{Answer, MAX_POLICY_STATE, Parking, PolicyInfo, Progress, Reply};
 use serde_json::json;
 
 use crate::state::{Group, MAX_STORED_EFFECTS, Machine};
@@ -24,25 +22,11 @@ pub fn check_answer(
     if reply.state.as_ref().is_some_and(|state| state.to_string().len() > MAX_POLICY_STATE) {
         return Err(format!("its state is larger than {MAX_POLICY_STATE} bytes"));
     }
-    let named: Vec<&[MachineId]> = match (&reply.answer, subject) {
-        (Answer::Handle(Progress::Pending(effects)), Some((machine, values))) => {
-            check_size(policy, machine, effects, reply)?;
-            return effects.iter().try_for_each(|effect| check_effect(group, policy, effect, &values));
-        }
-        (Answer::Order(Verdict::Amend(ordering)), _) => vec![&ordering.queue],
-        (Answer::Expire(Verdict::Amend(expiry)), _) => vec![&expiry.rotate, &expiry.overdue],
-        (Answer::Scale(Verdict::Amend(scaling)), _) => {
-            vec![&scaling.activate, &scaling.park, &scaling.terminate]
-        }
-        _ => Vec::new(),
-    };
-    match named.into_iter().flatten().find(|id| group.machines.slot_of(id.as_str()).is_none()) {
-        Some(id) => {
-            let id = &id.as_str()[..id.as_str().floor_char_boundary(100)];
-            Err(format!("it names {id:?}, which is not a machine of group {}", group.record.spec().name))
-        }
-        None => Ok(()),
+    if let (Answer::Handle(Progress::Pending(effects)), Some((machine, values))) = (&reply.answer, subject) {
+        check_size(policy, machine, effects, reply)?;
+        return effects.iter().try_for_each(|effect| check_effect(group, policy, effect, &values));
     }
+    reply.answer.check_machines(&group.record.spec().name, |id| group.machines.slot_of(id.as_str()).is_some())
 }
 
 fn check_size(
@@ -67,11 +51,7 @@ fn check_size(
 
 fn check_effect(group: &Group, policy: &PolicyInfo, effect: &Effect, values: &Values) -> Result<(), String> {
     policy.allow.check(&effect.request, values)?;
-    let Request::Label { set, remove } = &effect.request else { return Ok(()) };
     let parks =
         |key: &str| matches!(group.record.parking(), Some(Parking::Label { key: own, .. }) if own == key);
-    match set.keys().chain(remove).find(|key| key.starts_with(RESERVED_PREFIX) || parks(key)) {
-        Some(key) => Err(format!("the label {key:?} is Reeve's own")),
-        None => Ok(()),
-    }
+    effect.request.check_labels(parks)
 }

@@ -7,10 +7,11 @@ use reeve_model::spec::GroupSpec;
 use super::rules::{Guard, Rule};
 use crate::state::Entry;
 
-/// A policy that the group's file names, and that is not loaded.
+/// A policy that the group's file names, and that is neither loaded nor on its way into shadow.
 pub fn missing_policy<'a>(guard: Guard, spec: &'a GroupSpec, loaded: &PolicySet) -> Option<&'a PolicyName> {
     let mut named = spec.policies.iter().filter(|(_, used)| used.enabled && guard.enforces(Rule::Consent));
-    named.find_map(|(name, _)| loaded.get(name).is_none().then_some(name))
+    named
+        .find_map(|(name, _)| (loaded.get(name).is_none() && !loaded.shadowed.contains(name)).then_some(name))
 }
 
 /// Whether an unhealthy machine has to stay because a missing policy may be one of its handlers.

@@ -77,7 +77,9 @@ pub async fn restore(term: &Term, request: Option<String>, backup: &Value) -> Re
     }
     let mut cluster = term.cluster().await;
     cluster.store = backup.cluster.store;
-    cluster.policies.extend(backup.cluster.policies);
+    cluster.add_policies(backup.cluster.stored_policies);
+    let in_shadow = |name: &_| cluster.stored_policies.get(name).is_some_and(|it| it.shadow);
+    cluster.policies.extend(backup.cluster.policies.into_iter().filter(|name| !in_shadow(name)));
     cluster.released.extend(backup.cluster.released);
     let mut groups = Vec::new();
     for group in backup.groups {

@@ -7,7 +7,7 @@ use reeve_model::control::ControlError;
 use reeve_model::ids::PolicyName;
 use reeve_model::input::closest;
 use reeve_model::placeholders::{names_in_json, secret_name};
-use reeve_model::policy::{FailureKind, Kind, PolicySet, Scope};
+use reeve_model::policy::{FailureKind, Kind, PolicySet, PolicySource, Scope};
 use reeve_model::ports::backend::BackendError;
 use reeve_model::spec::{GroupFile, GroupSpec, PolicyUse};
 use reeve_model::template;
@@ -60,7 +60,7 @@ pub async fn check_file(term: &Term, file: &mut GroupFile) -> Result<(), Control
     // A file may opt out of a policy that is missing, but not of one that there has never been.
     let mut known = term.named_policies.lock().clone();
     known.extend(stored.iter().flat_map(|record| record.spec().policies.keys().cloned()));
-    let (set, spec) = (term.view.lock().policies.clone(), file.spec.clone());
+    let (set, spec) = (term.host.policies.current(), file.spec.clone());
     known.extend(set.loading.iter().chain(set.rejected.iter().map(|it| &it.name)).cloned());
     term.tasks.blocking(move || check_policies(&set, &spec, &known)).await.unwrap_or(Ok(()))
 }

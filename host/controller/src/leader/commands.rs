@@ -27,7 +27,8 @@ pub async fn submit(
     let message = match command {
         Command::Group(name, command) => return command_group(leader, request, name, command).await,
         Command::Machine(id, command) => return command_machine(term, request, id, command).await,
-        Command::Forget(name) => policies::forget(term, request, &name).await?,
+        Command::Install(name, upload) => policies::install(term, request, &name, upload).await?,
+        Command::Uninstall(name) => policies::uninstall(term, request, &name).await?,
         Command::StepDown => hosts::step_down(term, request).await?,
         Command::Restore(backup) => backup::restore(term, request, &backup).await?,
     };

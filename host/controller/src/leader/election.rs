@@ -13,6 +13,7 @@ use super::context::LeaderContext;
 use super::term::Term;
 use super::{actor, hosts, policies};
 use crate::authority::{Authority, Ending};
+use crate::copying;
 use crate::host::Host;
 use crate::store::{
     CLUSTER_KEY, GROUPS_PREFIX, HAND_OVER_KEY, HandOver, Store, decode_record, encode, read_cluster,
@@ -53,6 +54,7 @@ impl Election {
                 biased;
                 () = self.host.stopping() => return,
                 won = follow(&self.host) => won,
+                never = copying::read_store(&self.host) => match never {},
             };
             lead(&self, won).await;
         }
@@ -64,17 +66,17 @@ async fn begin_term(host: &Arc<Host>, store: Store, leader: Leader) -> Result<Le
     let message = format!("{} at {} leads, in epoch {}", leader.host, leader.url, leader.epoch);
     let (mut stored, mut message) = (None, message);
     if let Some(record) = cluster {
-        let (cluster, is_rebuilt) = read_cluster(&record, &groups)?;
+        let (mut cluster, is_rebuilt) = read_cluster(&record, &groups)?;
         if is_rebuilt {
-            message += "; the store's record cluster is damaged, so the names of the policies in force are taken from this host";
+            cluster.add_policies(host.policies.stored());
+            message +=
+                "; the store's record cluster is damaged, so the policies in force are taken from this host";
         }
         stored = Some((cluster, record.version));
     }
     let term = Arc::new(Term::new(host.clone(), store, leader, stored));
     term.announce(EventKind::Leader, None, message).await?;
-    // Listening first, so that no change of the policies falls in between.
-    let changes = term.ports.policies.changes();
-    policies::take_current(&term).await?;
+    let follow_policies = policies::follow(term.clone()).await?;
     hosts::read(&term).await;
 
     // Nothing from here on waits, so a term either runs whole or has started nothing.
@@ -82,7 +84,7 @@ async fn begin_term(host: &Arc<Host>, store: Store, leader: Leader) -> Result<Le
     for record in groups {
         actor::start(&context, &record.key[GROUPS_PREFIX.len()..].into(), None);
     }
-    term.spawn(policies::follow(term.clone(), changes));
+    term.spawn(follow_policies);
     term.spawn(hosts::follow(term.clone()));
     Ok(context)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use reeve_model::control::ControlError;
 use reeve_model::event::EventKind;
+use reeve_model::policy::CopyState;
 use reeve_model::ports::coordinator::HostRecord;
 
 use super::term::{Term, control_error};
@@ -31,14 +32,33 @@ pub async fn follow(term: Arc<Term>) {
 pub async fn read(term: &Term) {
     let listed = term.tasks.within(term.host.settings.lease_ttl / 2, term.ports.coordinator.hosts()).await;
     let mut hosts = listed.and_then(Result::ok).unwrap_or_else(|| Vec::clone(&term.view.lock().hosts));
+    hosts.iter_mut().for_each(|host| host.awaiting.clear());
     hosts.retain(|host| host.id != term.leader.host);
     let own = term.host.record();
     hosts.push(HostRecord { problem: own.problem.clone().or(term.host.write_error()), ..own });
     hosts.sort_by(|a, b| a.id.cmp(&b.id));
+    mark_awaited(term, &mut hosts);
     hosts.iter_mut().for_each(|host| host.problem = host.problem.take().or_else(|| unfitness(term, host)));
     let hosts = Arc::new(hosts);
     if std::mem::replace(&mut term.view.lock().hosts, hosts.clone()) != hosts {
         term.groups.wake_all();
+        term.hosts_changed.notify();
+    }
+}
+
+/// A policy that no host has ready does not count, since it holds disruptions whoever leads.
+fn mark_awaited(term: &Term, hosts: &mut [HostRecord]) {
+    let (named, stored) = (term.named_policies.lock().clone(), term.host.policies.stored());
+    for name in named {
+        let has = |host: &HostRecord| {
+            matches!(host.copy_state(&name, stored.get(&name)), CopyState::Ready | CopyState::Differs)
+        };
+        if hosts.iter().any(has) {
+            hosts
+                .iter_mut()
+                .filter(|host| !has(host))
+                .for_each(|host| _ = host.awaiting.insert(name.clone()));
+        }
     }
 }
 
@@ -46,25 +66,29 @@ pub async fn read(term: &Term) {
 fn unfitness(term: &Term, host: &HostRecord) -> Option<String> {
     let heeds_locations = guard::heeds_locations(term.host.settings.guard());
     let mismatch = term.locations.lock().mismatch(host).filter(|_| heeds_locations);
-    let secret = term.secrets.lock().iter().find(|it| host.secrets.get(*it) == Some(&false)).cloned();
+    let lacks = |name: &&String| host.secrets.get(*name) == Some(&false);
+    let secret = term.secrets.lock().iter().find(lacks).cloned();
+    // A sidecar may grant a secret that nothing uses, and that no host has.
+    let readable = term.host.identity().secrets;
+    let granted = readable.iter().filter(|(_, is_read)| **is_read).map(|(name, _)| name).find(lacks);
+    let failed = host.awaiting.iter().find_map(|name| Some((name, host.copies.get(name)?.error.as_ref()?)));
     let policy = host.shadowed.intersection(&term.named_policies.lock()).next().cloned();
     mismatch
         .or(secret.map(|name| format!("it cannot read the secret {name}, which a group uses")))
+        .or(granted.map(|name| format!("it cannot read the secret {name}, which a policy uses")))
+        .or(failed.map(|(name, error)| format!("it has no copy of policy {name}: {error}")))
         .or(policy.map(|name| format!("it runs policy {name} in shadow, which is in force for the cluster")))
 }
 
 /// The best host to lead next, and whether it is known to look where the groups live and to have their secrets.
 fn next_leader(term: &Term) -> Option<(HostRecord, bool)> {
     let hosts = term.view.lock().hosts.clone();
-    let (named, locations) = (term.named_policies.lock().clone(), term.locations.lock().clone());
-    let able = hosts.iter().filter(|host| host.id != term.leader.host && host.problem.is_none());
-    // One that lacks a policy would hold all voluntary disruptions.
-    let lacking = |host: &HostRecord| named.iter().filter(|name| !host.policies.contains_key(*name)).count();
-    let secrets = term.secrets.lock().clone();
+    let able = hosts.iter().filter(|host| host.id != term.leader.host && host.can_lead());
+    let (locations, secrets) = (term.locations.lock().clone(), term.secrets.lock().clone());
     let is_checked = |host: &HostRecord| {
         locations.are_seen_by(host) && secrets.iter().all(|it| host.secrets.contains_key(it))
     };
-    let best = able.min_by_key(|host| (!is_checked(host), lacking(host)))?;
+    let best = able.min_by_key(|host| !is_checked(host))?;
     Some((best.clone(), is_checked(best)))
 }
 
@@ -72,7 +96,10 @@ fn next_leader(term: &Term) -> Option<(HostRecord, bool)> {
 async fn yield_if_unfit(term: &Term) {
     // By then, the hosts that cannot write either are no longer listed.
     let patience = 2 * term.host.settings.lease_ttl + HOSTS_INTERVAL;
-    let Some(why) = unfitness(term, &term.host.record()).or_else(|| term.groups.stalled_for(patience)) else {
+    let awaiting =
+        term.view.lock().hosts.iter().find(|it| it.id == term.leader.host).map(|it| it.awaiting.clone());
+    let own = HostRecord { awaiting: awaiting.unwrap_or_default(), ..term.host.record() };
+    let Some(why) = unfitness(term, &own).or_else(|| term.groups.stalled_for(patience)) else {
         return;
     };
     if let Some((next, true)) = next_leader(term) {
@@ -80,6 +107,15 @@ async fn yield_if_unfit(term: &Term) {
         let _ = term.announce(EventKind::Leader, None, message).await;
         term.store.authority.step_down(next.id);
     }
+}
+
+/// Names a host that could take over but for a policy that it is still copying.
+fn not_ready(term: &Term) -> Option<String> {
+    let hosts = term.view.lock().hosts.clone();
+    let mut others = hosts.iter().filter(|host| host.id != term.leader.host && host.problem.is_none());
+    others.find_map(|host| {
+        Some(format!("{} does not have policy {} ready yet", host.url, host.awaiting.first()?))
+    })
 }
 
 pub async fn step_down(term: &Term, request: Option<String>) -> Result<String, ControlError> {
@@ -93,10 +129,15 @@ pub async fn step_down(term: &Term, request: Option<String>) -> Result<String, C
         match next_leader(term) {
             Some((_, false)) if term.tasks.moment() < deadline => term.tasks.sleep(EAGER_INTERVAL).await,
             Some((next, _)) => break next,
-            None => {
-                let none = "there is no other host that can take over: `reeve status` lists the hosts";
-                return Err(ControlError::Refused(none.into()));
-            }
+            None => match not_ready(term) {
+                Some(_) if term.tasks.moment() < deadline => term.tasks.sleep(EAGER_INTERVAL).await,
+                why => {
+                    let why = why.unwrap_or_else(|| "`reeve status` lists the hosts".into());
+                    return Err(ControlError::Refused(format!(
+                        "there is no other host that can take over: {why}"
+                    )));
+                }
+            },
         }
     };
     let message = format!("the leader steps down in favour of {}", next.url);

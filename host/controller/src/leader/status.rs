@@ -48,6 +48,7 @@ pub async fn status(leader: &LeaderContext, query: &StatusQuery) -> Result<Statu
     };
     let policies = policies::statuses(term, failure);
 
+    warnings.extend(policies::warnings(term));
     warnings.extend(describe_orphans(leader, &groups));
     let view = term.view.lock();
     warnings.extend(view.missing_policy.iter().map(ToString::to_string));

@@ -23,7 +23,7 @@ use crate::host::Host;
 use crate::plan::ClusterView;
 use crate::state::Locations;
 use crate::store::{CLUSTER_KEY, ClusterRecord, Restore, Store, encode};
-use crate::tasks::{Task, Tasks};
+use crate::tasks::{Notifier, Task, Tasks};
 
 /// How many events that belong to no living group are stored.
 const CLUSTER_EVENTS: usize = 64;
@@ -48,6 +48,8 @@ pub struct Term {
     pub locations: Mutex<Locations>,
     /// Likewise of its `secrets`.
     pub secrets: Mutex<BTreeSet<String>>,
+    /// Notified when the view's list of hosts has changed.
+    pub hosts_changed: Notifier,
     cluster: AsyncMutex<(ClusterRecord, Option<Version>)>,
     /// `None` once the term has ended.
     background: Mutex<Option<Vec<Task>>>,
@@ -84,6 +86,7 @@ impl Term {
             named_policies: Mutex::default(),
             locations: Mutex::default(),
             secrets: Mutex::default(),
+            hosts_changed: Notifier::default(),
             cluster: AsyncMutex::new((cluster, version)),
             background: Mutex::new(Some(Vec::new())),
             restores: (restore, AsyncMutex::new(restores)),
@@ -99,6 +102,10 @@ impl Term {
         let tasks = self.background.lock().take();
         drop(tasks);
         self.events.close();
+    }
+
+    pub fn new_id(&self) -> String {
+        format!("{:016x}", self.ports.runtime.random())
     }
 
     /// Runs a task until the term ends.
@@ -178,6 +185,7 @@ impl Term {
         }
         self.view.lock().released = Arc::new(stored.0.released.clone());
         self.named_policies.lock().clone_from(&stored.0.policies);
+        self.host.policies.set_stored(&stored.0.stored_policies);
         self.locations.lock().clone_from(&stored.0.locations);
         self.secrets.lock().clone_from(&stored.0.secrets);
         batch.publish();

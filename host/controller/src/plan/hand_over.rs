@@ -30,8 +30,7 @@ pub fn next_leader(pass: &Pass, slot: Slot, ordering: Option<&Ordering>) -> Opti
         may_wait && it.is_live() && it.is_in_service() && !it.observed.own
     };
     let stands_in = |host: &&HostRecord| {
-        host.problem.is_none()
-            && pass.group.machines.values().any(|it| may_stand_in(it) && guard::runs_on(host, it))
+        host.can_lead() && pass.group.machines.values().any(|it| may_stand_in(it) && guard::runs_on(host, it))
     };
     eligible_host(pass, ordering)
         .or_else(|| pass.cluster.hosts.iter().find(stands_in).map(|host| host.id.clone()))

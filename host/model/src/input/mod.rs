@@ -7,6 +7,7 @@
 mod deserializer;
 mod error;
 mod group;
+mod outcome;
 pub mod schema;
 mod size;
 mod text;
@@ -15,6 +16,7 @@ mod tree;
 use error::KeyError;
 pub use error::{InputError, Place, closest};
 pub use group::{ExecTable, GroupTable, include_user_data, parse_group};
+pub use outcome::scripted_outcome;
 use serde::de::DeserializeOwned;
 pub use size::parse_size;
 pub use text::{MAX_FILE_SIZE, decode, decode_secret};

@@ -12,7 +12,7 @@ use super::{
     Verdict,
 };
 use crate::effect::EffectResult;
-use crate::ids::{Digest, PolicyName};
+use crate::ids::{Digest, GroupName, MachineId, PolicyName};
 use crate::time::{Timestamp, optional_duration};
 use crate::{Table, is_default, words};
 
@@ -67,6 +67,15 @@ pub enum Question {
 }
 
 impl Question {
+    pub fn proposed_machines(&self) -> Vec<&MachineId> {
+        match self {
+            Self::Assess { .. } | Self::Handle { .. } => Vec::new(),
+            Self::Order { proposal, .. } => proposal.queue.iter().collect(),
+            Self::Expire { proposal, .. } => proposal.machines().collect(),
+            Self::Scale { proposal, .. } => proposal.machines().collect(),
+        }
+    }
+
     pub fn kind(&self) -> Kind {
         match self {
             Self::Assess { .. } | Self::Handle { .. } => Kind::Update,
@@ -91,6 +100,24 @@ pub enum Answer {
     Expire(Verdict<Expiry>),
     #[schemars(with = "Value")]
     Scale(Verdict<Scaling>),
+}
+
+impl Answer {
+    /// Refuses an answer that names a machine which the group does not have.
+    pub fn check_machines(&self, group: &GroupName, has: impl Fn(&MachineId) -> bool) -> Result<(), String> {
+        let named = match self {
+            Self::Order(Verdict::Amend(ordering)) => ordering.queue.iter().collect(),
+            Self::Expire(Verdict::Amend(expiry)) => expiry.machines().collect(),
+            Self::Scale(Verdict::Amend(scaling)) => scaling.machines().collect(),
+            _ => Vec::new(),
+        };
+        match named.into_iter().find(|id| !has(id)) {
+            Some(id) => {
+                Err(format!("it names {:?}, which is not a machine of group {group}", format!("{id:.100}")))
+            }
+            None => Ok(()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -136,6 +163,12 @@ pub struct PolicyFailure {
 impl PolicyFailure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), stack: Vec::new() }
+    }
+
+    /// For a policy that declares a signal which its group does not define.
+    pub fn missing_signal(signal: &str) -> Self {
+        let message = format!("it needs the signal {signal}: add [signals.{signal}] to the group file");
+        Self::new(FailureKind::InvalidSettings, message)
     }
 }
 

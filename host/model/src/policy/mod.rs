@@ -7,8 +7,10 @@ mod call;
 mod proposal;
 mod set;
 mod snapshot;
+mod stored;
 
 pub use call::*;
 pub use proposal::*;
 pub use set::*;
 pub use snapshot::*;
+pub use stored::*;

@@ -76,6 +76,18 @@ pub struct Scaling {
     pub unplaceable: Vec<Unplaceable>,
 }
 
+impl Expiry {
+    pub fn machines(&self) -> impl Iterator<Item = &MachineId> {
+        self.rotate.iter().chain(&self.overdue)
+    }
+}
+
+impl Scaling {
+    pub fn machines(&self) -> impl Iterator<Item = &MachineId> {
+        self.activate.iter().chain(&self.park).chain(&self.terminate)
+    }
+}
+
 /// A handler's part in a disruption.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -1,16 +1,15 @@
 //! The policies that a host has, and the port that provides them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::stream::BoxStream;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
-use super::{Call, Called, PolicyFailure};
+use super::{Call, Called, PolicyCopy, PolicyFailure, PolicyVersion};
 use crate::effect::Grants;
 use crate::ids::{Digest, PolicyName};
 use crate::time::duration;
@@ -64,7 +63,7 @@ pub struct PolicyInfo {
     pub name: PolicyName,
     /// The name of its file in the policy directory, or `builtin:NAME`.
     pub module: String,
-    /// The files in the policy directory that make it up. A built-in as shipped has none.
+    /// The files that make it up, by the names that they have in a policy directory. A built-in as shipped has none.
     pub files: Vec<String>,
     pub digest: Digest,
     pub version: String,
@@ -88,10 +87,18 @@ pub struct PolicyInfo {
 }
 
 impl PolicyInfo {
+    /// Whether the two have the same module, and sidecars that mean the same.
+    pub fn acts_like(&self, other: &Self) -> bool {
+        self.set_up() == other.set_up()
+    }
+
     /// Differs between two hosts whose sidecars do. It is too short to test guesses of a setting against.
-    fn checksum(&self) -> String {
-        let set_up = Self { module: String::new(), files: Vec::new(), ..self.clone() };
-        hex::encode(&Sha256::digest(serde_json::json!(set_up).to_string())[..2])
+    pub fn checksum(&self) -> String {
+        format!("{:.4}", Digest::of(serde_json::json!(self.set_up()).to_string().as_bytes()))
+    }
+
+    fn set_up(&self) -> Self {
+        Self { module: String::new(), files: Vec::new(), ..self.clone() }
     }
 }
 
@@ -121,23 +128,43 @@ pub struct Rejected {
 #[derive(Clone, Default)]
 pub struct PolicySet {
     loaded: Vec<Arc<dyn Policy>>,
-    checksums: BTreeMap<PolicyName, String>,
     pub rejected: Vec<Rejected>,
-    /// Files that are being compiled or wait for a sidecar, and of which no version is in force yet.
+    /// Those that are being copied or compiled or wait for a sidecar, and of which no version is in force yet.
     pub loading: Vec<PolicyName>,
+    /// Those of `rejected` and `loading` whose sidecars put them in shadow, so that nothing waits for them.
+    pub shadowed: BTreeSet<PolicyName>,
+    /// The policies that have files in this host's directory, each with the version of those that is in force.
+    pub own: BTreeMap<PolicyName, Option<PolicyVersion>>,
+    /// How far this host is with each of the cluster's policies.
+    pub copies: BTreeMap<PolicyName, PolicyCopy>,
 }
 
 impl PolicySet {
-    pub fn new(mut loaded: Vec<Arc<dyn Policy>>) -> Self {
-        loaded.sort_by_key(|policy| (Reverse(policy.info().priority), policy.info().name.clone()));
-        let from_files = loaded.iter().map(|policy| policy.info()).filter(|info| !info.files.is_empty());
-        let checksums = from_files.map(|info| (info.name.clone(), info.checksum())).collect();
-        Self { loaded, checksums, ..Self::default() }
+    pub fn new(policies: Vec<Arc<dyn Policy>>) -> Self {
+        let mut set = Self::default();
+        policies.into_iter().for_each(|policy| set.insert(policy));
+        set
     }
 
-    /// How each policy that has a file is set up, for comparing with another host's.
-    pub fn checksums(&self) -> &BTreeMap<PolicyName, String> {
-        &self.checksums
+    /// Adds a policy, in place of any of its name.
+    pub fn insert(&mut self, policy: Arc<dyn Policy>) {
+        self.remove(&policy.info().name);
+        self.loaded.push(policy);
+        self.loaded.sort_by_key(|policy| (Reverse(policy.info().priority), policy.info().name.clone()));
+    }
+
+    pub fn remove(&mut self, name: &PolicyName) {
+        self.loaded.retain(|policy| policy.info().name != *name);
+    }
+
+    /// What the policy is made of, if this host's own files are in force.
+    pub fn own_version(&self, name: &PolicyName) -> Option<&PolicyVersion> {
+        self.own.get(name)?.as_ref()
+    }
+
+    /// The policies that are in force from this host's own files.
+    pub fn own_policies(&self) -> impl Iterator<Item = (&PolicyInfo, &PolicyVersion)> {
+        self.loaded.iter().filter_map(|policy| Some((policy.info(), self.own_version(&policy.info().name)?)))
     }
 
     /// The loaded policies: highest priority first, ties by name.
@@ -159,6 +186,6 @@ pub trait PolicySource: Send + Sync {
     /// Ticks after each change of the set from now on.
     fn changes(&self) -> BoxStream<'static, ()>;
 
-    /// The bytes of a component that is loaded, built in, or was in force lately.
+    /// The bytes of a module that is loaded, built in, or was in force lately. It may read the disk.
     fn module(&self, digest: &Digest) -> Option<Arc<[u8]>>;
 }

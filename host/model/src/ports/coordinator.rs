@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{Digest, Epoch, HostId, Location, NodeId, PolicyName};
+use crate::policy::{CopyState, PolicyCopy, StoredPolicy};
 
 /// The largest record that every coordinator can hold.
 pub const MAX_RECORD_SIZE: usize = 900 * 1024;
@@ -42,12 +43,33 @@ pub struct HostRecord {
     pub sidecars: BTreeMap<PolicyName, String>,
     /// Its policies that only run in shadow.
     pub shadowed: BTreeSet<PolicyName>,
-    /// Whether it can read each secret that a group uses, by name.
+    /// How far it is with each of the cluster's policies, by name.
+    pub copies: BTreeMap<PolicyName, PolicyCopy>,
+    /// The policies that another host could lead with, and this one not yet. The leader fills it in.
+    pub awaiting: BTreeSet<PolicyName>,
+    /// Whether it can read each secret that a group or a policy uses, by name.
     pub secrets: BTreeMap<String, bool>,
     /// Where it looks for machines and nodes, by the name of the backend, or `swarm`.
     pub locations: BTreeMap<String, Location>,
     /// What keeps it from working with its peers, if anything does.
     pub problem: Option<String>,
+}
+
+impl HostRecord {
+    /// Whether it may be handed the lead.
+    pub fn can_lead(&self) -> bool {
+        self.problem.is_none() && self.awaiting.is_empty()
+    }
+
+    /// How far it is with a policy, of which the store has this version, if any.
+    pub fn copy_state(&self, name: &PolicyName, stored: Option<&StoredPolicy>) -> CopyState {
+        match self.copies.get(name).zip(stored) {
+            Some((copy, stored)) if copy.id == stored.id => copy.state,
+            // It is a built-in, or the host has loaded its own files and has yet to read the store.
+            None if self.policies.contains_key(name) => CopyState::Ready,
+            _ => CopyState::Copying,
+        }
+    }
 }
 
 /// A lease that was just won.

@@ -1,5 +1,5 @@
 //! The traits through which the controller reaches the world. Adapters implement them, and the
-//! simulation fakes them. Policies have their own port, [`crate::policy::PolicySource`].
+//! simulation fakes them. The ports for policies are in [`crate::policy`].
 
 pub mod backend;
 pub mod coordinator;
@@ -10,7 +10,7 @@ pub mod swarm;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::policy::PolicySource;
+use crate::policy::{Peers, PolicyCopies, PolicySource};
 use crate::spec::BackendKind;
 
 /// All that a controller needs from outside.
@@ -22,7 +22,10 @@ pub struct Ports {
     pub backends: BTreeMap<BackendKind, Arc<dyn backend::Backend>>,
     pub providers: Arc<dyn backend::Providers>,
     pub swarm: Arc<dyn swarm::Swarm>,
+    /// The built-in policies, and those of this host's directory.
     pub policies: Arc<dyn PolicySource>,
+    pub copies: Arc<dyn PolicyCopies>,
+    pub peers: Arc<dyn Peers>,
     pub prober: Arc<dyn local::Prober>,
     pub effects: Arc<dyn local::Effects>,
     pub secrets: Arc<dyn local::Secrets>,

@@ -161,7 +161,7 @@ impl World {
                 }
             }
             Command::Machine(machine, command) => self.record_machine_command(machine, *command),
-            Command::Forget(_) | Command::StepDown | Command::Restore(_) => {}
+            Command::Install(..) | Command::Uninstall(_) | Command::StepDown | Command::Restore(_) => {}
         }
         before
     }

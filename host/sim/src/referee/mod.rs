@@ -33,6 +33,8 @@ pub enum Invariant {
     Intent,
     /// The leader's status is not far behind the world.
     Truth,
+    /// No host loads a damaged copy of a module.
+    Integrity,
     /// Time passes.
     Progress,
     /// With no faults, the operator is answered and every group becomes what was asked for.

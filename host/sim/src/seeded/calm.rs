@@ -34,6 +34,7 @@ impl Scenario {
         (cloud.sold_out, cloud.refusing, cloud.overbooked, cloud.spot_sold_out, cloud.zone_down) =
             Default::default();
         drop(world);
+        simulation.fill_directories();
         simulation.run_for(COOLDOWN)?;
         if is_destroyed {
             simulation.world().end_misleading_faults();

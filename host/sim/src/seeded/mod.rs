@@ -86,6 +86,9 @@ impl Scenario {
                 return Err(simulation.world().violate(Invariant::Convergence, evidence));
             }
         }
+        if one_in(&mut simulation.world().random, 3) {
+            simulation.world().bare_hosts = 0.7;
+        }
         if !cold_start {
             let size = self.file.spec.size as usize;
             let is_up = simulation.run_until(WARM_UP, |world| {

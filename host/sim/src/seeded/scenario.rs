@@ -147,7 +147,10 @@ impl Scenario {
         programs.insert("backup".into(), Program { pending, ..Program::default() });
         programs.insert(WEBHOOK_URL.into(), Program { pending, ..Program::default() });
         // A restart outlasts the interval of the health check, or the controller could not know of it.
-        programs.insert("reload".into(), Program { takes: millis(2000, 4000), pending: 0, reloads: true });
+        programs.insert(
+            "reload".into(),
+            Program { takes: millis(2000, 4000), reloads: true, ..Program::default() },
+        );
         world.local.signals.insert(SIGNAL_URL.into(), spec.size.into());
 
         if spec.swarm.is_some() {

@@ -32,6 +32,8 @@ pub(super) fn arm(world: &mut World) {
         (&[Call::List], Empty, 0.1),
         (&[Call::List, Call::Inspect, Call::Signal], LostRequest, 0.3),
         (&[Call::Create], Refusal, 0.25),
+        (&[Call::CopyModule], Partial, 0.3),
+        (&[Call::CopyModule], LostRequest, 0.3),
         (&[Call::Effect], Refusal, 0.05),
         (&[Call::Effect], LostReply, 0.05),
         (&[Call::Effect], Crash, 0.05),

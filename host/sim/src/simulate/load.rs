@@ -30,6 +30,7 @@ pub fn set_up(world: &mut World, scenario: &Scenario) {
             fail_now_and_then(world, name.clone(), mean.0, random);
         }
     }
+    world.local.programs.extend(scenario.replies.iter().flat_map(|reply| reply.program()));
     scenario.signals.iter().for_each(|signal| follow_signal(world, signal.clone()));
     for service in &scenario.services {
         world.deploy(Task {

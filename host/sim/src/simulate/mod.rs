@@ -1,6 +1,8 @@
 //! A user's groups and policies against a described load: what `reeve simulate` runs.
 
 mod load;
+mod range;
+mod reply;
 mod report;
 mod scenario;
 

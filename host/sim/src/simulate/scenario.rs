@@ -12,7 +12,8 @@ use reeve_model::spec::{GroupFile, MAX_GROUP_SIZE};
 use reeve_model::time::{DurationText, parse_duration};
 use serde::Deserialize;
 
-use crate::world::Span;
+use super::range::Range;
+use super::reply::Reply;
 
 /// The longest time that can be simulated.
 const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -34,6 +35,8 @@ pub struct Scenario {
     pub(super) signals: Vec<Signal>,
     #[serde(default)]
     pub(super) services: Vec<Service>,
+    #[serde(default)]
+    pub(super) replies: Vec<Reply>,
     #[serde(default)]
     pub(super) events: Vec<ScenarioEvent>,
     /// The group files that it names, by path.
@@ -100,21 +103,6 @@ pub(super) struct ScenarioEvent {
     /// How many machines of each group die at once.
     #[serde(default)]
     pub kill: BTreeMap<GroupName, u32>,
-}
-
-/// `"90s"`, or `"60s..2m"`.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "String")]
-pub(super) struct Range(pub Span);
-
-impl TryFrom<String> for Range {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        let (least, most) = text.split_once("..").unwrap_or((&text, &text));
-        let range = parse_duration(least)?..=parse_duration(most)?;
-        if range.is_empty() { Err(format!("{text:?} ends before it starts")) } else { Ok(Self(range)) }
-    }
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -265,6 +253,12 @@ impl Scenario {
                 &format!("a service has at most {MAX_GROUP_SIZE} replicas"),
             )?;
             covers(service.repeat, service.replicas.0.keys().next_back(), format!("services[{n}].repeat"))?;
+        }
+        for (n, reply) in self.replies.iter().enumerate() {
+            reply.program().map_err(|(key, message)| (format!("replies[{n}]{key}"), message))?;
+            let is_first =
+                self.replies[..n].iter().all(|it| (&it.command, &it.url) != (&reply.command, &reply.url));
+            require(is_first, format!("replies[{n}]"), "an earlier reply is for the same command or URL")?;
         }
         for (n, event) in self.events.iter().enumerate() {
             let key = format!("events[{n}].at");

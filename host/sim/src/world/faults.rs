@@ -27,6 +27,8 @@ pub enum Call {
     RemoveNode,
     Effect,
     Signal,
+    /// Asking another host for a policy's module.
+    CopyModule,
 }
 
 impl Call {

@@ -17,6 +17,8 @@ pub(crate) struct Computer {
     pub cut_off_until: Duration,
     /// Its backends show none of the world's machines.
     pub looks_elsewhere: bool,
+    /// Its policy directory is empty.
+    pub is_bare: bool,
 }
 
 /// Work for the simulation. It runs the controller's code, so the world cannot be locked for it.
@@ -28,7 +30,9 @@ pub(crate) enum HostCommand {
 
 impl World {
     pub(crate) fn add_computer(&mut self, machine: Option<BackendId>) -> Host {
+        let is_bare = self.bare_hosts > 0.0 && self.random.f64() < self.bare_hosts;
         self.hosts.push(Computer {
+            is_bare,
             machine,
             alive: true,
             cut_off_until: Duration::ZERO,

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use futures::channel::{mpsc, oneshot};
 use futures::stream::{self, BoxStream};
 use parking_lot::Mutex;
-use reeve_model::effect::{Exec, ExecOutput, Http, HttpOutput};
+use reeve_model::effect::{Exec, ExecOutput, Http, HttpOutput, Outcome};
 use reeve_model::ids::{BackendId, GroupName};
 use reeve_model::placeholders::Values;
 use reeve_model::policy::Decision;
@@ -17,6 +17,7 @@ use reeve_model::ports::local::{
 };
 use reeve_model::spec::{Check, SignalSource, SignalSpec};
 use reeve_model::{Labels, Table};
+use serde::de::DeserializeOwned;
 
 use super::{Call, Fault, Link, Span, WRONG_PORT, World, millis};
 use crate::referee::Action;
@@ -28,7 +29,7 @@ const JOURNAL_LENGTH: usize = 16;
 
 #[derive(Default)]
 pub struct LocalServices {
-    /// By the first word of the command, or by URL. Any other behaves as the default does.
+    /// By the first word of the command, or by the start of the URL. Any other behaves as the default does.
     pub programs: BTreeMap<String, Program>,
     pub secrets: Labels,
     /// By URL. Any other fails.
@@ -46,11 +47,13 @@ pub struct Program {
     pub pending: usize,
     /// The command restarts the machine's software with the `env.RELEASE` of `REEVE_CHANGES`.
     pub reloads: bool,
+    /// What it gives for each machine, run by run. The last repeats. With none, its output is empty.
+    pub outcomes: Vec<Outcome>,
 }
 
 impl Default for Program {
     fn default() -> Self {
-        Self { takes: millis(10, 2000), pending: 0, reloads: false }
+        Self { takes: millis(10, 2000), pending: 0, reloads: false, outcomes: Vec::new() }
     }
 }
 
@@ -61,6 +64,24 @@ pub struct EffectRun {
     pub machine: Option<BackendId>,
     pub key: String,
     pub exit_code: i32,
+}
+
+struct Exit {
+    code: i32,
+    scripted: Option<Outcome>,
+}
+
+impl Exit {
+    /// The scripted output, or else what `plain` makes of the exit code.
+    fn output<T: DeserializeOwned>(self, plain: impl FnOnce(i32) -> T) -> Result<T, String> {
+        match self.scripted {
+            Some(Outcome::Output(output)) => {
+                serde_json::from_value(output).map_err(|error| error.to_string())
+            }
+            Some(Outcome::Error(error)) => Err(error),
+            None => Ok(plain(self.code)),
+        }
+    }
 }
 
 pub(crate) fn has_wrong_port(check: &Check) -> bool {
@@ -118,11 +139,16 @@ impl World {
         Some(self.cloud.marked(values.get("machine")?)?.id.clone())
     }
 
-    /// Starts a program. The receiver tells when it has ended, and with which exit code.
-    fn run(&mut self, run: EffectRun, release: Option<String>, fails: bool) -> oneshot::Receiver<i32> {
-        let program = self.local.programs.get(&run.program).cloned().unwrap_or_default();
+    /// Starts a program. The receiver tells when it has ended, and how.
+    fn run(&mut self, run: EffectRun, release: Option<String>, fails: bool) -> oneshot::Receiver<Exit> {
+        let matches = |key: &str| key == run.program || (key.contains("://") && run.program.starts_with(key));
+        let program = self.local.programs.iter().rfind(|(key, _)| matches(key));
+        let program = program.map(|(_, program)| program.clone()).unwrap_or_default();
         let same = |other: &&EffectRun| other.program == run.program && other.machine == run.machine;
         let pending = self.local.runs.iter().filter(same).take(program.pending).count() < program.pending;
+        let earlier =
+            self.local.runs.iter().filter(same).take(program.outcomes.len().saturating_sub(1)).count();
+        let scripted = program.outcomes.get(earlier).cloned();
         let exit_code = if fails { 1 } else { i32::from(pending) * EXIT_PENDING };
         self.note(format_args!("{} runs for {:?}, to exit with {exit_code}", run.program, run.machine));
         let mut takes = self.draw(program.takes);
@@ -131,7 +157,7 @@ impl World {
         }
         self.local.runs.push(EffectRun { exit_code, ..run });
         let (exit, exited) = oneshot::channel();
-        self.after(takes, move |_| _ = exit.send(exit_code));
+        self.after(takes, move |_| _ = exit.send(Exit { code: exit_code, scripted }));
         exited
     }
 
@@ -160,7 +186,7 @@ impl Link {
         program: &str,
         release: Option<String>,
         context: &EffectContext,
-    ) -> Result<i32, String> {
+    ) -> Result<Exit, String> {
         let (program, key) = (program.to_owned(), context.key.clone());
         let machine = self.world.lock().subject(&context.values);
         let subject = machine.clone();
@@ -199,16 +225,20 @@ impl Effects for Link {
         let program = exec.command.first().ok_or("the command is empty")?;
         let changes = exec.env.get("REEVE_CHANGES").and_then(|text| serde_json::from_str::<Table>(text).ok());
         let release = changes.and_then(|changes| Some(changes.get("env.RELEASE")?.as_str()?.to_owned()));
-        Ok(ExecOutput { exit_code: self.run(program, release, context).await?, ..ExecOutput::default() })
+        self.run(program, release, context)
+            .await?
+            .output(|exit_code| ExecOutput { exit_code, ..ExecOutput::default() })
     }
 
     async fn http(&self, http: &Http, context: &EffectContext) -> Result<HttpOutput, String> {
-        let status = match self.run(&http.url, None, context).await? {
+        let status = |code| match code {
             0 => 200,
             EXIT_PENDING => 202,
             _ => 400,
         };
-        Ok(HttpOutput { status, ..HttpOutput::default() })
+        self.run(&http.url, None, context)
+            .await?
+            .output(|code| HttpOutput { status: status(code), ..HttpOutput::default() })
     }
 }
 

@@ -62,6 +62,8 @@ pub struct World {
     /// How long a request or a reply travels.
     pub latency: Span,
     pub faults: Faults,
+    /// The chance that a host which starts from now on has an empty policy directory.
+    pub bare_hosts: f64,
     pub trace: Trace,
     pub store: Store,
     pub cloud: Cloud,
@@ -84,6 +86,7 @@ impl World {
             random: fastrand::Rng::with_seed(seed).fork(),
             latency: millis(1, 20),
             faults: Faults::default(),
+            bare_hosts: 0.0,
             trace: Trace::default(),
             store: Store::default(),
             cloud: Cloud::default(),

@@ -9,6 +9,7 @@ mod launches;
 mod leadership;
 mod outages;
 mod ownership;
+mod policies;
 mod repairs;
 mod restores;
 mod revisions;

@@ -1,27 +1,22 @@
 //! The last good version of each policy, in the state directory.
 //!
 //! `NAME.json` holds a sidecar and the digest of a module, and `DIGEST.wasm` the module. A module
-//! is written before what names it, and stays for a while after, so that its decisions can be
-//! replayed. Hosts with the same policy directory share these files, and write the same to them.
+//! is written before what names it.
+//! Hosts with the same policy directory share these files, and write the same to them.
 
-use std::collections::BTreeSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
 use reeve_model::ids::{Digest, PolicyName};
-use reeve_model::input;
-use serde::{Deserialize, Serialize};
+use reeve_model::policy::PolicyVersion;
 
 use super::version::Contents;
-use crate::files::{self, Retention};
-use crate::limits::{MAX_MODULE_SIZE, MEBIBYTE};
+use crate::files::{self, ModuleFolder};
 use crate::modules::Modules;
 
 const RECORD: &str = ".json";
-const MODULE: &str = ".wasm";
-const RETENTION: Retention = Retention { files: 16, bytes: 256 * MEBIBYTE as u64 };
 /// Characters of the digest of a policy directory's path that name its folder.
 const FOLDER_NAME_LENGTH: usize = 16;
 
@@ -30,18 +25,12 @@ pub struct LastGood {
     folder: PathBuf,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Record {
-    module: Option<Digest>,
-    sidecar: Option<String>,
-}
-
 impl LastGood {
     /// Links in `policy_dir` are not resolved: one that is pointed at a new release is still the
     /// same directory.
     pub fn new(state_dir: &Path, policy_dir: &Path) -> Self {
         let path: PathBuf = policy_dir.components().collect();
-        let key = files::digest(path.as_os_str().as_bytes());
+        let key = Digest::of(path.as_os_str().as_bytes());
         Self { folder: state_dir.join("policies").join(&key.as_str()[..FOLDER_NAME_LENGTH]) }
     }
 
@@ -61,27 +50,18 @@ impl LastGood {
 
     /// Whether the last good version has a sidecar with anything in it, if there is such a version.
     pub fn has_sidecar(&self, name: &PolicyName) -> Option<bool> {
-        Some(self.record(name)?.sidecar.is_some_and(|text| !text.trim().is_empty()))
+        Some(self.record(name)?.has_sidecar())
     }
 
     pub fn module(&self, digest: &Digest) -> Option<Vec<u8>> {
-        // The digest may come from a request, and becomes part of a path.
-        hex::decode(digest.as_str()).ok()?;
-        let bytes = files::read_bounded(&self.module_path(digest), MAX_MODULE_SIZE).ok()?;
-        (files::digest(&bytes) == *digest).then_some(bytes)
+        ModuleFolder(&self.folder).get(digest)
     }
 
     pub fn put(&self, name: &PolicyName, contents: &Contents) -> io::Result<()> {
-        if let Some(module) = &contents.module
-            && self.module(&module.digest).is_none()
-        {
-            files::replace(&self.folder, &format!("{}{MODULE}", module.digest), &[&module.bytes])?;
+        if let Some(module) = &contents.module {
+            ModuleFolder(&self.folder).put(&module.digest, &module.bytes)?;
         }
-        let sidecar = contents.sidecar.as_deref().map(input::decode).transpose().map_err(io::Error::other)?;
-        let record = Record {
-            module: contents.module.as_ref().map(|module| module.digest.clone()),
-            sidecar: sidecar.map(Into::into),
-        };
+        let record = contents.version();
         if self.record(name).as_ref() == Some(&record) {
             return Ok(());
         }
@@ -99,21 +79,16 @@ impl LastGood {
     /// Makes a change to a record, after which its module counts as the latest to have been used.
     fn change_and_prune(&self, name: &PolicyName, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         if let Some(digest) = self.record(name).and_then(|record| record.module) {
-            files::touch(&self.module_path(&digest));
+            ModuleFolder(&self.folder).touch(&digest);
         }
         change()?;
-        let in_force: BTreeSet<_> =
-            self.names().iter().filter_map(|name| self.record(name)?.module).collect();
-        files::prune(&self.folder, MODULE, &RETENTION, |digest| in_force.contains(digest));
+        ModuleFolder(&self.folder)
+            .prune(&self.names().iter().filter_map(|name| self.record(name)?.module).collect());
         Ok(())
     }
 
-    fn record(&self, name: &PolicyName) -> Option<Record> {
+    fn record(&self, name: &PolicyName) -> Option<PolicyVersion> {
         serde_json::from_slice(&fs::read(self.folder.join(format!("{name}{RECORD}"))).ok()?).ok()
-    }
-
-    fn module_path(&self, digest: &Digest) -> PathBuf {
-        self.folder.join(format!("{digest}{MODULE}"))
     }
 }
 
@@ -133,8 +108,8 @@ mod tests {
         last_good.put(&"steady".into(), &version(0)).unwrap();
         (1..=1000).for_each(|number| last_good.put(&"busy".into(), &version(number)).unwrap());
 
-        assert_eq!(fs::read_dir(&last_good.folder).unwrap().count(), 2 * 2 + RETENTION.files);
-        let has = |text: &str| last_good.module(&files::digest(text.as_bytes())).is_some();
+        assert_eq!(fs::read_dir(&last_good.folder).unwrap().count(), 2 * 2 + ModuleFolder::RETENTION.files);
+        let has = |text: &str| last_good.module(&Digest::of(text.as_bytes())).is_some();
         assert_eq!(["0", "1", "999", "1000"].map(has), [true, false, true, true]);
     }
 }

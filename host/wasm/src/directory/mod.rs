@@ -176,7 +176,8 @@ impl ScanLoop {
         self.publish.send_if_modified(|old| {
             let infos =
                 [&**old, &new].map(|set| set.in_order().iter().map(|it| it.info()).collect::<Vec<_>>());
-            let differs = infos[0] != infos[1] || old.rejected != new.rejected || old.loading != new.loading;
+            let rest = [&**old, &new].map(|set| (&set.rejected, &set.loading, &set.shadowed, &set.own));
+            let differs = infos[0] != infos[1] || rest[0] != rest[1];
             if differs {
                 *old = Arc::new(new);
             }

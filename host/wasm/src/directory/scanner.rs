@@ -6,11 +6,11 @@ use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use reeve_model::ids::PolicyName;
-use reeve_model::policy::{Policy, PolicySet, Rejected};
+use reeve_model::policy::{Policy, PolicySet, PolicyVersion, Rejected};
 
 use super::last_good::LastGood;
 use super::listing::{Listing, PolicyFiles, age};
-use super::version::{Contents, Version};
+use super::version::{Contents, Version, says_shadow};
 use super::{RESCAN_INTERVAL, Safeguards, Wake};
 use crate::{LoadError, Sandbox};
 
@@ -39,7 +39,9 @@ struct Entry {
     is_judged: bool,
     /// A thread is loading it. There is one at most, however often its files change.
     busy: bool,
-    in_force: Option<Arc<dyn Policy>>,
+    in_force: Option<(Arc<dyn Policy>, PolicyVersion)>,
+    /// What the sidecar says as it is listed, which is known long before the module has compiled.
+    is_shadow: bool,
     /// What was in force before the restart, if that has yet to be compiled.
     fallback: Option<Contents>,
     error: Option<LoadError>,
@@ -62,9 +64,10 @@ pub struct Outcome {
 }
 
 impl Entry {
-    fn new(listed: PolicyFiles, had_sidecar: Option<bool>, sidecar_wait: Duration) -> Self {
+    fn new(listed: PolicyFiles, had_sidecar: Option<bool>, safeguards: Safeguards) -> Self {
         let (since, judged) = (Instant::now(), PolicyFiles::default());
         Self {
+            is_shadow: says_shadow(safeguards, &listed),
             listed,
             since,
             judged,
@@ -74,7 +77,7 @@ impl Entry {
             fallback: None,
             error: None,
             had_sidecar,
-            sidecar_deadline: since + sidecar_wait,
+            sidecar_deadline: since + safeguards.sidecar_wait,
             waiting: None,
             is_being_written: false,
         }
@@ -102,6 +105,10 @@ impl Entry {
     }
 }
 
+fn in_force(version: Version) -> (Arc<dyn Policy>, PolicyVersion) {
+    (version.policy, version.contents.version())
+}
+
 impl Scanner {
     pub fn new(sandbox: Sandbox, safeguards: Safeguards, last_good: LastGood, wake: Sender<Wake>) -> Self {
         Self { builtins: sandbox.builtins(), sandbox, safeguards, last_good, wake, entries: BTreeMap::new() }
@@ -117,8 +124,9 @@ impl Scanner {
         for (name, listed) in listing {
             let files = listed.module.iter().chain(&listed.sidecar);
             let waited = files.map(|file| age(&file.path)).min().filter(|_| !partial.contains(&name));
-            let wait = self.safeguards.sidecar_wait.saturating_sub(waited.unwrap_or_default());
-            let mut entry = Entry::new(listed.clone(), self.last_good.has_sidecar(&name), wait);
+            let sidecar_wait = self.safeguards.sidecar_wait.saturating_sub(waited.unwrap_or_default());
+            let safeguards = Safeguards { sidecar_wait, ..self.safeguards };
+            let mut entry = Entry::new(listed.clone(), self.last_good.has_sidecar(&name), safeguards);
             let had_sidecar = entry.had_sidecar == Some(true);
             let contents = Contents::read(&self.sandbox, self.safeguards, &name, &listed, had_sidecar);
             let result = match contents {
@@ -130,8 +138,7 @@ impl Scanner {
             if !matches!(result, Some(Ok(_))) {
                 match self.last_good.get(&name, &self.sandbox.modules) {
                     Some(last_good) if last_good.loads_without_compiling() => {
-                        entry.in_force =
-                            last_good.load(&self.sandbox, &name).ok().map(|version| version.policy);
+                        entry.in_force = last_good.load(&self.sandbox, &name).ok().map(in_force);
                     }
                     last_good => entry.fallback = last_good,
                 }
@@ -150,13 +157,16 @@ impl Scanner {
         for (name, entry) in &mut self.entries {
             let listed = listing.remove(name).unwrap_or_default();
             if listed != entry.listed {
+                // Files that have gone stay what they were until they are forgotten.
+                entry.is_shadow =
+                    says_shadow(self.safeguards, &listed) || (entry.is_shadow && listed.is_empty());
                 (entry.listed, entry.since, entry.sidecar_deadline) = (listed, now, now + wait);
             }
         }
         for (name, listed) in listing {
             // There is one if the directory itself was missing when the host started.
             let fallback = self.last_good.get(&name, &self.sandbox.modules);
-            let entry = Entry::new(listed, self.last_good.has_sidecar(&name), wait);
+            let entry = Entry::new(listed, self.last_good.has_sidecar(&name), self.safeguards);
             self.entries.insert(name, Entry { fallback, ..entry });
         }
         for (name, entry) in &mut self.entries {
@@ -245,25 +255,26 @@ impl Scanner {
                     tracing::warn!(policy = %name, "cannot keep this version for after a restart: {error}");
                 }
                 tracing::info!(policy = %name, digest = %version.policy.info().digest, "loaded");
-                (entry.in_force, entry.error) = (Some(version.policy), None);
+                (entry.in_force, entry.error) = (Some(in_force(version)), None);
             }
             Err(error) => {
                 if entry.error.as_ref() != Some(&error) {
                     tracing::warn!(policy = %name, "rejected: {error}");
                 }
-                entry.in_force = entry.in_force.take().or(fallback.map(|version| version.policy));
+                entry.in_force = entry.in_force.take().or(fallback.map(in_force));
                 entry.error = Some(error);
             }
         }
     }
 
     pub fn policies(&self) -> PolicySet {
-        let from_files = self.entries.values().filter_map(|entry| entry.in_force.clone());
-        let is_replaced = |name| self.entries.get(name).is_some_and(|entry| entry.in_force.is_some());
-        let builtins = self.builtins.iter().filter(|policy| !is_replaced(&policy.info().name)).cloned();
-        let mut set = PolicySet::new(from_files.chain(builtins).collect());
+        let mut set = PolicySet::new(self.builtins.clone());
         for (name, entry) in &self.entries {
-            let (name, superseded) = (name.clone(), entry.in_force.is_some());
+            let (policy, version) = entry.in_force.clone().unzip();
+            let (name, superseded) = (name.clone(), policy.is_some());
+            policy.into_iter().for_each(|policy| set.insert(policy));
+            set.own.insert(name.clone(), version);
+            set.shadowed.extend((entry.is_shadow && !superseded).then(|| name.clone()));
             match &entry.error {
                 Some(error) => set.rejected.push(Rejected { name, error: error.to_string(), superseded }),
                 None if !superseded => set.loading.push(name),

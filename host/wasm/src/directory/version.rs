@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use reeve_model::ids::PolicyName;
 use reeve_model::input;
-use reeve_model::policy::Policy;
+use reeve_model::policy::{Policy, PolicyMode, PolicyVersion};
+use serde::Deserialize;
 
 use super::Safeguards;
 use super::listing::{File, PolicyFiles};
@@ -23,6 +24,17 @@ pub struct Contents {
 pub struct Version {
     pub contents: Contents,
     pub policy: Arc<dyn Policy>,
+}
+
+/// Whether the sidecar puts its policy in shadow, whatever else is wrong with the files.
+pub fn says_shadow(safeguards: Safeguards, listed: &PolicyFiles) -> bool {
+    #[derive(Deserialize)]
+    struct Mode {
+        mode: PolicyMode,
+    }
+    let trusted = listed.sidecar.as_ref().filter(|file| (safeguards.check_ownership)(&file.path).is_ok());
+    let bytes = trusted.and_then(|file| Part::Sidecar.read(&file.path).ok()).unwrap_or_default();
+    input::parse("", &bytes).is_ok_and(|Mode { mode }| mode == PolicyMode::Shadow)
 }
 
 impl Contents {
@@ -52,10 +64,18 @@ impl Contents {
         Ok(contents)
     }
 
-    /// An empty one does not count: it is what a copy leaves that has only begun, or has failed.
+    pub fn version(&self) -> PolicyVersion {
+        // A sidecar that is no text does not load, so it is never stored.
+        let text =
+            |bytes| input::decode(bytes).unwrap_or_else(|_| String::from_utf8_lossy(bytes)).into_owned();
+        PolicyVersion {
+            module: self.module.as_ref().map(|it| it.digest.clone()),
+            sidecar: self.sidecar.as_deref().map(text),
+        }
+    }
+
     pub fn has_sidecar(&self) -> bool {
-        let is_blank = |bytes: &[u8]| input::decode(bytes).is_ok_and(|text| text.trim().is_empty());
-        self.sidecar.as_deref().is_some_and(|bytes| !is_blank(bytes))
+        self.version().has_sidecar()
     }
 
     /// Whether loading takes no more than the cache or a built-in.

@@ -8,7 +8,7 @@ use wasmtime::{FrameInfo, Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
 use super::log::Log;
-use crate::limits::{MAX_ANSWER, MAX_LOG, MAX_MEMORY, MAX_RANDOM_BYTES, MEBIBYTE};
+use crate::limits::{MAX_ANSWER, MAX_LOG, MAX_MEMORY, MAX_RANDOM_BYTES, MAX_SLEEP, MEBIBYTE};
 use crate::text::one_line;
 
 /// Why the host stopped a guest.
@@ -16,12 +16,17 @@ use crate::text::one_line;
 pub enum StopReason {
     #[error("it was still running after {}; if it needs longer, set `timeout` in its sidecar", format_duration(*.0))]
     Time(Duration),
-    #[error("it tried to sleep or wait, but time stands still in a call; ask to be woken instead")]
+    #[error(
+        "it tried to sleep or wait for more than {}; ask to be woken instead",
+        format_duration(MAX_SLEEP)
+    )]
     Sleep,
     #[error("it asked for more than {} MiB of memory", MAX_MEMORY / MEBIBYTE)]
     Memory,
     #[error("it wrote more than {} KiB to its log", MAX_LOG / 1024)]
     Log,
+    #[error("it sent the host more than {} MiB at once", MAX_ANSWER / MEBIBYTE)]
+    Answer,
     #[error("it asked for more than {} MiB of random bytes at once", MAX_RANDOM_BYTES / MEBIBYTE)]
     Randomness,
 }
@@ -38,7 +43,7 @@ pub fn explain(error: &wasmtime::Error, log: &Log) -> PolicyFailure {
         let is_time = matches!(stop, StopReason::Time(_) | StopReason::Sleep);
         (if is_time { FailureKind::Timeout } else { FailureKind::Limit }, stop.to_string())
     } else if cause.contains(TOO_MUCH_DATA) {
-        (FailureKind::Limit, format!("it sent the host more than {} MiB at once", MAX_ANSWER / MEBIBYTE))
+        (FailureKind::Limit, StopReason::Answer.to_string())
     } else if let Some(I32Exit(code)) = error.downcast_ref() {
         (FailureKind::Trap, or_stderr_tail(format!("it exited with code {code} instead of answering")))
     } else if let Some(trap) = error.downcast_ref::<Trap>() {

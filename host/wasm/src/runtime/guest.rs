@@ -1,37 +1,60 @@
-//! The world as one instance sees it: a still clock, seeded randomness, a log, and nothing else.
+//! The world as one instance sees it: a virtual clock, seeded randomness, a log, and nothing else.
 
 use std::time::Duration;
 
 use reeve_model::time::Timestamp;
 use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
 use wasmtime::{Engine, ResourceLimiter, Result};
+use wasmtime_wasi::p1::WasiP1Ctx;
 use wasmtime_wasi::p2::bindings::clocks::{monotonic_clock, wall_clock};
 use wasmtime_wasi::p2::bindings::random::{insecure, insecure_seed, random};
+use wasmtime_wasi::p2::pipe::MemoryInputPipe;
 use wasmtime_wasi::p2::{DynPollable, Pollable, subscribe};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
+use super::clock::Clock;
 use super::failure::StopReason;
-use super::log::Log;
+use super::log::{Channel, Log};
 use crate::limits::{MAX_HANDLES, MAX_MEMORY, MAX_RANDOM_BYTES, MAX_TABLE_ELEMENTS};
 
 const CLOCK_RESOLUTION: Duration = Duration::from_millis(1);
 
 pub struct Guest {
-    now: Duration,
+    pub(super) clock: Clock,
     random: fastrand::Rng,
     memory: usize,
     log: Log,
     handles: ResourceTable,
     /// Made at first use, because most calls never touch WASI.
     wasi: Option<WasiCtx>,
+    preview1: Option<Box<WasiP1Ctx>>,
+    /// A plain module's standard input.
+    pub(super) input: String,
 }
 
 impl Guest {
     pub fn new(now: Timestamp, seed: u32, log: Log) -> Self {
         let mut handles = ResourceTable::new();
         handles.set_max_capacity(MAX_HANDLES);
-        let (now, random) = (Duration::from_millis(now.0), fastrand::Rng::with_seed(seed.into()));
-        Self { now, random, memory: 0, log, handles, wasi: None }
+        let (clock, random) = (Clock::new(now), fastrand::Rng::with_seed(seed.into()));
+        Self { clock, random, memory: 0, log, handles, wasi: None, preview1: None, input: String::new() }
+    }
+
+    pub(super) fn preview1(&mut self) -> &mut WasiP1Ctx {
+        self.preview1.get_or_insert_with(|| {
+            let mut wasi = WasiCtx::builder();
+            wasi.stdin(MemoryInputPipe::new(std::mem::take(&mut self.input)));
+            wasi.stdout(self.log.stream(Channel::Answer)).stderr(self.log.stream(Channel::Errors));
+            // Many programs take for granted that they have a name.
+            Box::new(wasi.arg("policy").build_p1())
+        })
+    }
+
+    pub(super) fn random_bytes(&mut self, length: u64) -> Result<Vec<u8>> {
+        let length = usize::try_from(length).ok().filter(|length| *length <= MAX_RANDOM_BYTES);
+        let mut bytes = vec![0; length.ok_or(StopReason::Randomness)?];
+        self.random.fill(&mut bytes);
+        Ok(bytes)
     }
 
     /// WASI 0.2, with this file's clocks and randomness in place of the real ones.
@@ -52,8 +75,8 @@ impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let ctx = self.wasi.get_or_insert_with(|| {
             WasiCtx::builder()
-                .stdout(self.log.stream(false))
-                .stderr(self.log.stream(true))
+                .stdout(self.log.stream(Channel::Output))
+                .stderr(self.log.stream(Channel::Errors))
                 .allow_tcp(false)
                 .allow_udp(false)
                 .allow_ip_name_lookup(false)
@@ -81,7 +104,7 @@ fn datetime(span: Duration) -> wall_clock::Datetime {
 
 impl wall_clock::Host for Guest {
     fn now(&mut self) -> Result<wall_clock::Datetime> {
-        Ok(datetime(self.now))
+        Ok(datetime(Duration::from_nanos(self.clock.wall())))
     }
 
     fn resolution(&mut self) -> Result<wall_clock::Datetime> {
@@ -89,17 +112,24 @@ impl wall_clock::Host for Guest {
     }
 }
 
-/// A wait of no time.
-struct Elapsed;
+/// Waiting for it moves the clock to its end. A call that would wait for too long has failed.
+struct Timer {
+    clock: Clock,
+    end: u64,
+}
 
 #[async_trait::async_trait]
-impl Pollable for Elapsed {
-    async fn ready(&mut self) {}
+impl Pollable for Timer {
+    async fn ready(&mut self) {
+        if self.clock.sleep(self.end.saturating_sub(self.clock.monotonic())).is_err() {
+            std::future::pending().await
+        }
+    }
 }
 
 impl monotonic_clock::Host for Guest {
     fn now(&mut self) -> Result<u64> {
-        Ok(self.now.as_nanos().try_into().unwrap_or(u64::MAX))
+        Ok(self.clock.monotonic())
     }
 
     fn resolution(&mut self) -> Result<u64> {
@@ -107,25 +137,18 @@ impl monotonic_clock::Host for Guest {
     }
 
     fn subscribe_instant(&mut self, when: u64) -> Result<Resource<DynPollable>> {
-        let now = monotonic_clock::Host::now(self)?;
-        self.subscribe_duration(when.saturating_sub(now))
+        let timer = self.handles.push(Timer { clock: self.clock.clone(), end: when })?;
+        subscribe(&mut self.handles, timer)
     }
 
     fn subscribe_duration(&mut self, nanoseconds: u64) -> Result<Resource<DynPollable>> {
-        if nanoseconds > 0 {
-            return Err(StopReason::Sleep.into());
-        }
-        let elapsed = self.handles.push(Elapsed)?;
-        subscribe(&mut self.handles, elapsed)
+        self.subscribe_instant(self.clock.monotonic().saturating_add(nanoseconds))
     }
 }
 
 impl random::Host for Guest {
     fn get_random_bytes(&mut self, length: u64) -> Result<Vec<u8>> {
-        let length = usize::try_from(length).ok().filter(|length| *length <= MAX_RANDOM_BYTES);
-        let mut bytes = vec![0; length.ok_or(StopReason::Randomness)?];
-        self.random.fill(&mut bytes);
-        Ok(bytes)
+        self.random_bytes(length)
     }
 
     fn get_random_u64(&mut self) -> Result<u64> {
@@ -135,7 +158,7 @@ impl random::Host for Guest {
 
 impl insecure::Host for Guest {
     fn get_insecure_random_bytes(&mut self, length: u64) -> Result<Vec<u8>> {
-        random::Host::get_random_bytes(self, length)
+        self.random_bytes(length)
     }
 
     fn get_insecure_random_u64(&mut self) -> Result<u64> {

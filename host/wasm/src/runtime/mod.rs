@@ -1,11 +1,13 @@
 //! The engine that runs all guests of this process, and how one is run within its limits.
 
+mod clock;
 mod failure;
 mod guest;
 mod log;
+mod preview1;
 mod ticker;
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -14,10 +16,13 @@ use reeve_model::time::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::component::{Component, Instance, InstancePre, Linker};
 use wasmtime::{
-    Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig, Store, UpdateDeadline,
+    Config, Enabled, Engine, InstanceAllocationStrategy, Module, PoolingAllocationConfig, Precompiled, Store,
+    Strategy, UpdateDeadline,
 };
+use wasmtime_wasi::I32Exit;
 
-pub use guest::Guest;
+use guest::Guest;
+pub use preview1::MODULE as PREVIEW_1;
 
 use crate::limits::{DEFAULT_TIMEOUT, MAX_ANSWER, MAX_CALLS, MAX_MEMORY, MAX_TABLE_ELEMENTS, MEBIBYTE};
 use crate::semaphore::Semaphore;
@@ -34,9 +39,48 @@ const INSTANCES_IN_COMPONENT: u32 = 256;
 const KEPT_RESIDENT: usize = MEBIBYTE;
 const WARM_SLOTS: u32 = 16;
 
+/// Both give the same answers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compiler {
+    /// A host's. It uses one processor.
+    Optimising,
+    /// Takes a fraction of the time, on all processors. Its code is slower, and it lacks some newer instructions.
+    Quick,
+}
+
+pub enum Compiled {
+    Component(Component),
+    Module(Module),
+}
+
+impl Compiled {
+    /// # Safety
+    ///
+    /// `code` must be what wasmtime made, unchanged.
+    #[expect(unsafe_code, reason = "wasmtime cannot check compiled code")]
+    pub unsafe fn deserialize(engine: &Engine, code: &[u8]) -> wasmtime::Result<Self> {
+        // SAFETY: the caller vouches for the code.
+        Ok(match Engine::detect_precompiled(code) {
+            Some(Precompiled::Module) => Self::Module(unsafe { Module::deserialize(engine, code) }?),
+            _ => Self::Component(unsafe { Component::deserialize(engine, code) }?),
+        })
+    }
+
+    pub fn serialize(&self) -> wasmtime::Result<Vec<u8>> {
+        match self {
+            Self::Component(component) => component.serialize(),
+            Self::Module(module) => module.serialize(),
+        }
+    }
+}
+
+pub type LinkedComponent = InstancePre<Guest>;
+pub type LinkedModule = wasmtime::InstancePre<Guest>;
+
 pub struct Runtime {
     pub engine: Engine,
-    pub linker: Linker<Guest>,
+    pub component_linker: Linker<Guest>,
+    pub module_linker: wasmtime::Linker<Guest>,
     /// The engine's, but for its pool.
     config: Config,
     /// The pool has room for just this many, and would fail the next rather than keep it waiting.
@@ -59,47 +103,84 @@ impl Default for CallOptions {
 }
 
 impl Runtime {
-    /// There is only one, because its pool reserves much address space.
-    pub fn shared() -> Result<&'static Self, &'static str> {
-        static RUNTIME: LazyLock<Result<Runtime, String>> =
-            LazyLock::new(|| Runtime::new().map_err(|error| format!("{error:#}")));
-        RUNTIME.as_ref().map_err(String::as_str)
+    /// There is only one for each compiler, because its pool reserves much address space.
+    pub fn shared(compiler: Compiler) -> Result<&'static Self, &'static str> {
+        static RUNTIMES: [OnceLock<Result<Runtime, String>>; 2] = [OnceLock::new(), OnceLock::new()];
+        let start = || Runtime::new(compiler).map_err(|error| format!("{error:#}"));
+        RUNTIMES[compiler as usize].get_or_init(start).as_ref().map_err(String::as_str)
     }
 
-    fn new() -> wasmtime::Result<Self> {
+    fn new(compiler: Compiler) -> wasmtime::Result<Self> {
         let mut config = Config::new();
+        match compiler {
+            Compiler::Optimising => config.strategy(Strategy::Cranelift).parallel_compilation(false),
+            Compiler::Quick => config.strategy(Strategy::Winch),
+        };
         config.epoch_interruption(true).cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
         let engine = Engine::new(config.clone().allocation_strategy(pool())).or_else(|error| {
             tracing::warn!("policies run without pooled memory, which is slower: {error:#}");
             Engine::new(config.memory_reservation(MAX_MEMORY as u64))
         })?;
-        let (linker, ticker) = (Guest::linker(&engine)?, Ticker::start(engine.clone())?);
-        Ok(Self { engine, linker, config, calls: Semaphore::new(MAX_CALLS), ticker })
+        let (component_linker, module_linker) = (Guest::linker(&engine)?, preview1::linker(&engine)?);
+        let ticker = Ticker::start(engine.clone())?;
+        Ok(Self { engine, component_linker, module_linker, config, calls: Semaphore::new(MAX_CALLS), ticker })
     }
 
     /// An engine keeps its compiler's working memory for good, which is 16 MiB even for the
-    /// built-ins. So each component is compiled by an engine of its own.
+    /// built-ins. So each module is compiled by an engine of its own.
     #[expect(unsafe_code, reason = "wasmtime cannot check compiled code")]
-    pub fn compile(&self, component: &[u8]) -> wasmtime::Result<Component> {
-        let code = Engine::new(&self.config)?.precompile_component(component)?;
+    pub fn compile(&self, bytes: &[u8]) -> wasmtime::Result<Compiled> {
+        let engine = Engine::new(&self.config)?;
+        let code = match crate::diagnosis::is_core_module(bytes) {
+            true => engine.precompile_module(bytes)?,
+            false => engine.precompile_component(bytes)?,
+        };
         // SAFETY: these bytes come straight from wasmtime.
-        unsafe { Component::deserialize(&self.engine, code) }
+        unsafe { Compiled::deserialize(&self.engine, &code) }
     }
 
-    /// Runs `call` on a fresh instance, and returns its result and the guest's log.
-    ///
-    /// The guest runs on this thread, but as a future on a stack of its own. So it cannot overflow
-    /// the caller's stack, needs no async runtime, and cannot block: if it would, it has failed.
+    /// Runs `call` on a fresh instance of a component, and returns its result and the guest's log.
     pub fn run<T>(
         &self,
-        linked: &InstancePre<Guest>,
+        linked: &LinkedComponent,
         options: CallOptions,
         call: impl AsyncFnOnce(&mut Store<Guest>, &Instance) -> wasmtime::Result<T>,
+    ) -> (Result<T, PolicyFailure>, String) {
+        self.within_limits(options, &Log::default(), async |store| {
+            let instance = linked.instantiate_async(&mut *store).await?;
+            call(store, &instance).await
+        })
+    }
+
+    /// Runs a fresh instance of a plain module to its end, and returns its standard output and its log.
+    pub fn run_command(
+        &self,
+        linked: &LinkedModule,
+        options: CallOptions,
+        input: String,
+    ) -> (Result<Vec<u8>, PolicyFailure>, String) {
+        let log = Log::default();
+        self.within_limits(options, &log, async |store| {
+            store.data_mut().input = input;
+            let instance = linked.instantiate_async(&mut *store).await?;
+            match instance.get_typed_func::<(), ()>(&mut *store, "_start")?.call_async(store, ()).await {
+                Err(error) if !matches!(error.downcast_ref(), Some(I32Exit(0))) => Err(error),
+                _ => Ok(log.take_answer()),
+            }
+        })
+    }
+
+    /// The guest runs on this thread, but as a future on a stack of its own. So it cannot overflow
+    /// the caller's stack, needs no async runtime, and cannot block: if it would, it has failed.
+    fn within_limits<T>(
+        &self,
+        options: CallOptions,
+        log: &Log,
+        run: impl AsyncFnOnce(&mut Store<Guest>) -> wasmtime::Result<T>,
     ) -> (Result<T, PolicyFailure>, String) {
         // Declared first, so that the store has gone back to the pool when the next call enters.
         let _permit = self.calls.acquire();
         let _ticking = self.ticker.keep_ticking();
-        let log = Log::default();
         let mut store = Store::new(&self.engine, Guest::new(options.now, options.seed, log.clone()));
         store.limiter(|guest| guest);
         store.set_hostcall_fuel(MAX_ANSWER);
@@ -109,12 +190,8 @@ impl Runtime {
             true => Ok(UpdateDeadline::Continue(1)),
             false => Err(StopReason::Time(options.timeout).into()),
         });
-        let running = async {
-            let instance = linked.instantiate_async(&mut store).await?;
-            call(&mut store, &instance).await
-        };
-        let result = running.now_or_never().unwrap_or_else(|| Err(StopReason::Sleep.into()));
-        (result.map_err(|error| failure::explain(&error, &log)), log.text())
+        let result = run(&mut store).now_or_never().unwrap_or_else(|| Err(StopReason::Sleep.into()));
+        (result.map_err(|error| failure::explain(&error, log)), log.text())
     }
 }
 

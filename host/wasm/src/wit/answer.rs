@@ -1,64 +1,14 @@
-//! What a guest returned, checked for form. Whether it may be done is for the guard to say.
+//! What a guest returned, as the model has it.
 
-use std::time::Duration;
-
-use reeve_model::effect::{Effect, MAX_EFFECTS};
 use reeve_model::ids::MachineId;
-use reeve_model::input::{MAX_NESTING, from_table};
 use reeve_model::policy::{
-    Answer, Expiry, FailureKind, Fleet, MAX_POLICY_STATE, Ordering, OwnMachine, Parking, PolicyFailure,
-    Progress, Reply, Scaling, Stance, Unplaceable, Verdict,
+    Answer, Expiry, Fleet, Ordering, OwnMachine, Parking, Progress, Reply, Scaling, Stance, Unplaceable,
+    Verdict,
 };
-use reeve_model::time::MAX_DURATION;
-use serde_json::Value;
 
 use super::{autoscale, lifetime, self_update, types, update};
-use crate::limits::{MAX_EFFECT_REQUEST, MAX_NAME};
+use crate::answer::{self, Checked, invalid, name, names};
 use crate::text::one_line;
-
-type Checked<T> = Result<T, PolicyFailure>;
-
-fn invalid(message: String) -> PolicyFailure {
-    PolicyFailure::new(FailureKind::InvalidAnswer, one_line(&message))
-}
-
-fn check_limit(what: &str, amount: usize, unit: &str, limit: usize) -> Checked<()> {
-    match amount > limit {
-        true => Err(PolicyFailure::new(
-            FailureKind::Limit,
-            format!("{what} has {amount} {unit}; the limit is {limit}"),
-        )),
-        false => Ok(()),
-    }
-}
-
-fn span(milliseconds: u64) -> Duration {
-    Duration::from_millis(milliseconds).min(MAX_DURATION)
-}
-
-/// The value ends up inside a stored record, which could not be read back if it nested too deep.
-fn json(what: &str, text: &str, limit: usize) -> Checked<Value> {
-    fn depth(value: &Value) -> usize {
-        match value {
-            Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-            Value::Object(table) => 1 + table.values().map(depth).max().unwrap_or(0),
-            _ => 0,
-        }
-    }
-    check_limit(what, text.len(), "bytes", limit)?;
-    let value =
-        serde_json::from_str(text).map_err(|error| invalid(format!("{what} is not JSON: {error}")))?;
-    check_limit(what, depth(&value), "levels", MAX_NESTING)?;
-    Ok(value)
-}
-
-fn name<T: From<String>>(name: String) -> Checked<T> {
-    check_limit("a name in its answer", name.len(), "bytes", MAX_NAME).map(|()| name.into())
-}
-
-fn names<T: From<String>>(names: Vec<String>) -> Checked<Vec<T>> {
-    names.into_iter().map(name).collect()
-}
 
 /// The machines at these positions, each once.
 fn machines_at(field: &str, positions: &[u32], fleet: &Fleet) -> Checked<Vec<MachineId>> {
@@ -76,12 +26,7 @@ fn machines_at(field: &str, positions: &[u32], fleet: &Fleet) -> Checked<Vec<Mac
 }
 
 pub fn reply(answer: Answer, notes: types::Notes) -> Checked<Reply> {
-    Ok(Reply {
-        answer,
-        message: one_line(&notes.message),
-        state: notes.state.map(|state| json("its state", &state, MAX_POLICY_STATE)).transpose()?,
-        wake_after: notes.wake_after.map(span),
-    })
+    answer::reply(answer, &notes.message, notes.state.as_deref(), notes.wake_after)
 }
 
 pub fn stance(stance: update::Stance) -> Checked<Stance> {
@@ -97,19 +42,10 @@ pub fn progress(progress: update::Progress) -> Checked<Progress> {
     Ok(match progress {
         update::Progress::Done => Progress::Done,
         update::Progress::Failed => Progress::Failed,
-        update::Progress::Pending(effects) => {
-            check_limit("its answer", effects.len(), "effects", MAX_EFFECTS)?;
-            Progress::Pending(effects.into_iter().map(effect).collect::<Checked<_>>()?)
-        }
+        update::Progress::Pending(effects) => Progress::Pending(answer::effects(effects, |it| {
+            answer::effect(it.kind, &it.request, it.timeout)
+        })?),
     })
-}
-
-fn effect(effect: update::Effect) -> Checked<Effect> {
-    let kind: String = name(effect.kind)?;
-    let details = json("an effect's request", &effect.request, MAX_EFFECT_REQUEST)?;
-    let request = from_table(&[(kind.clone(), details)].into_iter().collect())
-        .map_err(|error| invalid(format!("the effect `{kind}` cannot be run: {error}")))?;
-    Ok(Effect { request, timeout: effect.timeout.map(span) })
 }
 
 pub fn ordering(verdict: self_update::Verdict, fleet: &Fleet) -> Checked<Verdict<Ordering>> {

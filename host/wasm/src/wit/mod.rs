@@ -1,11 +1,12 @@
 //! The policy interface: the types generated from `wit/`, and the way to and from the model's.
 
 mod answer;
-mod exports;
 mod fleet;
 mod question;
+mod typed;
 
-pub use exports::{Exports, Manifest};
+pub use generated_plain::exports::reeve::policy::plain;
+pub use typed::Typed;
 
 /// `types` is listed as an export because an import would get a trait named `Host`, like its record.
 mod generated {
@@ -23,6 +24,10 @@ mod generated {
         world: "reeve:host/every-kind",
         exports: { default: async },
     });
+}
+
+mod generated_plain {
+    wasmtime::component::bindgen!({ path: "../../wit/1.1", world: "plain-policy", exports: { default: async } });
 }
 
 use generated::exports::reeve::policy::{autoscale, lifetime, policy, self_update, types, update};

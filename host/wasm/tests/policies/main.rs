@@ -4,6 +4,7 @@ mod calls;
 mod directory;
 mod installing;
 mod loading;
+mod plain;
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};

@@ -90,10 +90,9 @@ impl Cluster {
         self.launch().start()
     }
 
-    /// Starts a host whose policy directory is the empty folder `bare`.
-    pub fn bare_host(&self) -> Host {
-        std::fs::create_dir_all(self.stage.path("bare")).unwrap();
-        self.launch().env("REEVE_POLICY_DIR", "bare").start()
+    /// Starts a host that has no policies, and keeps those that it gets in this folder.
+    pub fn bare_host(&self, folder: &str) -> Host {
+        self.launch().without_policies(folder).start()
     }
 
     /// Starts a host that reaches the coordinator through a link of its own.

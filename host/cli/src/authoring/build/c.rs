@@ -1,4 +1,4 @@
-//! C: clang and wasm-component-ld, from wasi-sdk or from the system's packages and Rust.
+//! C and C++: clang and wasm-component-ld, from wasi-sdk or from the system's packages and Rust.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -13,6 +13,7 @@ use crate::authoring::project::{Project, files_in, remove};
 
 const INSTALL: &str = "unpack wasi-sdk 25 or later and set WASI_SDK_PATH, or on Debian run \
                        `apt install clang lld wasi-libc libclang-rt-dev-wasm32`";
+const INSTALL_CXX: &str = "on Debian run `apt install libc++-dev-wasm32`, or set WASI_SDK_PATH";
 const INSTALL_LINKER: &str = "it comes with wasi-sdk (set WASI_SDK_PATH) and with Rust, and \
                               `cargo install wasm-component-ld` installs it alone";
 const LINKER: &str = "wasm-component-ld";
@@ -24,6 +25,11 @@ const FUNCTIONS: [(Kind, &[&str]); 4] = [
     (Kind::Lifetime, &["reeve_lifetime"]),
     (Kind::Autoscale, &["reeve_autoscale"]),
 ];
+
+const CXX_EXTENSIONS: [&str; 3] = ["cc", "cpp", "cxx"];
+const C_FLAGS: &[&str] = &["-std=gnu17"];
+/// WASI's C++ library has no exceptions.
+const CXX_FLAGS: &[&str] = &["-std=gnu++20", "-fno-exceptions"];
 
 /// With the stack first in memory, overflowing it traps, where it would else overwrite data.
 const STACK_FLAGS: [&str; 3] = ["--stack-first", "-z", "stack-size=1048576"];
@@ -37,17 +43,21 @@ pub fn build(project: &Project, output: &Path) -> Result<()> {
         }
         clang
     };
-    let library = |query: &str| -> Result<String> {
+    let library = |query: &str, install: &str| -> Result<String> {
         let path = run(clang().arg(query), INSTALL)?;
-        ensure!(Path::new(&path).is_file(), "clang has no {path} for WebAssembly: {INSTALL}");
+        ensure!(Path::new(&path).is_file(), "clang has no {path} for WebAssembly: {install}");
         Ok(path)
     };
-    let libraries = ["-print-file-name=crt1-reactor.o", "-print-file-name=libc.a", "-print-libgcc-file-name"];
-    let libraries = libraries.into_iter().map(library).collect::<Result<Vec<_>>>()?;
-
     let sdk = project.folder.join("sdk/c");
-    let own = files_in(&project.folder, "c")?;
-    ensure!(!own.is_empty(), "there is no .c file in {}", project.folder.display());
+    let cxx =
+        CXX_EXTENSIONS.iter().map(|it| files_in(&project.folder, it)).collect::<Result<Vec<_>>>()?.concat();
+    let own = [files_in(&project.folder, "c")?, cxx.clone()].concat();
+    ensure!(!own.is_empty(), "there is no .c or .cpp file in {}", project.folder.display());
+
+    let of_cxx = ["-print-file-name=libc++.a", "-print-file-name=libc++abi.a"].map(|it| (it, INSTALL_CXX));
+    let of_c = ["-print-file-name=crt1-reactor.o", "-print-file-name=libc.a", "-print-libgcc-file-name"];
+    let libraries = of_cxx.into_iter().filter(|_| !cxx.is_empty()).chain(of_c.map(|it| (it, INSTALL)));
+    let libraries = libraries.map(|(query, install)| library(query, install)).collect::<Result<Vec<_>>>()?;
     let objects = project.scratch().join("objects");
     remove(&objects)?;
     std::fs::create_dir_all(&objects).with_context(|| format!("cannot make {}", objects.display()))?;
@@ -57,7 +67,7 @@ pub fn build(project: &Project, output: &Path) -> Result<()> {
     {
         let compile = || {
             let mut clang = clang();
-            clang.args(["-std=gnu17", "-O2", "-I"]).arg(&sdk);
+            clang.args(if cxx.contains(source) { CXX_FLAGS } else { C_FLAGS }).args(["-O2", "-I"]).arg(&sdk);
             clang.arg(source.strip_prefix(&project.folder).unwrap_or(source));
             clang
         };

@@ -1,6 +1,7 @@
 //! `reeve policy build`: from a policy's source to `NAME.wasm`.
 
 mod c;
+mod go;
 mod js;
 mod python;
 mod rust;
@@ -44,24 +45,25 @@ impl BuildArgs {
 pub fn build(project: &Project) -> Result<()> {
     let sdk = project.folder.join("sdk").join(project.language.as_str());
     ensure!(
-        sdk.is_dir() && project.folder.join("wit").is_dir(),
+        !project.language.uses_wit() || (sdk.is_dir() && project.folder.join("wit").is_dir()),
         "{} lacks its sdk/ or wit/: restore them with `reeve policy build --update-sdk`",
         project.folder.display()
     );
     super::project::check_shared_tools()?;
     let _alone = tools::lock(&project.scratch().join("build.lock"))?;
-    let output = project.scratch().join("component.wasm");
+    let output = project.scratch().join("module.wasm");
     match project.language {
         Language::Rust => rust::build(project, &output),
         Language::Python => python::build(project, &output),
         Language::Js => js::build(project, &output),
         Language::C => c::build(project, &output),
+        Language::Go => go::build(project, &output),
     }?;
-    // In one step, so that a failed build leaves the last good component whole.
-    let component = project.component();
-    fs::rename(&output, &component).with_context(|| format!("cannot write {}", component.display()))?;
+    // In one step, so that a failed build leaves the last good module whole.
+    let module = project.module();
+    fs::rename(&output, &module).with_context(|| format!("cannot write {}", module.display()))?;
     project.record_build()?;
-    eprintln!("Built {}.wasm ({})", project.name, HumanBytes(fs::metadata(&component)?.len()));
+    eprintln!("Built {}.wasm ({})", project.name, HumanBytes(fs::metadata(&module)?.len()));
     Ok(())
 }
 

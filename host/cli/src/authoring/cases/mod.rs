@@ -1,4 +1,4 @@
-//! Test cases for a policy: reading a file of them, and playing each against the component.
+//! Test cases for a policy: reading a file of them, and playing each against the module.
 
 mod expectation;
 mod results;
@@ -59,6 +59,8 @@ struct TurnKeys {
 
 pub struct CaseResult {
     pub name: String,
+    /// What the policy was asked, turn by turn.
+    pub calls: Vec<Call>,
     pub failure: Option<Failure>,
 }
 
@@ -76,14 +78,25 @@ impl CaseFile {
         if content.case.is_empty() {
             return Err(input::locate(name, &bytes, "", "the file has no cases: begin each with [[case]]"));
         }
-        Ok(Self { name: name.to_owned(), bytes, content })
+        let file = Self { name: name.to_owned(), bytes, content };
+        // Now, so that nobody waits for a build to hear of a mistyped key.
+        file.each_case(check_case).collect::<Result<(), _>>()?;
+        Ok(file)
     }
 
     pub fn run(&self, policy: &dyn Policy) -> impl Iterator<Item = Result<CaseResult, InputError>> {
+        self.each_case(|case| run_case(policy, case))
+    }
+
+    /// Lays each case over the defaults, and gives an error its place in the file.
+    fn each_case<T>(
+        &self,
+        act: impl Fn(Table) -> Result<T, KeyError>,
+    ) -> impl Iterator<Item = Result<T, InputError>> {
         self.content.case.iter().enumerate().map(move |(index, case)| {
             let mut merged = self.content.defaults.clone();
             overlay(&mut merged, case);
-            run_case(policy, merged).map_err(|error| {
+            act(merged).map_err(|error| {
                 let first = error.key.split(['.', '[']).next().unwrap_or_default();
                 let inherited = !case.contains_key(first) && self.content.defaults.contains_key(first);
                 let error =
@@ -94,22 +107,53 @@ impl CaseFile {
     }
 }
 
+/// Finds the mistakes that can be told without the policy.
+fn check_case(mut case: Table) -> Result<(), KeyError> {
+    let Heading { now, turn: turns, .. } = take(&mut case, &["name", "now", "turn"])?;
+    let (now, mut scene) = (now.unwrap_or(DEFAULT_NOW), Table::new());
+    let check_turn = |scene: &mut Table, mut given: Table| {
+        let TurnKeys { results, expect, .. } = take(&mut given, &["after", "results", "expect"])?;
+        change_scene(scene, given, now)?.check(Clock { start: now, now })?;
+        Expectation::read(expect)?;
+        results::check(&results)
+    };
+    if turns.is_empty() {
+        return check_turn(&mut scene, case);
+    }
+    change_scene(&mut scene, case, now)?.check(Clock { start: now, now })?;
+    let mut turns = turns.into_iter().enumerate();
+    turns.try_for_each(|(index, turn)| {
+        check_turn(&mut scene, turn).map_err(|it| it.under(&format!("turn[{index}]")))
+    })
+}
+
 fn run_case(policy: &dyn Policy, mut case: Table) -> Result<CaseResult, KeyError> {
     let Heading { name, now, turn: turns } = take(&mut case, &["name", "now", "turn"])?;
     let start = now.unwrap_or(DEFAULT_NOW);
-    let mut runner =
-        CaseRunner { policy, scene: Table::new(), clock: Clock { start, now: start }, last: None };
+    let clock = Clock { start, now: start };
+    let mut runner = CaseRunner { policy, scene: Table::new(), clock, last: None, calls: Vec::new() };
     if turns.is_empty() {
-        return Ok(CaseResult { name, failure: runner.run_turn(case)? });
+        return Ok(CaseResult { name, failure: runner.run_turn(case)?, calls: runner.calls });
     }
-    runner.change_scene(case)?;
+    change_scene(&mut runner.scene, case, start)?;
     for (index, turn) in turns.into_iter().enumerate() {
         let failure = runner.run_turn(turn).map_err(|error| error.under(&format!("turn[{index}]")))?;
         if let Some(failure) = failure {
-            return Ok(CaseResult { name, failure: Some(Failure { turn: Some(index + 1), ..failure }) });
+            let failure = Some(Failure { turn: Some(index + 1), ..failure });
+            return Ok(CaseResult { name, calls: runner.calls, failure });
         }
     }
-    Ok(CaseResult { name, failure: None })
+    Ok(CaseResult { name, calls: runner.calls, failure: None })
+}
+
+fn change_scene(scene: &mut Table, mut changes: Table, now: Timestamp) -> Result<Scene, KeyError> {
+    shorthand::expand(&mut changes, now)?;
+    // A state is replaced whole, where other tables merge.
+    if changes.contains_key("state") {
+        scene.remove("state");
+    }
+    overlay(scene, &changes);
+    read(scene)
 }
 
 /// Stands in for the host: it keeps the policy's state and lets time pass between turns.
@@ -118,19 +162,10 @@ struct CaseRunner<'a> {
     scene: Table,
     clock: Clock,
     last: Option<Reply>,
+    calls: Vec<Call>,
 }
 
 impl CaseRunner<'_> {
-    fn change_scene(&mut self, mut changes: Table) -> Result<Scene, KeyError> {
-        shorthand::expand(&mut changes, self.clock.now)?;
-        // A state is replaced whole, where other tables merge.
-        if changes.contains_key("state") {
-            self.scene.remove("state");
-        }
-        overlay(&mut self.scene, &changes);
-        read(&self.scene)
-    }
-
     fn run_turn(&mut self, mut given: Table) -> Result<Option<Failure>, KeyError> {
         let TurnKeys { after, results, expect } = take(&mut given, &["after", "results", "expect"])?;
         let last = self.last.take();
@@ -140,33 +175,48 @@ impl CaseRunner<'_> {
             Some(Answer::Handle(Progress::Pending(effects))) => effects,
             _ => &[],
         };
-        let scene = self.change_scene(given)?;
+        let scene = change_scene(&mut self.scene, given, self.clock.now)?;
         let expectation = Expectation::read(expect)?;
         let call = scene.into_call(self.policy.info(), self.clock, results::script(effects, &results)?)?;
 
         let mut called = validate_and_call(self.policy, &call);
-        called.result = called.result.and_then(|reply| check_effects(self.policy.info(), &call, reply));
+        called.result = called.result.and_then(|reply| {
+            let checked = check_answer(self.policy.info(), &call, &reply.answer);
+            checked.map(|()| reply).map_err(|why| PolicyFailure::new(FailureKind::InvalidAnswer, why))
+        });
         self.last = called.result.clone().ok();
         if let Some(state) = self.last.as_ref().and_then(|reply| reply.state.clone()) {
             self.scene.insert("state".into(), state);
         }
         let diff = expectation.differences(outcome::flatten(&call, &called), &called.log);
+        self.calls.push(call);
         Ok(diff.map(|diff| Failure { turn: None, diff, called }))
     }
 }
 
-/// A host never calls a policy with settings that it has refused.
+/// A host never calls a policy with settings that it has refused, or without the signals that it needs.
 pub fn validate_and_call(policy: &dyn Policy, call: &Call) -> Called {
-    match policy.validate(&call.settings) {
+    let missing = policy.info().signals.iter().find(|name| call.signals.iter().all(|it| it.name != **name));
+    let has_signals = missing.map_or(Ok(()), |name| Err(PolicyFailure::missing_signal(name)));
+    match policy.validate(&call.settings).and(has_signals) {
         Ok(()) => policy.call(call),
         Err(failure) => Called { result: Err(failure), log: String::new() },
     }
 }
 
-/// Refuses an answer for the placeholders and credentials in its effects, as a host does. For a
-/// policy that has no sidecar yet, the case's settings stand for those of one.
-fn check_effects(policy: &PolicyInfo, call: &Call, reply: Reply) -> Result<Reply, PolicyFailure> {
-    let Answer::Handle(Progress::Pending(effects)) = &reply.answer else { return Ok(reply) };
+/// Refuses an answer as a host does: for a machine that the group lacks, and for the labels,
+/// placeholders and credentials in its effects. For a policy that has no sidecar yet, the case's
+/// settings stand for those of one.
+fn check_answer(policy: &PolicyInfo, call: &Call, answer: &Answer) -> Result<(), String> {
+    if let Question::Order { fleet, .. } | Question::Expire { fleet, .. } | Question::Scale { fleet, .. } =
+        &call.question
+    {
+        // A case that lists no machines has those that its proposal names.
+        let implied = if fleet.machines.is_empty() { call.question.proposed_machines() } else { Vec::new() };
+        let has = |id: &_| implied.contains(&id) || fleet.machines.iter().any(|it| it.id == *id);
+        return answer.check_machines(&call.group.name, has);
+    }
+    let Answer::Handle(Progress::Pending(effects)) = answer else { return Ok(()) };
     let mut grants = policy.allow.clone();
     if !policy.files.iter().any(|file| file.ends_with(".toml")) {
         grants.add_secrets_in(&call.settings);
@@ -176,9 +226,10 @@ fn check_effects(policy: &PolicyInfo, call: &Call, reply: Reply) -> Result<Reply
         disruption.machine.ip.iter().for_each(|ip| values.set("ip", ip));
         disruption.machine.port.iter().for_each(|port| values.set("port", port));
     }
-    let checked = effects.iter().try_for_each(|effect| grants.check_content(&effect.request, &values));
-    checked.map_err(|why| PolicyFailure::new(FailureKind::InvalidAnswer, why))?;
-    Ok(reply)
+    effects.iter().try_for_each(|effect| {
+        effect.request.check_labels(|_| false)?;
+        grants.check_content(&effect.request, &values)
+    })
 }
 
 /// Something wrong with a case, at a dotted path from the table that was being read.
@@ -199,11 +250,17 @@ impl KeyError {
     }
 }
 
+impl From<BackendError> for KeyError {
+    fn from(error: BackendError) -> Self {
+        match error {
+            BackendError::Invalid { key, message } => Self::new(key.unwrap_or_default(), message),
+            other => Self::new("", other.to_string()),
+        }
+    }
+}
+
 fn read<T: DeserializeOwned>(table: &Table) -> Result<T, KeyError> {
-    input::from_table(table).map_err(|error| match error {
-        BackendError::Invalid { key, message } => KeyError::new(key.unwrap_or_default(), message),
-        other => KeyError::new("", other.to_string()),
-    })
+    Ok(input::from_table(table)?)
 }
 
 /// Removes `keys` from `table`, and reads them.

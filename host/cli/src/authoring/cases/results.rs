@@ -1,40 +1,12 @@
 //! The scripted results of a handler's effects.
 
-use reeve_model::effect::{Effect, EffectResult, ExecOutput, HttpOutput, Outcome, Request};
-use reeve_model::{Labels, Table};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use reeve_model::Table;
+use reeve_model::effect::{Effect, EffectResult, Outcome};
+use reeve_model::input::scripted_outcome;
 
-use super::{KeyError, read};
+use super::KeyError;
 
 const SKIPPED: &str = "skipped, because an earlier effect failed";
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Exited {
-    exit_code: i32,
-    stdout: String,
-    stderr: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Replied {
-    status: Option<u16>,
-    headers: Labels,
-    body: String,
-    json: Option<Value>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Failed {
-    error: String,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Finished {}
 
 /// One result for each effect. As on a host, an error skips the effects after it.
 pub fn script(effects: &[Effect], given: &[Table]) -> Result<Vec<EffectResult>, KeyError> {
@@ -48,35 +20,22 @@ pub fn script(effects: &[Effect], given: &[Table]) -> Result<Vec<EffectResult>, 
         return Err(KeyError::new("results", message));
     }
     let result = |(index, effect): (usize, &Effect)| {
-        let outcome = match given.get(index) {
-            Some(given) => outcome(effect, given).map_err(|it| it.under(&format!("results[{index}]")))?,
-            None => Outcome::Error(SKIPPED.into()),
-        };
-        Ok(EffectResult { kind: effect.request.kind().into(), outcome })
+        let kind = effect.request.kind();
+        let outcome =
+            given.get(index).map_or(Ok(Outcome::Error(SKIPPED.into())), |it| outcome(kind, index, it))?;
+        Ok(EffectResult { kind: kind.into(), outcome })
     };
     effects.iter().enumerate().map(result).collect()
 }
 
-fn outcome(effect: &Effect, given: &Table) -> Result<Outcome, KeyError> {
-    if given.contains_key("error") {
-        return read(given).map(|Failed { error }| Outcome::Error(error));
-    }
-    let output = match effect.request {
-        Request::Exec(_) => {
-            let Exited { exit_code, stdout, stderr } = read(given)?;
-            json!(ExecOutput { exit_code, stdout, stderr })
-        }
-        Request::Http(_) => {
-            let Replied { status, headers, body, json } = read(given)?;
-            json!(HttpOutput {
-                status: status.unwrap_or(200),
-                headers: headers.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect(),
-                body: json.map_or(body, |json| json.to_string()),
-            })
-        }
-        Request::Label { .. } | Request::Cordon {} | Request::Drain {} => {
-            read(given).map(|Finished {}| json!({}))?
-        }
-    };
-    Ok(Outcome::Output(output))
+/// Finds a result that would fit no effect.
+pub fn check(given: &[Table]) -> Result<(), KeyError> {
+    given.iter().enumerate().try_for_each(|(index, result)| {
+        let is_of_command = ["exit_code", "stdout", "stderr"].iter().any(|key| result.contains_key(*key));
+        outcome(if is_of_command { "exec" } else { "http" }, index, result).map(drop)
+    })
+}
+
+fn outcome(kind: &str, index: usize, given: &Table) -> Result<Outcome, KeyError> {
+    scripted_outcome(kind, given).map_err(|error| KeyError::from(error).under(&format!("results[{index}]")))
 }

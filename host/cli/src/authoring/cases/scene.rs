@@ -104,6 +104,25 @@ impl Scene {
         Ok(Call { now: clock.now, seed: self.seed, settings, state: self.state, group, signals, question })
     }
 
+    /// Finds the mistakes that can be told without the policy. Its kind is then guessed from the proposal.
+    pub fn check(&self, clock: Clock) -> Result<(), KeyError> {
+        let has = |keys: &[&str]| keys.iter().any(|key| self.proposal.contains_key(*key));
+        let kind = match self.kind {
+            Some(kind) => kind,
+            None if has(&["queue", "own_machine", "successor"]) => Kind::SelfUpdate,
+            None if has(&["overdue", "rotate"]) => Kind::Lifetime,
+            None => Kind::Autoscale,
+        };
+        self.disruption(&self.group(kind)?, clock)?;
+        self.signals.iter().try_for_each(|it| signal(it).map(drop))?;
+        match kind {
+            Kind::Update => Ok(()),
+            Kind::SelfUpdate => with_overrides(Ordering::default(), &self.proposal, "proposal").map(drop),
+            Kind::Lifetime => with_overrides(Expiry::default(), &self.proposal, "proposal").map(drop),
+            Kind::Autoscale => with_overrides(Scaling::default(), &self.proposal, "proposal").map(drop),
+        }
+    }
+
     fn kind(&self, policy: &PolicyInfo) -> Result<Kind, KeyError> {
         let kinds = policy.kinds.iter().map(|kind| kind.as_str()).collect::<Vec<_>>().join(", ");
         match (self.kind, policy.kinds.as_slice()) {

@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use reeve_api::{Client, ClientError, ErrorCode, WITHOUT_MACHINES, is_in_the_clear, parse_url};
 use reeve_model::ports::coordinator::HostRecord;
-use reeve_model::status::{PolicyState, Status};
+use reeve_model::status::Status;
 
 use super::backends;
 use crate::commands::status::differing_policies;
@@ -45,7 +45,7 @@ pub async fn check(client: &Client, found: &mut Vec<Finding>) {
     found.extend(join_all(peers.map(|peer| reach(client, peer))).await);
     found.extend(differences(&status));
     found.extend(status.hosts.iter().filter_map(in_the_clear));
-    let in_force = status.policies.iter().filter(|policy| policy.state != PolicyState::Rejected).count();
+    let in_force = status.policies.iter().filter(|policy| policy.is_loaded()).count();
     found.push(Finding::ok("policies", format!("{in_force} of {} are loaded", status.policies.len())));
     found.extend(copies(&status.policies.iter().map(|it| it.info.name.as_str()).collect::<Vec<_>>()));
     found.extend(backends::check(&status.groups));
@@ -100,7 +100,9 @@ fn differences(status: &Status) -> Vec<Finding> {
         }
         if !policies.is_empty() {
             let message = format!("its policies differ from the leader's: {policies}");
-            found.push(Finding::warning(&subject, message, "give every host the same policy directory"));
+            let fix = "delete the files that differ from the policy directories, and hosts use the cluster's version; \
+                       `reeve policy list` shows which are still being copied";
+            found.push(Finding::warning(&subject, message, fix));
         }
     }
     found

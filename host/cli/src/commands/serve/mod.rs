@@ -89,7 +89,7 @@ impl Args {
         let dashboard = dashboard_link(own_url.as_str(), &api.token);
         let own_client = Client::new(vec![own_url], Some(api.token.clone()), api.transport.clone());
         let engine = Engine::from_env();
-        let ports = ports::assemble(&self, connection, &state_dir, &engine)?;
+        let ports = ports::assemble(&self, connection, &state_dir, &engine, &api)?;
         let working_dir = env::current_dir().context("cannot find the working directory")?;
         let settings = Settings {
             cluster: self.cluster.clone(),
@@ -113,8 +113,9 @@ impl Args {
             tracing::warn!("other hosts cannot reach this one at {bound}: give --advertise");
         }
 
-        let (policies, journal) = (ports.policies.clone(), ports.journal.clone());
+        let journal = ports.journal.clone();
         let controller = Controller::start(ports, settings);
+        let policies = controller.policies();
         let server = Server::start(listener, Sources { control: controller.clone(), policies, journal }, api);
         tracing::info!("listening on {bound}");
         let bootstrap = bootstrap.map(|bootstrap| tokio::spawn(bootstrap.submit(controller.clone())));

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use reeve_api::{PeerModules, ServerSettings};
 use reeve_docker::{DockerSwarm, Engine, SwarmCoordinator};
 use reeve_etcd::{EtcdCoordinator, EtcdOptions};
 use reeve_local::{
@@ -12,13 +13,19 @@ use reeve_local::{
 };
 use reeve_model::ports::Ports;
 use reeve_model::ports::coordinator::Coordinator;
-use reeve_wasm::{PolicyDirectory, Safeguards, Sandbox};
+use reeve_wasm::{CopyFolder, PolicyDirectory, Safeguards, Sandbox};
 
 use super::options::{Args, CoordinatorChoice};
 use crate::connection::Connection;
 use crate::{backends, files, token};
 
-pub fn assemble(args: &Args, connection: &Connection, state_dir: &Path, engine: &Engine) -> Result<Ports> {
+pub fn assemble(
+    args: &Args,
+    connection: &Connection,
+    state_dir: &Path,
+    engine: &Engine,
+    api: &ServerSettings,
+) -> Result<Ports> {
     if let Some(dir) = &args.secret_dir {
         ensure!(dir.is_dir(), "--secret-dir {} is not a directory", dir.display());
         files::check_trusted("secret directory", dir)?;
@@ -26,9 +33,9 @@ pub fn assemble(args: &Args, connection: &Connection, state_dir: &Path, engine: 
     let cache_dir = args.cache_dir.clone().unwrap_or_else(|| state_dir.join("cache"));
     files::make_trusted_dir("cache directory", &cache_dir)?;
     let safeguards = Safeguards::for_host(reeve_local::check_ownership);
-    let policies =
-        PolicyDirectory::open(Sandbox::new(Some(&cache_dir))?, &args.policy_dir, state_dir, safeguards)
-            .with_context(|| format!("cannot use the policy directory {}", args.policy_dir.display()))?;
+    let sandbox = Sandbox::new(Some(&cache_dir))?;
+    let policies = PolicyDirectory::open(sandbox.clone(), &args.policy_dir, state_dir, safeguards)
+        .with_context(|| format!("cannot use the policy directory {}", args.policy_dir.display()))?;
     let secrets = Arc::new(SecretDir::new(args.secret_dir.clone()));
     Ok(Ports {
         runtime: Arc::new(TokioRuntime::new()),
@@ -37,6 +44,8 @@ pub fn assemble(args: &Args, connection: &Connection, state_dir: &Path, engine: 
         providers: Arc::new(ExecProviders::new(secrets.clone())),
         swarm: Arc::new(DockerSwarm::new(engine.clone())),
         policies,
+        copies: Arc::new(CopyFolder::new(sandbox, state_dir, &args.cluster)),
+        peers: Arc::new(PeerModules { transport: api.transport.clone(), token: api.token.clone() }),
         prober: Arc::new(LocalProber::new()),
         effects: Arc::new(LocalEffects::new()),
         secrets,

@@ -16,7 +16,7 @@ use reeve_sim::simulate::{self, Report, Scenario};
 use reeve_wasm::{PolicyDirectory, Safeguards, Sandbox};
 use serde::Serialize;
 
-use crate::output::Format;
+use crate::output::{self, Format};
 use crate::{authoring, files};
 
 /// Run groups and policies against a described load, in virtual time
@@ -91,6 +91,12 @@ impl Args {
             outcome.runs.push(Run { policies: label, report });
         }
         self.format.show(&outcome, |page, outcome| figures::describe(page, &outcome.runs))?;
+        let groups = outcome.runs.iter().flat_map(|run| &run.report.groups);
+        if groups.into_iter().any(|group| group.policy_failures > 0) {
+            output::notice(
+                "A policy failed. If it reads what a command or a URL answers, script that under [[replies]].",
+            );
+        }
         if let Some(path) = &self.html {
             std::fs::write(path, chart::page(&name, &outcome.runs))
                 .with_context(|| format!("cannot write {}", path.display()))?;

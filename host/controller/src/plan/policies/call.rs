@@ -72,8 +72,7 @@ fn call_now(
         if let Some(signal) =
             info.signals.iter().find(|it| !pass.group.record.spec().signals.contains_key(*it))
         {
-            let message = format!("it needs the signal {signal}: add [signals.{signal}] to the group file");
-            return Err(PolicyFailure::new(FailureKind::InvalidSettings, message));
+            return Err(PolicyFailure::missing_signal(signal));
         }
         pass.group.memory_mut().policies.validated.insert(info.name.clone());
     }

@@ -1,12 +1,15 @@
 //! Passing a proposal through the self-update, lifetime or autoscale policies, in order.
 
+use std::borrow::Borrow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_model::event::{EventKind, PolicyAnswer};
-use reeve_model::ids::MachineId;
 use reeve_model::policy::{Answer, Expiry, Fleet, Kind, Ordering, OwnMachine, Question, Scaling, Verdict};
 use reeve_model::status::DecisionSummary;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::call::{call, next_state, requested_wait};
 use super::priority::{Turn, round};
@@ -20,7 +23,7 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(5);
 /// How many machines a description names.
 const NAMED: usize = 5;
 
-pub trait Proposal: Clone + PartialEq {
+pub trait Proposal: Clone + PartialEq + Serialize {
     const KIND: Kind;
 
     fn question(self, fleet: Arc<Fleet>) -> Question;
@@ -97,10 +100,13 @@ fn give_turn<P: Proposal>(pass: &mut Pass, policy: &ConfiguredPolicy, draft: &mu
     draft.answers.push(answer.clone());
     match verdict {
         _ if policy.is_shadow() => {
-            let difference = format!(
-                "policy {name} would have answered: {words} (in place of: {})",
-                draft.proposal.describe()
-            );
+            let (its, actual) = match &verdict {
+                Verdict::Amend(proposal) if words == draft.proposal.describe() => {
+                    contrast(proposal, &draft.proposal)
+                }
+                _ => (words, draft.proposal.describe()),
+            };
+            let difference = format!("policy {name} would have answered: {its} (in place of: {actual})");
             if pass.update_message(&key, if differs { &difference } else { "" }) && differs {
                 pass.event(EventKind::Shadow, None, difference).answers = vec![answer];
             }
@@ -113,6 +119,33 @@ fn give_turn<P: Proposal>(pass: &mut Pass, policy: &ConfiguredPolicy, draft: &mu
         }
     }
     Turn::Done
+}
+
+/// The fields in which two proposals differ, as each has them.
+fn contrast<P: Serialize>(one: &P, other: &P) -> (String, String) {
+    let (one, other) = (json!(one), json!(other));
+    let fields = [&one, &other].into_iter().filter_map(Value::as_object).flat_map(|it| it.keys());
+    let differing: BTreeSet<_> = fields.filter(|field| one[*field] != other[*field]).collect();
+    let describe = |own: &Value, other: &Value| {
+        let field = |name: &&String| format!("{name} {}", excerpt(&own[*name], &other[*name]));
+        differing.iter().map(field).collect::<Vec<_>>().join(", ")
+    };
+    (describe(&one, &other), describe(&other, &one))
+}
+
+/// A value in a few words. A long list is shown from where it departs from `other`.
+fn excerpt(value: &Value, other: &Value) -> String {
+    let word = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    match value {
+        Value::Array(items) if !items.is_empty() => {
+            let shared = items.iter().enumerate().take_while(|(at, item)| other[*at] == **item).count();
+            let start = if shared < NAMED { 0 } else { shared.min(items.len() - 1) };
+            let names: Vec<_> = items[start..].iter().map(word).collect();
+            list(if start > 0 { "… " } else { "" }, &names).unwrap_or_default()
+        }
+        Value::Array(_) | Value::Null => "none".into(),
+        _ => word(value),
+    }
 }
 
 impl Proposal for Ordering {
@@ -148,7 +181,7 @@ impl Proposal for Expiry {
     }
 
     fn describe(&self) -> String {
-        list("rotate", &self.rotate).unwrap_or_else(|| "rotate none".to_owned())
+        list("rotate ", &self.rotate).unwrap_or_else(|| "rotate none".to_owned())
     }
 }
 
@@ -164,16 +197,17 @@ impl Proposal for Scaling {
     }
 
     fn describe(&self) -> String {
-        let actions =
-            [list("activate", &self.activate), list("park", &self.park), list("terminate", &self.terminate)];
+        let actions = [
+            list("activate ", &self.activate),
+            list("park ", &self.park),
+            list("terminate ", &self.terminate),
+        ];
         let target = format!("target {}", self.target);
         [target].into_iter().chain(actions.into_iter().flatten()).collect::<Vec<_>>().join(", ")
     }
 }
 
-fn list(verb: &str, machines: &[MachineId]) -> Option<String> {
-    let named: Vec<_> = machines.iter().take(NAMED).map(MachineId::as_str).collect();
-    let more =
-        if machines.len() > NAMED { format!(" and {} more", machines.len() - NAMED) } else { String::new() };
-    (!machines.is_empty()).then(|| format!("{verb} {}{more}", named.join(" ")))
+fn list(prefix: &str, names: &[impl Borrow<str>]) -> Option<String> {
+    let more = if names.len() > NAMED { format!(" and {} more", names.len() - NAMED) } else { String::new() };
+    (!names.is_empty()).then(|| format!("{prefix}{}{more}", names[..names.len().min(NAMED)].join(" ")))
 }

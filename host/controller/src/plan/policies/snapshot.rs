@@ -167,7 +167,7 @@ pub fn host_snapshots(pass: &Pass) -> Vec<HostSnapshot> {
             id: host.id.clone(),
             machine: machine.map(|machine| machine.id().clone()),
             leader: host.id == me.id,
-            eligible: fit && !beside_me && host.problem.is_none(),
+            eligible: fit && !beside_me && host.can_lead(),
         }
     };
     pass.cluster.hosts.iter().map(snapshot).collect()

@@ -1,45 +1,22 @@
-//! The functions that a component exports, and calling them.
+//! The functions of `reeve:policy@1.0.0` that a component exports, and calling them.
 
 use std::time::Duration;
 
+use reeve_model::Table;
 use reeve_model::policy::{
     Answer, Call, Called, FailureKind, Kind, OnFailure, PolicyFailure, Question, Scope,
 };
-use reeve_model::time::{duration, millis};
-use reeve_model::{Table, is_default};
-use serde::{Deserialize, Serialize};
-use wasmtime::component::InstancePre;
 
 use super::{answer, autoscale, fleet, lifetime, policy, question, self_update, update};
-use crate::limits::{DEFAULT_TIMEOUT, MAX_CALLS_OF_ONE_MODULE, MAX_TIMEOUT};
-use crate::runtime::{CallOptions, Guest, Runtime};
-use crate::semaphore::Semaphore;
+use crate::limits::DEFAULT_TIMEOUT;
+use crate::manifest::Manifest;
+use crate::runtime::{CallOptions, LinkedComponent, Runtime};
 use crate::text::one_line;
 
-/// What a component says of itself, and the kinds that it exports.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Manifest {
-    pub version: String,
-    pub description: String,
-    pub kinds: Vec<Kind>,
-    pub priority: i32,
-    pub serial: bool,
-    #[serde(with = "duration")]
-    pub timeout: Duration,
-    pub on_failure: OnFailure,
-    pub scope: Scope,
-    /// The effects for which it asks a grant.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub needs: Vec<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub signals: Vec<String>,
-}
-
-/// A linked component, ready to be called.
-pub struct Exports {
+pub struct Typed {
     runtime: &'static Runtime,
-    linked: InstancePre<Guest>,
-    calls: Semaphore,
+    linked: LinkedComponent,
+    kinds: Vec<Kind>,
     policy: policy::GuestIndices,
     update: Option<update::GuestIndices>,
     self_update: Option<self_update::GuestIndices>,
@@ -47,17 +24,13 @@ pub struct Exports {
     autoscale: Option<autoscale::GuestIndices>,
 }
 
-impl Exports {
+impl Typed {
     /// Finds the functions of `policy` and of each of `kinds`.
-    pub fn new(
-        runtime: &'static Runtime,
-        linked: InstancePre<Guest>,
-        kinds: &[Kind],
-    ) -> wasmtime::Result<Self> {
+    pub fn new(runtime: &'static Runtime, linked: LinkedComponent, kinds: &[Kind]) -> wasmtime::Result<Self> {
         let has = |kind| kinds.contains(&kind);
         Ok(Self {
             runtime,
-            calls: Semaphore::new(MAX_CALLS_OF_ONE_MODULE),
+            kinds: kinds.to_vec(),
             policy: policy::GuestIndices::new(&linked)?,
             update: has(Kind::Update).then(|| update::GuestIndices::new(&linked)).transpose()?,
             self_update: has(Kind::SelfUpdate)
@@ -94,7 +67,6 @@ impl Exports {
     }
 
     pub fn validate(&self, settings: &Table, timeout: Duration) -> Result<(), PolicyFailure> {
-        let _permit = self.calls.acquire();
         let options = CallOptions { timeout, ..CallOptions::default() };
         let (result, _) = self.runtime.run(&self.linked, options, async |store, instance| {
             self.policy.load(&mut *store, instance)?.call_validate(store, &question::json(settings)).await
@@ -102,12 +74,13 @@ impl Exports {
         result?.map_err(|message| PolicyFailure::new(FailureKind::InvalidSettings, one_line(&message)))
     }
 
-    pub fn call(&self, call: &Call, timeout: Duration) -> Called {
+    /// `None` if the component has no interface for this kind.
+    pub fn call(&self, call: &Call, timeout: Duration) -> Option<Called> {
         fn exported<T>(indices: &Option<T>, kind: Kind) -> wasmtime::Result<&T> {
             indices.as_ref().ok_or_else(|| wasmtime::format_err!("this is no {kind} policy"))
         }
-        let _permit = self.calls.acquire();
-        let (context, kind) = (question::context(call), call.question.kind());
+        let kind = Some(call.question.kind()).filter(|kind| self.kinds.contains(kind))?;
+        let context = question::context(call);
         let options = CallOptions { now: call.now, seed: call.seed, timeout };
         let (result, log) = self.runtime.run(&self.linked, options, async |store, instance| {
             Ok(match &call.question {
@@ -148,22 +121,18 @@ impl Exports {
                 }
             })
         });
-        Called { result: result.and_then(|(answer, notes)| answer::reply(answer?, notes)), log }
+        Some(Called { result: result.and_then(|(answer, notes)| answer::reply(answer?, notes)), log })
     }
 }
 
 fn manifest(returned: policy::Manifest, kinds: Vec<Kind>) -> Manifest {
-    /// Far more than any policy has use for.
-    const MAX_NAMES: usize = 100;
-    let names = |names: &[String]| names.iter().take(MAX_NAMES).map(|name| one_line(name)).collect();
-    let timeout = returned.timeout.map(|ms| Duration::from_millis(ms.clamp(1, millis(MAX_TIMEOUT))));
     Manifest {
-        version: one_line(&returned.version),
-        description: one_line(&returned.description),
+        version: returned.version,
+        description: returned.description,
         kinds,
         priority: returned.priority,
         serial: returned.serial,
-        timeout: timeout.unwrap_or(DEFAULT_TIMEOUT),
+        timeout: returned.timeout.map_or(DEFAULT_TIMEOUT, Duration::from_millis),
         on_failure: match returned.on_failure {
             policy::OnFailure::Block => OnFailure::Block,
             policy::OnFailure::Ignore => OnFailure::Ignore,
@@ -172,7 +141,7 @@ fn manifest(returned: policy::Manifest, kinds: Vec<Kind>) -> Manifest {
             policy::Scope::All => Scope::All,
             policy::Scope::Named => Scope::Named,
         },
-        needs: names(&returned.grants),
-        signals: names(&returned.signals),
+        needs: returned.grants,
+        signals: returned.signals,
     }
 }

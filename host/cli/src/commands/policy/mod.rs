@@ -1,3 +1,7 @@
+//! `reeve policy`: looking at policies, and the commands that install and write them.
+
+mod install;
+
 use std::io::IsTerminal;
 use std::path::Path;
 
@@ -5,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 use reeve_api::{ClientError, WITHOUT_MACHINES};
 use reeve_model::Table;
 use reeve_model::ids::PolicyName;
-use reeve_model::policy::PolicyInfo;
-use reeve_model::status::{PolicyState, PolicyStatus};
+use reeve_model::policy::{CopyState, PolicyInfo};
+use reeve_model::status::{PolicyState, PolicyStatus, Status};
 use reeve_model::time::format_duration;
 use reeve_wasm::{Inspection, MAX_MODULE_SIZE, Sandbox, builtin_module};
 use serde_json::json;
@@ -15,12 +19,13 @@ use crate::connection::Connection;
 use crate::output::{self, Format, Page, Text, Tone, list};
 use crate::{authoring, files};
 
-/// List, inspect and export policies, or write one
+/// List, inspect and install policies, or write one
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   reeve policy list
   reeve policy inspect ./backup.wasm
+  reeve policy install backup.wasm
   reeve policy export max-lifetime > max-lifetime.wasm
   reeve policy new backup --lang python --kind update")]
 pub struct Args {
@@ -30,7 +35,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// List the leader's policies, in the order in which they are asked
+    /// List the policies in the order in which they are asked, and the hosts that have each ready
     #[command(after_help = "\
 Examples:
   reeve policy list
@@ -48,16 +53,23 @@ Examples:
         #[command(flatten)]
         format: Format,
     },
+    Install(install::Args),
+    /// Take a policy out of force on every host
+    #[command(after_help = "Example:\n  reeve policy uninstall backup")]
+    Uninstall {
+        /// The policy's name
+        name: PolicyName,
+    },
     New(authoring::NewArgs),
     Build(authoring::BuildArgs),
     Test(authoring::TestArgs),
-    /// Write a loaded or built-in component to standard output
+    /// Write a loaded or built-in module to standard output
     #[command(after_help = "Example:\n  reeve policy export max-lifetime > max-lifetime.wasm")]
     Export {
         /// The policy's name; builtin:NAME is the built-in even where a file overrides it
         name: String,
     },
-    /// Stop waiting for a policy whose file the leader lacks
+    /// Stop waiting for a policy that no host can supply
     #[command(after_help = "Example:\n  reeve policy forget backup")]
     Forget {
         /// The policy's name
@@ -68,19 +80,37 @@ Examples:
 impl Args {
     pub async fn run(self, connection: &Connection) -> Result<()> {
         match self.action {
-            Action::List(format) => format.show(loaded(connection).await?.as_slice(), describe_all),
+            Action::List(format) => {
+                let status = connection.client()?.status(&WITHOUT_MACHINES).await?;
+                format.show(&status.policies, |page, _| describe_all(page, &status))
+            }
+            Action::Install(args) => args.run(&connection.client()?).await,
             Action::Inspect { subject, format } => inspect(connection, &subject, format).await,
             Action::New(args) => args.run(),
             Action::Build(args) => args.run(),
             Action::Test(args) => args.run(),
             Action::Export { name } => export(connection, &name).await,
-            Action::Forget { name } => output::say(&connection.client()?.forget(&name).await?.message),
+            Action::Uninstall { name } | Action::Forget { name } => {
+                output::say(&connection.client()?.uninstall(&name).await?.message)
+            }
         }
     }
 }
 
 async fn loaded(connection: &Connection) -> Result<Vec<PolicyStatus>> {
     Ok(connection.client()?.status(&WITHOUT_MACHINES).await?.policies)
+}
+
+/// Why a host does not run the cluster's version of a policy.
+fn why_not_ready(status: &Status, url: &str, name: &PolicyName) -> String {
+    let copy = status.hosts.iter().find(|host| host.url == url).and_then(|host| host.copies.get(name));
+    match copy.map(|copy| (copy.state, &copy.error)) {
+        Some((_, Some(error))) => error.clone(),
+        Some((CopyState::Differs, _)) => {
+            "it has files of its own, which differ and which win while it leads".into()
+        }
+        _ => String::new(),
+    }
 }
 
 fn no_host(error: &anyhow::Error) -> bool {
@@ -121,8 +151,11 @@ async fn inspect(connection: &Connection, subject: &str, format: Format) -> Resu
     let policy =
         policy.with_context(|| format!("no file or policy is named {subject}: see `reeve policy list`"))?;
     format.show(policy, |page, policy| {
-        if policy.state != PolicyState::Rejected {
+        if policy.is_loaded() {
             describe_info(page, &policy.info);
+        }
+        if policy.state == PolicyState::Compiling {
+            page.line(format!("policy {subject} is being copied or compiled, or waits for its sidecar"));
         }
         describe_errors(page, std::slice::from_ref(policy));
     })
@@ -148,14 +181,16 @@ fn inspect_component(file: &str, format: Format) -> Result<()> {
     Ok(())
 }
 
-fn describe_all(page: &mut Page, policies: &[PolicyStatus]) {
-    let rows = policies.iter().map(|PolicyStatus { info, state, .. }| {
+fn describe_all(page: &mut Page, status: &Status) {
+    let rows = status.policies.iter().map(|policy @ PolicyStatus { info, state, hosts, .. }| {
         let tone = match state {
             PolicyState::Active => Tone::Good,
             PolicyState::Shadow => Tone::Quiet,
+            PolicyState::Compiling => Tone::Busy,
             PolicyState::Rejected => Tone::Bad,
         };
-        let known = |text: String| Text::optional((*state != PolicyState::Rejected).then_some(text));
+        let known = |text: String| Text::optional(policy.is_loaded().then_some(text));
+        let ready = hosts.values().filter(|state| **state == CopyState::Ready).count();
         [
             (&info.name).into(),
             tone.of(state),
@@ -166,17 +201,36 @@ fn describe_all(page: &mut Page, policies: &[PolicyStatus]) {
             (&info.version).into(),
             (&info.module).into(),
             Tone::Quiet.of(format!("{:.12}", info.digest)),
+            if ready == hosts.len() { Tone::Plain } else { Tone::Busy }
+                .of(format!("{ready}/{}", hosts.len())),
         ]
     });
     page.table(
-        ["NAME", "STATE", "KINDS", "PRIORITY", "SERIAL", "GROUPS", "VERSION", "MODULE", "DIGEST"],
+        ["NAME", "STATE", "KINDS", "PRIORITY", "SERIAL", "GROUPS", "VERSION", "MODULE", "DIGEST", "READY"],
         rows,
     );
-    describe_errors(page, policies);
+    describe_hosts(page, status);
+    describe_errors(page, &status.policies);
+}
+
+/// Every host has the built-ins, so only the other policies are shown host by host.
+fn describe_hosts(page: &mut Page, status: &Status) {
+    let copied = status.policies.iter().filter(|it| !it.is_loaded() || !it.info.files.is_empty());
+    let rows: Vec<_> = copied
+        .flat_map(|policy| policy.hosts.iter().map(|(url, state)| (&policy.info.name, url, *state)))
+        .map(|(name, url, state)| {
+            let tone = if state == CopyState::Ready { Tone::Good } else { Tone::Busy };
+            [name.into(), url.into(), tone.of(state), why_not_ready(status, url, name).into()]
+        })
+        .collect();
+    if status.hosts.len() > 1 && !rows.is_empty() {
+        page.gap();
+        page.table(["POLICY", "HOST", "COPY", "WHY"], rows);
+    }
 }
 
 pub fn describe_errors(page: &mut Page, policies: &[PolicyStatus]) {
-    for PolicyStatus { info, state, error } in policies {
+    for PolicyStatus { info, state, error, .. } in policies {
         if let Some(error) = error {
             page.gap();
             let trouble = if *state == PolicyState::Rejected { "is rejected" } else { "has an error" };
