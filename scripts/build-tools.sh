@@ -27,6 +27,20 @@ fetch_podman() {
         echo "Two tests need Podman: put it on the PATH, or install micromamba so that it can be fetched." >&2
 }
 
+# Debian 12's Go is too old to build for WASI.
+fetch_go() {
+    [[ -x $tools/go/bin/go ]] ||
+        micromamba create --yes --quiet --prefix "$tools/go" --channel conda-forge go-nocgo=1.26 ||
+        echo "The tests of Go policies need Go 1.21 or later: put it on the PATH, or install micromamba." >&2
+}
+
+# The examples of plain policies are built with these.
+fetch_compilers() {
+    "$tools/venv/bin/pip" install --quiet --disable-pip-version-check ziglang==0.15.2 ||
+        echo "One example needs Zig, which is fetched with Python: sudo apt-get install python3-venv" >&2
+    scripts/lint-sdks assemblyscript || echo "One example needs npm: sudo apt-get install npm" >&2
+}
+
 # OPA is the baseline of one benchmark, and Debian has no package of it.
 fetch_opa() {
     command -v opa >/dev/null || [[ -x $tools/opa/bin/opa ]] ||

@@ -1,4 +1,4 @@
-// Write Reeve policies in C.
+// Write Reeve policies in C or C++.
 //
 // A policy defines `reeve_policy`, and one function for each thing that it decides. Every call runs
 // in a fresh instance: globals start anew, and nothing needs to be freed.
@@ -7,13 +7,17 @@
 
 #include "reeve_snapshot.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 // ---- Text and lists
 
 // Whether two texts are the same. Either may be NULL.
 bool reeve_equal(const char *one, const char *other);
 __attribute__((format(printf, 1, 2))) const char *reeve_format(const char *format, ...);
 // Ends the call as a trap, with this message.
-__attribute__((format(printf, 1, 2))) _Noreturn void reeve_abort(const char *format, ...);
+__attribute__((format(printf, 1, 2), noreturn)) void reeve_abort(const char *format, ...);
 
 // These give NULL if there is no such label or signal.
 const char *reeve_label(reeve_labels labels, const char *key);
@@ -26,7 +30,8 @@ const reeve_signal *reeve_find_signal(const reeve_context *context, const char *
 // REEVE_PUSH(proposal->rotate, machine->id) adds an item. It evaluates the list more than once.
 #define REEVE_PUSH(list, ...)                                                                              \
     do {                                                                                                   \
-        (list).items = reeve_make_room((list).items, (list).count, &(list).capacity, sizeof *(list).items); \
+        (list).items = (__typeof__((list).items))reeve_make_room((list).items, (list).count,               \
+                                                                 &(list).capacity, sizeof *(list).items);  \
         (list).items[(list).count] = (__VA_ARGS__);                                                        \
         (list).count++;                                                                                    \
     } while (0)
@@ -49,6 +54,9 @@ typedef struct {
     const reeve_json **json;
 } reeve_setting;
 
+typedef enum { REEVE_BLOCK, REEVE_IGNORE } reeve_on_failure;
+typedef enum { REEVE_ALL, REEVE_NAMED } reeve_scope;
+
 // A sidecar file can override these. `wit/policy.wit` documents each.
 typedef struct {
     const char *version, *description;
@@ -56,8 +64,8 @@ typedef struct {
     bool serial;
     // 0 means the host's default.
     reeve_duration timeout;
-    enum { REEVE_BLOCK, REEVE_IGNORE } on_failure;
-    enum { REEVE_ALL, REEVE_NAMED } scope;
+    reeve_on_failure on_failure;
+    reeve_scope scope;
     // Each ends with NULL.
     const char *const *grants, *const *signals;
     reeve_labels attributes;
@@ -151,10 +159,12 @@ reeve_answer reeve_handle(const reeve_disruption *disruption, reeve_results resu
 
 // ---- Self-update
 
+typedef enum { REEVE_HAND_OVER, REEVE_WAIT, REEVE_EXEMPT } reeve_own_machine;
+
 typedef struct {
     // First to go first. A machine that is left out waits.
     reeve_machines queue;
-    enum { REEVE_HAND_OVER, REEVE_WAIT, REEVE_EXEMPT } own_machine;
+    reeve_own_machine own_machine;
     // The id of the host that should lead next, or NULL.
     const char *successor;
     reeve_labels attributes;
@@ -177,6 +187,8 @@ reeve_answer reeve_lifetime(const reeve_fleet *fleet, reeve_expiry *proposal);
 
 // ---- Autoscale
 
+typedef enum { REEVE_NO_PARKING, REEVE_PARK_BY_LABEL, REEVE_PARK_BY_DRAIN } reeve_parking;
+
 typedef struct {
     const char *task, *reason;
 } reeve_unplaceable;
@@ -189,7 +201,7 @@ typedef struct {
     reeve_texts launch;
     // Ids of machines.
     reeve_texts activate, park, terminate;
-    enum { REEVE_NO_PARKING, REEVE_PARK_BY_LABEL, REEVE_PARK_BY_DRAIN } parking;
+    reeve_parking parking;
     struct {
         const char *key, *active, *parked;
     } parking_label;
@@ -208,5 +220,9 @@ void reeve_cancel_removals(reeve_scaling *proposal);
 
 // Decides how many machines a group has, of which type, and which are parked.
 reeve_answer reeve_autoscale(const reeve_fleet *fleet, reeve_scaling *proposal);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

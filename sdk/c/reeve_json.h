@@ -8,6 +8,10 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 typedef struct reeve_json reeve_json;
 
 typedef enum {
@@ -44,5 +48,9 @@ reeve_json *reeve_json_object(void);
 // These return their first argument.
 reeve_json *reeve_json_push(reeve_json *array, const reeve_json *item);
 reeve_json *reeve_json_set(reeve_json *object, const char *key, const reeve_json *value);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

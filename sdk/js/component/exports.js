@@ -30,6 +30,22 @@ function answer(name, reply, lowered) {
   return { verdict: verdict.tag === "amend" ? { tag: "amend", val: lowered(verdict.val) } : verdict, notes };
 }
 
+/** @param {unknown} thrown */
+function describe(thrown) {
+  if (typeof thrown !== "object" || thrown === null || thrown instanceof Error) return String(thrown);
+  return "message" in thrown ? String(thrown.message) : JSON.stringify(thrown);
+}
+
+/**
+ * Whatever `validate` throws refuses the settings. The bindings return a thrown string as the
+ * error, and abort on anything else.
+ * @param {unknown} thrown
+ */
+function refusal(thrown) {
+  const isDeliberate = thrown instanceof SettingsError || (thrown instanceof Error && thrown.name === "Error");
+  return isDeliberate ? thrown.message : describe(thrown);
+}
+
 /**
  * The engine writes an uncaught error's whole stack to standard error, of which the host makes a
  * one-line message. So the stack goes to the other stream, and a shallower error is thrown.
@@ -44,7 +60,8 @@ function guarded(functions) {
       try {
         return call(...parameters);
       } catch (error) {
-        if (!(error instanceof Error)) throw error;
+        if (name === "validate") throw refusal(error);
+        if (!(error instanceof Error)) throw new Error(describe(error), { cause: error });
         const frames = (error.stack ?? "").split("\n").filter((frame) => !/sdk\/js\/|initializer\.js/.test(frame));
         console.log(`Stack, innermost first:\n${frames.map((frame) => `  ${frame}`).join("\n").trimEnd()}`);
         throw new Error(String(error), { cause: error });
@@ -83,13 +100,8 @@ export function exportsOf(given) {
         attributes: lower.pairs(policy.attributes),
       }),
       validate(text) {
-        try {
-          const read = settings(text);
-          policy.validate?.(read);
-        } catch (error) {
-          // The bindings return a thrown string as the error, and trap on anything else.
-          throw error instanceof SettingsError ? error.message : error;
-        }
+        const read = settings(text);
+        policy.validate?.(read);
       },
     }),
 

@@ -14,9 +14,12 @@ fn every_scaffold_passes(language: &Language) {
     for kind in KINDS {
         let component = match kind {
             "autoscale" => language.floor().to_vec(),
+            "lifetime" => language.max_age().to_vec(),
             _ => Folder::new(language, kind, kind).build_and_test(),
         };
-        let sandbox = reeve_wasm::Sandbox::new(Some(&folder::compiled())).unwrap();
+        let sandbox =
+            reeve_wasm::Sandbox::with_compiler(reeve_wasm::Compiler::Quick, Some(&folder::compiled()))
+                .unwrap();
         assert_eq!(sandbox.inspect(kind, &component).kinds, [kind.parse().unwrap()]);
     }
 }
@@ -34,6 +37,11 @@ fn every_python_scaffold_passes_its_test() {
 #[test]
 fn every_js_scaffold_passes_its_test() {
     every_scaffold_passes(&folder::JS);
+}
+
+#[test]
+fn every_go_scaffold_passes_its_test() {
+    every_scaffold_passes(&folder::GO);
 }
 
 #[test]
@@ -136,6 +144,43 @@ fn a_mistake_in_a_case_is_named_with_its_line() {
         let said = fail(reeve(here.path()).args(["policy", "test", "cases.toml", "--module"]).arg(&module));
         assert_says(&said, &[error_text]);
     }
+}
+
+#[test]
+fn a_mistake_in_a_case_is_named_before_anything_is_built() {
+    let folder = Folder::new(&C, "early", "lifetime");
+    for (case, key) in [
+        ("machines = [{ agee = '1h' }]\nexpect.answer = 'keep'", "case[0].machines[0].agee"),
+        ("proposal.rotat = []\nexpect.answer = 'keep'", "case[0].proposal.rotat"),
+        ("group.targt = 1\nexpect.answer = 'keep'", "case[0].group.targt"),
+        ("signals.load.age = 'old'\nexpect.answer = 'keep'", "case[0].signals.load.age"),
+        ("turn = [{ expect.answer = 'keep' }, { expect.answr = 'keep' }]", "case[0].turn[1].expect.answr"),
+        (
+            "turn = [{ results = [{ staus = 1 }], expect.answer = 'done' }]",
+            "case[0].turn[0].results[0].staus",
+        ),
+    ] {
+        fs::write(folder.path.join("tests/cases.toml"), format!("[[case]]\nname = 'it'\n{case}")).unwrap();
+        // Without a path, a build would fail in other words.
+        assert_says(&fail(folder.policy("test").env("PATH", "")), &[key]);
+    }
+}
+
+#[test]
+fn a_case_fails_for_an_unknown_machine_or_a_missing_signal_as_a_host_would() {
+    if !C.is_installed() {
+        return;
+    }
+    let folder = Folder::new(&C, "careless", "lifetime");
+    folder.edit("policy.c", "oldest->id", "\"nobody\"");
+    folder.edit("tests/cases.toml", "rotate = [\"oldest\"]", "rotate = [\"nobody\"]");
+    assert_says(&fail(&mut folder.policy("test")), &["names \\\"nobody\\\", which is not a machine"]);
+
+    folder.edit("policy.c", ".settings =", ".signals = (const char *const[]){\"load\", NULL}, .settings =");
+    assert_says(&fail(&mut folder.policy("test")), &["it needs the signal load"]);
+    folder.edit("tests/cases.toml", "{ id = \"young\"", "{ id = \"nobody\"");
+    folder.edit("tests/cases.toml", "expect =", "signals.load = 1\nexpect =");
+    succeed(&mut folder.policy("test"));
 }
 
 #[test]

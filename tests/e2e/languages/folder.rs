@@ -16,17 +16,27 @@ pub struct Language {
     needs: &'static [&'static str],
     survey: OnceLock<Vec<u8>>,
     floor: OnceLock<Vec<u8>>,
+    max_age: OnceLock<Vec<u8>>,
 }
 
 pub static RUST: Language = Language::new("rust", "src/lib.rs", &["cargo"]);
 pub static PYTHON: Language = Language::new("python", "policy.py", &["python3"]);
 pub static JS: Language = Language::new("js", "policy.js", &["node", "npm"]);
 pub static C: Language = Language::new("c", "policy.c", &["clang", "wasm-ld"]);
+pub static GO: Language = Language::new("go", "main.go", &["go"]);
+/// Those that make components.
 pub static LANGUAGES: [&Language; 4] = [&RUST, &PYTHON, &JS, &C];
 
 impl Language {
     const fn new(name: &'static str, source: &'static str, needs: &'static [&'static str]) -> Self {
-        Self { name, source, needs, survey: OnceLock::new(), floor: OnceLock::new() }
+        Self {
+            name,
+            source,
+            needs,
+            survey: OnceLock::new(),
+            floor: OnceLock::new(),
+            max_age: OnceLock::new(),
+        }
     }
 
     #[must_use]
@@ -44,6 +54,11 @@ impl Language {
             fs::copy(fixtures().join("survey/cases.toml"), folder.path.join("tests/cases.toml")).unwrap();
             folder.build_and_test()
         })
+    }
+
+    /// The lifetime scaffold as it comes.
+    pub fn max_age(&self) -> &[u8] {
+        self.max_age.get_or_init(|| Folder::new(self, "max-age", "lifetime").build_and_test())
     }
 
     /// The autoscale scaffold as it comes, which keeps a group at two machines or more.
@@ -65,7 +80,7 @@ fn shared_tools() -> PathBuf {
     tools_dir().join("policies")
 }
 
-/// Where `reeve policy test` leaves compiled code.
+/// Where tests and their hosts share compiled code.
 pub fn compiled() -> PathBuf {
     shared_tools().join("compiled")
 }
@@ -108,8 +123,15 @@ impl Folder {
 pub fn reeve(folder: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_reeve"));
     command.current_dir(folder).env("REEVE_TOOLS_DIR", shared_tools());
-    command.env("CARGO_TARGET_DIR", shared_tools().join("cargo"));
+    with_go(&mut command).env("CARGO_TARGET_DIR", shared_tools().join("cargo"));
     command
+}
+
+/// Puts the fetched Go first on the path, and keeps it from fetching anything.
+pub fn with_go(command: &mut Command) -> &mut Command {
+    let path = format!("{}:{}", tools_dir().join("go/bin").display(), std::env::var("PATH").unwrap());
+    command.envs([("PATH", path.as_str()), ("GOPROXY", "off"), ("GOTOOLCHAIN", "local")]);
+    command.env("GOCACHE", tools_dir().join("go-cache"))
 }
 
 /// All that a command printed, once it has exited with `code`.

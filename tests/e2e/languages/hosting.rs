@@ -3,13 +3,16 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use reeve_model::status::{PolicyState, Status};
+use reeve_support::etcd::Etcd;
 use reeve_support::host::{Host, Stage};
-use reeve_support::wait_until;
+use reeve_support::swarm::Swarm;
+use reeve_support::{docker, require, wait_until};
 
-use crate::folder::{LANGUAGES, PYTHON, all_installed, compiled};
+use crate::folder::{GO, LANGUAGES, PYTHON, all_installed, compiled};
 
 /// Compiling Python on a busy machine can take far longer than anything else that a test waits for.
 const COMPILE_TIMEOUT: Duration = Duration::from_secs(900);
@@ -20,7 +23,7 @@ pub fn stage() -> Stage {
     Stage::new(env!("CARGO_BIN_EXE_reeve"))
 }
 
-/// A host that need not compile again what `reeve policy test` has.
+/// A host that need not compile again what another test has.
 pub fn start_warm(stage: &Stage) -> Host {
     stage.host().env("REEVE_CACHE_DIR", compiled()).start()
 }
@@ -40,10 +43,65 @@ pub fn wait_active(host: &Host, policy: &str) {
         .wait_status(&format!("{policy} to load"), |status| is_active(&status, policy).then_some(()));
 }
 
+/// Compiles a module for the warm hosts, which may take longer than a test waits for one.
+fn compiled_ahead(module: &[u8]) -> &[u8] {
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = ALONE.lock();
+    reeve_wasm::Sandbox::new(Some(&compiled())).unwrap().load("ahead", module, None).unwrap();
+    module
+}
+
+/// Installs a Python policy through a follower, and has a host that was not there yet lead with it.
+fn assert_python_reaches_a_later_leader(coordinator: &[(&str, String)]) {
+    let stage = stage();
+    let file = stage.write("floor.wasm", compiled_ahead(PYTHON.floor())).display().to_string();
+    let start = |name: &str| {
+        let launch = stage.host().env("REEVE_CACHE_DIR", compiled()).without_policies(name);
+        let host = coordinator.iter().fold(launch, |launch, (name, value)| launch.env(name, value)).start();
+        host.run(&["leader"]).success();
+        host
+    };
+    let mut hosts = [start("first"), start("second")];
+    hosts[1].run(&["policy", "install", &file]).success();
+    let late = start("third");
+    wait_until("every host to have it", || {
+        late.run(&["policy", "list"]).stdout.lines().any(|it| it.starts_with("floor") && it.ends_with("3/3"))
+    });
+    hosts.iter_mut().rev().for_each(|host| assert!(host.terminate().success()));
+    late.apply(&group("web", "size = 1\nmin = 1\nmax = 5", 1));
+    wait_until("the policy to add a machine", || stage.machines().len() == 2);
+}
+
+#[test]
+fn a_python_policy_reaches_a_later_leader_on_file() {
+    if PYTHON.is_installed() {
+        assert_python_reaches_a_later_leader(&[]);
+    }
+}
+
+#[test]
+fn a_python_policy_reaches_a_later_leader_on_etcd() {
+    if PYTHON.is_installed() && require(Etcd::NEEDS) {
+        let etcd = Etcd::start();
+        assert_python_reaches_a_later_leader(&[("REEVE_COORDINATOR", etcd.url())]);
+    }
+}
+
+#[test]
+fn a_python_policy_reaches_a_later_leader_on_swarm() {
+    if PYTHON.is_installed() && require(docker::NEEDS) {
+        let swarm = Swarm::start();
+        assert_python_reaches_a_later_leader(&[
+            ("REEVE_COORDINATOR", "swarm".into()),
+            ("DOCKER_HOST", swarm.manager.host()),
+        ]);
+    }
+}
+
 #[test]
 fn a_scaffold_in_each_language_acts_once_it_is_copied_into_a_running_host() {
-    for language in LANGUAGES.into_iter().filter(|language| language.is_installed()) {
-        let (component, stage) = (language.floor(), stage());
+    for language in LANGUAGES.into_iter().chain([&GO]).filter(|language| language.is_installed()) {
+        let (component, stage) = (compiled_ahead(language.floor()), stage());
         let host = start_warm(&stage);
         host.apply(&group("web", "size = 1\nmin = 1\nmax = 5", 1));
         host.wait_steady("web");
@@ -59,7 +117,7 @@ fn one_chain_mixes_languages_in_priority_order() {
     if !all_installed() {
         return;
     }
-    let (components, stage) = (LANGUAGES.map(|language| language.survey()), stage());
+    let (components, stage) = (LANGUAGES.map(|language| compiled_ahead(language.survey())), stage());
     let ledger = stage.path("ledger");
     // Neither the order of their names nor its reverse.
     for ((language, component), priority) in LANGUAGES.into_iter().zip(components).zip([30, 10, 40, 20]) {

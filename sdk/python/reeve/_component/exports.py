@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import json
-import linecache
 import os
 import re
 import sys
@@ -21,6 +20,7 @@ from reeve import settings
 from reeve.reply import Reply
 
 from . import find_policy, lift, lower
+from .preload import preload
 
 if TYPE_CHECKING:
     from types import TracebackType
@@ -33,12 +33,7 @@ R = TypeVar("R", bound=Reply)
 _before = set(sys.modules)
 POLICY = find_policy()
 
-# A call can open no file. So whatever a traceback needs is read now, while the component is built.
-for _name in sys.modules.keys() - _before:
-    if (_file := getattr(sys.modules[_name], "__file__", None)) and not _file.startswith(sys.prefix + "/lib"):
-        linecache.cache[_file] = (0, None, linecache.getlines(_file), _file)
-for _name in ("ast", "unicodedata", "_suggestions"):
-    importlib.import_module(_name)
+preload(_before)
 
 # Only the interfaces of the policy's own kinds have bindings.
 if not TYPE_CHECKING:
