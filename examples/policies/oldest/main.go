@@ -1,6 +1,4 @@
-// Rotates the oldest machine once it is a day old. It needs no SDK:
-//
-//	GOOS=wasip1 GOARCH=wasm go build -o oldest.wasm main.go
+// Rotates the oldest machine once it is older than the setting `seconds`, by default a day.
 package main
 
 import (
@@ -11,14 +9,11 @@ import (
 func main() {
 	var question struct {
 		Call     string
-		Now      int64
-		Settings struct{ Seconds int64 }
-		Machines []struct {
-			ID         string
-			LaunchedAt int64 `json:"launched_at"`
-		}
+		Now      float64
+		Settings map[string]float64
+		Machines []map[string]any
 	}
-	question.Settings.Seconds = 24 * 60 * 60
+	question.Settings = map[string]float64{"seconds": 86400}
 	answer := map[string]any{}
 	if err := json.NewDecoder(os.Stdin).Decode(&question); err != nil {
 		answer["error"] = err.Error()
@@ -26,11 +21,11 @@ func main() {
 		answer["kinds"] = []string{"lifetime"}
 	} else if question.Call == "expire" {
 		answer = map[string]any{"answer": "keep", "wake_after": 1000}
-		before := question.Now - 1000*question.Settings.Seconds
-		for _, machine := range question.Machines {
-			if machine.LaunchedAt < before {
-				before, answer["answer"], answer["rotate"] = machine.LaunchedAt, "amend", []string{machine.ID}
-			}
+	}
+	before := question.Now - 1000*question.Settings["seconds"]
+	for _, machine := range question.Machines {
+		if launched := machine["launched_at"].(float64); launched < before {
+			before, answer["answer"], answer["rotate"] = launched, "amend", []any{machine["id"]}
 		}
 	}
 	json.NewEncoder(os.Stdout).Encode(answer)

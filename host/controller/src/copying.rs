@@ -62,10 +62,7 @@ async fn copy(host: Arc<Host>, name: PolicyName, stored: StoredPolicy) {
                 Err(error) => (Some(error), LONGEST_LOAD_RETRY),
             },
             Err(cause) => {
-                let error = format!(
-                    "no host can supply the module of policy {name}: install it again, put {name}.wasm in the \
-                     leader's policy directory, or run `reeve policy forget {name}`{cause}"
-                );
+                let error = format!("no host can supply the module of policy {name}{cause}");
                 ((failures >= QUIET_FAILURES).then_some(error), LONGEST_FETCH_RETRY)
             }
         };

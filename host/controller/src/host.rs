@@ -34,6 +34,8 @@ pub struct Host {
     route: Mutex<Route>,
     /// Why its last registrations failed.
     write_error: Mutex<Option<String>>,
+    /// The cluster's record, which is read far more often than it changes, and its text.
+    last_read: Mutex<Option<(String, Arc<ClusterRecord>)>>,
     stop: watch::Sender<bool>,
 }
 
@@ -46,6 +48,7 @@ impl Host {
             secrets: KnownSecrets::default(),
             policies: Arc::new(HostPolicies::new(ports.policies.clone(), ports.copies.clone())),
             write_error: Mutex::default(),
+            last_read: Mutex::default(),
             changed: Notifier::default(),
             record_changed: Notifier::default(),
             tasks: Tasks(ports.runtime.clone()),
@@ -59,10 +62,7 @@ impl Host {
         let infos = || set.in_order().iter().map(|policy| policy.info());
         HostRecord {
             policies: infos().map(|it| (it.name.clone(), it.digest.clone())).collect(),
-            sidecars: infos()
-                .filter(|it| !it.files.is_empty())
-                .map(|it| (it.name.clone(), it.checksum()))
-                .collect(),
+            sidecars: set.checksums().clone(),
             copies: set.copies.clone(),
             shadowed: infos().filter(|it| it.mode == PolicyMode::Shadow).map(|it| it.name.clone()).collect(),
             ..self.identity()
@@ -128,10 +128,14 @@ impl Host {
     }
 
     /// The cluster's record, if it can be read in time.
-    pub async fn read_cluster(&self) -> Option<ClusterRecord> {
+    pub async fn read_cluster(&self) -> Option<Arc<ClusterRecord>> {
         let record =
             self.tasks.within(self.settings.lease_ttl, self.ports.coordinator.get(CLUSTER_KEY)).await;
-        decode_record(&record?.ok()??).ok()
+        let (record, mut last) = (record?.ok()??, self.last_read.lock());
+        if last.as_ref().is_none_or(|(text, _)| *text != record.value) {
+            *last = Some((record.value.clone(), Arc::new(decode_record(&record).ok()?)));
+        }
+        last.as_ref().map(|(_, cluster)| cluster.clone())
     }
 
     pub fn stop(&self) {

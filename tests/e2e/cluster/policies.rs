@@ -180,6 +180,59 @@ fn a_damaged_copy_is_fetched_again_and_one_that_no_host_has_holds_disruptions() 
 }
 
 #[test]
+fn a_handler_that_is_still_loading_is_not_skipped_by_the_next_leader() {
+    let mut cluster = Cluster::on_file();
+    cluster.set(SHORT_LEASE);
+    let module = witness_module(&cluster, 1 << 20);
+    let ([mut first], second) = (cluster.hosts(), cluster.bare_host("second"));
+    first.client().roll_out(&cluster.web(2, "1"));
+    // Its sidecar never arrives, so it stays as a module that is being compiled would.
+    cluster.stage.write("policies.d/witness.toml.part", "");
+    cluster.stage.write("policies.d/witness.wasm", fs::read(&module).unwrap());
+    until_copy(&first, &second, CopyState::Copying);
+    first.client().ok(&["apply", &cluster.web(2, "2")]);
+    first.run(&["leader", "step-down"]).failure(1, "does not have policy witness ready");
+
+    first.kill();
+    assert!(second.client().until_phase(Phase::Blocked).waiting_on.concat().contains("lacks witness.wasm"));
+    cluster.ledger.until_running(&["1"; 2]);
+    second.client().ok(&["policy", "install", &module]);
+    cluster.ledger.until_running(&["2"; 2]);
+    assert_eq!(cluster.ledger.handlings().len(), 2);
+}
+
+#[test]
+fn the_stale_files_of_the_last_host_neither_replace_a_policy_nor_take_it_with_them() {
+    let cluster = Cluster::on_file();
+    cluster.stage.write("second/policies.d/witness.toml", "module = 'builtin:drain'");
+    let ([first], second) = (cluster.hosts(), cluster.bare_host("second"));
+    until_copy(&first, &second, CopyState::Differs);
+    first.stop();
+    assert_eq!(handled_in_a_rollout(&cluster, &second, "1"), 0);
+    fs::remove_file(cluster.stage.path("second/policies.d/witness.toml")).unwrap();
+    until_copy(&second, &second, CopyState::Ready);
+    assert_eq!(handled_in_a_rollout(&cluster, &second, "2"), 2);
+}
+
+#[test]
+fn installing_over_other_files_loses_no_sidecar_and_leaves_every_host_fit_to_lead() {
+    let cluster = Cluster::on_file();
+    let ([first], _second) = (cluster.hosts(), cluster.bare_host("second"));
+    let (client, own) = (first.client(), cluster.stage.policy_dir().join("witness.toml"));
+    let module =
+        cluster.stage.write("a.wasm", reeve_wasm::builtin_module("drain").unwrap()).display().to_string();
+    client.run(&["policy", "install", &module, "--name", "witness"]).failure(1, "is for a built-in");
+    client.ok(&["policy", "install", &cluster.file("it.toml", "mode = 'shadow'"), "--name", "drain"]);
+    assert_says(&client.ok(&["policy", "install", &module, "--name", "drain"]), &["in shadow"]);
+
+    let shadow = cluster.file("it.toml", &format!("mode = 'shadow'\n{}", fs::read_to_string(&own).unwrap()));
+    assert_says(&client.ok(&["policy", "install", &shadow, "--name", "witness"]), &["win there"]);
+    fs::remove_file(own).unwrap();
+    until_copy(&first, &first, CopyState::Ready);
+    client.ok(&["leader", "step-down"]);
+}
+
+#[test]
 fn a_shadow_policy_holds_nothing_before_it_has_loaded() {
     let cluster = Cluster::on_file();
     let [host] = cluster.hosts();

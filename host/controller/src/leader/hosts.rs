@@ -6,6 +6,7 @@ use std::time::Duration;
 use reeve_model::control::ControlError;
 use reeve_model::event::EventKind;
 use reeve_model::policy::CopyState;
+use reeve_model::policy::PolicySource;
 use reeve_model::ports::coordinator::HostRecord;
 
 use super::term::{Term, control_error};
@@ -42,18 +43,21 @@ pub async fn read(term: &Term) {
     let hosts = Arc::new(hosts);
     if std::mem::replace(&mut term.view.lock().hosts, hosts.clone()) != hosts {
         term.groups.wake_all();
-        term.hosts_changed.notify();
     }
 }
 
-/// A policy that no host has ready does not count, since it holds disruptions whoever leads.
+/// A policy that no host has ready does not count, since it holds disruptions whoever leads. One that
+/// this leader is loading from its directory does, since only a leader stores its files.
 fn mark_awaited(term: &Term, hosts: &mut [HostRecord]) {
     let (named, stored) = (term.named_policies.lock().clone(), term.host.policies.stored());
+    let set = term.host.policies.current();
     for name in named {
+        let is_coming =
+            set.own.contains_key(&name) && set.loading.contains(&name) && !stored.contains_key(&name);
         let has = |host: &HostRecord| {
             matches!(host.copy_state(&name, stored.get(&name)), CopyState::Ready | CopyState::Differs)
         };
-        if hosts.iter().any(has) {
+        if is_coming || hosts.iter().any(has) {
             hosts
                 .iter_mut()
                 .filter(|host| !has(host))
@@ -88,7 +92,9 @@ fn next_leader(term: &Term) -> Option<(HostRecord, bool)> {
     let is_checked = |host: &HostRecord| {
         locations.are_seen_by(host) && secrets.iter().all(|it| host.secrets.contains_key(it))
     };
-    let best = able.min_by_key(|host| !is_checked(host))?;
+    let differing =
+        |host: &HostRecord| host.copies.values().filter(|it| it.state == CopyState::Differs).count();
+    let best = able.min_by_key(|host| (!is_checked(host), differing(host)))?;
     Some((best.clone(), is_checked(best)))
 }
 

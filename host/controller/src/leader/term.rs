@@ -23,7 +23,7 @@ use crate::host::Host;
 use crate::plan::ClusterView;
 use crate::state::Locations;
 use crate::store::{CLUSTER_KEY, ClusterRecord, Restore, Store, encode};
-use crate::tasks::{Notifier, Task, Tasks};
+use crate::tasks::{Task, Tasks};
 
 /// How many events that belong to no living group are stored.
 const CLUSTER_EVENTS: usize = 64;
@@ -42,14 +42,12 @@ pub struct Term {
     pub groups: Groups,
     /// All of the view but this host and the Swarm.
     pub view: Mutex<ClusterView>,
-    /// A copy of the cluster record's `policies`, so that a status never waits for a write.
+    /// A copy of the cluster record's `policies` and `pending_policies`, so that a status never waits for a write.
     pub named_policies: Mutex<BTreeSet<PolicyName>>,
     /// Likewise of its `locations`.
     pub locations: Mutex<Locations>,
     /// Likewise of its `secrets`.
     pub secrets: Mutex<BTreeSet<String>>,
-    /// Notified when the view's list of hosts has changed.
-    pub hosts_changed: Notifier,
     cluster: AsyncMutex<(ClusterRecord, Option<Version>)>,
     /// `None` once the term has ended.
     background: Mutex<Option<Vec<Task>>>,
@@ -86,7 +84,6 @@ impl Term {
             named_policies: Mutex::default(),
             locations: Mutex::default(),
             secrets: Mutex::default(),
-            hosts_changed: Notifier::default(),
             cluster: AsyncMutex::new((cluster, version)),
             background: Mutex::new(Some(Vec::new())),
             restores: (restore, AsyncMutex::new(restores)),
@@ -184,7 +181,7 @@ impl Term {
             *stored = (record, Some(version));
         }
         self.view.lock().released = Arc::new(stored.0.released.clone());
-        self.named_policies.lock().clone_from(&stored.0.policies);
+        *self.named_policies.lock() = &stored.0.policies | &stored.0.pending_policies;
         self.host.policies.set_stored(&stored.0.stored_policies);
         self.locations.lock().clone_from(&stored.0.locations);
         self.secrets.lock().clone_from(&stored.0.secrets);

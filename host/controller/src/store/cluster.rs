@@ -24,6 +24,9 @@ pub struct ClusterRecord {
     /// What those and the policies in shadow are made of, so that every host can get a copy.
     #[serde(default, skip_serializing_if = "reeve_model::is_default")]
     pub stored_policies: StoredPolicies,
+    /// Policies whose files a leader has seen, and that have not loaded yet. They hold disruptions too.
+    #[serde(default, skip_serializing_if = "reeve_model::is_default")]
+    pub pending_policies: BTreeSet<PolicyName>,
     /// Machines that were let go. Marks cannot always be taken off, and these are not taken back.
     #[serde(default)]
     pub released: BTreeSet<MachineId>,
@@ -61,7 +64,9 @@ impl ClusterRecord {
 
     /// Says whether the store knew of the policy.
     pub fn remove_policy(&mut self, name: &PolicyName) -> bool {
-        self.policies.remove(name) | self.stored_policies.remove(name).is_some()
+        self.policies.remove(name)
+            | self.pending_policies.remove(name)
+            | self.stored_policies.remove(name).is_some()
     }
 
     /// Adds the policies that it lacks, from a backup or from a host's memory.

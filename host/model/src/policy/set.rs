@@ -93,7 +93,7 @@ impl PolicyInfo {
     }
 
     /// Differs between two hosts whose sidecars do. It is too short to test guesses of a setting against.
-    pub fn checksum(&self) -> String {
+    fn checksum(&self) -> String {
         format!("{:.4}", Digest::of(serde_json::json!(self.set_up()).to_string().as_bytes()))
     }
 
@@ -128,6 +128,7 @@ pub struct Rejected {
 #[derive(Clone, Default)]
 pub struct PolicySet {
     loaded: Vec<Arc<dyn Policy>>,
+    checksums: BTreeMap<PolicyName, String>,
     pub rejected: Vec<Rejected>,
     /// Those that are being copied or compiled or wait for a sidecar, and of which no version is in force yet.
     pub loading: Vec<PolicyName>,
@@ -148,13 +149,26 @@ impl PolicySet {
 
     /// Adds a policy, in place of any of its name.
     pub fn insert(&mut self, policy: Arc<dyn Policy>) {
-        self.remove(&policy.info().name);
+        let info = policy.info();
+        self.remove(&info.name);
+        self.checksums.extend((!info.files.is_empty()).then(|| (info.name.clone(), info.checksum())));
         self.loaded.push(policy);
         self.loaded.sort_by_key(|policy| (Reverse(policy.info().priority), policy.info().name.clone()));
     }
 
     pub fn remove(&mut self, name: &PolicyName) {
         self.loaded.retain(|policy| policy.info().name != *name);
+        self.checksums.remove(name);
+    }
+
+    /// How each policy that has a file is set up, for comparing with another host's.
+    pub fn checksums(&self) -> &BTreeMap<PolicyName, String> {
+        &self.checksums
+    }
+
+    /// The policies of this host's directory that have never loaded, and that would have a say.
+    pub fn unloaded(&self) -> impl Iterator<Item = &PolicyName> {
+        self.own.keys().filter(|name| !self.checksums.contains_key(*name) && !self.shadowed.contains(*name))
     }
 
     /// What the policy is made of, if this host's own files are in force.

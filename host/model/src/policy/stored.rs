@@ -41,9 +41,8 @@ pub struct StoredPolicy {
     pub version: PolicyVersion,
     #[serde(default, skip_serializing_if = "is_default")]
     pub shadow: bool,
-    /// It came from `reeve policy install`, and not from a leader's directory.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub installed: bool,
+    /// The URL of the leader whose directory it came from. `None` if it was installed.
+    pub origin: Option<String>,
 }
 
 pub type StoredPolicies = BTreeMap<PolicyName, StoredPolicy>;

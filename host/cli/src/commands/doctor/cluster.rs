@@ -100,8 +100,8 @@ fn differences(status: &Status) -> Vec<Finding> {
         }
         if !policies.is_empty() {
             let message = format!("its policies differ from the leader's: {policies}");
-            let fix = "delete the files that differ from the policy directories, and hosts use the cluster's version; \
-                       `reeve policy list` shows which are still being copied";
+            let fix = "`reeve policy list` shows which host has files of its own: install those that you want \
+                       with `reeve policy install`, and only then delete them from the policy directories";
             found.push(Finding::warning(&subject, message, fix));
         }
     }

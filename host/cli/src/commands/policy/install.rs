@@ -9,7 +9,7 @@ use reeve_model::control::PolicyUpload;
 use reeve_model::ids::{PolicyName, check_name};
 use reeve_model::input::{self, MAX_FILE_SIZE};
 use reeve_model::policy::{CopyState, MAX_MODULE_SIZE};
-use reeve_model::status::Status;
+use reeve_model::status::{PolicyState, Status};
 
 use crate::{files, output};
 
@@ -80,7 +80,8 @@ async fn wait_for_hosts(client: &Client, name: &PolicyName) -> Result<()> {
     let mut watch = client.watch(&WITHOUT_MACHINES);
     loop {
         let status = watch.next().await?;
-        let policy = status.policies.iter().find(|policy| policy.info.name == *name);
+        let policy =
+            status.policies.iter().find(|it| it.info.name == *name && it.state != PolicyState::Compiling);
         let Some(hosts) = policy.map(|policy| &policy.hosts) else { continue };
         if hosts.values().any(|state| *state == CopyState::Copying) {
             continue;

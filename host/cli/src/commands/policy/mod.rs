@@ -69,7 +69,7 @@ Examples:
         /// The policy's name; builtin:NAME is the built-in even where a file overrides it
         name: String,
     },
-    /// Stop waiting for a policy that no host can supply
+    /// Uninstall a policy, and so stop waiting for it if no host can supply it
     #[command(after_help = "Example:\n  reeve policy forget backup")]
     Forget {
         /// The policy's name

@@ -34,7 +34,7 @@ pub async fn install(
 
     let (info, version) = (policy.info(), PolicyVersion { module, sidecar });
     let shadow = info.mode == PolicyMode::Shadow;
-    let stored = StoredPolicy { id: term.new_id(), version, shadow, installed: true };
+    let stored = StoredPolicy { id: term.new_id(), version, shadow, origin: None };
     let place = if shadow { " in shadow" } else { "" };
     let message = format!("policy {name} is installed{place}, with digest {:.12}{kept}", info.digest);
     let mut result = Ok(());
@@ -79,7 +79,12 @@ async fn complete(
         (_, Some(text)) if text.trim().is_empty() => {
             return Err(invalid("the sidecar is empty: write `# defaults` into it to do without one".into()));
         }
-        (module, None) if present.module.is_some() && present.has_sidecar() => {
+        (_, None) if present.module.is_none() && present.sidecar.as_deref().is_some_and(names_a_module) => {
+            return Err(invalid(format!(
+                "the sidecar of policy {name} is for a built-in: give the module one of its own with --sidecar"
+            )));
+        }
+        (module, None) if present.has_sidecar() => {
             (PolicyUpload { module, sidecar: present.sidecar }, " and the sidecar that it had")
         }
         (None, Some(text)) if present.module.is_some() && !names_a_module(&text) => {

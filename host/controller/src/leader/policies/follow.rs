@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::PolicyName;
 use reeve_model::policy::{
@@ -25,8 +24,9 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Puts the term's first set in force, and gives the task that does so for every later one.
 pub async fn follow(term: Arc<Term>) -> Result<impl Future<Output = ()> + Send, StoreError> {
     // Listening first, so that no change falls in between.
-    let mut changes = stream::select(term.host.policies.changes(), term.hosts_changed.listen()).boxed();
-    let mut tracker = Tracker { files: term.host.policies.current().own.clone(), term };
+    let mut changes = term.host.policies.changes();
+    let files = term.host.policies.current().own.keys().map(|name| (name.clone(), Seen::Inherited)).collect();
+    let mut tracker = Tracker { term, files };
     tracker.take_current().await?;
     Ok(async move {
         loop {
@@ -43,8 +43,16 @@ pub async fn follow(term: Arc<Term>) -> Result<impl Future<Output = ()> + Send, 
 
 struct Tracker {
     term: Arc<Term>,
-    /// The leader's own files as last seen. `None` for those that it began with, until they have loaded.
-    files: BTreeMap<PolicyName, Option<PolicyVersion>>,
+    files: BTreeMap<PolicyName, Seen>,
+}
+
+/// What was last seen of a policy's files in the leader's directory.
+enum Seen {
+    /// The term began with them, and nothing has come of them yet.
+    Inherited,
+    /// They came, or were found broken, in this term. Whatever loads next is the operator's doing.
+    Unloaded,
+    Loaded(PolicyVersion),
 }
 
 impl Tracker {
@@ -54,73 +62,77 @@ impl Tracker {
         let (before, set) = (term.view.lock().policies.clone(), term.host.policies.current());
         let edit = term.edit_cluster_with_events(|cluster| {
             let mut messages = describe_change(&before, &set);
-            for (name, version) in self.files.iter().filter(|(name, _)| !set.own.contains_key(*name)) {
-                messages.push(remove_deleted(cluster, &before, name, version.as_ref()));
+            for (name, seen) in self.files.iter().filter(|(name, _)| !set.own.contains_key(*name)) {
+                messages.push(remove_deleted(cluster, &before, name, seen));
             }
-            for (info, version) in set.own_policies() {
-                self.store(cluster, &before, info, version);
-            }
+            // So that a leader who takes over meanwhile does not go on without them.
+            cluster.pending_policies.retain(|name| !set.own.contains_key(name));
+            cluster.pending_policies.extend(set.unloaded().cloned());
+            messages
+                .extend(set.own_policies().filter_map(|(info, it)| self.store(cluster, &before, info, it)));
             let event = |message| -> Event { draft(EventKind::Policy, term.tasks.now().wall, message) };
             messages.into_iter().map(event).collect()
         });
         edit.await?;
-        self.files.retain(|name, _| set.own.contains_key(name));
-        self.files
-            .extend(set.own_policies().map(|(info, version)| (info.name.clone(), Some(version.clone()))));
+        let seen = |(name, version): (&PolicyName, &Option<PolicyVersion>)| {
+            let is_rejected = set.rejected.iter().any(|it| it.name == *name);
+            let seen = match (version, self.files.get(name)) {
+                (Some(version), _) => Seen::Loaded(version.clone()),
+                (None, Some(Seen::Inherited)) if !is_rejected => Seen::Inherited,
+                (None, _) => Seen::Unloaded,
+            };
+            (name.clone(), seen)
+        };
+        self.files = set.own.iter().map(seen).collect();
         enforce(term, Some(set));
         Ok(())
     }
 
     /// Makes the leader's files the cluster's version, unless they may be left over from an earlier one.
+    /// Gives a message where no other event tells of that.
     fn store(
         &self,
         cluster: &mut ClusterRecord,
         before: &PolicySet,
         info: &PolicyInfo,
         version: &PolicyVersion,
-    ) {
-        let (name, shadow) = (&info.name, info.mode == PolicyMode::Shadow);
-        let is_edited = self.files.get(name).is_none_or(|old| old.as_ref().is_some_and(|old| old != version));
+    ) -> Option<String> {
+        let (name, shadow, origin) =
+            (&info.name, info.mode == PolicyMode::Shadow, Some(self.term.leader.url.clone()));
+        let is_edited = match self.files.get(name) {
+            Some(Seen::Inherited) => false,
+            Some(Seen::Loaded(old)) => old != version,
+            Some(Seen::Unloaded) | None => true,
+        };
         let was_active = before.get(name).is_some_and(|it| it.info().mode == PolicyMode::Active);
         // A host that had it in shadow before it led has decided nothing for the cluster.
         if shadow && cluster.policies.contains(name) && !(is_edited && was_active) {
-            return;
+            return None;
         }
-        let replaces = |stored: &StoredPolicy| {
-            stored.version != *version
-                && (is_edited || (!stored.installed && self.is_overridden_everywhere(name, stored)))
-        };
-        if cluster.stored_policies.get(name).is_none_or(replaces) {
-            let stored =
-                StoredPolicy { id: self.term.new_id(), version: version.clone(), shadow, installed: false };
-            if cluster.store_policy(name, stored).is_err() {
-                // Other hosts then hold disruptions for it, and do not run an earlier version.
-                cluster.remove_policy(name);
-            }
+        // The files of the host that the stored version came from were changed while it did not lead.
+        let replaces =
+            |stored: &StoredPolicy| stored.version != *version && (is_edited || stored.origin == origin);
+        let had_one = cluster.stored_policies.contains_key(name);
+        if !cluster.stored_policies.get(name).is_none_or(replaces) {
+            return None;
         }
-        cluster.policies.extend((!shadow).then(|| name.clone()));
-    }
-
-    /// As after the files were changed while the hosts were stopped, or came with new hosts.
-    fn is_overridden_everywhere(&self, name: &PolicyName, stored: &StoredPolicy) -> bool {
-        let hosts = self.term.view.lock().hosts.clone();
-        let mut copies = hosts.iter().map(|host| host.copies.get(name));
-        !hosts.is_empty()
-            && copies.all(|it| it.is_some_and(|it| it.state == CopyState::Differs && it.id == stored.id))
+        let stored = StoredPolicy { id: self.term.new_id(), version: version.clone(), shadow, origin };
+        let is_stored = cluster.store_policy(name, stored).is_ok();
+        // Without room for its sidecar, other hosts can at least hold disruptions for it.
+        cluster.policies.extend((!had_one && !shadow).then(|| name.clone()));
+        (is_stored && had_one && !is_edited)
+            .then(|| format!("the files of policy {name} have changed, and replace the cluster's version"))
     }
 }
 
-/// The cluster's version goes with the files only if it came from them.
-fn remove_deleted(
-    cluster: &mut ClusterRecord,
-    before: &PolicySet,
-    name: &PolicyName,
-    version: Option<&PolicyVersion>,
-) -> String {
+/// The cluster's version goes with the files only if it came from them, or from files just like them.
+fn remove_deleted(cluster: &mut ClusterRecord, before: &PolicySet, name: &PolicyName, seen: &Seen) -> String {
     let is_alike = before.copies.get(name).is_some_and(|copy| copy.state == CopyState::Ready);
-    let came_from_them =
-        |it: &StoredPolicy| !it.installed && version.is_some_and(|own| is_alike || *own == it.version);
+    let came_from_them = |it: &StoredPolicy| {
+        it.origin.is_some() && matches!(seen, Seen::Loaded(own) if is_alike || *own == it.version)
+    };
     if cluster.stored_policies.get(name).is_some_and(|it| !came_from_them(it)) {
+        cluster.pending_policies.remove(name);
         return format!(
             "the leader's files of policy {name} are removed, and the cluster's version stays until `reeve policy uninstall {name}`"
         );

@@ -48,7 +48,11 @@ fn reason(
         return None;
     }
     Some(match set.rejected.iter().find(|it| it.name == *name) {
-        Some(rejected) => rejected.error.clone(),
+        Some(rejected) if set.own.contains_key(name) => rejected.error.clone(),
+        Some(rejected) => format!(
+            "{}: install it again, put {name}.wasm in the leader's policy directory, or run `reeve policy forget {name}`",
+            rejected.error
+        ),
         None if set.own.contains_key(name) => {
             format!("policy {name} is being compiled, or waits for its sidecar")
         }
@@ -56,7 +60,7 @@ fn reason(
             format!("policy {name} is being copied to the leader, or compiled")
         }
         None => format!(
-            "the leader lacks {name}.wasm or {name}.toml: put it in its policy directory, or run `reeve policy forget {name}`"
+            "the leader lacks {name}.wasm or {name}.toml: install it, put it in its policy directory, or run `reeve policy forget {name}`"
         ),
     })
 }
