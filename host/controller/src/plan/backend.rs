@@ -1,12 +1,10 @@
 //! The backend calls that the records ask for.
 
-use std::time::Duration;
-
 use reeve_model::ports::backend::{Handle, InstanceState, Launch, Marks};
 use reeve_model::template;
 
 use super::hand_over::eligible_host;
-use super::io::{Action, Lane, RetagCall, Work};
+use super::io::{Action, LATE_EFFECT, Lane, RetagCall, Work};
 use super::notes::{MachineWait, Wait, Warning};
 use super::pass::Pass;
 use crate::guard;
@@ -16,8 +14,6 @@ use crate::state::{Entry, Life, Retry, Slot, Stage};
 const MAX_CALLS: usize = 32;
 /// After this many failures, the launch of a retired machine is no longer repeated to learn its result.
 const LAUNCH_ATTEMPTS: u32 = 4;
-/// How long a call for such a launch may still take effect.
-const LATE_LAUNCH: Duration = Duration::from_secs(20);
 
 pub fn make_calls(pass: &mut Pass) {
     inspect_unrecorded(pass);
@@ -56,6 +52,9 @@ pub fn make_calls(pass: &mut Pass) {
             pass.group.observed_mut(slot).backend.succeeded();
             continue;
         };
+        if matches!(work, Work::Retag(_)) && may_be_overwritten(pass, slot) {
+            continue;
+        }
         let observed = pass.group.observed_mut(slot);
         observed.backend.in_flight = true;
         observed.suspect &= !matches!(work, Work::Inspect(..));
@@ -92,7 +91,7 @@ fn wait_out_launch(pass: &mut Pass, slot: Slot) -> bool {
     let (Retry { in_flight, error }, since) =
         (machine.observed.backend.clone(), machine.observed.known_since);
     if !machine.observed.given_up {
-        if in_flight && pass.poll_timer(since + LATE_LAUNCH) {
+        if in_flight && pass.poll_timer(since + LATE_EFFECT) {
             pass.out.actions.push(Action::Stop(slot, Lane::Backend));
             let observed = pass.group.observed_mut(slot);
             (observed.known_since, observed.unsent) = (now, false);
@@ -102,7 +101,7 @@ fn wait_out_launch(pass: &mut Pass, slot: Slot) -> bool {
         let observed = pass.group.observed_mut(slot);
         (observed.given_up, observed.backend) = (true, Retry::default());
     }
-    !pass.poll_timer(pass.group[slot].observed.known_since + LATE_LAUNCH)
+    !pass.poll_timer(pass.group[slot].observed.known_since + LATE_EFFECT)
 }
 
 fn next_call(pass: &Pass, slot: Slot, wants_log: bool) -> Option<Work> {
@@ -133,6 +132,12 @@ fn next_call(pass: &Pass, slot: Slot, wants_log: bool) -> Option<Work> {
         }
         _ => return None,
     })
+}
+
+/// Whether a failed write of another revision's tags may still land on top of the machine's own.
+fn may_be_overwritten(pass: &mut Pass, slot: Slot) -> bool {
+    let late = pass.group.memory.late_tags.get(&slot).filter(|it| it.0 != *pass.group[slot].revision());
+    late.map(|it| it.1).is_some_and(|until| !pass.poll_timer(until))
 }
 
 fn retag(pass: &Pass, slot: Slot) -> RetagCall {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use reeve_model::Table;
 use reeve_model::effect::{Effect, Grants, Outcome};
@@ -21,6 +22,9 @@ use crate::guard::{Approved, GuardedCall};
 use crate::settings::Settings;
 use crate::state::{Slot, SwarmReading, TemplateKey, Unrecorded};
 use crate::tasks::Tasks;
+
+/// How long a backend call that failed, or never got an answer, may still take effect.
+pub const LATE_EFFECT: Duration = Duration::from_secs(20);
 
 /// What a pass knows of the cluster beyond its group.
 #[derive(Clone, Default)]

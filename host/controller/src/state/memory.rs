@@ -39,6 +39,8 @@ pub struct Memory {
     /// The backend's notices, which may be for any group's machines.
     pub notices: BTreeMap<BackendId, Notice>,
     pub notice_error: Option<String>,
+    /// Writes of tags that failed: the revision whose tags they were, and until when they may still land.
+    pub late_tags: BTreeMap<Slot, (Revision, Moment)>,
     /// When a node that had work was last drained or retired.
     pub tasks_moved_at: Option<Moment>,
     pub labels: BTreeMap<TemplateKey, Arc<Labels>>,

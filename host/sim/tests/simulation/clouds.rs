@@ -6,7 +6,7 @@ use reeve_model::control::{GroupCommand, MachineCommand};
 use reeve_model::ports::backend::{EndedBy, Placement};
 use reeve_model::spec::GroupFile;
 use reeve_model::status::PlanAction;
-use reeve_sim::world::{Flaw, World};
+use reeve_sim::world::{Call, Fault, Flaw, World};
 use serde_json::json;
 
 use crate::stage::{Stage, live, seconds, serving, web, with_release};
@@ -224,4 +224,17 @@ fn a_broken_release_still_halts_where_there_are_many_placements() {
     stage.apply(&with_release(&file, "2"));
     stage.until_status(|group| group.halted.is_some());
     assert_eq!(stage.made(), 3);
+}
+
+#[test]
+fn a_write_of_tags_that_fails_and_lands_late_does_not_outlast_the_undo() {
+    let file = with_tags(&web("ec2", "size = 1"), json!({"team": "a"}));
+    let mut stage = Stage::with(&file);
+    stage.world().faults.next(1, &[Call::Mark], Fault::LateEffect(seconds(10)));
+    stage.apply(&with_tags(&file, json!({"team": "b"})));
+    stage.until(|world| world.faults.is_empty());
+    stage.tell(GroupCommand::Undo);
+    stage.pass(60);
+    assert!(stage.world().machines_of("web").all(|it| *it.table == file.template.machine));
+    stage.finish();
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use reeve_model::Table;
+use reeve_model::control::GroupCommand;
 use reeve_model::ids::BackendId;
 use reeve_model::policy::{
     Answer, Call, Called, Policy, PolicyFailure, PolicyInfo, Progress, Question, Reply,
@@ -150,6 +151,23 @@ fn machines_that_come_up_while_their_update_in_place_waits_are_updated_within_th
     stage.until(|world| serving(world) == 4);
     let fewest = stage
         .fewest_serving_until(|world| world.machines_of("web").all(|machine| machine.release() == Some("2")));
+    assert_eq!(fewest, 3);
+    stage.finish();
+}
+
+#[test]
+fn an_update_in_place_that_is_undone_halfway_keeps_its_budget() {
+    let budget = "disruption = { max_surge = 1, max_unavailable = 1 }";
+    let file = web("docker", &format!("size = 4; policies.reload = {{}}; {budget}"));
+    let mut stage = Stage::with(&file);
+    let reload = Program { takes: millis(3000, 3000), reloads: true, ..Program::default() };
+    stage.world().local.programs.insert("reload".into(), reload);
+    stage.apply(&with_release(&file, "2"));
+    stage.until(|world| world.local.runs.len() == 3);
+    stage.tell(GroupCommand::Undo);
+    let fewest = stage.fewest_serving_until(|world| {
+        world.local.runs.len() > 3 && world.machines_of("web").all(|machine| machine.release() != Some("2"))
+    });
     assert_eq!(fewest, 3);
     stage.finish();
 }

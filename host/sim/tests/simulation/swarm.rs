@@ -126,6 +126,23 @@ fn nothing_is_repaired_while_an_election_leaves_every_node_unknown() {
     assert_eq!(stage.made(), 3);
 }
 
+#[test]
+fn a_machine_that_is_taken_back_during_an_election_stays_until_its_node_is_known() {
+    let mut stage = stage_with_addresses(&[]);
+    stage.apply(&web("ec2", &format!("size = 1; {WORKERS}")));
+    stage.settle();
+    let model = stage.live().remove(0);
+    // The known node reports back at once, and the other only after a minute.
+    stage.world().swarm.report_back = millis(1000, 1000);
+    stage.world().hold_election();
+    let forgotten = stage.world().add_forgotten(&model).unwrap();
+    stage.world().swarm.report_back = millis(60_000, 60_000);
+    stage.world().hold_election();
+    stage.pass(55);
+    stage.assert_still_running(&[forgotten]);
+    stage.finish();
+}
+
 /// Three managers that are all of Raft, at release 1, and an update to release 2 just applied.
 fn updating_managers(prepare: impl FnOnce(&mut World)) -> Stage {
     let file = web("ec2", "size = 3; swarm.role = 'manager'");

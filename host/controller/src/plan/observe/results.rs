@@ -7,7 +7,7 @@ use reeve_model::spec::BackendKind;
 
 use super::images::record_image;
 use crate::guard::Cause;
-use crate::plan::io::WorkResult;
+use crate::plan::io::{LATE_EFFECT, WorkResult};
 use crate::plan::pass::Pass;
 use crate::plan::rollout::{self, FailureKind};
 use crate::plan::{capacity, chain, probes, retire, swarm};
@@ -50,8 +50,11 @@ pub fn take_result(pass: &mut Pass, slot: Slot, result: WorkResult) {
             observed.backend.succeeded();
             pass.group.edit(slot, |machine| machine.record_tags(&revision));
         }
-        WorkResult::Retagged(_, Err(error)) => {
-            observed.backend.failed(format!("cannot change its tags: {error}"), now)
+        WorkResult::Retagged(revision, Err(error)) => {
+            observed.backend.failed(format!("cannot change its tags: {error}"), now);
+            let late_tags = &mut pass.group.memory_mut().late_tags;
+            late_tags.retain(|_, (_, until)| *until > now);
+            late_tags.insert(slot, (revision, now + LATE_EFFECT));
         }
         WorkResult::Log(log) => {
             observed.backend.succeeded();

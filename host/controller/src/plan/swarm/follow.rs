@@ -38,6 +38,7 @@ pub fn follow(pass: &mut Pass) {
             attach(pass, slot, node);
         }
         let (node, has_room) = (nodes.of(&pass.group[slot]), pass.group.has_room());
+        let may_have_one = node.is_some() || may_have_unknown_node(&pass.group, slot);
         let shows = |condition: fn(&Node) -> bool| node.is_some_and(condition);
         let observed = pass.group.observed_mut(slot).node_mut();
         if observed.idle.update(shows(|node| node.work().next().is_none()), now.moment) {
@@ -48,10 +49,18 @@ pub fn follow(pass: &mut Pass) {
             .withdrawn
             .update(shows(|node| node.spec == withdrawn(node) && node.voter.is_none()), now.moment);
         // Without room, it may have a node that is not recorded yet.
-        observed.absent.update(nodes.reading.is_some() && node.is_none() && has_room, now.moment);
+        observed.absent.update(nodes.reading.is_some() && !may_have_one && has_room, now.moment);
         let seems_idle = observed.idle.holds();
         pass.out.wants_reading |= seems_idle && !nodes.is_idle(&pass.group[slot]);
     }
+}
+
+/// After an election the Swarm knows no node's state, so none can be recognised by its address yet.
+fn may_have_unknown_node(group: &Editor, slot: Slot) -> bool {
+    let ip = group[slot].observed.instance.as_ref().and_then(|it| it.ip.as_ref());
+    group.nodes().reading.zip(ip).is_some_and(|(reading, ip)| {
+        reading.view.nodes.iter().any(|node| node.state == NodeState::Unknown && node.address == ip.as_str())
+    })
 }
 
 /// The machine's node: by its engine label, else by its address.
