@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use reeve_model::policy::Reason;
 use reeve_model::ports::swarm::Voter;
 use reeve_model::time::Moment;
 
@@ -40,6 +41,8 @@ pub struct Evidence {
     room_is_coming: bool,
     /// How many repairs may be waiting for another, which must therefore not wait for them.
     stalled: u32,
+    /// Handlers have begun on the leader's own machine. Stalled or not, the next leader will end it.
+    own_is_given_up: bool,
     extra_members: BTreeSet<Slot>,
 }
 
@@ -58,6 +61,10 @@ impl Evidence {
                 .values()
                 .any(|it| it.is_live() && !it.is_staying() && !it.observed.is_ready()),
             stalled,
+            own_is_given_up: machines.values().any(|it| {
+                let has_begun = it.disruption().is_some_and(|disruption| disruption.touched());
+                it.observed.own && has_begun && it.reason() == Some(Reason::Unhealthy) && !it.is_in_service()
+            }),
             extra_members: group.extra_members().into_iter().collect(),
         }
     }
@@ -164,8 +171,11 @@ pub fn check_repair(
         return Ok(Repair::Surge);
     }
     let undecided = evidence.suggests_fault(machine) && !evidence.shows_fault(machine);
-    let is_trying_another =
-        busy || counts.untried > 0 || counts.present > counts.live || counts.occupying < target;
+    let is_trying_another = busy
+        || evidence.own_is_given_up
+        || counts.untried > 0
+        || counts.present > counts.live
+        || counts.occupying < target;
     let earned = match best {
         // No machine could take an extra member's name, so none has to prove anything.
         Repair::Remove => !undecided && (counts.tried > target || evidence.extra_members.contains(&slot)),

@@ -51,6 +51,8 @@ struct Shortfall {
     unnoticed_for: Duration,
     /// When the group was next back at its target.
     recovered_at: Option<Duration>,
+    /// When the controller could first have known of it. It knows of a command once it answers.
+    known_at: Option<Duration>,
 }
 
 impl DesiredState {
@@ -75,7 +77,10 @@ impl DesiredState {
     /// How many machines may be missing by no fault of a disruption that began at `began`. It is
     /// not called off for what happens later, and may have been admitted on a stale reading.
     pub(super) fn excused(&self, began: Duration) -> u32 {
-        let counts = |it: &&Shortfall| it.recovered_at.is_none_or(|at| at + it.unnoticed_for >= began);
+        let counts = |it: &&Shortfall| {
+            it.recovered_at.is_none_or(|at| at + it.unnoticed_for >= began)
+                || it.known_at.is_none_or(|at| at >= began)
+        };
         self.shortfalls.iter().filter(counts).map(|shortfall| shortfall.machines).sum()
     }
 
@@ -83,7 +88,12 @@ impl DesiredState {
         let target = if self.is_autoscaled() { self.spec.min } else { self.spec.clamp(asked) };
         if target > self.target {
             let machines = target - self.target;
-            self.shortfalls.push(Shortfall { machines, unnoticed_for: Duration::ZERO, recovered_at: None });
+            self.shortfalls.push(Shortfall {
+                machines,
+                unnoticed_for: Duration::ZERO,
+                recovered_at: None,
+                known_at: None,
+            });
         }
         if target < self.target {
             (self.has_cause, self.has_shrunk, self.place_tried) = (true, true, None);
@@ -221,6 +231,9 @@ impl World {
             }
             _ => {}
         }
+        let now = self.now();
+        let shortfalls = self.referee.desired.values_mut().flat_map(|it| &mut it.shortfalls);
+        shortfalls.for_each(|shortfall| _ = shortfall.known_at.get_or_insert(now));
     }
 
     pub(crate) fn record_handler_call(
@@ -315,6 +328,7 @@ impl World {
             desired.shortfalls.push(Shortfall {
                 machines: 1,
                 unnoticed_for: MAX_STALENESS,
+                known_at: Some(now),
                 recovered_at: None,
             });
         }

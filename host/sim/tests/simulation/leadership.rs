@@ -158,6 +158,32 @@ fn a_leader_that_cannot_hand_over_costs_no_second_machine() {
 }
 
 #[test]
+fn a_leader_whose_own_repair_is_half_done_costs_no_second_machine() {
+    for seed in 0..3 {
+        let mut stage =
+            Stage::with_options(Options { seed, policies: POLICIES.clone(), ..Options::default() });
+        let runs_host = Behaviour { runs_host: true, ..Behaviour::default() };
+        stage.world().cloud.behaviour.insert("web".into(), runs_host);
+        stage.slow_down("backup", 20);
+        stage.apply(&web("docker", "members = ['a', 'b', 'c']; policies.backup = {}"));
+        stage.settle();
+        let machines = stage.live();
+        stage.world().begin_outage("web", seconds(500));
+        stage.until(|world| !world.local.runs.is_empty());
+        // Only the host on the machine that is being repaired is left to lead.
+        let repaired = stage.runs_of("backup").remove(0);
+        let mut world = stage.world();
+        let others = world.live_hosts().into_iter().filter(|it| world.machine_of(*it) != Some(&repaired));
+        others.collect::<Vec<_>>().into_iter().for_each(|host| world.shut_down(host));
+        drop(world);
+        stage.pass(150);
+        stage.world().start_host(None);
+        stage.pass(150);
+        assert_eq!(stage.live().iter().filter(|it| machines.contains(it)).count(), 2, "with seed {seed}");
+    }
+}
+
+#[test]
 fn a_destroy_outlives_its_leader() {
     let mut stage = Stage::with(&web("ec2", "size = 3; swarm.role = 'worker'"));
     stage.world().faults.next(2, &[Call::Terminate], Fault::Crash);
