@@ -6,6 +6,7 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
 use reeve_api::{ClientError, WITHOUT_MACHINES};
 use reeve_model::Table;
 use reeve_model::ids::PolicyName;
@@ -58,6 +59,7 @@ Examples:
     #[command(after_help = "Example:\n  reeve policy uninstall backup")]
     Uninstall {
         /// The policy's name
+        #[arg(value_parser = NonEmptyStringValueParser::new().map(PolicyName::from))]
         name: PolicyName,
     },
     New(authoring::NewArgs),
@@ -73,6 +75,7 @@ Examples:
     #[command(after_help = "Example:\n  reeve policy forget backup")]
     Forget {
         /// The policy's name
+        #[arg(value_parser = NonEmptyStringValueParser::new().map(PolicyName::from))]
         name: PolicyName,
     },
 }
