@@ -10,14 +10,15 @@ import linecache
 import sys
 from collections.abc import Iterator
 
+_CODECS = (
+    "ascii cp1252 idna latin_1 punycode raw_unicode_escape unicode_escape utf_8_sig "
+    "utf_16 utf_16_be utf_16_le utf_32 utf_32_be utf_32_le"
+)
+
 # What the standard library imports at first use, by a module of it that does so.
 _LAZY = {
     "builtins": "_pylong copyreg unicodedata warnings _suggestions _strptime",
-    "codecs": " ".join(
-        f"encodings.{name}"
-        for name in "ascii cp1252 idna latin_1 punycode raw_unicode_escape unicode_escape utf_8_sig "
-        "utf_16 utf_16_be utf_16_le utf_32 utf_32_be utf_32_le".split()
-    ),
+    "codecs": " ".join(f"encodings.{name}" for name in _CODECS.split()),
     "collections": "copy heapq",
     "traceback": "ast",
     "urllib.parse": "ipaddress",
