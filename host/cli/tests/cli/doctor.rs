@@ -135,7 +135,7 @@ fn peers_with_another_token_other_policies_or_a_wrong_address_are_found() {
     let _hidden = stage.host().args(&["--advertise", &hidden]).start();
     for (url, words, advice) in [
         (stranger.url(), "does not accept this token", "problem: give every host the same REEVE_TOKEN"),
-        (unlike.url(), "nights", "warning: give every host the same policy directory"),
+        (unlike.url(), "nights", "warning: `reeve policy list` shows which host has files"),
         (&hidden, "no host answers", "warning: check its --advertise"),
     ] {
         let fix = await_finding(&leader.client(), &format!("host {url}"), words);
