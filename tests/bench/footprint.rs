@@ -88,9 +88,8 @@ fn reload(host: &SimulatedHost, version: usize) {
         status
             .policies
             .into_iter()
-            .map(|it| it.info)
-            .find(|it| it.name.as_str() == "order")
-            .map(|it| it.digest)
+            .find(|it| it.info.name.as_str() == "order" && it.is_loaded())
+            .map(|it| it.info.digest)
     };
     let before = digest();
     let custom_section = [&[0, 9, 8], format!("{version:08}").as_bytes()].concat();

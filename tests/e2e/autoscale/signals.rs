@@ -195,7 +195,10 @@ fn the_office_hours_example_lets_a_group_grow_but_not_shrink() {
     let component = fs::read(built.join("wasm32-wasip2/release/office_hours.wasm")).unwrap();
     workers.reeve.stage.write("policies.d/office-hours.wasm", component);
     workers.reeve.host.client().wait_status("the policy to load", |status| {
-        status.policies.into_iter().find(|it| it.info.name.as_str() == "office-hours" && it.error.is_none())
+        status
+            .policies
+            .into_iter()
+            .find(|it| it.info.name.as_str() == "office-hours" && it.is_loaded() && it.error.is_none())
     });
     let apply = |days: &str| {
         let hours = format!("[policies.office-hours]; hours = {{ timezone = 'UTC', weekly = ['{days}'] }}");

@@ -169,10 +169,11 @@ impl Harness {
         self.stage.policy_dir().join(name)
     }
 
-    /// Null if the host does not know of it.
+    /// Null if the host does not know of it, or has yet to compile it.
     pub fn policy(&self, name: &str) -> Value {
         let policies = self.json("policy list");
-        policies.as_array().unwrap().iter().find(|it| it["name"] == name).cloned().unwrap_or_default()
+        let mut settled = policies.as_array().unwrap().iter().filter(|it| it["state"] != "compiling");
+        settled.find(|it| it["name"] == name).cloned().unwrap_or_default()
     }
 
     #[track_caller]

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use reeve_model::status::PolicyState;
 use reeve_support::host::{Host, Launch, Output, Stage};
 use reeve_support::wait_until;
 use reqwest::blocking::Client;
@@ -29,10 +30,15 @@ pub fn handler(script: &str) -> String {
     format!("{head}\n[settings]\ncommand = {command}\nretry_after = '100ms'\n")
 }
 
-/// Writes a sidecar, and waits until the host has a policy of that name.
+/// Writes a sidecar, and waits until the host has loaded or rejected it.
 pub fn add_policy(stage: &Stage, host: &Host, name: &str, sidecar: &str) {
     stage.write(stage.policy_dir().join(format!("{name}.toml")), sidecar);
-    wait_until("the policy", || host.status().policies.iter().any(|it| it.info.name.as_str() == name));
+    wait_until("the policy", || {
+        host.status()
+            .policies
+            .iter()
+            .any(|it| it.info.name.as_str() == name && it.state != PolicyState::Compiling)
+    });
 }
 
 /// Runs a command that must succeed, given as one line.

@@ -35,7 +35,9 @@ fn interrupted_instances_get_successors_and_handlers_and_one_that_shuts_down_is_
     let reeve = account.host();
     let hook = "module = 'builtin:run-command'\nallow.exec = ['touch']\nsettings.command = ['touch', 'ran-{{reeve.machine}}']";
     reeve.stage().write("policies.d/hook.toml", hook);
-    wait_until("the handler", || reeve.status().policies.iter().any(|it| it.info.name.as_str() == "hook"));
+    wait_until("the handler", || {
+        reeve.status().policies.iter().any(|it| it.info.name.as_str() == "hook" && it.is_loaded())
+    });
     reeve.converge(&(web("size = 4", 0) + "spot = true"));
     reeve.run(&["rollout", "pause", "web"]);
     let first = account.living();
