@@ -96,8 +96,18 @@ impl World {
         require(is_the_place || is_untried, Rule::EarnedRepair, "it is the second to go in an outage")
     }
 
-    pub(crate) fn note_unanswered_effect(&mut self, id: &BackendId) {
-        self.machine_mut(id).into_iter().for_each(|it| it.facts.effect_unanswered = true);
+    pub(crate) fn note_unanswered_effect(&mut self, id: &BackendId, program: &str) {
+        self.machine_mut(id).into_iter().for_each(|it| it.facts.unanswered.push(program.to_owned()));
+    }
+
+    /// Whether the program got no reply for a machine of an earlier revision. That fails an update,
+    /// and its undo removes this machine.
+    fn may_have_failed_update(&self, program: &str, machine: &Machine, desired: &DesiredState) -> bool {
+        let revision = |machine: &Machine| machine.marks().map(|marks| marks.revision.clone());
+        self.machines_of(desired.spec.name.as_str())
+            .take_while(|older| older.id != machine.id)
+            .filter(|older| revision(older) != revision(machine))
+            .any(|older| older.facts.unanswered.iter().any(|it| it == program))
     }
 
     /// Each handler that the group names must have said yes. After a no, an undo goes on without it.
@@ -107,7 +117,7 @@ impl World {
         desired: &DesiredState,
     ) -> Result<(), RuleViolation> {
         // A handler that fails on a machine that has failed does not keep it.
-        let is_excused = machine.facts.has_failed && machine.facts.effect_unanswered;
+        let is_excused = machine.facts.has_failed && !machine.facts.unanswered.is_empty();
         if !machine.facts.verified || machine.facts.forced || is_excused {
             return Ok(());
         }
@@ -117,6 +127,7 @@ impl World {
             let settled = runs.any(|run| {
                 run.exit_code == 1 || (run.exit_code == 0 && run.machine.as_ref() == Some(&machine.id))
             });
+            let settled = settled || self.may_have_failed_update(program, machine, desired);
             require(settled, Rule::Consent, &format!("handler {name} has not agreed"))
         })
     }

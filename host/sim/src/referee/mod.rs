@@ -94,8 +94,8 @@ pub(crate) struct MachineFacts {
     thought_starting: bool,
     /// It has stopped serving by no act of the controller's.
     has_failed: bool,
-    /// An effect for it got no reply, which its handler takes for a failure.
-    effect_unanswered: bool,
+    /// The programs whose effect for it got no reply, which a handler takes for a failure.
+    unanswered: Vec<String>,
     /// The controller has drained, demoted or terminated it.
     withdrawn: bool,
     /// A host has tried to terminate it.

@@ -187,15 +187,15 @@ impl Link {
         release: Option<String>,
         context: &EffectContext,
     ) -> Result<Exit, String> {
-        let (program, key) = (program.to_owned(), context.key.clone());
+        let (name, key) = (program.to_owned(), context.key.clone());
         let machine = self.world.lock().subject(&context.values);
         let subject = machine.clone();
         let exited = self.call(Call::Effect, String::from, move |world, fault| {
-            let run = EffectRun { at: world.now, program, machine, key, exit_code: 0 };
+            let run = EffectRun { at: world.now, program: name, machine, key, exit_code: 0 };
             Ok(world.run(run, release, fault == Some(Fault::Refusal)))
         });
         let exited = exited.await.inspect_err(|_| {
-            subject.iter().for_each(|id| self.world.lock().note_unanswered_effect(id));
+            subject.iter().for_each(|id| self.world.lock().note_unanswered_effect(id, program));
         });
         exited?.await.map_err(|_| "the simulation has ended".to_owned())
     }
