@@ -62,9 +62,19 @@ exported_interface!(
     "::reeve_sdk::__private::autoscale_world"
 );
 
+pub mod rows_world {
+    wit_bindgen::generate!({
+        path: "../../wit/fleet",
+        pub_export_macro: true,
+        export_macro_name: "export_rows",
+        default_bindings_module: "::reeve_sdk::__private::rows_world",
+    });
+}
+
 pub(crate) use autoscale_world::exports::reeve::policy::autoscale;
 pub(crate) use lifetime_world::exports::reeve::policy::lifetime;
 pub(crate) use policy_world::exports::reeve::policy::policy;
+pub(crate) use rows_world::exports::reeve::fleet::rows;
 pub(crate) use self_update_world::exports::reeve::policy::self_update;
 pub(crate) use shared::reeve::policy::types;
 pub(crate) use update_world::exports::reeve::policy::update;

@@ -48,6 +48,7 @@ macro_rules! export {
         const _: () = {
             type Component = $crate::__private::Exported<$policy>;
             const _: () = { $crate::__private::policy_world::export_policy!(Component); };
+            const _: () = { $crate::__private::rows_world::export_rows!(Component); };
             $(const _: () = { $crate::export!(@$kind Component); };)+
         };
 

@@ -5,13 +5,15 @@ use std::fmt;
 use std::ops::{Deref, Range};
 
 use crate::bindings::types::{self as wit, Traits};
+use crate::rows::{self, Row};
 use crate::{Context, Duration, Labels, Node, Platform, Reason, Resources, State, Swarm, Timestamp};
 
 /// A snapshot of a group's machines, with the [`Context`] of the call.
 #[derive(Clone, Default)]
 pub struct Fleet {
     pub(crate) context: Context,
-    pub(crate) machines: Vec<wit::Machine>,
+    /// One [`Row`] for each machine.
+    pub(crate) rows: Vec<u32>,
     pub(crate) ids: String,
     pub(crate) words: Vec<String>,
     pub(crate) pairs: Vec<wit::Pair>,
@@ -27,13 +29,13 @@ impl Fleet {
     /// The machines, in the order in which the group acquired them.
     #[inline]
     pub fn machines(&self) -> impl ExactSizeIterator<Item = Machine<'_>> + DoubleEndedIterator + Clone {
-        (0..self.machines.len() as u32).map(|index| self.machine(Position(index)))
+        (0..self.rows().len() as u32).map(|index| self.machine(Position(index)))
     }
 
     /// The machine at a position. Panics if the position came from another fleet, and is too high.
     #[inline]
     pub fn machine(&self, position: Position) -> Machine<'_> {
-        Machine { fleet: self, record: &self.machines[position.0 as usize], position }
+        Machine { fleet: self, row: &self.rows()[position.0 as usize], position }
     }
 
     /// The machine with this id. It takes a search.
@@ -59,6 +61,11 @@ impl Fleet {
     /// Facts that are newer than this SDK.
     pub fn attributes(&self) -> &Labels {
         &self.attributes
+    }
+
+    #[inline]
+    fn rows(&self) -> &[Row] {
+        self.rows.as_chunks().0
     }
 
     #[inline]
@@ -96,14 +103,19 @@ pub struct Position(pub(crate) u32);
 #[derive(Clone, Copy)]
 pub struct Machine<'a> {
     fleet: &'a Fleet,
-    record: &'a wit::Machine,
+    row: &'a Row,
     position: Position,
 }
 
 impl<'a> Machine<'a> {
+    #[inline(always)]
+    fn record(self) -> wit::Machine {
+        rows::decode(self.row)
+    }
+
     /// Reeve's id for it.
     pub fn id(self) -> &'a str {
-        &self.fleet.ids[range(self.record.id)]
+        &self.fleet.ids[range(self.record().id)]
     }
 
     /// Where it is in the fleet.
@@ -113,7 +125,7 @@ impl<'a> Machine<'a> {
 
     /// When it was first launched.
     pub fn launched_at(self) -> Timestamp {
-        Timestamp(self.record.launched_at)
+        Timestamp(self.record().launched_at)
     }
 
     /// The time since it was first launched.
@@ -124,7 +136,7 @@ impl<'a> Machine<'a> {
     /// Where it is in its life.
     #[inline]
     pub fn state(self) -> State {
-        self.fleet.word(self.record.state).into()
+        self.fleet.word(self.record().state).into()
     }
 
     /// Whether it is ready. A parked machine is.
@@ -135,57 +147,57 @@ impl<'a> Machine<'a> {
 
     /// The revision that it has now.
     pub fn revision(self) -> &'a str {
-        self.fleet.word(self.record.revision)
+        self.fleet.word(self.record().revision)
     }
 
     /// Its name, in a group of named members.
     pub fn member(self) -> Option<&'a str> {
-        self.fleet.optional_word(self.record.member)
+        self.fleet.optional_word(self.record().member)
     }
 
     /// The name of its type.
     pub fn machine_type(self) -> Option<&'a str> {
-        self.fleet.optional_word(self.record.machine_type)
+        self.fleet.optional_word(self.record().machine_type)
     }
 
     /// Why it is due or being disrupted, if it is.
     pub fn reason(self) -> Option<Reason> {
-        self.fleet.optional_word(self.record.reason).map(Reason::from)
+        self.fleet.optional_word(self.record().reason).map(Reason::from)
     }
 
     /// Whether its spec differs from the group's.
     pub fn is_outdated(self) -> bool {
-        self.record.traits.contains(Traits::OUTDATED)
+        self.record().traits.contains(Traits::OUTDATED)
     }
 
     /// Whether the operator has protected it from disruption.
     pub fn is_protected(self) -> bool {
-        self.record.traits.contains(Traits::PROTECTED)
+        self.record().traits.contains(Traits::PROTECTED)
     }
 
     /// Whether the leader runs on it.
     pub fn is_leader(self) -> bool {
-        self.record.traits.contains(Traits::LEADER)
+        self.record().traits.contains(Traits::LEADER)
     }
 
     /// Whether a disruption of it is under way, or it has been retired.
     pub fn is_disrupted(self) -> bool {
-        self.record.traits.contains(Traits::DISRUPTED)
+        self.record().traits.contains(Traits::DISRUPTED)
     }
 
     /// Whether it has been unready for too long.
     pub fn is_unhealthy(self) -> bool {
-        self.record.traits.contains(Traits::UNHEALTHY)
+        self.record().traits.contains(Traits::UNHEALTHY)
     }
 
     /// Its Swarm node, if it has joined one.
     pub fn node(self) -> Option<&'a Node> {
-        self.record.node.map(|index| &self.fleet.nodes[index as usize])
+        self.record().node.map(|index| &self.fleet.nodes[index as usize])
     }
 
     /// Its labels.
     pub fn labels(self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.fleet.pairs(self.record.labels)
+        self.fleet.pairs(self.record().labels)
     }
 
     /// The value of one label.
@@ -195,7 +207,7 @@ impl<'a> Machine<'a> {
 
     /// Facts that are newer than this SDK.
     pub fn attributes(self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        self.fleet.pairs(self.record.attributes)
+        self.fleet.pairs(self.record().attributes)
     }
 }
 

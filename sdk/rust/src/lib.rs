@@ -44,6 +44,7 @@ mod lift;
 mod lower;
 mod proposal;
 mod reply;
+mod rows;
 mod settings;
 mod swarm;
 pub mod testing;

@@ -93,7 +93,7 @@ fn node(node: wit::Node) -> Node {
 pub(crate) fn fleet(call: wit::Context, fleet: wit::Fleet) -> Fleet {
     Fleet {
         context: context(call),
-        machines: fleet.machines,
+        rows: crate::rows::take(&fleet.machines),
         ids: fleet.ids,
         words: fleet.words,
         pairs: fleet.pairs,

@@ -208,9 +208,10 @@ impl Builder<FleetParts> {
     /// The fleet, with the group's counts worked out.
     pub fn build(self) -> Fleet {
         let mut fleet = Fleet { context: self.context, ..self.parts.fleet };
+        let machines = fleet.machines().len() as u32;
         let ready = fleet.machines().filter(|machine| machine.is_ready()).count() as u32;
         let group = &mut fleet.context.group;
-        group.machines = fleet.machines.len() as u32;
+        group.machines = machines;
         group.ready = ready;
         group.target = self.parts.target.unwrap_or(group.machines);
         fleet
@@ -319,7 +320,7 @@ impl MachineBuilder {
             fleet.pair_indexes.push(push(&mut fleet.pairs, wit::Pair { key, value }));
         }
         let mut word = |word: Option<String>| push(&mut fleet.words, word.unwrap_or_default());
-        fleet.machines.push(wit::Machine {
+        fleet.rows.extend(crate::rows::encode(&wit::Machine {
             id: span(first_byte, fleet.ids.len()),
             launched_at: subject.launched_at.0,
             state: word(Some(self.state.to_string())),
@@ -331,7 +332,7 @@ impl MachineBuilder {
             node: subject.node.map(|node| push(&mut fleet.nodes, node)),
             labels: span(first_pair, fleet.pairs.len()),
             attributes: span(0, 0),
-        });
+        }));
     }
 }
 

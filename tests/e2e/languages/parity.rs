@@ -48,6 +48,23 @@ fn every_language_gives_identical_answers_on_seeded_snapshots() {
 }
 
 #[test]
+fn a_rust_policy_answers_alike_whether_its_machines_come_as_rows_or_as_records() {
+    const EXPORT: &[u8] = b"reeve:fleet/rows";
+    let with_rows = LANGUAGES[0].survey();
+    // Under another name, the host does not see the export.
+    let mut with_records = with_rows.to_vec();
+    while let Some(at) = with_records.windows(EXPORT.len()).position(|window| window == EXPORT) {
+        with_records[at..at + 5].copy_from_slice(b"other");
+    }
+    assert!(with_records != with_rows);
+    let sandbox = Sandbox::new(Some(&compiled())).unwrap();
+    let policies = [with_rows, &with_records].map(|bytes| sandbox.load("survey", bytes, None).unwrap());
+    for call in (0..SNAPSHOTS).flat_map(snapshots::calls) {
+        assert_eq!(policies[0].call(&call).result.unwrap(), policies[1].call(&call).result.unwrap());
+    }
+}
+
+#[test]
 fn every_language_declares_the_same_manifest() {
     if !all_installed() {
         return;

@@ -15,7 +15,37 @@ use super::types::{self, Span, Traits};
 
 const NO_ENTRIES: Span = Span { start: 0, end: 0 };
 
-pub fn flatten(fleet: &Fleet) -> types::Fleet {
+pub fn with_records(fleet: &Fleet) -> types::Fleet {
+    let (machines, tables) = flatten(fleet, |machine| machine);
+    types::Fleet { machines, ..tables }
+}
+
+/// The machines as `wit/fleet/rows.wit` lays them out, and the fleet without them.
+pub fn with_rows(fleet: &Fleet) -> (Vec<u32>, types::Fleet) {
+    let (rows, tables) = flatten(fleet, |machine| {
+        [
+            machine.id.start,
+            machine.id.end,
+            machine.launched_at as u32,
+            (machine.launched_at >> 32) as u32,
+            machine.state,
+            machine.revision,
+            machine.member,
+            machine.machine_type,
+            machine.reason,
+            machine.traits.as_array()[0],
+            machine.node.is_some().into(),
+            machine.node.unwrap_or(0),
+            machine.labels.start,
+            machine.labels.end,
+            machine.attributes.start,
+            machine.attributes.end,
+        ]
+    });
+    (rows.into_flattened(), tables)
+}
+
+fn flatten<M>(fleet: &Fleet, convert: impl Fn(types::Machine) -> M) -> (Vec<M>, types::Fleet) {
     let mut ids = String::with_capacity(fleet.machines.iter().map(|machine| machine.id.as_str().len()).sum());
     let (mut words, mut labels, mut nodes) = (Words::new(), LabelSets::default(), Vec::new());
     let [mut state, mut revision, mut member, mut machine_type, mut reason] = [("", 0); 5];
@@ -41,6 +71,7 @@ pub fn flatten(fleet: &Fleet) -> types::Fleet {
                 attributes: NO_ENTRIES,
             }
         })
+        .map(convert)
         .collect();
     let machine_types = fleet.machine_types.iter().map(|it| types::MachineType {
         name: it.name.to_string(),
@@ -58,8 +89,8 @@ pub fn flatten(fleet: &Fleet) -> types::Fleet {
         eligible: host.eligible,
         attributes: Vec::new(),
     });
-    types::Fleet {
-        machines,
+    let tables = types::Fleet {
+        machines: Vec::new(),
         ids,
         words: words.list,
         pairs: labels.pairs,
@@ -75,7 +106,8 @@ pub fn flatten(fleet: &Fleet) -> types::Fleet {
             attributes: Vec::new(),
         }),
         attributes: Vec::new(),
-    }
+    };
+    (machines, tables)
 }
 
 struct Words<'a> {

@@ -30,7 +30,12 @@ mod generated_plain {
     wasmtime::component::bindgen!({ path: "../../wit/1.1", world: "plain-policy", exports: { default: async } });
 }
 
+mod generated_rows {
+    wasmtime::component::bindgen!({ path: "../../wit/fleet", exports: { default: async } });
+}
+
 use generated::exports::reeve::policy::{autoscale, lifetime, policy, self_update, types, update};
+use generated_rows::exports::reeve::fleet::rows;
 
 /// How the name of every interface of a policy starts.
 pub const PACKAGE: &str = "reeve:policy/";

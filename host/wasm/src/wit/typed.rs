@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use reeve_model::Table;
 use reeve_model::policy::{
-    Answer, Call, Called, FailureKind, Kind, OnFailure, PolicyFailure, Question, Scope,
+    Answer, Call, Called, FailureKind, Fleet, Kind, OnFailure, PolicyFailure, Question, Scope,
 };
+use wasmtime::AsContextMut;
+use wasmtime::component::Instance;
 
-use super::{answer, autoscale, fleet, lifetime, policy, question, self_update, update};
+use super::{answer, autoscale, fleet, lifetime, policy, question, rows, self_update, types, update};
 use crate::limits::DEFAULT_TIMEOUT;
 use crate::manifest::Manifest;
 use crate::runtime::{CallOptions, LinkedComponent, Runtime};
@@ -22,6 +24,7 @@ pub struct Typed {
     self_update: Option<self_update::GuestIndices>,
     lifetime: Option<lifetime::GuestIndices>,
     autoscale: Option<autoscale::GuestIndices>,
+    rows: Option<rows::GuestIndices>,
 }
 
 impl Typed {
@@ -38,6 +41,7 @@ impl Typed {
                 .transpose()?,
             lifetime: has(Kind::Lifetime).then(|| lifetime::GuestIndices::new(&linked)).transpose()?,
             autoscale: has(Kind::Autoscale).then(|| autoscale::GuestIndices::new(&linked)).transpose()?,
+            rows: rows::GuestIndices::new(&linked).ok(),
             linked,
         })
     }
@@ -56,6 +60,7 @@ impl Typed {
                     self.autoscale.as_ref().map(|it| it.load(&mut *store, instance).map(|_| Kind::Autoscale)),
                 ];
                 let kinds = kinds.into_iter().flatten().collect::<wasmtime::Result<_>>()?;
+                self.rows.as_ref().map(|it| it.load(&mut *store, instance)).transpose()?;
                 Ok((self.policy.load(&mut *store, instance)?, kinds))
             };
             match check() {
@@ -72,6 +77,19 @@ impl Typed {
             self.policy.load(&mut *store, instance)?.call_validate(store, &question::json(settings)).await
         });
         result?.map_err(|message| PolicyFailure::new(FailureKind::InvalidSettings, one_line(&message)))
+    }
+
+    /// The fleet for the instance's next call. A component that takes rows gets its machines now.
+    async fn prepare_fleet(
+        &self,
+        mut store: impl AsContextMut<Data: Send>,
+        instance: &Instance,
+        fleet: &Fleet,
+    ) -> wasmtime::Result<types::Fleet> {
+        let Some(indices) = &self.rows else { return Ok(fleet::with_records(fleet)) };
+        let (rows, tables) = fleet::with_rows(fleet);
+        indices.load(&mut store, instance)?.call_load(store, &rows).await?;
+        Ok(tables)
     }
 
     /// `None` if the component has no interface for this kind.
@@ -101,22 +119,22 @@ impl Typed {
                 Question::Order { fleet, proposal } => {
                     let guest = exported(&self.self_update, kind)?.load(&mut *store, instance)?;
                     let proposal = question::ordering(proposal, fleet);
-                    let returned =
-                        guest.call_order(store, &context, &fleet::flatten(fleet), &proposal).await?;
+                    let flat = self.prepare_fleet(&mut *store, instance, fleet).await?;
+                    let returned = guest.call_order(store, &context, &flat, &proposal).await?;
                     (answer::ordering(returned.verdict, fleet).map(Answer::Order), returned.notes)
                 }
                 Question::Expire { fleet, proposal } => {
                     let guest = exported(&self.lifetime, kind)?.load(&mut *store, instance)?;
                     let proposal = question::expiry(proposal, fleet);
-                    let returned =
-                        guest.call_expire(store, &context, &fleet::flatten(fleet), &proposal).await?;
+                    let flat = self.prepare_fleet(&mut *store, instance, fleet).await?;
+                    let returned = guest.call_expire(store, &context, &flat, &proposal).await?;
                     (answer::expiry(returned.verdict, fleet).map(Answer::Expire), returned.notes)
                 }
                 Question::Scale { fleet, proposal } => {
                     let guest = exported(&self.autoscale, kind)?.load(&mut *store, instance)?;
                     let proposal = question::scaling(proposal);
-                    let returned =
-                        guest.call_scale(store, &context, &fleet::flatten(fleet), &proposal).await?;
+                    let flat = self.prepare_fleet(&mut *store, instance, fleet).await?;
+                    let returned = guest.call_scale(store, &context, &flat, &proposal).await?;
                     (answer::scaling(returned.verdict).map(Answer::Scale), returned.notes)
                 }
             })
