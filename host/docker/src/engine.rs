@@ -17,9 +17,8 @@ use serde::de::DeserializeOwned;
 
 const DEFAULT_HOST: &str = "unix:///var/run/docker.sock";
 
-/// Longer than the 20 s that an engine gives a Swarm call, and the 10 s that it gives a container
-/// to stop, so that the engine's own explanation arrives first.
-const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// Longer than the 20 s that an engine gives a Swarm call, so that its own explanation arrives first.
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 const AUTH_HEADER: &str = "X-Registry-Auth";
 

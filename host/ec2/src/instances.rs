@@ -102,6 +102,7 @@ pub fn read(instance: &types::Instance) -> Instance {
         ip: instance.private_ip_address().or(instance.ipv6_address()).map(Into::into),
         port: None,
         proxied: false,
+        health: None,
         image: instance.image_id().map(Into::into),
         placement: Placement {
             machine_type: instance.instance_type().map(|name| name.as_str().into()),

@@ -53,9 +53,7 @@ impl Request {
         for (name, value) in headers {
             let parsed = HeaderName::try_from(name).ok().filter(|name| !FRAMING_HEADERS.contains(name));
             let parsed = parsed.ok_or_else(|| format!("{name:?} is not a header that can be set"))?;
-            let value = values.render_header(value).map_err(|error| error.to_string())?;
-            let value =
-                HeaderValue::try_from(value).map_err(|_| format!("the header {name} is not one line"))?;
+            let value = header_value(name, value, values)?;
             rendered.try_append(parsed, value).map_err(|_| "there are too many headers")?;
         }
         Ok(Self {
@@ -87,6 +85,11 @@ impl Request {
         }
         Ok(request)
     }
+}
+
+pub fn header_value(name: &str, value: &str, values: &Values) -> Result<HeaderValue, String> {
+    let value = values.render_header(value).map_err(|error| error.to_string())?;
+    HeaderValue::try_from(value).map_err(|_| format!("the header {name} is not one line"))
 }
 
 pub fn redirect_target(response: &Response) -> Option<Url> {

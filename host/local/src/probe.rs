@@ -11,6 +11,7 @@ use reeve_model::ports::local::Probe;
 use reeve_model::ports::local::ProbeResult::{self, Failed, Passed, Unknown};
 use reeve_model::spec::Check;
 use reeve_model::time::format_duration;
+use reqwest::header::HOST;
 use rustix::io::Errno;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
@@ -63,7 +64,13 @@ pub async fn once(probe: &Probe) -> ProbeResult {
 
 /// An error means that nothing was sent.
 async fn get(probe: &Probe, url: &str) -> Result<ProbeResult, String> {
-    let request = Request::new(url, &Labels::new(), &probe.values)?;
+    // No grant limits where a check goes, so unlike an effect it may name another host.
+    let (names, headers): (Labels, Labels) =
+        probe.headers.clone().into_iter().partition(|(name, _)| HOST == name.to_lowercase().as_str());
+    let mut request = Request::new(url, &headers, &probe.values)?;
+    for (name, value) in &names {
+        request.headers.insert(HOST, http::header_value(name, value, &probe.values)?);
+    }
     let (host, port) = (request.url.host_str(), request.url.port_or_known_default());
     let addresses =
         resolve(probe, &format!("{}:{}", host.unwrap_or_default(), port.unwrap_or_default())).await?;

@@ -14,6 +14,7 @@ pub mod ports;
 pub mod redact;
 pub mod spec;
 pub mod status;
+pub mod stop;
 pub mod template;
 pub mod time;
 pub mod urls;

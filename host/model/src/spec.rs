@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::ids::{GroupName, MemberName, PolicyName};
+use crate::ports::backend::ContainerHealth;
 use crate::template::Template;
 use crate::time::{DurationText, duration};
 use crate::{Labels, Table, words};
@@ -103,6 +104,14 @@ impl GroupSpec {
             };
             with(source, &json!({"headers": it.headers, "interval": DurationText(it.interval)}))
         };
+        let mut check = json!(health.check);
+        if !health.headers.is_empty() {
+            check["headers"] = json!(health.headers);
+        }
+        let is_default = health.container == ContainerCheck::IfPresent;
+        if self.backend == BackendKind::Docker && health.check.is_none() && !is_default {
+            check["container"] = health.has_check().into();
+        }
         let table = json!({
             "backend": self.backend,
             "size": (!self.size_omitted && self.members.is_empty()).then_some(self.size),
@@ -110,7 +119,7 @@ impl GroupSpec {
             "min": self.min,
             "max": self.max,
             "mode": self.mode,
-            "health": with(json!(health.check), &json!({
+            "health": with(check, &json!({
                 "interval": DurationText(health.interval),
                 "timeout": DurationText(health.timeout),
                 "stable_for": DurationText(health.stable_for),
@@ -183,8 +192,12 @@ words! {
 /// The `[health]` table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Health {
-    /// Without a check, running is ready.
+    /// What the leader probes. Without this or `container`, running is ready.
     pub check: Option<Check>,
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub headers: Labels,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub container: ContainerCheck,
     #[serde(with = "duration")]
     pub interval: Duration,
     /// How long one probe may take.
@@ -200,7 +213,37 @@ pub struct Health {
     pub unknown: Table,
 }
 
+/// Whether a container's own HEALTHCHECK says when it is ready.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ContainerCheck {
+    #[default]
+    Off,
+    IfPresent,
+    /// A container without one is never ready.
+    Required,
+}
+
 impl Health {
+    /// Whether it may check any machine.
+    pub fn has_check(&self) -> bool {
+        self.check.is_some() || self.container != ContainerCheck::Off
+    }
+
+    /// Whether it checks a machine for which the backend shows this.
+    pub fn checks(&self, shown: Option<ContainerHealth>) -> bool {
+        self.has_check() && (self.container != ContainerCheck::IfPresent || shown.is_some())
+    }
+
+    pub fn has_same_check(&self, other: &Self) -> bool {
+        (&self.check, &self.headers, self.container) == (&other.check, &other.headers, other.container)
+    }
+
+    /// The parts that may have placeholders.
+    pub fn texts(&self) -> Value {
+        json!([self.check, self.headers])
+    }
+
     pub fn digest(&self) -> String {
         hex::encode(&Sha256::digest(serde_json::to_vec(self).unwrap_or_default())[..6])
     }
@@ -210,6 +253,8 @@ impl Default for Health {
     fn default() -> Self {
         Self {
             check: None,
+            headers: Labels::new(),
+            container: ContainerCheck::Off,
             interval: Duration::from_secs(1),
             timeout: Duration::from_secs(5),
             stable_for: Duration::ZERO,

@@ -9,6 +9,8 @@ use sha2::{Digest, Sha256};
 
 use crate::ids::{MemberName, Revision};
 use crate::input::parse_size;
+use crate::stop::StopSignal;
+use crate::time::DurationText;
 use crate::{Labels, Table};
 
 /// Bytes of the digest that make up a revision.
@@ -82,7 +84,9 @@ fn collect_changes(prefix: &str, before: &Table, after: &Table, found: &mut Vec<
         let field = format!("{prefix}{key}");
         let (old, new) = (before.get(key), after.get(key));
         let tables = [old, new].map(|value| value.map_or(Some(&empty), Value::as_object));
-        if let [Some(old), Some(new)] = tables {
+        // A network's table says that the container joins it, even if it is empty.
+        let joins_or_leaves = prefix == "networks." && old.is_some() != new.is_some();
+        if let ([Some(old), Some(new)], false) = (tables, joins_or_leaves) {
             collect_changes(&format!("{field}."), old, new, found);
         } else if old != new && canonical(&field, old) != canonical(&field, new) {
             found.push(Change { field, before: old.cloned(), after: new.cloned() });
@@ -97,22 +101,38 @@ fn canonical(field: &str, value: Option<&Value>) -> Option<Value> {
         items.iter().map(|item| item.as_str().map_or(item.clone(), |text| without(text, suffix))).collect()
     };
     Some(match (field, value?) {
-        ("memory" | "disk_size", Value::String(size)) => {
+        ("memory" | "disk_size" | "shm_size", Value::String(size)) => {
             parse_size(size).map_or_else(|_| size.as_str().into(), Value::from)
         }
+        (
+            "stop_grace_period"
+            | "healthcheck.interval"
+            | "healthcheck.timeout"
+            | "healthcheck.start_period"
+            | "healthcheck.start_interval",
+            span,
+        ) => DurationText::deserialize(span).map_or_else(|_| span.clone(), |it| serde_json::json!(it)),
+        ("stop_signal", signal) => {
+            let text = signal.as_str().map_or_else(|| signal.to_string(), str::to_owned);
+            text.parse::<StopSignal>().map_or(text, |it| it.to_string()).into()
+        }
+        ("healthcheck.test", Value::String(script)) => ["CMD-SHELL", script].as_slice().into(),
         ("image", Value::String(image)) => {
             let name = image.strip_prefix("docker.io/").unwrap_or(image);
             without(name.strip_prefix("library/").unwrap_or(name), ":latest")
         }
         ("dir", Value::String(dir)) if dir != "/" => without(dir, "/"),
         ("network", Value::String(name)) if name == "default" || name == "bridge" => return None,
-        ("spot" | "remove_volumes", Value::Bool(false)) => return None,
-        ("ports" | "mounts" | "subnets" | "security_groups", Value::Array(items)) if items.is_empty() => {
+        ("spot" | "remove_volumes" | "read_only" | "healthcheck.disable", Value::Bool(false)) => return None,
+        (
+            "ports" | "mounts" | "subnets" | "security_groups" | "networks" | "cap_add" | "cap_drop",
+            Value::Array(items),
+        ) if items.is_empty() => {
             return None;
         }
         ("ports", Value::Array(ports)) => each_without(ports, "/tcp"),
         ("mounts", Value::Array(mounts)) => sorted(each_without(mounts, ":rw")),
-        ("subnets" | "security_groups", names) => sorted(names.clone()),
+        ("subnets" | "security_groups" | "cap_add" | "cap_drop", names) => sorted(names.clone()),
         (_, value) => value.clone(),
     })
 }
@@ -165,6 +185,10 @@ mod tests {
     fn another_spelling_is_no_change_and_another_value_is() {
         for (before, same, other) in [
             (r#"{"memory":"64MiB"}"#, r#"{"memory":"64m"}"#, r#"{"memory":"64MB"}"#),
+            (r#"{"stop_signal":3}"#, r#"{"stop_signal":"quit"}"#, r#"{"stop_signal":"SIGINT"}"#),
+            (r#"{"stop_grace_period":"90s"}"#, r#"{"stop_grace_period":"1m30s"}"#, r#"{}"#),
+            (r#"{"healthcheck":{"test":"ls"}}"#, r#"{"healthcheck":{"test":["CMD-SHELL","ls"]}}"#, r#"{}"#),
+            (r#"{"networks":{"a":{}}}"#, r#"{"networks":{"a":{}}}"#, r#"{"networks":{"a":{},"b":{}}}"#),
             (r#"{"disk_size":"1TiB"}"#, r#"{"disk_size":"1024 GiB"}"#, r#"{}"#),
             (
                 r#"{"image":"nginx"}"#,

@@ -1,6 +1,7 @@
 //! Real fleets: the `reeve` binary with Docker engines, a Swarm, and an EC2 emulator behind a proxy.
 //! Each test is judged by what those show.
 
+mod compose;
 mod containers;
 mod data;
 mod draining;

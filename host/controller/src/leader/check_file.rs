@@ -48,7 +48,7 @@ pub async fn check_file(term: &Term, file: &mut GroupFile) -> Result<(), Control
             });
         }
     }
-    let (check, provider) = (json!(file.spec.health.check), json!(file.spec.provider));
+    let (check, provider) = (file.spec.health.texts(), json!(file.spec.provider));
     for (key, text) in [("machine", &template), ("machine.connection", &provider), ("health", &check)] {
         for secret in names_in_json(text).into_iter().filter_map(secret_name) {
             term.ports.secrets.read(secret).await.map_err(|error| invalid(key, error))?;

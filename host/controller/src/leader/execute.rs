@@ -14,6 +14,7 @@ use reeve_model::ports::backend::{Backend, BackendError, Handle, Instance, Launc
 use reeve_model::ports::local::{EffectContext, Probe, ProbeResult};
 use reeve_model::ports::swarm::SwarmError;
 use reeve_model::spec::{BackendKind, GroupSpec, SignalSpec};
+use reeve_model::stop::longest_grace_period;
 use reeve_model::template::Template;
 use reeve_model::time::format_duration;
 use serde_json::json;
@@ -155,10 +156,11 @@ impl Worker {
             Work::Start(handle, launch) => self.launch(Some(handle), launch).await,
             Work::Inspect(handle, home) => {
                 let mut found = self.inspect(handle, home).await;
-                found
-                    .iter_mut()
-                    .flatten()
-                    .for_each(|instance| self.term.host.secrets.hide(&mut instance.detail));
+                match &mut found {
+                    Ok(Some(it)) if it.health.is_some() => self.clean_check_output(&mut it.detail).await,
+                    Ok(Some(it)) => self.term.host.secrets.hide(&mut it.detail),
+                    _ => {}
+                }
                 WorkResult::Inspected(found)
             }
             Work::Mark(handle, marks) => WorkResult::Marked(
@@ -201,9 +203,13 @@ impl Worker {
     async fn make_guarded_call(&self, approved: &Approved) -> WorkResult {
         let swarm = &self.term.ports.swarm;
         match approved.call() {
-            GuardedCall::Terminate(handle) => WorkResult::Terminated(
-                self.call(CALL_TIMEOUT, |backend| async move { backend.terminate(handle).await }).await,
-            ),
+            GuardedCall::Terminate(handle) => {
+                let grace = self.templates.lock().values().filter_map(|it| longest_grace_period(&it.0)).max();
+                let limit = CALL_TIMEOUT + grace.unwrap_or_default();
+                WorkResult::Terminated(
+                    self.call(limit, |backend| async move { backend.terminate(handle).await }).await,
+                )
+            }
             GuardedCall::WriteNode(node, version, spec) => {
                 self.change_swarm(swarm.update_node(node, *version, spec)).await
             }
@@ -306,18 +312,26 @@ impl Worker {
         let mut results = Box::pin(self.watch(probe, report)).await;
         while let Some(mut result) = results.next().await {
             if let ProbeResult::Failed(text) | ProbeResult::Unknown(text) = &mut result {
-                match Box::pin(self.learn_secrets()).await {
-                    Ok(()) => self.term.host.secrets.hide(text),
-                    Err(error) => {
-                        *text = format!(
-                            "its check fails, and what it says is withheld, as its secrets cannot be hidden: {error}"
-                        )
-                    }
-                }
-                text.truncate(text.floor_char_boundary(MAX_PROBE_OUTPUT));
+                Box::pin(self.clean_check_output(text)).await;
             }
             report(result);
         }
+    }
+
+    /// Hides the secrets in what a check printed, and cuts it short.
+    async fn clean_check_output(&self, text: &mut String) {
+        if text.is_empty() {
+            return;
+        }
+        match self.learn_secrets().await {
+            Ok(()) => self.term.host.secrets.hide(text),
+            Err(error) => {
+                *text = format!(
+                    "its check fails, and what it says is withheld, as its secrets cannot be hidden: {error}"
+                )
+            }
+        }
+        text.truncate(text.floor_char_boundary(MAX_PROBE_OUTPUT));
     }
 
     async fn watch(
@@ -326,7 +340,7 @@ impl Worker {
         report: impl Fn(ProbeResult),
     ) -> BoxStream<'static, ProbeResult> {
         probe.values = loop {
-            match self.term.fill_in(probe.values.clone(), &json!(probe.check)).await {
+            match self.term.fill_in(probe.values.clone(), &json!([probe.check, probe.headers])).await {
                 Ok(values) => break values,
                 // That is this host's problem, and says nothing about the machine.
                 Err(error) => report(ProbeResult::Unknown(error)),

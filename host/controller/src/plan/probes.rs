@@ -21,8 +21,15 @@ pub fn start(pass: &mut Pass, slot: Slot) {
     let is_published = pass.group.record.spec().backend == BackendKind::Docker
         && matches!(&check, Check::Tcp(address) if !names_in(address).any(|name| name == "ip"));
     let proxied = is_published || machine.observed.instance.as_ref().is_some_and(|it| it.proxied);
-    let probe =
-        Probe { check, values, interval: health.interval, timeout: health.timeout, base_dir, proxied };
+    let probe = Probe {
+        check,
+        headers: health.headers.clone(),
+        values,
+        interval: health.interval,
+        timeout: health.timeout,
+        base_dir,
+        proxied,
+    };
     let ticket = pass.group.memory.next_ticket;
     pass.group.memory_mut().next_ticket += 1;
     pass.group.observed_mut(slot).probe_ticket = Some(ticket);

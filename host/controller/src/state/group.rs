@@ -133,7 +133,7 @@ impl Group {
         let texts = json!([
             self.templates.get(&self.record.revision),
             spec.provider,
-            spec.health.check,
+            spec.health.texts(),
             spec.signals,
             settings
         ]);

@@ -63,10 +63,10 @@ impl KnownRevision {
 
     /// Whether a machine that passed this revision's check would have passed that of `health`.
     pub fn vouches_for(&self, health: &Health) -> bool {
-        health.check.is_none()
+        !health.has_check()
             || self
                 .proven()
-                .is_some_and(|proven| proven.check == health.check && proven.timeout <= health.timeout)
+                .is_some_and(|proven| proven.has_same_check(health) && proven.timeout <= health.timeout)
     }
 
     pub fn set_health(&mut self, health: Health) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use reeve_model::effect::EffectResult;
 use reeve_model::ids::{Address, PolicyName};
 use reeve_model::policy::{Checkpoint, Reason};
-use reeve_model::ports::backend::{EndedBy, InstanceState};
+use reeve_model::ports::backend::{ContainerHealth, EndedBy, InstanceState};
 use reeve_model::ports::local::ProbeResult;
 use reeve_model::time::{Moment, Timestamp};
 
@@ -72,6 +72,10 @@ impl Observed {
         self.instance.as_ref().map(|instance| instance.state)
     }
 
+    pub fn container_health(&self) -> Option<ContainerHealth> {
+        self.instance.as_ref()?.health
+    }
+
     /// Whether nothing can have been made for it so far.
     pub fn is_unsent(&self) -> bool {
         self.unsent && !self.backend.in_flight
@@ -102,6 +106,7 @@ impl Observed {
 pub struct ObservedInstance {
     pub state: InstanceState,
     pub detail: Box<str>,
+    pub health: Option<ContainerHealth>,
     pub ended_by: EndedBy,
     pub proxied: bool,
     pub ip: Option<Address>,

@@ -50,8 +50,7 @@ impl GroupRecord {
         self.conclude(RolloutOutcome::InProgress, RolloutOutcome::Superseded);
         let number = self.history.last().map_or(1, |entry| entry.number + 1);
         let health = &self.spec.health;
-        let is_proven =
-            health.check.is_none() || self.revisions.values().any(|known| known.vouches_for(health));
+        let is_proven = !health.has_check() || self.revisions.values().any(|known| known.vouches_for(health));
         self.revisions.entry(revision.clone()).or_insert(KnownRevision::new(
             number,
             health.clone(),

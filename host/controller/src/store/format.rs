@@ -1,18 +1,21 @@
 //! The format of a record: its content, in an envelope that names the format's version.
 
 use reeve_model::ports::coordinator::{Record, StoreError};
+use reeve_model::spec::{ContainerCheck, Health};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::state::GroupRecord;
+use crate::state::{GroupRecord, KnownRevision};
 
 /// A record has the oldest format that can hold it, so that an older host reads all that it can.
 pub const FIRST_FORMAT: u32 = 1;
-/// The newest that this version reads. It adds the `exec` backend.
+/// The newest that this version reads. It adds the `exec` backend, a check's `headers` and `container = true`.
 const FORMAT: u32 = 2;
 
 pub fn format_of(record: &GroupRecord) -> u32 {
-    if record.spec().provider.is_some() { 2 } else { FIRST_FORMAT }
+    let is_new = |health: &Health| !health.headers.is_empty() || health.container == ContainerCheck::Required;
+    let mut checks = record.revisions().values().map(KnownRevision::in_force).chain([&record.spec().health]);
+    if record.spec().provider.is_some() || checks.any(is_new) { 2 } else { FIRST_FORMAT }
 }
 
 #[derive(Serialize, Deserialize)]

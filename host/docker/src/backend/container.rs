@@ -1,13 +1,20 @@
 //! A container as an [`Instance`]. Listings and inspections describe it in different shapes.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
-use bollard::models::{ContainerInspectResponse, ContainerSummary, EndpointSettings, PortSummaryTypeEnum};
+use bollard::models::{
+    ContainerInspectResponse, ContainerSummary, EndpointSettings, Health, HealthConfig, HealthStatusEnum,
+    PortSummaryTypeEnum,
+};
 use reeve_model::ids::MachineId;
-use reeve_model::ports::backend::{EndedBy, Instance, InstanceState, Marks, Placement, Provenance};
+use reeve_model::ports::backend::{
+    ContainerHealth, EndedBy, Instance, InstanceState, Marks, Placement, Provenance,
+};
+use reeve_model::stop::{DEFAULT_GRACE_PERIOD, MAX_GRACE_PERIOD};
 use reeve_model::time::Timestamp;
 
-use super::spec::{HOST_NETWORK, PORT_LABEL, REMOVE_VOLUMES_LABEL};
+use super::spec::{HOST_NETWORK, NETWORK_LABEL, PORT_LABEL, REMOVE_VOLUMES_LABEL};
 use crate::engine::timestamp;
 
 pub const LOOPBACK: &str = "127.0.0.1";
@@ -32,6 +39,9 @@ pub struct Container {
     labels: HashMap<String, String>,
     state: String,
     detail: String,
+    health: Option<ContainerHealth>,
+    /// Only an inspection shows it.
+    pub grace_period: Duration,
     /// In whole seconds, as listings have it, so that both shapes agree.
     created: u64,
     networks: HashMap<String, EndpointSettings>,
@@ -52,6 +62,8 @@ impl From<ContainerSummary> for Container {
             image_id: listed.image_id.unwrap_or_default(),
             labels: listed.labels.unwrap_or_default(),
             detail: detail(&state, code),
+            health: listed_health(&status),
+            grace_period: DEFAULT_GRACE_PERIOD,
             state,
             created: listed.created.and_then(|seconds| seconds.try_into().ok()).unwrap_or(0),
             networks: listed.network_settings.and_then(|settings| settings.networks).unwrap_or_default(),
@@ -69,14 +81,22 @@ impl From<ContainerInspectResponse> for Container {
             let published = bindings.into_iter().flatten().filter_map(|bound| bound.host_port?.parse().ok());
             Some((name.strip_suffix("/tcp")?.parse().ok()?, published.min()))
         });
+        let config = inspected.config.unwrap_or_default();
+        let (health, output) = inspected_health(config.healthcheck, status.health.unwrap_or_default());
         Self {
             id: inspected.id,
             names: inspected.name.into_iter().collect(),
             image_id: inspected.image.unwrap_or_default(),
-            labels: inspected.config.and_then(|config| config.labels).unwrap_or_default(),
+            labels: config.labels.unwrap_or_default(),
+            health,
+            // A negative one has no end.
+            grace_period: config.stop_timeout.map_or(DEFAULT_GRACE_PERIOD, |seconds| {
+                seconds.try_into().map_or(Duration::MAX, Duration::from_secs).min(MAX_GRACE_PERIOD)
+            }),
             detail: match status.error.filter(|error| !error.is_empty()) {
                 Some(error) => error,
                 None if state == "exited" && status.oom_killed == Some(true) => "ran out of memory".into(),
+                None if state == "running" && health != Some(ContainerHealth::Healthy) => output,
                 None => detail(&state, status.exit_code),
             },
             state,
@@ -147,6 +167,7 @@ impl Container {
                 _ => InstanceState::Stopped,
             },
             detail: self.detail.clone(),
+            health: self.health.filter(|_| self.state == "running"),
             ended_by: match KILLED.iter().any(|code| self.detail == detail("exited", Some(*code))) {
                 true => EndedBy::Operator,
                 false => EndedBy::Itself,
@@ -172,10 +193,34 @@ impl Container {
             (Addressing::Direct, false) => {
                 let addresses =
                     self.networks.iter().filter_map(|(name, it)| Some((name, it.ip_address.as_ref()?)));
-                (addresses.filter(|(_, ip)| !ip.is_empty()).min().map(|(_, ip)| ip.clone()), port)
+                let order =
+                    |&(name, _): &(&String, _)| (Some(name) != self.labels.get(NETWORK_LABEL), name.clone());
+                (addresses.filter(|(_, ip)| !ip.is_empty()).min_by_key(order).map(|(_, ip)| ip.clone()), port)
             }
         }
     }
+}
+
+/// From a status such as "Up 3 seconds (healthy)". Listings have no field for it before API 1.52.
+fn listed_health(status: &str) -> Option<ContainerHealth> {
+    match status.rsplit_once('(')?.1 {
+        "health: starting)" | "starting)" => Some(ContainerHealth::Starting),
+        "healthy)" => Some(ContainerHealth::Healthy),
+        "unhealthy)" => Some(ContainerHealth::Unhealthy),
+        _ => None,
+    }
+}
+
+/// Also gives what the last run of the check printed.
+fn inspected_health(check: Option<HealthConfig>, health: Health) -> (Option<ContainerHealth>, String) {
+    let is_on = check.and_then(|it| it.test).is_some_and(|test| test.first().is_some_and(|it| it != "NONE"));
+    let result = match health.status {
+        Some(HealthStatusEnum::HEALTHY) => ContainerHealth::Healthy,
+        Some(HealthStatusEnum::UNHEALTHY) => ContainerHealth::Unhealthy,
+        _ => ContainerHealth::Starting,
+    };
+    let output = health.log.and_then(|mut runs| runs.pop()?.output).unwrap_or_default();
+    (is_on.then_some(result), output.trim().to_owned())
 }
 
 fn lowest_published(ports: impl Iterator<Item = (u16, Option<u16>)>) -> BTreeMap<u16, Option<u16>> {

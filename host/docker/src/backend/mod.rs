@@ -1,5 +1,6 @@
 //! Containers as machines.
 
+mod compose;
 mod container;
 mod image;
 mod location;
@@ -11,7 +12,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bollard::models::SystemInfo;
+use bollard::models::{NetworkConnectRequest, SystemInfo};
 use bollard::query_parameters::{
     CreateContainerOptions, ListContainersOptions, LogsOptions, RemoveContainerOptions,
     RenameContainerOptions,
@@ -29,10 +30,10 @@ use reeve_model::ports::backend::{
     invalid,
 };
 pub use spec::machine_schema;
-use spec::{Spec, is_plain};
+use spec::{BUILT_IN_NETWORKS, Spec, is_plain};
 use tokio::sync::OnceCell;
 
-use crate::engine::{Engine, Failure, filters, found};
+use crate::engine::{CALL_TIMEOUT, Engine, Failure, filters, found};
 use crate::events::{StreamItem, follow};
 
 /// Events tell of changes, so listing is only a safety net.
@@ -41,8 +42,8 @@ const POLL_INTERVAL: Duration = Duration::from_secs(10);
 const LOG_TAIL_LINES: usize = 50;
 const LOG_TAIL_BYTES: usize = 16 * 1024;
 
-/// The events after which a container is in another state or at another address.
-const CHANGES: [&str; 5] = ["start", "die", "pause", "unpause", "destroy"];
+/// The events after which a container has another state, health or address.
+const CHANGES: [&str; 6] = ["start", "die", "pause", "unpause", "destroy", "health_status"];
 
 /// The `docker` backend.
 pub struct DockerBackend {
@@ -58,6 +59,7 @@ struct Resolved {
     id: String,
     instance: Instance,
     remove_volumes: bool,
+    grace_period: Duration,
 }
 
 impl From<Failure> for BackendError {
@@ -115,7 +117,7 @@ impl DockerBackend {
         }
         let remove_volumes = is_proven && container.allows_volume_removal();
         let id = instance.backend_id.as_ref().filter(|_| is_meant).map(ToString::to_string);
-        Ok(id.map(|id| Resolved { id, instance, remove_volumes }))
+        Ok(id.map(|id| Resolved { id, instance, remove_volumes, grace_period: container.grace_period }))
     }
 
     async fn create_container(&self, name: &str, spec: &Spec, marks: &Marks) -> Result<(), Failure> {
@@ -125,10 +127,24 @@ impl DockerBackend {
         };
         self.engine.call(&format!("create the container {name}"), create).await.map(drop)
     }
-}
 
-/// Podman takes these names too, but has no network of any of them.
-const BUILT_IN_NETWORKS: [&str; 4] = ["default", "bridge", "host", "none"];
+    /// Before API 1.44, a container can be created on only one network. It joins the rest here.
+    async fn join_and_start(&self, id: &str, spec: &Spec, attempt: &str) -> Result<(), Failure> {
+        for (network, endpoint) in spec.networks.iter().skip(1) {
+            let request = NetworkConnectRequest {
+                container: id.to_owned(),
+                endpoint_config: Some(endpoint.settings()),
+            };
+            let connect = async |docker: bollard::Docker| docker.connect_network(network, request).await;
+            match self.engine.call(attempt, connect).await {
+                // An earlier call has connected it.
+                Err(failure) if failure.cause.contains("already") => {}
+                outcome => outcome?,
+            }
+        }
+        self.engine.call(attempt, async |docker| docker.start_container(id, None).await).await
+    }
+}
 
 #[async_trait]
 impl Backend for DockerBackend {
@@ -139,15 +155,17 @@ impl Backend for DockerBackend {
     async fn validate(&self, machine: &Table, _: &Path) -> Result<(), BackendError> {
         let spec = Spec::preview(machine)?;
         let is_literal = |key| machine.get(key).is_some_and(|value| names_in_json(value).is_empty());
-        if let Some(network) =
-            spec.network.as_deref().filter(|name| is_literal("network") && !BUILT_IN_NETWORKS.contains(name))
-        {
+        let key = if machine.contains_key("networks") { "networks" } else { "network" };
+        // A table's keys have no placeholders, whatever its aliases have.
+        let is_known = is_literal(key) || machine.get(key).is_some_and(|it| it.is_object());
+        let networks = spec.networks.iter().map(|(name, _)| name.as_str());
+        for network in networks.filter(|name| is_known && !BUILT_IN_NETWORKS.contains(name)) {
             let attempt = format!("find the network {network}");
             let inspected =
                 self.engine.call(&attempt, async |docker| docker.inspect_network(network, None).await);
             if found(inspected.await)?.is_none() {
                 let message = format!("there is no network {network}: make it with `docker network create`");
-                return Err(invalid("network", message));
+                return Err(invalid(key, message));
             }
         }
         match is_literal("image") {
@@ -211,8 +229,7 @@ impl Backend for DockerBackend {
             return Ok(instance);
         }
         let attempt = format!("start the container of {}", handle.machine);
-        let outcome =
-            self.engine.call(&attempt, async |docker| docker.start_container(&id, None).await).await;
+        let outcome = self.join_and_start(&id, &Spec::for_launch(launch)?, &attempt).await;
         let instance = self.resolve(handle).await?.ok_or_else(gone)?.instance;
         match outcome {
             Err(failure) if instance.state == InstanceState::Created => Err(match failure.status {
@@ -240,12 +257,16 @@ impl Backend for DockerBackend {
     }
 
     async fn terminate(&self, handle: &Handle) -> Result<(), BackendError> {
-        let Some(Resolved { id, instance, remove_volumes }) = self.resolve(handle).await? else {
+        let Some(Resolved { id, instance, remove_volumes, grace_period }) = self.resolve(handle).await?
+        else {
             return Ok(());
         };
         if !matches!(instance.state, InstanceState::Created | InstanceState::Ended) {
             let attempt = format!("stop the container of {}", handle.machine);
-            found(self.engine.call(&attempt, async |docker| docker.stop_container(&id, None).await).await)?;
+            let docker = self.engine.client(&attempt).await?;
+            // A second call would send the signal again, which many programs take as a demand to hurry.
+            let stop = docker.stop_container(&id, None);
+            found(self.engine.within(grace_period + CALL_TIMEOUT, &attempt, stop).await)?;
         }
         // By force, in case a deposed leader's start has just arrived.
         let options = RemoveContainerOptions { force: true, v: remove_volumes, link: false };

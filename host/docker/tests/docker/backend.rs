@@ -185,3 +185,56 @@ async fn a_host_knows_its_own_container() {
         Command::new(test).args(only_this).env("PRINT_OWN_CONTAINER", "1").env("DOCKER_HOST", host).output();
     assert!(String::from_utf8_lossy(&beside.unwrap().stdout).contains("None"));
 }
+
+/// No test engine has a GPU, so these containers are never started.
+#[tokio::test]
+async fn gpus_are_requested_from_the_engine() {
+    let Some(engine) = engine() else { return };
+    for (name, gpus, count, ids) in [
+        ("gpus-all", json!("all"), -1, json!([])),
+        ("gpus-two", json!(2), 2, json!([])),
+        ("gpus-named", json!([{"driver": "nvidia", "device_ids": [0, "GPU-1"]}]), 0, json!(["0", "GPU-1"])),
+    ] {
+        let created = backend_of(engine).create(&launch(name, json!({"gpus": gpus}))).await.unwrap();
+        let request = engine.inspect("container", id(&created))["HostConfig"]["DeviceRequests"][0].take();
+        assert_eq!((&request["Count"], &request["DeviceIDs"]), (&json!(count), &ids), "{name}");
+        assert_eq!(request["Capabilities"], json!([["gpu"]]));
+    }
+}
+
+#[tokio::test]
+async fn a_start_that_follows_one_cut_short_joins_the_remaining_networks() {
+    let Some(engine) = engine() else { return };
+    let names = ["joined-c", "joined-b", "joined-a"];
+    names.into_iter().for_each(|name| drop(engine.docker(&["network", "create", name])));
+    let (backend, launch) = (backend_of(engine), launch("joined", json!({"networks": names})));
+    let created = backend.create(&launch).await.unwrap();
+    engine.docker(&["network", "connect", names[1], id(&created)]);
+    let started = backend.start(&handle(&created), &launch).await.unwrap();
+    let networks = engine.inspect("container", id(&started))["NetworkSettings"]["Networks"].take();
+    assert!(names.iter().all(|name| networks[name]["IPAddress"].as_str().is_some_and(|ip| !ip.is_empty())));
+    assert_eq!(networks[names[0]]["IPAddress"], started.ip.as_ref().unwrap().as_str());
+    assert_eq!(backend.list(&launch.marks.cluster).await.unwrap(), [started]);
+}
+
+#[tokio::test]
+async fn a_listing_shows_the_same_health_as_an_inspection() {
+    use reeve_model::ports::backend::ContainerHealth::*;
+    let Some(engine) = engine() else { return };
+    let backend = backend_of(engine);
+    for (name, check, expected) in [
+        ("check-passes", json!({"test": "true", "interval": "100ms"}), Some(Healthy)),
+        ("check-fails", json!({"test": ["CMD", "false"], "interval": "100ms"}), Some(Unhealthy)),
+        ("check-waits", json!({"test": "true", "interval": "1h"}), Some(Starting)),
+        ("check-is-off", json!({"test": "false", "disable": true}), None),
+    ] {
+        let launch = launch(name, json!({"healthcheck": check}));
+        let handle = handle(&run(&backend, &launch).await);
+        let both = async || {
+            let listed = backend.list(&launch.marks.cluster).await.unwrap().remove(0);
+            [listed.health, backend.inspect(&handle).await.unwrap().unwrap().health]
+        };
+        crate::eventually(name, async || (both().await == [expected; 2]).then_some(())).await;
+        backend.terminate(&handle).await.unwrap();
+    }
+}

@@ -16,6 +16,7 @@ use reeve_model::ids::{BackendId, ClusterName, MachineId};
 use reeve_model::ports::backend::{
     BackendError, BackendEvent, EndedBy, Instance, InstanceState, Launch, Marks, Provenance,
 };
+use reeve_model::stop::GracePeriod;
 use rustix::process::{Pid, Signal};
 use tokio::sync::broadcast;
 
@@ -23,7 +24,7 @@ use super::dirs::{self, Dirs};
 use super::group::ProcessGroup;
 use super::logs::Logs;
 use super::ports::Ports;
-use super::records::{Metadata, Records, Stage};
+use super::records::{Metadata, Records, Stage, Stop};
 use super::spec::{ADDRESS, ProcessSpec};
 use crate::os::files::{self, unblock};
 use crate::os::identity::{Identity, Stat};
@@ -75,12 +76,12 @@ impl Machines {
         namespace::is_another_occupied(&self.records.namespaces)
     }
 
-    pub fn create(self: &Arc<Self>, marks: Marks) -> io::Result<Instance> {
+    pub fn create(self: &Arc<Self>, marks: Marks, stop: Stop) -> io::Result<Instance> {
         let id = marks.machine.clone();
         if let Some(existing) = self.inspect(&id)? {
             return Ok(existing);
         }
-        let metadata = Metadata { marks, port: self.ports.claim(&id)?, created_at: clock::wall() };
+        let metadata = Metadata { marks, port: self.ports.claim(&id)?, created_at: clock::wall(), stop };
         let added = self.records.add(&metadata);
         if !matches!(added, Ok(true)) {
             self.ports.release(metadata.port)?;
@@ -164,7 +165,7 @@ impl Machines {
         self.read(id)?.map(|(metadata, stage)| self.observe(metadata, stage)).transpose()
     }
 
-    pub fn terminate(self: &Arc<Self>, id: &MachineId, grace: Duration) -> io::Result<()> {
+    pub fn terminate(self: &Arc<Self>, id: &MachineId, default_grace: Duration) -> io::Result<()> {
         // Each turn moves the machine a stage on, or finds that another host has.
         while let Some((metadata, stage)) = self.read(id)? {
             match stage {
@@ -172,13 +173,16 @@ impl Machines {
                 Stage::Cancelled | Stage::Rebooted(_) => self.forget(id)?,
                 Stage::Started(leader) => {
                     let group = self.group(id, leader);
+                    let signal =
+                        metadata.stop.signal.and_then(Signal::from_named_raw).unwrap_or(Signal::TERM);
+                    let grace = metadata.stop.grace_period.map_or(default_grace, GracePeriod::get);
                     let stopping = Stage::Stopping(leader, clock::since_boot() + grace);
                     if group.running()?.is_empty() {
                         self.forget(id)?;
                     } else if self.records.advance(id, stage, stopping)? {
                         // Recorded first, because the machine may be this very host. Many programs
-                        // take a second SIGTERM as a demand to skip their clean-up, so there is one.
-                        group.signal(&[Signal::TERM, Signal::CONT])?;
+                        // take a second signal as a demand to skip their clean-up, so there is one.
+                        group.signal(&[signal, Signal::CONT])?;
                     }
                 }
                 Stage::Stopping(..) => return self.observe(metadata, stage).map(drop),
@@ -216,10 +220,9 @@ impl Machines {
             Err(error) if error.kind() == ErrorKind::InvalidData => {
                 let marks = Marks { machine: id.clone(), ..Marks::default() };
                 let port = self.ports.claimed_by(id)?.ok_or(error)?;
-                Ok(self
-                    .records
-                    .stage(id)?
-                    .map(|stage| (Metadata { marks, port, created_at: clock::wall() }, stage)))
+                Ok(self.records.stage(id)?.map(|stage| {
+                    (Metadata { marks, port, created_at: clock::wall(), stop: Stop::default() }, stage)
+                }))
             }
             metadata => Ok(metadata?.zip(self.records.stage(id)?)),
         }

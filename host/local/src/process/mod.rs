@@ -25,6 +25,7 @@ use reeve_model::policy::MachineType;
 use reeve_model::ports::backend::{
     Backend, BackendError, BackendEvent, Handle, Instance, Launch, Marks, Offer,
 };
+use reeve_model::stop::DEFAULT_GRACE_PERIOD;
 use tokio::sync::Semaphore;
 
 use self::dirs::Dirs;
@@ -34,8 +35,6 @@ pub use self::spec::machine_schema;
 use crate::os::child;
 use crate::os::files::unblock;
 
-/// How long a machine has between SIGTERM and SIGKILL.
-const STOP_GRACE: Duration = Duration::from_secs(10);
 /// Exits are reported as they happen, so listing is only a safety net.
 const POLL_INTERVAL: Duration = Duration::from_secs(30);
 /// The most calls that run at once. A burst of launches must leave threads for the lease.
@@ -62,10 +61,10 @@ impl ProcessBackend {
         // A child records itself after it has moved to the machine's directory.
         let state_dir = std::path::absolute(state_dir).unwrap_or_else(|_| state_dir.to_owned());
         let machines = Arc::new(Machines::new(&state_dir));
-        Self { machines, stop_grace: STOP_GRACE, calls: Semaphore::new(MAX_CALLS) }
+        Self { machines, stop_grace: DEFAULT_GRACE_PERIOD, calls: Semaphore::new(MAX_CALLS) }
     }
 
-    /// Changes how long a machine has between SIGTERM and SIGKILL.
+    /// Changes the grace period of machines whose table gives none.
     pub fn with_stop_grace(self, stop_grace: Duration) -> Self {
         Self { stop_grace, ..self }
     }
@@ -132,9 +131,8 @@ impl Backend for ProcessBackend {
 
     async fn create(&self, launch: &Launch) -> Result<Instance, BackendError> {
         checked(&launch.marks.machine)?;
-        ProcessSpec::read(&launch.machine)?;
-        let marks = launch.marks.clone();
-        self.call("record a new process", move |machines| machines.create(marks)).await
+        let (marks, stop) = (launch.marks.clone(), ProcessSpec::read(&launch.machine)?.stop());
+        self.call("record a new process", move |machines| machines.create(marks, stop)).await
     }
 
     async fn start(&self, handle: &Handle, launch: &Launch) -> Result<Instance, BackendError> {

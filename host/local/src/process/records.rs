@@ -15,6 +15,7 @@ use std::{fs, io};
 
 use reeve_model::ids::MachineId;
 use reeve_model::ports::backend::Marks;
+use reeve_model::stop::GracePeriod;
 use reeve_model::time::{Timestamp, millis};
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +35,15 @@ pub struct Metadata {
     pub marks: Marks,
     pub port: u16,
     pub created_at: Timestamp,
+    #[serde(default)]
+    pub stop: Stop,
+}
+
+/// How a machine's table asks for it to be stopped.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Stop {
+    pub signal: Option<i32>,
+    pub grace_period: Option<GracePeriod>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -7,12 +7,14 @@ use std::{env, io, iter};
 use reeve_model::input::schema::{Arguments, Pairs};
 use reeve_model::placeholders::{self, Values};
 use reeve_model::ports::backend::{BackendError, Marks, invalid};
+use reeve_model::stop::{GracePeriod, StopSignal};
 use reeve_model::{Labels, Table, input};
+use rustix::process::Signal;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
 
 use super::dirs::{self, Dirs};
-use super::records::Metadata;
+use super::records::{Metadata, Stop};
 use crate::os::child::{self, Claim};
 use crate::os::files;
 
@@ -32,6 +34,10 @@ pub struct ProcessSpec {
     env: Labels,
     /// Where the process runs. By default, an empty directory of its own.
     dir: Option<String>,
+    /// In place of SIGTERM.
+    stop_signal: Option<StopSignal>,
+    /// The time between the stop signal and SIGKILL: 10s by default.
+    stop_grace_period: Option<GracePeriod>,
 }
 
 pub fn machine_schema(generator: &mut SchemaGenerator) -> Schema {
@@ -49,6 +55,9 @@ impl ProcessSpec {
         if spec.command.first().is_none_or(String::is_empty) {
             let example = r#"command = ["./server", "--port", "{{reeve.port}}"]"#;
             return Err(invalid("command", format!("`command` needs a program, as in {example}")));
+        }
+        if let Some(signal) = spec.stop_signal.filter(|it| Signal::from_named_raw(it.number()).is_none()) {
+            return Err(invalid("stop_signal", format!("{signal} can stop only a container")));
         }
         for name in spec.env.keys() {
             let problem = if name.is_empty() || name.contains(['=', '\0']) {
@@ -73,6 +82,10 @@ impl ProcessSpec {
             names.map_err(|error| invalid(&key, error))?;
         }
         Ok(spec)
+    }
+
+    pub fn stop(&self) -> Stop {
+        Stop { signal: self.stop_signal.map(StopSignal::number), grace_period: self.stop_grace_period }
     }
 
     /// Checks the directory and the program, unless a placeholder decides which they are.

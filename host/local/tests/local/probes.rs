@@ -23,6 +23,7 @@ use crate::{serve, shell, values, write_program};
 fn probe(check: Check) -> Probe {
     Probe {
         check,
+        headers: [].into(),
         values: values(),
         interval: TIMEOUT,
         timeout: TIMEOUT,
@@ -64,6 +65,22 @@ async fn only_changes_are_reported() {
         results(Check::Http(url), Duration::from_millis(5), 3).await,
         [failed.clone(), Passed, failed]
     );
+}
+
+#[tokio::test]
+async fn a_check_sends_its_headers_and_may_name_another_host() {
+    let echo = async |headers: axum::http::HeaderMap| {
+        let hosts: Vec<_> = headers.get_all("host").iter().collect();
+        match hosts == ["shop.example"] && headers.get("x-key").is_some_and(|key| key == crate::SECRET) {
+            true => StatusCode::OK,
+            false => StatusCode::NOT_FOUND,
+        }
+    };
+    let check = Check::Http(serve(Router::new().fallback(echo)).await);
+    let headers = [("Host", "shop.example"), ("X-Key", "{{reeve.secret.key}}")];
+    let headers = headers.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
+    assert_eq!(first(Probe { headers, ..probe(check.clone()) }).await, Passed);
+    assert!(matches!(first(probe(check)).await, Failed(why) if why.contains("404")));
 }
 
 #[tokio::test]

@@ -247,6 +247,20 @@ async fn a_process_gets_time_to_stop_and_its_last_words_are_kept() {
 }
 
 #[tokio::test]
+async fn any_host_stops_a_process_by_the_signal_and_grace_period_of_its_table() {
+    let computer = Computer::new();
+    let script =
+        "trap 'echo wrong' TERM; trap 'sleep 0.3; echo heard' WINCH; echo up; while :; do sleep 0.05; done";
+    let machine = json!({"command": shell(script), "stop_signal": "SIGWINCH", "stop_grace_period": "2s"});
+    let instance = run(&computer.backend, &launch("web-1", machine)).await.unwrap();
+    computer.output("web-1").await;
+    let began = std::time::Instant::now();
+    remove(&ProcessBackend::new(computer.dir.path()).with_stop_grace(Duration::ZERO), "web-1").await;
+    assert!(began.elapsed() >= Duration::from_millis(1900) && !is_alive(pid(&instance)));
+    assert_eq!(computer.output("web-1").await, "up\nheard");
+}
+
+#[tokio::test]
 async fn what_an_ended_process_left_behind_is_swept() {
     let computer = Computer::new();
     for (id, script) in [("a", "env -i sleep 300 & echo $!"), ("b", "sleep 300 >/dev/null 2>&1 & echo $!")] {

@@ -110,8 +110,15 @@ async fn a_secret_is_not_sent_in_the_clear_to_an_address_that_is_not_loopback() 
     let in_query = SignalSpec { source, headers: [].into(), interval: Duration::ZERO };
     let check = Check::Http(format!("{url}/?key={{{{reeve.secret.key}}}}"));
     let base_dir = std::path::Path::new("/").into();
-    let probe =
-        Probe { check, values: values(), interval: TIMEOUT, timeout: TIMEOUT, base_dir, proxied: false };
+    let probe = Probe {
+        check,
+        headers: [].into(),
+        values: values(),
+        interval: TIMEOUT,
+        timeout: TIMEOUT,
+        base_dir,
+        proxied: false,
+    };
     for said in [
         format!("{:?}", read(SignalSource::Json { url, pointer: String::new() }).await),
         format!("{:?}", HttpSignals::new().read(&in_query, &values()).await),

@@ -26,6 +26,31 @@ fn assert_refused(text: impl AsRef<[u8]>, start: &str, fix: &str) {
 }
 
 #[test]
+fn a_check_takes_only_the_keys_that_can_work_with_it() {
+    let http = "http = 'http://{{reeve.ip}}/'";
+    for (health, cause) in [
+        ("container = true".to_owned(), "for the docker backend"),
+        ("tcp = 'a:1'\nheaders.Host = 'a'".to_owned(), "go with an `http` check"),
+        (format!("{http}\nheaders.'X Key' = 'a'"), "not a header that can be set"),
+        (format!("{http}\nheaders.Content-Length = 1"), "not a header that can be set"),
+        (format!("{http}\nheaders.X = \"a\\nY: b\""), "one line"),
+        ("http = 'http://a.example/'\nheaders.Authorization = 'a'".to_owned(), "in the clear"),
+    ] {
+        assert_refused(file("size = 1", &format!("[health]\n{health}")), ":", cause);
+    }
+    let both = file("size = 1", &format!("[health]\n{http}\ncontainer = true")).replace("process", "docker");
+    assert_refused(both, ":7:1: health.container", "one check");
+}
+
+#[test]
+fn an_entry_point_is_split_into_words_before_its_placeholders_are_filled_in() {
+    let as_text = group("size = 1", r#"entrypoint = "sh -c 'echo $0' {{reeve.secret.key}}""#);
+    let as_list = group("size = 1", r#"entrypoint = ["sh", "-c", "echo $0", "{{reeve.secret.key}}"]"#);
+    assert_eq!(as_text.template, as_list.template);
+    assert_refused(file("size = 1", r#"entrypoint = "sh -c 'echo""#), ":5:1: machine.entrypoint", "quote");
+}
+
+#[test]
 fn every_way_of_saving_a_file_gives_the_same_group() {
     let text = file("size = 3", "user_data = \"\"\"\né\nb\"\"\"\nenv = { A = \"1\" }");
     let windows = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));

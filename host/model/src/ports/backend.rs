@@ -202,6 +202,15 @@ pub enum EndedBy {
     NoCapacity,
 }
 
+/// What a container's own HEALTHCHECK has found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ContainerHealth {
+    /// It has neither passed, nor failed often enough.
+    Starting,
+    Healthy,
+    Unhealthy,
+}
+
 /// A machine as its backend shows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Instance {
@@ -210,8 +219,10 @@ pub struct Instance {
     pub marks: Option<Marks>,
     pub provenance: Provenance,
     pub state: InstanceState,
-    /// Why it is in that state, such as `exited with code 3`.
+    /// Why it is in that state, such as `exited with code 3`, or what its failing HEALTHCHECK printed.
     pub detail: String,
+    /// Set for a running container that has a HEALTHCHECK.
+    pub health: Option<ContainerHealth>,
     pub ended_by: EndedBy,
     /// Its first launch, whatever stops and starts came after.
     pub launched_at: Timestamp,

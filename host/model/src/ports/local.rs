@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
+use crate::Labels;
 use crate::effect::{Exec, ExecOutput, Grants, Http, HttpOutput};
 use crate::ids::{Epoch, GroupName};
 use crate::placeholders::Values;
@@ -17,6 +18,8 @@ use crate::spec::{Check, SignalSpec};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Probe {
     pub check: Check,
+    /// For an `http` check, with their placeholders still in them.
+    pub headers: Labels,
     /// For the check's placeholders. `machine` is always set.
     pub values: Values,
     pub interval: Duration,

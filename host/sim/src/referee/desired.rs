@@ -293,7 +293,8 @@ impl World {
             }
         };
         let drained = node.is_none_or(|node| node.spec.availability == Availability::Drain);
-        let healthy = (machine.healthy && !self.is_in_outage(machine)) || desired.spec.health.check.is_none();
+        let healthy = (machine.healthy && !self.is_in_outage(machine))
+            || !desired.spec.health.checks(machine.instance.health);
         machine.ours
             && machine.is_running()
             && healthy

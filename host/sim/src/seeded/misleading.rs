@@ -20,9 +20,10 @@ impl Scenario {
         let running = world.machines_of(GROUP).filter(|it| it.is_running()).map(|it| it.id.clone());
         let running: Vec<_> = running.collect();
         let has_check = self.file.spec.health.check.is_some();
+        let has_own_check = self.file.template.machine.contains_key("healthcheck");
         let (machine, kind) = (world.random.choice(running), world.random.u32(..7));
         match (kind, machine) {
-            (0 | 1, _) if has_check => world.begin_outage(GROUP, span),
+            (0 | 1, _) if has_check || has_own_check => world.begin_outage(GROUP, span),
             (2, _) => world.break_probes(span),
             (3, Some(machine)) => {
                 let names = [None, Some(format!("{GROUP}-c{:07}", world.cloud.made))];

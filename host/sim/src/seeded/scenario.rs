@@ -7,8 +7,8 @@ use reeve_model::Table;
 use reeve_model::policy::{Resources, Task};
 use reeve_model::ports::backend::Marks;
 use reeve_model::spec::{
-    Amount, BackendKind, Check, GroupFile, GroupSpec, OnRolloutFailure, PolicyUse, Provider, Role,
-    SignalSource, SignalSpec, SpotSpec, SwarmSpec, UpdateMode,
+    Amount, BackendKind, Check, ContainerCheck, GroupFile, GroupSpec, OnRolloutFailure, PolicyUse, Provider,
+    Role, SignalSource, SignalSpec, SpotSpec, SwarmSpec, UpdateMode,
 };
 use reeve_model::template::Template;
 use serde_json::{Value, json};
@@ -100,6 +100,12 @@ fn plain_group(random: &mut Rng, name: &str, size: u32) -> GroupFile {
     spec.health.unhealthy_after = Duration::from_secs(15);
     spec.health.start_timeout = Duration::from_secs(60);
     let mut machine = table(json!({"image": "app-0", "env": {"RELEASE": "0"}}));
+    if backend == BackendKind::Docker && spec.health.check.is_none() {
+        spec.health.container = ContainerCheck::IfPresent;
+        if size.is_multiple_of(2) {
+            machine.insert("healthcheck".into(), json!({"test": "true"}));
+        }
+    }
     if backend == BackendKind::Ec2 {
         machine.extend(table(json!({"types": ["small", "large"], "subnets": ["a", "b"]})));
     }

@@ -15,7 +15,7 @@ use reeve_model::control::{Command, Control, ControlError, GroupCommand, StatusQ
 use reeve_model::event::Event;
 use reeve_model::placeholders::{names_in_json, secret_name};
 use reeve_model::policy::Policy;
-use reeve_model::spec::SignalSource;
+use reeve_model::spec::{ContainerCheck, SignalSource};
 use reeve_model::time::format_duration;
 use report::Meter;
 pub use report::{GroupReport, Report, Sample, TaskReport};
@@ -152,13 +152,19 @@ impl<'a> Runner<'a> {
             signal.source =
                 SignalSource::Json { url: load::signal_url(&file.spec.name, name), pointer: String::new() };
         }
+        if file.spec.health.container == ContainerCheck::Required {
+            // The file says that the image has one.
+            file.template.machine.entry("healthcheck").or_insert(json!({"test": "true"}));
+        }
         if broken {
             // The world knows a flawed release by this variable.
             let env = json!({ "env": { "RELEASE": format!("broken by {path}") } });
             env.as_object()
                 .iter()
                 .for_each(|env| reeve_model::template::overlay(&mut file.template.machine, env));
-            let flaw = if file.spec.health.check.is_some() { Flaw::NeverHealthy } else { Flaw::Exits };
+            let is_checked =
+                file.spec.health.check.is_some() || file.spec.health.container == ContainerCheck::Required;
+            let flaw = if is_checked { Flaw::NeverHealthy } else { Flaw::Exits };
             self.simulation.world().cloud.flaws.insert(format!("broken by {path}"), flaw);
         }
         let answer = self.simulation.apply(&file)?;

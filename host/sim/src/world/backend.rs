@@ -30,7 +30,9 @@ const MEMORY: Duration = Duration::from_secs(3600);
 /// The keys of `[machine]`. Every fake backend accepts those of all the real ones.
 const KEYS: &str = "command env dir image labels ports mounts network cpus memory remove_volumes types subnets \
                     security_groups instance_profile launch_template disk_size user_data user_data_file \
-                    user_data_base64 tags spot settings";
+                    user_data_base64 tags spot settings user entrypoint working_dir hostname stop_signal \
+                    stop_grace_period healthcheck networks cap_add cap_drop gpus read_only init ulimits \
+                    shm_size logging";
 /// How long an instance is pending.
 const PENDING: Span = millis(200, 2000);
 

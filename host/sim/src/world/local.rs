@@ -117,6 +117,7 @@ impl Watcher {
 impl World {
     /// Has the machine's watchers see its health within one interval.
     pub(super) fn probe_again(&mut self, id: &BackendId) {
+        self.run_healthcheck(id);
         let watchers = self.machine(id).into_iter().flat_map(|machine| &machine.watchers);
         if let Some(interval) = watchers.map(|watcher| watcher.interval).min() {
             self.probe_after(Duration::ZERO..=interval, id.clone());

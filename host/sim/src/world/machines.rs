@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use reeve_model::Table;
 use reeve_model::ids::{BackendId, GroupName, NodeId};
-use reeve_model::ports::backend::{BackendEvent, EndedBy, Instance, InstanceState, Marks, Notice};
+use reeve_model::ports::backend::{
+    BackendEvent, ContainerHealth, EndedBy, Instance, InstanceState, Marks, Notice,
+};
 use reeve_model::spec::BackendKind;
 
 use super::local::Watcher;
@@ -260,6 +262,23 @@ impl World {
             self.note(format_args!("{id} is {}", if healthy { "healthy" } else { "sick" }));
             self.probe_again(id);
             self.review(id);
+        }
+    }
+
+    /// Has the backend show what a container's own check finds, if its table gives it one.
+    pub(super) fn run_healthcheck(&mut self, id: &BackendId) {
+        let Some(machine) = self.machine(id).filter(|it| it.table.contains_key("healthcheck")) else {
+            return;
+        };
+        let health = machine.is_running().then(|| match machine.instance.health {
+            _ if machine.healthy && !self.is_in_outage(machine) => ContainerHealth::Healthy,
+            None | Some(ContainerHealth::Starting) => ContainerHealth::Starting,
+            Some(_) => ContainerHealth::Unhealthy,
+        });
+        if let Some(machine) = self.machine_mut(id).filter(|it| it.instance.health != health) {
+            machine.instance.health = health;
+            let event = BackendEvent::Changed { backend_id: id.clone(), group: machine.group().cloned() };
+            self.cloud.listeners.tell(&event);
         }
     }
 

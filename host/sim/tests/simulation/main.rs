@@ -4,6 +4,7 @@ mod autoscaling;
 mod checks;
 mod clouds;
 mod consent;
+mod containers;
 mod fakes;
 mod launches;
 mod leadership;

@@ -13,7 +13,6 @@ use reeve_model::ports::backend::{
 };
 use reeve_model::spec::{BackendKind, GroupSpec};
 use reeve_model::time::format_duration;
-use serde_json::json;
 
 use super::advice;
 use crate::output;
@@ -159,7 +158,7 @@ impl Trial {
             format!("two calls for one machine made {}", listed.len()),
             fix,
         )?;
-        let check = json!(self.spec.health.check);
+        let check = self.spec.health.texts();
         for (name, is_given) in [("ip", instance.ip.is_some()), ("port", instance.port.is_some())] {
             let what = format!("the machine has no `{name}`, which its health check needs");
             require(

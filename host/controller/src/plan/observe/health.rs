@@ -12,6 +12,7 @@ use reeve_model::policy::Reason;
 use reeve_model::ports::backend::{EndedBy, InstanceState};
 use reeve_model::time::format_duration;
 
+use super::container_check;
 use crate::guard::{self, Cause};
 use crate::plan::pass::Pass;
 use crate::plan::rollout::{self, FailureKind};
@@ -80,6 +81,7 @@ pub fn judge_health(pass: &mut Pass) {
     }
     were_due.into_iter().for_each(|slot| pass.group.observed_mut(slot).due = None);
     for &slot in &slots {
+        container_check::take_result(pass, slot);
         let machine = &pass.group[slot];
         let (own, readiness) =
             (guard::is_own(pass.guard, &pass.cluster.host, machine), readiness(pass, machine));
@@ -123,7 +125,7 @@ fn readiness(pass: &Pass, machine: &Entry) -> Readiness {
         InstanceState::Created | InstanceState::Starting => return unready("starting"),
         InstanceState::Stopped => return unready("stopped"),
         InstanceState::Stopping | InstanceState::Ended => return unready("shutting down"),
-        InstanceState::Running if pass.group.health(machine.revision()).check.is_none() => Readiness::Ready,
+        InstanceState::Running if !pass.group.health(machine.revision()).has_check() => Readiness::Ready,
         InstanceState::Running => guard::probe_readiness(pass.guard, machine.observed.probe.as_ref()),
     };
     match (health, swarm::node_readiness(&pass.group, pass.guard, machine)) {
@@ -156,16 +158,16 @@ fn verify(pass: &mut Pass, slot: Slot, proven: &mut ProvenTemplates) {
     let (group, machine) = (&pass.group, &pass.group[slot]);
     let (health, revision) = (group.health(machine.revision()), machine.revision().clone());
     let rolls = group.record.is_rolling_out(&revision);
+    let is_checked = health.checks(machine.observed.container_health());
     // Nothing else, not even a check, may tell that new machines do not work.
-    let is_first =
-        (rolls || is_rotated_in(machine)) && health.check.is_none() && health.stable_for.is_zero() && {
-            let key = (group.template_key(&revision, machine.member()), rolls);
-            !*proven.entry(key).or_insert_with_key(|(key, rolls)| has_verified_machine(group, key, *rolls))
-        };
+    let is_first = (rolls || is_rotated_in(machine)) && !is_checked && health.stable_for.is_zero() && {
+        let key = (group.template_key(&revision, machine.member()), rolls);
+        !*proven.entry(key).or_insert_with_key(|(key, rolls)| has_verified_machine(group, key, *rolls))
+    };
     let shortest = match group.record.backoff(machine.member()) {
         _ if is_first => FIRST_PROOF,
         Some(backoff) if backoff.persistent => YOUNG,
-        _ if health.check.is_none() => SHORTEST_PROOF,
+        _ if !is_checked => SHORTEST_PROOF,
         _ => Duration::ZERO,
     };
     let is_verified = pass.poll_timer(machine.observed.readiness_since + health.stable_for.max(shortest));

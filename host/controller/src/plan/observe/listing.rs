@@ -119,7 +119,9 @@ fn take_listed(pass: &mut Pass, slot: Slot, instance: Instance, began: Moment) {
         return;
     }
     let is_known = |it: &ObservedInstance| {
-        it.at > began || (it.state, &it.ip, it.port) == (instance.state, &instance.ip, instance.port)
+        it.at > began
+            || (it.state, it.health, &it.ip, it.port)
+                == (instance.state, instance.health, &instance.ip, instance.port)
     };
     if observed.instance.as_ref().is_some_and(is_known) {
         return;

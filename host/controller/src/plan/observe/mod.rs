@@ -1,6 +1,7 @@
 //! Taking in what has been learned since the last pass, and judging each machine by it.
 
 mod clock;
+mod container_check;
 mod health;
 mod images;
 mod listing;

@@ -173,14 +173,17 @@ fn take_refusal(pass: &mut Pass, slot: Slot, error: &BackendError) {
 /// Takes the backend's word on a machine.
 pub fn take_instance(pass: &mut Pass, slot: Slot, instance: Instance) {
     record_image(pass, slot, &instance, false);
-    let Instance { state, detail, ended_by, proxied, ip, port, .. } = instance;
+    let Instance { state, detail, health, ended_by, proxied, ip, port, .. } = instance;
     let (now, observed) = (pass.now.moment, pass.group.observed_mut(slot));
     if state == InstanceState::Ended {
         observed.ended.get_or_insert(now);
     }
     let has_moved = observed.instance.as_ref().is_some_and(|before| (&before.ip, before.port) != (&ip, port));
+    if observed.probe_ticket.is_none() && observed.container_health() != health {
+        observed.probe = None;
+    }
     observed.instance =
-        Some(ObservedInstance { state, detail: detail.into(), ended_by, proxied, ip, port, at: now });
+        Some(ObservedInstance { state, detail: detail.into(), health, ended_by, proxied, ip, port, at: now });
     if has_moved {
         probes::stop(pass, slot);
     }

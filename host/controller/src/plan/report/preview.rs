@@ -89,8 +89,9 @@ fn remarks(pass: &Pass, existed: bool) -> Vec<String> {
     let is_spared = |it: &&Entry| it.is_live() && group.is_outdated(it) && !group.needs_update(it);
     let spared = group.machines.values().filter(is_spared).count() as u32;
     let is_of_one_member = |source| !spec.members.is_empty() && names_in(source).any(|name| name == "member");
+    let has_check = spec.health.checks(group.machines.values().find_map(|it| it.observed.container_health()));
     let remarks = [
-        (existed && group.is_on_trial(record.revision())).then(|| {
+        (existed && has_check && group.is_on_trial(record.revision())).then(|| {
             "the health check has not passed yet: if it passes for no machine, the group halts and none is condemned".into()
         }),
         group.exclusive().filter(|it| !matches!(it, Exclusive::Mount(source) if is_of_one_member(source))).map(|it| {

@@ -14,7 +14,7 @@ use crate::ports::backend::RESERVED_PREFIX;
 use crate::template::Template;
 
 /// The keys under which everything is text, so that `8080` and `"8080"` make one revision.
-const TEXT_KEYS: &[&str] = &["env", "labels", "tags", "command", "ports"];
+const TEXT_KEYS: &[&str] = &["env", "labels", "tags", "command", "entrypoint", "user", "ports"];
 
 /// Gives one form to what can be written in several. To TOML, `com.example.tier = 1` without quotes
 /// is nested tables, but among labels it can only mean one key.
@@ -92,6 +92,11 @@ fn checked(mut table: Table) -> Result<Table, KeyError> {
             *value = plain;
         }
     }
+    // Before placeholders are filled in, so that no value can become two words.
+    if let Some(Value::String(line)) = table.get("entrypoint") {
+        let words = shlex::split(line).ok_or_else(|| KeyError::at("entrypoint", "a quote is not closed"))?;
+        table["entrypoint"] = words.into();
+    }
     for key in ["labels", "tags"] {
         if let Some(labels) = table.get(key).and_then(|value| value.as_object()) {
             check_labels(labels.keys()).map_err(under(key))?;
@@ -109,7 +114,7 @@ fn plain_form(key: &str, value: &Value) -> Option<Value> {
             // A whole float is shown without its fraction, and so is read back as an integer.
             cpus.to_string().parse().ok().map(Value::Number)
         }
-        "spot" => value.as_str()?.parse().ok().map(Value::Bool),
+        "spot" | "read_only" | "init" => value.as_str()?.parse().ok().map(Value::Bool),
         _ => None,
     }
 }

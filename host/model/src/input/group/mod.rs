@@ -1,5 +1,6 @@
 //! The group file: its top-level keys, and the rules that tie them together.
 
+mod health;
 mod machine;
 mod provider;
 mod tables;
@@ -7,10 +8,11 @@ mod user_data;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use health::HealthTable;
 pub use provider::ExecTable;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tables::{DisruptionTable, HealthTable, PolicyTable, SignalTable, SpotTable, SwarmTable};
+use tables::{DisruptionTable, PolicyTable, SignalTable, SpotTable, SwarmTable};
 pub use user_data::include_user_data;
 
 use super::deserializer;
@@ -111,7 +113,7 @@ impl GroupTable {
             min: self.min.unwrap_or(0),
             max: self.max,
             mode: self.mode.unwrap_or(Mode::Manage),
-            health: self.health.check().map_err(under("health"))?,
+            health: self.health.check(self.backend).map_err(under("health"))?,
             disruption: self.disruption.check(!members.is_empty()).map_err(under("disruption"))?,
             swarm: self.swarm.map(SwarmTable::check).transpose().map_err(under("swarm"))?,
             provider: provider.transpose()?,

@@ -13,12 +13,12 @@ use super::machine::check_labels;
 use super::under;
 use crate::input::deserializer;
 use crate::input::error::KeyError;
-use crate::input::schema::{Arguments, Text, URL_PATTERN, UserLabels};
+use crate::input::schema::{Text, URL_PATTERN, UserLabels};
 use crate::input::tree::Node;
 use crate::placeholders::{self, Values};
 use crate::spec::{
-    Amount, Check, DisruptionSpec, Health, OnRolloutFailure, PolicyUse, Role, SignalSource, SignalSpec,
-    SpotSpec, SwarmSpec, UpdateMode,
+    Amount, DisruptionSpec, OnRolloutFailure, PolicyUse, Role, SignalSource, SignalSpec, SpotSpec, SwarmSpec,
+    UpdateMode,
 };
 use crate::template::{self, Template};
 use crate::time::DurationText;
@@ -26,93 +26,8 @@ use crate::{Labels, Table, credential};
 
 const DEFAULT_SIGNAL_INTERVAL: Duration = Duration::from_secs(15);
 
-/// When a machine is ready. Give at most one of http, tcp and exec; without one, a running machine is ready.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-#[schemars(extend("not" = {
-    "anyOf": [{"required": ["http", "tcp"]}, {"required": ["http", "exec"]}, {"required": ["tcp", "exec"]}],
-}))]
-pub(super) struct HealthTable {
-    /// A URL to fetch.
-    #[schemars(pattern(URL_PATTERN), example = &"http://{{reeve.ip}}:{{reeve.port}}/")]
-    http: Option<String>,
-    /// HOST:PORT to connect to.
-    #[schemars(example = &"{{reeve.ip}}:{{reeve.port}}")]
-    tcp: Option<String>,
-    /// A program and its arguments, which must exit with 0.
-    #[schemars(with = "Option<Arguments>")]
-    exec: Option<Vec<String>>,
-    /// The time between probes.
-    #[schemars(extend("default" = DurationText(Health::default().interval)))]
-    interval: Option<DurationText>,
-    /// How long one probe may take.
-    #[schemars(extend("default" = DurationText(Health::default().timeout)))]
-    timeout: Option<DurationText>,
-    /// How long a new machine must stay ready before a rollout goes on.
-    #[schemars(extend("default" = DurationText(Health::default().stable_for)))]
-    stable_for: Option<DurationText>,
-    /// A machine that is never ready within this time is unhealthy.
-    #[schemars(extend("default" = DurationText(Health::default().start_timeout)))]
-    start_timeout: Option<DurationText>,
-    /// A machine that is unready for this long is unhealthy.
-    #[schemars(extend("default" = DurationText(Health::default().unhealthy_after)))]
-    unhealthy_after: Option<DurationText>,
-}
-
-impl HealthTable {
-    pub fn check(self) -> Result<Health, KeyError> {
-        let checks = [
-            ("http", self.http.map(Check::Http)),
-            ("tcp", self.tcp.map(Check::Tcp)),
-            ("exec", self.exec.map(Check::Exec)),
-        ];
-        let mut given = checks.into_iter().filter_map(|(key, check)| Some((key, check?)));
-        let check = match (given.next(), given.next()) {
-            (Some((first, _)), Some((second, _))) => {
-                return Err(KeyError::at(
-                    second,
-                    format!("a group has one check: keep `{first}` or `{second}`"),
-                ));
-            }
-            (Some((key, check)), None) => Some(usable(check).map_err(under(key))?),
-            (None, _) => None,
-        };
-        let default = Health::default();
-        Ok(Health {
-            check,
-            interval: positive("interval", self.interval, default.interval)?,
-            timeout: positive("timeout", self.timeout, default.timeout)?,
-            stable_for: self.stable_for.map_or(default.stable_for, |given| given.0),
-            start_timeout: positive("start_timeout", self.start_timeout, default.start_timeout)?,
-            unhealthy_after: self.unhealthy_after.map_or(default.unhealthy_after, |given| given.0),
-            ..default
-        })
-    }
-}
-
-fn usable(check: Check) -> Result<Check, KeyError> {
-    match &check {
-        Check::Http(url) => check_request(url, &Labels::new(), "")?,
-        Check::Tcp(address) => {
-            let sample = with_sample_values(address);
-            let is_address = |(host, port): (&str, &str)| {
-                !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok()
-            };
-            if !sample.rsplit_once(':').is_some_and(is_address) {
-                let example = "{{reeve.ip}}:{{reeve.port}}";
-                return Err(KeyError::new(format!("{address:?} is not an address such as {example:?}")));
-            }
-        }
-        Check::Exec(command) if command.first().is_none_or(String::is_empty) => {
-            return Err(KeyError::new("name a program, followed by its arguments"));
-        }
-        Check::Exec(_) => {}
-    }
-    Ok(check)
-}
-
 /// `text` with a likely value in each placeholder.
-fn with_sample_values(text: &str) -> String {
+pub(super) fn with_sample_values(text: &str) -> String {
     let mut values = Values::default();
     for name in placeholders::names_in(text) {
         values.set(name, if name == "port" || name.starts_with("secret.") { "1" } else { "a" });
@@ -120,7 +35,7 @@ fn with_sample_values(text: &str) -> String {
     values.render(text).unwrap_or_default()
 }
 
-fn check_request(url: &str, headers: &Labels, query: &str) -> Result<(), KeyError> {
+pub(super) fn check_request(url: &str, headers: &Labels, query: &str) -> Result<(), KeyError> {
     // A secret may stand for a host as well as for a port, so only its scheme is sure.
     let has_secret = placeholders::names_in(url).any(|name| placeholders::secret_name(name).is_some());
     let has_scheme = url.split_once("://").is_some_and(|(scheme, _)| {
@@ -132,7 +47,11 @@ fn check_request(url: &str, headers: &Labels, query: &str) -> Result<(), KeyErro
     }
 }
 
-fn positive(key: &str, given: Option<DurationText>, default: Duration) -> Result<Duration, KeyError> {
+pub(super) fn positive(
+    key: &str,
+    given: Option<DurationText>,
+    default: Duration,
+) -> Result<Duration, KeyError> {
     match given.map_or(default, |given| given.0) {
         span if span < Duration::from_millis(1) => Err(KeyError::at(key, "this must be at least \"1ms\"")),
         span => Ok(span),

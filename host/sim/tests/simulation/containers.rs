@@ -1,0 +1,84 @@
+//! Groups whose check is the container's own HEALTHCHECK.
+
+use reeve_model::control::GroupCommand;
+use reeve_model::input::parse_group;
+use reeve_model::spec::GroupFile;
+use reeve_sim::world::Flaw;
+
+use crate::stage::{Stage, seconds, with_release};
+
+const HEALTHCHECK: &str = "machine.healthcheck.test = 'true'";
+
+fn containers(rest: &str) -> GroupFile {
+    let start =
+        "name = 'web'; backend = 'docker'; size = 3; machine.image = 'app'; machine.env.RELEASE = '1'";
+    parse_group("web.toml", format!("{start}; {rest}").replace("; ", "\n").as_bytes()).unwrap()
+}
+
+#[test]
+fn a_container_that_turns_unhealthy_is_repaired_under_any_leader() {
+    let mut stage = Stage::with(&containers(HEALTHCHECK));
+    let sick = stage.live().remove(0);
+    stage.world().set_health(&sick, false);
+    stage.pass(5);
+    assert_eq!(stage.web().ready, 2);
+    stage.crash_leader();
+    stage.finish();
+    assert_eq!((stage.live().contains(&sick), stage.made()), (false, 4));
+}
+
+#[test]
+fn a_release_that_never_passes_its_healthcheck_takes_no_old_container() {
+    let file = containers(HEALTHCHECK);
+    let mut stage = Stage::with(&file);
+    let old = stage.live();
+    stage.world().cloud.flaws.insert("2".into(), Flaw::NeverHealthy);
+    stage.apply(&with_release(&file, "2"));
+    let cause = stage.until_status(|group| group.halted.is_some()).halted.unwrap().cause;
+    assert!(cause.contains("HEALTHCHECK has not passed yet"), "{cause}");
+    stage.tell(GroupCommand::Undo);
+    stage.finish();
+    assert_eq!(stage.live(), old);
+}
+
+#[test]
+fn a_healthcheck_that_starts_to_count_and_fails_everywhere_condemns_nothing() {
+    let ignoring = containers(&format!("{HEALTHCHECK}; disruption.max_surge = 0; health.container = false"));
+    let mut stage = Stage::with(&ignoring);
+    stage.until(|world| world.machines_of("web").all(|machine| machine.healthy));
+    let machines = stage.live();
+    machines.iter().for_each(|id| stage.world().set_health(id, false));
+    stage.pass(300);
+    assert_eq!(stage.web().ready, 3);
+
+    stage.apply(&containers(&format!("{HEALTHCHECK}; disruption.max_surge = 0")));
+    let cause = stage.until_status(|group| group.halted.is_some()).halted.unwrap().cause;
+    assert!(cause.contains("passed for no machine") && cause.contains("HEALTHCHECK fails"), "{cause}");
+    stage.pass(1000);
+    stage.apply(&ignoring);
+    stage.finish();
+    assert_eq!(stage.live(), machines);
+}
+
+#[test]
+fn an_outage_that_fails_every_healthcheck_costs_no_container() {
+    let mut stage = Stage::with(&containers(HEALTHCHECK));
+    let machines = stage.live();
+    stage.world().begin_outage("web", seconds(900));
+    stage.pass(800);
+    assert_eq!(stage.web().ready, 0);
+    stage.assert_still_running(&machines);
+    stage.pass(100);
+    stage.finish();
+}
+
+#[test]
+fn a_healthcheck_that_is_required_and_missing_is_named() {
+    let mut stage = Stage::new();
+    stage.apply(&containers("health.container = true"));
+    let cause = stage.until_status(|group| group.halted.is_some()).halted.unwrap().cause;
+    assert!(cause.contains("it has no HEALTHCHECK"), "{cause}");
+    stage.apply(&containers(""));
+    stage.finish();
+    assert_eq!(stage.made(), 3);
+}
