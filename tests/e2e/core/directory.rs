@@ -59,6 +59,8 @@ fn a_component_that_comes_before_its_sidecar_holds_disruptions_and_never_acts_on
 
     fs::rename(harness.policy_file("early.toml.part"), harness.policy_file("early.toml")).unwrap();
     harness.steady();
+    // The rollout does not wait for a policy in shadow to load.
+    wait_until("the sidecar to be in force", || harness.policy("early")["state"] == "shadow");
     fs::remove_file(harness.policy_file("early.toml")).unwrap();
     assert_says(&harness.await_policy_error("early"), &["early.toml", "has gone"]);
     assert_eq!(harness.policy("early")["state"], "shadow");
