@@ -103,6 +103,7 @@ pub fn read(instance: &types::Instance) -> Instance {
         port: None,
         proxied: false,
         health: None,
+        check: None,
         image: instance.image_id().map(Into::into),
         placement: Placement {
             machine_type: instance.instance_type().map(|name| name.as_str().into()),

@@ -1,10 +1,11 @@
 //! Containers with the keys of a Compose file, and with a HEALTHCHECK of their own.
 
-use reeve_support::docker::{Dockerd, IMAGE};
+use reeve_support::docker::{Dockerd, IMAGE, SERVER};
 use reeve_support::{assert_says, wait_until};
 use serde_json::json;
 
 use crate::engines::{containers, host_of, permit, run_server};
+use crate::operator::Reeve;
 
 fn group(size: u32, rest: &str) -> String {
     format!("name = 'web'\nbackend = 'docker'\nsize = {size}\n[machine]\n{rest}")
@@ -78,6 +79,35 @@ fn a_container_gets_its_stop_signal_once_and_a_grace_period_longer_than_any_othe
     reeve.run(&["scale", "web", "0"]);
     wait_until("the removal", || containers(&engine, &["--all"]).is_empty());
     assert_eq!(log(), "up\nsignal\nfinished\n");
+}
+
+#[test]
+fn a_slow_healthcheck_gets_its_first_run_and_no_secret_that_it_prints_is_shown() {
+    let Some(_permit) = permit() else { return };
+    let engine = Dockerd::start();
+    let _inside = engine.enter();
+    let secrets = tempfile::tempdir().unwrap();
+    std::fs::write(secrets.path().join("key"), "hunter2hunter2").unwrap();
+    let secret_dir = secrets.path().display().to_string();
+    let reeve = Reeve::start(&[("DOCKER_HOST", engine.host()), ("REEVE_SECRET_DIR", secret_dir)]);
+    let file = |release, interval| {
+        let check =
+            format!("{{ test = 'echo login $KEY; test ! -e /sick', interval = '{interval}', retries = 1 }}");
+        let env = format!("{{ RELEASE = {release}, KEY = '{{{{reeve.secret.key}}}}' }}");
+        let keys =
+            format!("image = '{IMAGE}'\ncommand = {}\nenv = {env}\nhealthcheck = {check}", json!(SERVER));
+        group(1, &format!("{keys}\n[health]\nstart_timeout = '1s'\nunhealthy_after = '1h'"))
+    };
+    reeve.converge(&file(1, "200ms"));
+    reeve.converge(&file(2, "4s"));
+    assert!(!reeve.run(&["events"]).contains("not ready within"));
+
+    let id = reeve.only("web", "backend_id");
+    engine.docker(&["exec", &id, "touch", "/sick"]);
+    wait_until("the output", || reeve.run(&["status", "--json"]).contains("fails: login [secret]"));
+    reeve.run(&["machine", "release", &id]);
+    reeve.run(&["machine", "adopt", "web", &id]);
+    assert!(!(reeve.run(&["status", "--json"]) + &reeve.run(&["events"])).contains("hunter2"));
 }
 
 #[test]

@@ -156,10 +156,13 @@ impl Worker {
             Work::Start(handle, launch) => self.launch(Some(handle), launch).await,
             Work::Inspect(handle, home) => {
                 let mut found = self.inspect(handle, home).await;
-                match &mut found {
-                    Ok(Some(it)) if it.health.is_some() => self.clean_check_output(&mut it.detail).await,
-                    Ok(Some(it)) => self.term.host.secrets.hide(&mut it.detail),
-                    _ => {}
+                if let Ok(Some(instance)) = &mut found {
+                    self.term.host.secrets.hide(&mut instance.detail);
+                    // The planner shows only `detail`, so output that has not been cleaned shows nowhere.
+                    if let Some(check) = &mut instance.check {
+                        self.clean_check_output(&mut check.output).await;
+                        instance.detail = std::mem::take(&mut check.output);
+                    }
                 }
                 WorkResult::Inspected(found)
             }

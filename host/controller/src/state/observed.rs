@@ -107,6 +107,8 @@ pub struct ObservedInstance {
     pub state: InstanceState,
     pub detail: Box<str>,
     pub health: Option<ContainerHealth>,
+    /// The seconds that its HEALTHCHECK may take to give a first result.
+    pub first_result_within: u16,
     pub ended_by: EndedBy,
     pub proxied: bool,
     pub ip: Option<Address>,

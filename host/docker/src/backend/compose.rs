@@ -77,6 +77,12 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Forms<T> {
     }
 }
 
+/// Whether a value has `$$NAME` or `$${NAME}`. Compose reads that as one `$`, and a shell as its own id.
+pub fn has_escaped_variable(value: &serde_json::Value) -> bool {
+    let starts_name = |c: char| c.is_ascii_alphabetic() || "_{(".contains(c);
+    value.to_string().split("$$").skip(1).any(|rest| rest.starts_with(starts_name))
+}
+
 /// A check that the engine runs in the container. What is left out is the image's.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -202,7 +208,7 @@ pub fn device_requests(gpus: ShortOr<Vec<Gpus>>) -> Result<Vec<DeviceRequest>, S
         let count = match count.as_deref().map(str::trim) {
             Some(_) if !device_ids.is_empty() => return Err("give `count` or `device_ids`, not both".into()),
             None if !device_ids.is_empty() => 0,
-            None | Some("all") => ALL,
+            None | Some("all" | "-1") => ALL,
             Some(count) => (count.parse::<u16>().ok().filter(|count| *count > 0))
                 .ok_or_else(|| format!("{count:?} is not a number of GPUs, or \"all\""))?
                 .into(),

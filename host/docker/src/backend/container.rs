@@ -9,7 +9,7 @@ use bollard::models::{
 };
 use reeve_model::ids::MachineId;
 use reeve_model::ports::backend::{
-    ContainerHealth, EndedBy, Instance, InstanceState, Marks, Placement, Provenance,
+    CheckDetails, ContainerHealth, EndedBy, Instance, InstanceState, Marks, Placement, Provenance,
 };
 use reeve_model::stop::{DEFAULT_GRACE_PERIOD, MAX_GRACE_PERIOD};
 use reeve_model::time::Timestamp;
@@ -28,6 +28,9 @@ pub enum Addressing {
     Published(String),
 }
 
+/// Docker's default for both the interval and the timeout of a HEALTHCHECK.
+const DEFAULT_CHECK_TIME: Duration = Duration::from_secs(30);
+
 /// The exit codes after SIGKILL and SIGTERM.
 const KILLED: [i64; 2] = [137, 143];
 
@@ -40,6 +43,7 @@ pub struct Container {
     state: String,
     detail: String,
     health: Option<ContainerHealth>,
+    check: Option<Box<CheckDetails>>,
     /// Only an inspection shows it.
     pub grace_period: Duration,
     /// In whole seconds, as listings have it, so that both shapes agree.
@@ -63,6 +67,7 @@ impl From<ContainerSummary> for Container {
             labels: listed.labels.unwrap_or_default(),
             detail: detail(&state, code),
             health: listed_health(&status),
+            check: None,
             grace_period: DEFAULT_GRACE_PERIOD,
             state,
             created: listed.created.and_then(|seconds| seconds.try_into().ok()).unwrap_or(0),
@@ -82,13 +87,16 @@ impl From<ContainerInspectResponse> for Container {
             Some((name.strip_suffix("/tcp")?.parse().ok()?, published.min()))
         });
         let config = inspected.config.unwrap_or_default();
-        let (health, output) = inspected_health(config.healthcheck, status.health.unwrap_or_default());
+        let (health, check) = inspected_health(config.healthcheck, status.health.unwrap_or_default()).unzip();
         Self {
             id: inspected.id,
             names: inspected.name.into_iter().collect(),
             image_id: inspected.image.unwrap_or_default(),
             labels: config.labels.unwrap_or_default(),
             health,
+            check: check
+                .filter(|_| state == "running" && health != Some(ContainerHealth::Healthy))
+                .map(Box::new),
             // A negative one has no end.
             grace_period: config.stop_timeout.map_or(DEFAULT_GRACE_PERIOD, |seconds| {
                 seconds.try_into().map_or(Duration::MAX, Duration::from_secs).min(MAX_GRACE_PERIOD)
@@ -96,7 +104,6 @@ impl From<ContainerInspectResponse> for Container {
             detail: match status.error.filter(|error| !error.is_empty()) {
                 Some(error) => error,
                 None if state == "exited" && status.oom_killed == Some(true) => "ran out of memory".into(),
-                None if state == "running" && health != Some(ContainerHealth::Healthy) => output,
                 None => detail(&state, status.exit_code),
             },
             state,
@@ -168,6 +175,7 @@ impl Container {
             },
             detail: self.detail.clone(),
             health: self.health.filter(|_| self.state == "running"),
+            check: self.check.clone(),
             ended_by: match KILLED.iter().any(|code| self.detail == detail("exited", Some(*code))) {
                 true => EndedBy::Operator,
                 false => EndedBy::Itself,
@@ -211,16 +219,21 @@ fn listed_health(status: &str) -> Option<ContainerHealth> {
     }
 }
 
-/// Also gives what the last run of the check printed.
-fn inspected_health(check: Option<HealthConfig>, health: Health) -> (Option<ContainerHealth>, String) {
-    let is_on = check.and_then(|it| it.test).is_some_and(|test| test.first().is_some_and(|it| it != "NONE"));
+fn inspected_health(check: Option<HealthConfig>, health: Health) -> Option<(ContainerHealth, CheckDetails)> {
+    let check = check.filter(|it| it.test.iter().flatten().next().is_some_and(|kind| kind != "NONE"))?;
+    let span = |nanos: Option<i64>| {
+        nanos.and_then(|it| it.try_into().ok()).filter(|it| *it > 0).map(Duration::from_nanos)
+    };
+    let first_result_within = span(check.start_period).unwrap_or_default()
+        + span(check.interval).unwrap_or(DEFAULT_CHECK_TIME)
+        + span(check.timeout).unwrap_or(DEFAULT_CHECK_TIME);
     let result = match health.status {
         Some(HealthStatusEnum::HEALTHY) => ContainerHealth::Healthy,
         Some(HealthStatusEnum::UNHEALTHY) => ContainerHealth::Unhealthy,
         _ => ContainerHealth::Starting,
     };
     let output = health.log.and_then(|mut runs| runs.pop()?.output).unwrap_or_default();
-    (is_on.then_some(result), output.trim().to_owned())
+    Some((result, CheckDetails { output: output.trim().to_owned(), first_result_within }))
 }
 
 fn lowest_published(ports: impl Iterator<Item = (u16, Option<u16>)>) -> BTreeMap<u16, Option<u16>> {

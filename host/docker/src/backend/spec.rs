@@ -169,6 +169,12 @@ impl Spec {
             if names.contains(&"port") && raw.ports.is_empty() {
                 return Err(invalid(key, "{{reeve.port}} is the first of `ports`, and there are none"));
             }
+            if matches!(key.as_str(), "healthcheck" | "entrypoint") && compose::has_escaped_variable(value) {
+                return Err(invalid(
+                    key,
+                    "Reeve expands no variables, so write one `$` where Compose needs `$$`",
+                ));
+            }
             rendered.insert(key.clone(), values.render_json(value).map_err(|error| invalid(key, error))?);
         }
         Self::check(from_table(&rendered)?).map_err(|(key, message)| invalid(key, values.redact(&message)))
@@ -412,6 +418,8 @@ mod tests {
             ("healthcheck", json!({"test": ["curl", "-f", "localhost"]}), "healthcheck.test"),
             ("healthcheck", json!({"test": " "}), "healthcheck.test"),
             ("healthcheck", json!({"intervall": "1s"}), "healthcheck.intervall"),
+            ("healthcheck", json!({"test": "pg_isready -U $$POSTGRES_USER"}), "healthcheck"),
+            ("entrypoint", json!(["sh", "-c", "exec $${APP}"]), "entrypoint"),
             ("gpus", json!("some"), "gpus"),
             ("gpus", json!([{"count": 1, "device_ids": [0]}]), "gpus"),
             ("ulimits", json!({"files": 1}), "ulimits.files"),

@@ -44,7 +44,7 @@ fn a_check_takes_only_the_keys_that_can_work_with_it() {
 
 #[test]
 fn an_entry_point_is_split_into_words_before_its_placeholders_are_filled_in() {
-    let as_text = group("size = 1", r#"entrypoint = "sh -c 'echo $0' {{reeve.secret.key}}""#);
+    let as_text = group("size = 1", r#"entrypoint = "sh -c 'echo $0' {{ reeve.secret.key }}""#);
     let as_list = group("size = 1", r#"entrypoint = ["sh", "-c", "echo $0", "{{reeve.secret.key}}"]"#);
     assert_eq!(as_text.template, as_list.template);
     assert_refused(file("size = 1", r#"entrypoint = "sh -c 'echo""#), ":5:1: machine.entrypoint", "quote");

@@ -211,6 +211,15 @@ pub enum ContainerHealth {
     Unhealthy,
 }
 
+/// What only a read of one container shows of a HEALTHCHECK that is not passing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CheckDetails {
+    /// What its last run printed, which may hold secrets.
+    pub output: String,
+    /// How long after the container's start the first run that counts may end.
+    pub first_result_within: Duration,
+}
+
 /// A machine as its backend shows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Instance {
@@ -219,10 +228,11 @@ pub struct Instance {
     pub marks: Option<Marks>,
     pub provenance: Provenance,
     pub state: InstanceState,
-    /// Why it is in that state, such as `exited with code 3`, or what its failing HEALTHCHECK printed.
+    /// Why it is in that state, such as `exited with code 3`.
     pub detail: String,
     /// Set for a running container that has a HEALTHCHECK.
     pub health: Option<ContainerHealth>,
+    pub check: Option<Box<CheckDetails>>,
     pub ended_by: EndedBy,
     /// Its first launch, whatever stops and starts came after.
     pub launched_at: Timestamp,

@@ -61,6 +61,23 @@ fn a_healthcheck_that_starts_to_count_and_fails_everywhere_condemns_nothing() {
 }
 
 #[test]
+fn a_member_without_a_healthcheck_does_not_prove_that_of_another() {
+    let file = |health: &str| {
+        let text = "name = 'web'\nbackend = 'docker'\nmembers = ['a', 'b']\nmachine.image = 'app'\n\
+                    member.b.healthcheck.test = 'true'\n";
+        parse_group("web.toml", format!("{text}{health}").as_bytes()).unwrap()
+    };
+    let mut stage = Stage::with(&file("health.container = false"));
+    stage.until(|world| world.machines_of("web").all(|machine| machine.healthy));
+    let machines = stage.live();
+    machines.iter().for_each(|id| stage.world().set_health(id, false));
+    stage.apply(&file(""));
+    stage.pass(1000);
+    assert!(stage.web().halted.is_some_and(|halt| halt.cause.contains("passed for no machine")));
+    assert_eq!(stage.live(), machines);
+}
+
+#[test]
 fn an_outage_that_fails_every_healthcheck_costs_no_container() {
     let mut stage = Stage::with(&containers(HEALTHCHECK));
     let machines = stage.live();

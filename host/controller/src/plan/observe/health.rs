@@ -214,7 +214,7 @@ fn time_out(pass: &mut Pass, slot: Slot) {
         if on_trial { health.unhealthy_after.min(rollout::LONGEST_TRIAL) } else { health.unhealthy_after };
     let to_start = (!machine.verified()).then_some((
         observed.proving_since,
-        health.start_timeout,
+        container_check::start_timeout(health, observed),
         "was not ready within",
     ));
     let was_ready = machine.verified() || observed.was_ready;

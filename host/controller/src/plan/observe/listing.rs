@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use reeve_model::ids::{BackendId, Location};
-use reeve_model::ports::backend::{Instance, InstanceState, Provenance};
+use reeve_model::ports::backend::{ContainerHealth, Instance, InstanceState, Provenance};
 use reeve_model::spec::BackendKind;
 use reeve_model::time::Moment;
 
@@ -128,7 +128,9 @@ fn take_listed(pass: &mut Pass, slot: Slot, instance: Instance, began: Moment) {
     }
     let is_starting = matches!(observed.state(), None | Some(InstanceState::Starting));
     let runs = matches!(instance.state, InstanceState::Starting | InstanceState::Running);
-    if is_starting && runs && instance.provenance != Provenance::Released {
+    // Only a read by id says why a HEALTHCHECK is not passing, and how long it may take.
+    let is_whole = instance.health.is_none_or(|health| health == ContainerHealth::Healthy);
+    if is_starting && runs && is_whole && instance.provenance != Provenance::Released {
         take_instance(pass, slot, instance);
     } else {
         pass.group.observed_mut(slot).suspect = true;

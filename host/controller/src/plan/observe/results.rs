@@ -173,7 +173,7 @@ fn take_refusal(pass: &mut Pass, slot: Slot, error: &BackendError) {
 /// Takes the backend's word on a machine.
 pub fn take_instance(pass: &mut Pass, slot: Slot, instance: Instance) {
     record_image(pass, slot, &instance, false);
-    let Instance { state, detail, health, ended_by, proxied, ip, port, .. } = instance;
+    let Instance { state, detail, health, check, ended_by, proxied, ip, port, .. } = instance;
     let (now, observed) = (pass.now.moment, pass.group.observed_mut(slot));
     if state == InstanceState::Ended {
         observed.ended.get_or_insert(now);
@@ -182,8 +182,18 @@ pub fn take_instance(pass: &mut Pass, slot: Slot, instance: Instance) {
     if observed.probe_ticket.is_none() && observed.container_health() != health {
         observed.probe = None;
     }
-    observed.instance =
-        Some(ObservedInstance { state, detail: detail.into(), health, ended_by, proxied, ip, port, at: now });
+    let first_result_within = check.map_or(0, |it| it.first_result_within.as_secs_f64().ceil() as u16);
+    observed.instance = Some(ObservedInstance {
+        state,
+        detail: detail.into(),
+        health,
+        first_result_within,
+        ended_by,
+        proxied,
+        ip,
+        port,
+        at: now,
+    });
     if has_moved {
         probes::stop(pass, slot);
     }

@@ -9,7 +9,7 @@ use crate::Table;
 use crate::ids::MemberName;
 use crate::input::error::{KeyError, advice, closest};
 use crate::input::tree::{Content, Node};
-use crate::placeholders::{self, PlaceholderError};
+use crate::placeholders::{self, PlaceholderError, Values};
 use crate::ports::backend::RESERVED_PREFIX;
 use crate::template::Template;
 
@@ -94,7 +94,10 @@ fn checked(mut table: Table) -> Result<Table, KeyError> {
     }
     // Before placeholders are filled in, so that no value can become two words.
     if let Some(Value::String(line)) = table.get("entrypoint") {
-        let words = shlex::split(line).ok_or_else(|| KeyError::at("entrypoint", "a quote is not closed"))?;
+        let mut unspaced = Values::default();
+        placeholders::names_in(line).for_each(|name| unspaced.set(name, format!("{{{{reeve.{name}}}}}")));
+        let line = unspaced.render(line).map_err(|error| KeyError::at("entrypoint", error.to_string()))?;
+        let words = shlex::split(&line).ok_or_else(|| KeyError::at("entrypoint", "a quote is not closed"))?;
         table["entrypoint"] = words.into();
     }
     for key in ["labels", "tags"] {
