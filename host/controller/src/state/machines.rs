@@ -93,6 +93,16 @@ impl Machines {
         self.slots.get(id).copied()
     }
 
+    /// As [`Self::slot_of`], but it looks beside `near` first. Backends mostly list machines in the order
+    /// of their launch, or its reverse, and in a large group each use of the index misses the processor's cache.
+    pub fn slot_near(&self, id: &str, near: Option<Slot>) -> Option<Slot> {
+        let mut beside =
+            near.into_iter().flat_map(|Slot(it)| [it.wrapping_add(1), it.wrapping_sub(1)]).map(Slot);
+        beside
+            .find(|&slot| self.get(slot).is_some_and(|it| it.id.as_str() == id))
+            .or_else(|| self.slot_of(id))
+    }
+
     pub fn find(&self, id: &MachineId) -> Option<&Entry> {
         self.get(self.slot_of(id.as_str())?)
     }

@@ -80,7 +80,8 @@ pub fn take_listing(pass: &mut Pass, instances: Vec<Instance>, began: Moment) {
             let ids = machines.iter().filter_map(|(slot, it)| Some((it.backend_id()?.clone(), slot)));
             by_backend_id.get_or_init(|| ids.collect()).get(id).copied()
         };
-        if let Some(slot) = machines.slot_of(marks.machine.as_str()).filter(is_it).or_else(by_id) {
+        let by_marks = machines.slot_near(marks.machine.as_str(), listed.last().copied());
+        if let Some(slot) = by_marks.filter(is_it).or_else(by_id) {
             listed.push(slot);
             take_listed(pass, slot, instance, began);
         } else if !is_alive(&instance) || is_released(pass, &instance) {
