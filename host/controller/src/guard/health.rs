@@ -24,10 +24,12 @@ pub fn may_serve_unseen(group: &Editor, guard: Guard, slot: Slot) -> bool {
     let machine = &group[slot];
     // Until its change is given up, that holds for one that tries a change too.
     let is_current = !group.is_outdated(machine) && group.predecessor(slot).is_none();
+    // See `a_member_that_fails_only_a_wrong_check_waits_for_the_one_before_it`.
+    let may_count = is_current || machine.member().is_some();
     !machine.verified()
         && !machine.needs_repair()
         && !machine.is_forced()
-        && (fails_unproven_check(group, guard, slot) || (is_current && fails_trial(group, guard, slot)))
+        && (fails_unproven_check(group, guard, slot) || (may_count && fails_trial(group, guard, slot)))
 }
 
 fn fails_trial(group: &Editor, guard: Guard, slot: Slot) -> bool {

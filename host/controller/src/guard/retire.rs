@@ -51,6 +51,8 @@ pub fn retire(group: &mut Editor, guard: Guard, slot: Slot, cause: Cause) -> Res
         Cause::NotStarted(reason) => {
             require(machine.stage() != Stage::Started, Refusal::NoCause)?;
             check_protection(guard, machine)?;
+            // See `a_node_that_has_work_is_not_dropped_as_a_launch_that_never_started`.
+            require(!may_have_work(group, guard, slot), Refusal::MayHaveWork)?;
             // Whatever the reason, it keeps its room: its launch may still land.
             Some(reason)
         }

@@ -47,14 +47,17 @@ async fn command_group(
         GroupCommand::Bootstrap(_) if term.groups.contains(&name) => {}
         GroupCommand::Apply(file) | GroupCommand::Bootstrap(file) => {
             // A file that an earlier leader has applied is not refused, whatever this one lacks.
-            if let Err(refusal) = check_file(term, file).await
-                && !term
-                    .groups
-                    .copy(&name)
-                    .await
-                    .is_ok_and(|it| it.record.requests().contains(request.as_ref()))
-            {
-                return Err(refusal);
+            if let Err(refusal) = check_file(term, file).await {
+                match term.groups.copy(&name).await {
+                    Ok(group) if group.record.requests().contains(request.as_ref()) => {}
+                    // A refusal says that nothing was stored, which this leader cannot tell just now.
+                    Err(
+                        unsure @ (ControlError::NotLeader
+                        | ControlError::Unavailable(_)
+                        | ControlError::Stalled(_)),
+                    ) => return Err(unsure),
+                    _ => return Err(refusal),
+                }
             }
             actor::start(leader, &name, Some(file.spec.clone()));
         }

@@ -126,6 +126,24 @@ fn machines_that_fail_only_a_check_that_never_passed_go_within_the_budget() {
 }
 
 #[test]
+fn a_member_that_fails_only_a_wrong_check_waits_for_the_one_before_it() {
+    let file = web("docker", "members = ['a', 'b', 'c']");
+    let mut stage = Stage::with(&file);
+    let old = stage.live();
+    stage.apply(&with_release(&with_wrong_check(&file), "2"));
+    stage.pass(10);
+    stage.world().kill(&old[1]);
+    stage.world().kill(&old[2]);
+    stage.until(|world| serving(world) == 3);
+    stage.apply(&with_release(&file, "3"));
+    let is_done = |world: &mut reeve_sim::world::World| {
+        world.machines_of("web").all(|it| it.table["env"]["RELEASE"] == "3") && serving(world) == 3
+    };
+    assert_eq!(stage.fewest_serving_until(is_done), 2);
+    stage.finish();
+}
+
+#[test]
 fn a_corrected_file_ends_machines_that_never_worked_even_if_it_rolls_none() {
     for has_worked in [false, true] {
         let (file, mut stage) =

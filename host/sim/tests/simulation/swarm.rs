@@ -265,6 +265,31 @@ fn a_machine_that_joins_and_dies_while_its_launch_is_unconfirmed_leaves_no_node(
 }
 
 #[test]
+fn a_node_that_has_work_is_not_dropped_as_a_launch_that_never_started() {
+    let file = web("docker", &format!("size = 0; {WORKERS}"));
+    let mut stage = Stage::with(&file);
+    stage.world().faults.sometimes(&[Call::Start], Fault::LostReply, 1.0);
+    stage.world().deploy(Task { service: "jobs".into(), job: true, ..Task::default() });
+    stage.tell(GroupCommand::Scale(1));
+    stage.until(|world| world.swarm.our_nodes().count() == 1);
+    stage.pass(5);
+    stage.world().scale_service("jobs", 1);
+    let (machines, node) = (stage.live(), stage.node_of(&stage.live()[0]));
+    stage.world().assign_now("jobs", &node);
+    stage.pass(5);
+    stage.apply(&with_release(&file, "2"));
+    stage.pass(30);
+    assert_eq!(
+        stage.world().swarm.node(&node).map(|it| it.spec.availability == Availability::Drain),
+        Some(false)
+    );
+    stage.assert_still_running(&machines);
+    stage.world().faults.clear();
+    stage.world().scale_service("jobs", 0);
+    stage.finish();
+}
+
+#[test]
 fn a_late_write_does_not_close_a_node_whose_scale_in_was_called_off() {
     let mut stage = Stage::with(&web("docker", &format!("size = 2; {WORKERS}")));
     stage.world().faults.next(1, &[Call::UpdateNode], Fault::LateEffect(seconds(20)));

@@ -113,7 +113,9 @@ fn admit(pass: &mut Pass, candidate: Candidate, ordering: &Ordering, walk: &mut 
     let is_unstarted = pass.group[slot].stage() != Stage::Started && pass.group.has_room();
     // Its replacement would be launched at once, beside the machines that are being removed.
     let counts = pass.group.counts();
-    if is_unstarted && reason != Reason::ScaleIn && counts.present > counts.occupying {
+    let is_crowded = reason != Reason::ScaleIn && counts.present > counts.occupying;
+    // One whose node has work has started after all, which the backend will confirm.
+    if is_unstarted && (is_crowded || guard::may_have_work(&pass.group, pass.guard, slot)) {
         walk.queued += 1;
         return;
     }

@@ -208,7 +208,9 @@ fn time_out(pass: &mut Pass, slot: Slot) {
     if is_unread && observed.instance.as_ref().is_some_and(is_stale) {
         return;
     }
+    // An operator who forces its replacement has vouched for the check.
     let on_trial = guard::fails_unproven_check(group, pass.guard, slot)
+        && !machine.is_forced()
         && !matches!(swarm::node_readiness(group, pass.guard, machine), Readiness::Unready(_));
     let patience =
         if on_trial { health.unhealthy_after.min(rollout::LONGEST_TRIAL) } else { health.unhealthy_after };
