@@ -192,6 +192,13 @@ fn has_verified_machine(group: &Editor, key: &TemplateKey, rolls: bool) -> bool 
     group.machines.values().any(|it| it.verified() && it.is_live() && (rolls || is_recent(it)) && has_key(it))
 }
 
+/// Whether the operator has forced out the machine that a halt names, behind another's disruption. That
+/// one may be waiting for this one to be ready, so only a repair can get past it.
+fn is_forced_out_of_halt(group: &Editor, machine: &Entry) -> bool {
+    let is_named = group.record.halt().is_some_and(|halt| halt.machine.as_ref() == Some(machine.id()));
+    is_named && machine.is_forced() && machine.is_undisturbed() && group.counts().disrupted > 0
+}
+
 /// Marks an unready machine unhealthy, once its time is up.
 fn time_out(pass: &mut Pass, slot: Slot) {
     let (group, machine) = (&pass.group, &pass.group[slot]);
@@ -208,9 +215,8 @@ fn time_out(pass: &mut Pass, slot: Slot) {
     if is_unread && observed.instance.as_ref().is_some_and(is_stale) {
         return;
     }
-    // An operator who forces its replacement has vouched for the check.
     let on_trial = guard::fails_unproven_check(group, pass.guard, slot)
-        && !machine.is_forced()
+        && !is_forced_out_of_halt(group, machine)
         && !matches!(swarm::node_readiness(group, pass.guard, machine), Readiness::Unready(_));
     let patience =
         if on_trial { health.unhealthy_after.min(rollout::LONGEST_TRIAL) } else { health.unhealthy_after };
