@@ -83,9 +83,9 @@ typedef enum {
     // Self-update, lifetime and autoscale. REEVE_AMEND takes the proposal as the function left it.
     REEVE_KEEP = 1,
     REEVE_AMEND,
-    // Those three, and `reeve_handle`.
+    // Those three, and the next.
     REEVE_PENDING,
-    // `reeve_handle`.
+    // `reeve_handle`, `reeve_arrive` and `reeve_depart`.
     REEVE_DONE,
     REEVE_FAILED,
     // `reeve_assess`.
@@ -93,6 +93,10 @@ typedef enum {
     REEVE_TAKE_PART,
     REEVE_CLAIM,
     REEVE_DEFER,
+    // `reeve_judge`.
+    REEVE_HOLD,
+    REEVE_PROMOTE,
+    REEVE_ABORT,
 } reeve_verdict;
 
 // Something for the host to do. It runs at least once, and may arrive late. The host fills in
@@ -156,6 +160,15 @@ typedef REEVE_LIST(reeve_result) reeve_results;
 reeve_answer reeve_assess(const reeve_disruption *disruption, const char *checkpoint);
 // Takes the handler's turn. It gets one result for each effect of its last answer.
 reeve_answer reeve_handle(const reeve_disruption *disruption, reeve_results results);
+
+// ---- Lifecycle and rollout
+
+// Acts when a machine is ready, before it serves. It answers as `reeve_handle` does.
+reeve_answer reeve_arrive(const reeve_lifecycle_event *event, reeve_results results);
+// Acts for each machine whose arrival began, before it is stopped or after it is lost.
+reeve_answer reeve_depart(const reeve_lifecycle_event *event, reeve_results results);
+// Decides whether a rollout goes on past its canaries.
+reeve_answer reeve_judge(const reeve_canaries *canaries);
 
 // ---- Self-update
 

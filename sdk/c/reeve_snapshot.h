@@ -160,7 +160,7 @@ typedef struct {
     reeve_labels attributes;
 } reeve_fleet;
 
-// The machine that is being disrupted.
+// The machine that is disrupted, arrives or departs.
 typedef struct {
     const char *id, *revision;
     // Optional.
@@ -191,5 +191,31 @@ typedef struct {
     const char *successor;
     reeve_labels attributes;
 } reeve_disruption;
+
+// One machine's arrival or departure.
+typedef struct {
+    reeve_context context;
+    const char *id;
+    // Why a machine departs. NULL for an arrival.
+    const char *reason;
+    reeve_timestamp started_at;
+    reeve_subject machine;
+} reeve_lifecycle_event;
+
+// How a signal is measured. `window` is how far back its query looks.
+typedef struct {
+    const char *signal;
+    reeve_duration interval, window;
+} reeve_sampling;
+
+// A rollout whose canaries are all verified.
+typedef struct {
+    reeve_context context;
+    const char *previous_revision;
+    reeve_timestamp started_at;
+    // Their ids.
+    reeve_texts machines;
+    REEVE_LIST(reeve_sampling) sampling;
+} reeve_canaries;
 
 #endif

@@ -82,7 +82,7 @@ func Pending(why string, effects ...Effect) Answer {
 // Done says that the handler has finished with this machine.
 func Done() Answer { return Answer{"answer": "done"} }
 
-// Failed halts the rollout, and the machine stays.
+// Failed halts the rollout, and the machine stays. From Arrive, it fails the launch.
 func Failed(why string) Answer { return Answer{"answer": "failed", "message": why} }
 
 // TakePart asks for a turn in the machine's chain.
@@ -96,6 +96,15 @@ func Claim(fields ...string) Answer { return Answer{"answer": "claim", "claims":
 
 // Defer says that the machine may not be disrupted now.
 func Defer(why string) Answer { return Answer{"answer": "defer", "message": why} }
+
+// Hold keeps a rollout at its canaries.
+func Hold(why string) Answer { return Answer{"answer": "hold", "message": why} }
+
+// Promote lets the rollout go on, if all other rollout policies agree.
+func Promote(why string) Answer { return Answer{"answer": "promote", "message": why} }
+
+// Abort undoes the rollout.
+func Abort(why string) Answer { return Answer{"answer": "abort", "message": why} }
 
 // Because gives the reason, which `reeve status` and `reeve explain` show.
 func (a Answer) Because(why string) Answer { return a.with("message", why) }

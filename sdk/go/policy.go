@@ -41,6 +41,11 @@ type Policy[Settings any] struct {
 	SelfUpdate func(*Fleet, Settings, Ordering) Answer `json:"-"`
 	Lifetime   func(*Fleet, Settings, Expiry) Answer   `json:"-"`
 	Autoscale  func(*Fleet, Settings, Scaling) Answer  `json:"-"`
+
+	// Arrive and Depart answer as Handle does. The one that is left out is done at once.
+	Arrive func(*LifecycleEvent, Settings) Answer `json:"-"`
+	Depart func(*LifecycleEvent, Settings) Answer `json:"-"`
+	Judge  func(*Canaries, Settings) Answer       `json:"-"`
 }
 
 // question has the keys of every call. The call's own are read into one of the embedded types.
@@ -75,10 +80,16 @@ func (p Policy[Settings]) answer(text []byte) any {
 		return TakePart()
 	case asked.Call == "assess":
 		return p.Assess(read[Disruption](text), settings)
-	case asked.Call == "handle" && p.Handle == nil:
+	case asked.Call == "handle" && p.Handle == nil, asked.Call == "arrive" && p.Arrive == nil, asked.Call == "depart" && p.Depart == nil:
 		return Done()
 	case asked.Call == "handle":
 		return p.Handle(read[Disruption](text), settings)
+	case asked.Call == "arrive":
+		return p.Arrive(read[LifecycleEvent](text), settings)
+	case asked.Call == "depart":
+		return p.Depart(read[LifecycleEvent](text), settings)
+	case asked.Call == "judge":
+		return p.Judge(read[Canaries](text), settings)
 	case asked.Call == "order":
 		return p.SelfUpdate(&asked.Fleet, settings, *read[Ordering](asked.Proposal))
 	case asked.Call == "expire":
@@ -96,6 +107,8 @@ func (p Policy[Settings]) describe() any {
 		"self-update": p.SelfUpdate != nil,
 		"lifetime":    p.Lifetime != nil,
 		"autoscale":   p.Autoscale != nil,
+		"lifecycle":   p.Arrive != nil || p.Depart != nil,
+		"rollout":     p.Judge != nil,
 	} {
 		if isDefined {
 			kinds = append(kinds, kind)

@@ -206,3 +206,33 @@ func (r *Result) UnmarshalJSON(text []byte) error {
 	r.ExitCode = -1
 	return json.Unmarshal(text, (*fields)(r))
 }
+
+// LifecycleEvent is one machine's arrival or departure.
+type LifecycleEvent struct {
+	Context
+	// ID is the same in every call on every leader.
+	ID string `json:"id"`
+	// Reason says why a machine departs: that of its disruption, "lost", "destroyed" or "launch-failed".
+	Reason    string  `json:"reason"`
+	StartedAt Time    `json:"started_at"`
+	Machine   Subject `json:"machine"`
+	// Results has one for each effect of the last answer.
+	Results []Result `json:"results"`
+}
+
+// Canaries is a rollout whose canaries are all verified.
+type Canaries struct {
+	Context
+	// PreviousRevision is the one that an abort goes back to.
+	PreviousRevision string `json:"previous_revision"`
+	StartedAt        Time   `json:"started_at"`
+	// Machines has the ids of those that have the new revision.
+	Machines []string            `json:"canaries"`
+	Sampling map[string]Sampling `json:"sampling"`
+}
+
+// Sampling says how a signal is measured, in milliseconds. Window is how far back its query looks.
+type Sampling struct {
+	Interval int64 `json:"interval"`
+	Window   int64 `json:"window"`
+}

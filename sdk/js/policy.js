@@ -6,6 +6,9 @@ const KIND_OF_FUNCTION = {
   selfUpdate: "self-update",
   lifetime: "lifetime",
   autoscale: "autoscale",
+  arrive: "lifecycle",
+  depart: "lifecycle",
+  judge: "rollout",
 };
 
 const KEYS = [

@@ -1,6 +1,7 @@
 // Write Reeve policies in JavaScript: `policy.js` has `export default definePolicy({ ... })`.
 
-import type { Checkpoint, Disruption, Duration, Extensible, Fleet, Labels, Machine } from "./snapshot.d.ts";
+import type { Canaries, Checkpoint, Disruption, Duration, Extensible, Fleet } from "./snapshot.d.ts";
+import type { Labels, LifecycleEvent, Machine } from "./snapshot.d.ts";
 
 export type * from "./snapshot.d.ts";
 
@@ -121,8 +122,19 @@ export const Step: {
   run(...effects: Effect[]): Step;
   /** Waits. The next call comes after `wait`, and gets no results. */
   wait(wait: Duration, why: string): Step;
-  /** Halts the rollout. The machine stays. */
+  /** Halts the rollout, and the machine stays. In an arrival, it fails the launch. */
   failed(why: string): Step;
+};
+
+/** What a rollout policy makes of the canaries. */
+export type Ruling = Reply<{ tag: "hold" } | { tag: "promote" } | { tag: "abort" }>;
+export const Ruling: {
+  /** Keeps the rollout at its canaries. */
+  hold(why: string): Ruling;
+  /** Lets the rollout go on, if all other rollout policies agree. */
+  promote(why: string): Ruling;
+  /** Undoes the rollout. */
+  abort(why: string): Ruling;
 };
 
 export interface Setting<Value> {
@@ -183,6 +195,12 @@ export interface Policy<S extends Schema = Schema> {
   lifetime?(fleet: Fleet, settings: Settings<S>, proposal: Expiry): Answer<Expiry>;
   /** Decides how many machines a group has, of which type, and which are parked. */
   autoscale?(fleet: Fleet, settings: Settings<S>, proposal: Scaling): Answer<Scaling>;
+  /** Acts when a machine is ready, before it serves. */
+  arrive?(event: LifecycleEvent, settings: Settings<S>, results: EffectResult[]): Step;
+  /** Acts for each machine whose arrival began, before it is stopped or after it is lost. */
+  depart?(event: LifecycleEvent, settings: Settings<S>, results: EffectResult[]): Step;
+  /** Decides whether a rollout goes on past its canaries. */
+  judge?(canaries: Canaries, settings: Settings<S>): Ruling;
 }
 
 /** Gives a policy its types, and refuses a key that would otherwise be silently ignored. */

@@ -6,7 +6,7 @@
  */
 export class Reply {
   /**
-   * @param {"Answer" | "Assessment" | "Step"} family The three share tags, but not functions.
+   * @param {"Answer" | "Assessment" | "Step" | "Ruling"} family They share tags, but not functions.
    * @param {Verdict} verdict
    * @param {sdk.Reply<Verdict>["notes"]} notes
    */
@@ -46,7 +46,7 @@ export class Reply {
 }
 
 /**
- * @template {"Answer" | "Assessment" | "Step"} Family
+ * @template {"Answer" | "Assessment" | "Step" | "Ruling"} Family
  * @template const Verdict
  * @param {Family} family
  * @param {Verdict} verdict
@@ -74,6 +74,13 @@ export const Step = {
   run: (...effects) => reply("Step", { tag: "pending", val: effects }),
   wait: (wait, why) => Step.run().because(why).wakeAfter(wait),
   failed: (why) => reply("Step", { tag: "failed" }, why),
+};
+
+/** @type {typeof sdk.Ruling} */
+export const Ruling = {
+  hold: (why) => reply("Ruling", { tag: "hold" }, why),
+  promote: (why) => reply("Ruling", { tag: "promote" }, why),
+  abort: (why) => reply("Ruling", { tag: "abort" }, why),
 };
 
 /**

@@ -178,3 +178,24 @@ export interface Disruption extends Context, Extensible {
   inPlace: boolean;
   successor?: string;
 }
+
+/** One machine's arrival or departure. */
+export interface LifecycleEvent extends Context {
+  /** Unique, and the same in every call on every leader. */
+  readonly id: string;
+  /** Why a machine departs: the reason of its disruption, `lost`, `destroyed` or `launch-failed`. */
+  readonly reason?: string;
+  readonly startedAt: Timestamp;
+  readonly machine: Subject;
+}
+
+/** A rollout whose canaries are all verified. */
+export interface Canaries extends Context {
+  /** The revision that an abort goes back to. */
+  readonly previousRevision: string;
+  readonly startedAt: Timestamp;
+  /** The ids of the machines that have the new revision. */
+  readonly machines: string[];
+  /** How each signal is measured. `window` is how far back its query looks. */
+  readonly sampling: Readonly<Record<string, { interval: Duration; window: Duration }>>;
+}

@@ -6,6 +6,7 @@ use reeve_model::control::Accepted;
 use reeve_model::event::Event;
 use reeve_model::policy::Decision;
 use reeve_model::ports::coordinator::Leader;
+use reeve_model::serving::ServingSet;
 use reeve_model::status::{Explanation, Plan, RolloutEntry, Status};
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
@@ -46,6 +47,13 @@ fn add_operations(api: &mut Api) {
         .query::<EventParameters>().answer::<Vec<Event>>("Recent events, oldest first; with `follow`, one a line.").stream::<Event>();
     api.add("GET /v1/explain/{subject}", READ, "explain", "Why a group or a machine is as it is")
         .answer::<Explanation>("Decisions, and the events behind them.");
+    api.add("GET /v1/discovery/prometheus", READ, "discoverForPrometheus", "The serving sets, for Prometheus's `http_sd_configs`")
+        .query::<DiscoveryParameters>().answer::<Vec<TargetGroup>>("One for each machine. While a set is not known, the answer is 503.");
+    api.add("GET /v1/discovery/traefik", READ, "discoverForTraefik", "The serving sets, for Traefik's HTTP provider")
+        .query::<DiscoveryParameters>()
+        .content("One service for each group. While a set is not known, the answer is 503.", json!({JSON: {"schema": {"type": "object"}}}));
+    api.add("GET /v1/groups/{group}/endpoints", READ, "listEndpoints", "A group's serving set")
+        .answer::<ServingSet>("The machines that should get traffic. No machine waits for this caller.");
     api.add("GET /v1/groups/{group}/history", READ, "listRollouts", "A group's rollouts")
         .answer::<Vec<RolloutEntry>>("Oldest first.");
     api.add("GET /v1/groups/{group}/machines", READ, "listMachines", "A page of a group's machines")

@@ -18,6 +18,7 @@ pub fn generate() -> Value {
         answers.subschema_for::<ValidateAnswer>(),
         answers.subschema_for::<AssessAnswer>(),
         answers.subschema_for::<HandleAnswer>(),
+        answers.subschema_for::<JudgeAnswer>(),
         answers.subschema_for::<OrderAnswer>(),
         answers.subschema_for::<ExpireAnswer>(),
         answers.subschema_for::<ScaleAnswer>(),

@@ -44,6 +44,7 @@ export interface Group {
   undone: Failure | null;
   signals: { name: string; value: number | null }[];
   disruptions: Disruption[];
+  lifecycle?: Lifecycle[];
 }
 
 export interface Failure {
@@ -58,7 +59,21 @@ export interface Disruption {
   started_at: string;
   in_place: boolean;
   successor: string | null;
-  handlers: { policy: string; serial: boolean; state: string; message: string }[];
+  handlers: Handler[];
+}
+
+export interface Lifecycle {
+  machine: string;
+  event: string;
+  started_at: string;
+  handlers: Handler[];
+}
+
+export interface Handler {
+  policy: string;
+  serial: boolean;
+  state: string;
+  message: string;
 }
 
 export interface Machine {
@@ -72,6 +87,7 @@ export interface Machine {
   port: number | null;
   machine_type: string | null;
   labels: Record<string, string>;
+  serving?: boolean;
   protected: boolean;
   dirty: boolean;
   overdue: boolean;

@@ -61,6 +61,7 @@ function machineRow(machine, group) {
   const { id, ip, port, revision, machine_type: type } = machine;
   const labels = Object.entries(machine.labels).map(([key, value]) => `${key}=${value}`);
   const notes = [
+    machine.serving && h("span.pill.good", {}, "serving"),
     ...FLAGS.map((flag) => machine[flag] && h("span.pill.held", {}, flag)),
     ...[type !== "default" && type, ...labels].map((text) => text && h("span.tag", {}, text)),
     machine.detail && h("span.soft", {}, machine.detail),

@@ -1,22 +1,23 @@
-// How far a group is, what it waits on, each disruption's chain of handlers, and past rollouts.
+// How far a group is, what it waits on, the chain of each disruption, arrival and departure, and past rollouts.
 
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { state } from "./state.js";
 import { code, empty, mark, meter, panel, prose, time, toneOf, whyButton } from "./view-parts.js";
 
-/** @import { Disruption, Group, Rollout } from "./types.js" */
+/** @import { Disruption, Group, Handler, Lifecycle, Rollout } from "./types.js" */
 
-const SHOWN_DISRUPTIONS = 5;
+const SHOWN_CHAINS = 5;
 const SHOWN_WAITS = 4;
 
 /** @param {Group} group */
 export function rolloutPanel(group) {
-  const { disruptions, target, halted } = group;
+  const { disruptions, lifecycle = [], target, halted } = group;
   // The cause of a halt has a box of its own.
   const halt = halted && group.conditions?.find(({ kind }) => kind === "halted");
   const waits = group.waiting_on.filter((wait) => wait !== halt?.message);
-  const more = disruptions.length - SHOWN_DISRUPTIONS;
+  const chains = [...disruptions.slice(0, SHOWN_CHAINS).map(disruption), ...lifecycle.slice(0, SHOWN_CHAINS).map(lifecycleRun)];
+  const more = disruptions.length + lifecycle.length - chains.length;
   return panel(
     "Rollout",
     null,
@@ -29,9 +30,9 @@ export function rolloutPanel(group) {
         h("ul.waits", {}, waits.slice(0, SHOWN_WAITS).map((wait) => h("li", {}, prose(wait)))),
         waits.length > SHOWN_WAITS && h("p.soft", {}, "There is more, which “Why?” shows."),
       ),
-    disruptions.slice(0, SHOWN_DISRUPTIONS).map(disruption),
+    chains,
     more > 0 && h("footer.soft", {}, `and ${count(more)} more under way`),
-    group.phase === "steady" && h("p.block.soft", {}, "Nothing is under way."),
+    group.phase === "steady" && chains.length === 0 && h("p.block.soft", {}, "Nothing is under way."),
   );
 }
 
@@ -48,7 +49,22 @@ function figure(label, part, whole, tone) {
 
 /** @param {Disruption} disrupted */
 function disruption({ machine, reason, started_at, in_place, successor, handlers }) {
-  const fate = successor ? [" gives way to ", code(successor)] : in_place ? " is updated in place" : " is on its way out";
+  const fate = successor ? [" gives way to ", code(successor)] : [in_place ? " is updated in place" : " is on its way out"];
+  return chain(machine, "", [...fate, h("span.soft", {}, ` · ${reason} · `, time(started_at))], handlers);
+}
+
+/** @param {Lifecycle} run */
+function lifecycleRun({ machine, event, started_at, handlers }) {
+  return chain(machine, event, [` is in its ${event}`, h("span.soft", {}, " · ", time(started_at))], handlers);
+}
+
+/**
+ * @param {string} machine
+ * @param {string} event
+ * @param {import("./dom.js").Child[]} words
+ * @param {Handler[]} handlers
+ */
+function chain(machine, event, words, handlers) {
   const links = handlers.map((handler) =>
     h(
       "li",
@@ -60,8 +76,8 @@ function disruption({ machine, reason, started_at, in_place, successor, handlers
   );
   return h(
     "div.block",
-    { key: machine },
-    h("div.spread", {}, h("p", {}, code(machine), fate, h("span.soft", {}, ` · ${reason} · `, time(started_at))), whyButton(machine)),
+    { key: `${machine} ${event}` },
+    h("div.spread", {}, h("p", {}, code(machine), words), whyButton(machine)),
     links.length > 0 && h("ol.chain", { "aria-label": `Handlers of ${machine}` }, links),
   );
 }

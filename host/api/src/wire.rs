@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use crate::error::ErrorBody;
-pub use crate::server::{MachinePage, MachineParameters, Sample, TokenInfo};
+pub use crate::server::{MachinePage, MachineParameters, Sample, TargetGroup, TokenInfo};
 
 /// Names one write, however often it is sent.
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("idempotency-key");
@@ -19,6 +19,11 @@ pub const REQUEST_ID: HeaderName = HeaderName::from_static("idempotency-key");
 pub const FOR_HOST: HeaderName = HeaderName::from_static("reeve-for-host");
 /// The host that passed a request on. Such a request is never passed on again.
 pub const FORWARDED_BY: HeaderName = HeaderName::from_static("reeve-forwarded-by");
+
+/// The IP address from which that host got the request.
+pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("reeve-forwarded-for");
+/// How often Prometheus polls, in seconds.
+pub const REFRESH_INTERVAL: HeaderName = HeaderName::from_static("x-prometheus-refresh-interval-seconds");
 
 pub const JSON: &str = "application/json";
 /// The media type of streams: one JSON value a line.
@@ -130,6 +135,13 @@ pub struct EventParameters {
     pub group: Option<GroupName>,
     /// Go on with each new event.
     pub follow: Option<bool>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DiscoveryParameters {
+    /// Only these groups, with commas between them.
+    pub group: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -10,6 +10,7 @@ use reeve_model::event::Event;
 use reeve_model::ids::GroupName;
 use reeve_model::policy::PolicySource;
 use reeve_model::ports::Ports;
+use reeve_model::serving::{Poller, ServingSet};
 use reeve_model::spec::GroupFile;
 use reeve_model::status::{Explanation, Plan, RolloutEntry, Status};
 use serde_json::Value;
@@ -92,6 +93,14 @@ impl Control for Controller {
 
     async fn status(&self, query: &StatusQuery) -> Result<Status, ControlError> {
         leader::status(&self.election.leader()?, query).await
+    }
+
+    async fn serving(
+        &self,
+        groups: &[GroupName],
+        poller: Option<Poller>,
+    ) -> Result<Vec<ServingSet>, ControlError> {
+        leader::serving(&self.election.leader()?.term, groups, poller).await
     }
 
     async fn plan(&self, file: GroupFile) -> Result<Plan, ControlError> {

@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::event::Event;
 use crate::ids::{GroupName, MachineId, PolicyName, Revision};
 use crate::ports::coordinator::Leader;
+use crate::serving::{Poller, ServingSet};
 use crate::spec::GroupFile;
 use crate::status::{Explanation, Plan, RolloutEntry, Status};
 
@@ -149,6 +150,14 @@ pub trait Control: Send + Sync {
     async fn submit(&self, request: Option<String>, command: Command) -> Result<Accepted, ControlError>;
 
     async fn status(&self, query: &StatusQuery) -> Result<Status, ControlError>;
+
+    /// The serving sets of these groups, or of all if none is named. It is `Unavailable` while one is
+    /// not known. From then on, no machine is stopped before the `poller` has seen it leave.
+    async fn serving(
+        &self,
+        groups: &[GroupName],
+        poller: Option<Poller>,
+    ) -> Result<Vec<ServingSet>, ControlError>;
 
     async fn plan(&self, file: GroupFile) -> Result<Plan, ControlError>;
 

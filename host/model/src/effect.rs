@@ -1,4 +1,4 @@
-//! What update handlers ask the host to do, and the operator's grants that allow it.
+//! What update handlers and lifecycle policies ask the host to do, and the operator's grants that allow it.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use crate::placeholders::{self, Values};
+use crate::policy::Kind;
 use crate::ports::backend::RESERVED_PREFIX;
 use crate::time::optional_duration;
 use crate::urls::origin_of;
@@ -62,6 +63,16 @@ impl Request {
             Self::Label { .. } => "label",
             Self::Cordon {} => "cordon",
             Self::Drain {} => "drain",
+        }
+    }
+
+    /// Refuses an effect that a policy of this kind may not ask for.
+    pub fn check_kind(&self, kind: Kind) -> Result<(), String> {
+        match self {
+            Self::Cordon {} | Self::Drain {} if kind != Kind::Update => {
+                Err(format!("only an update handler may ask for a {} effect", self.kind()))
+            }
+            _ => Ok(()),
         }
     }
 

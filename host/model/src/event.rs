@@ -68,6 +68,10 @@ words! {
         Retired = "retired",
         Terminated = "terminated",
         Node = "node",
+        /// A poller of the serving set is no longer waited for.
+        Traffic = "traffic",
+        /// The last output of a container that ended by itself.
+        Output = "output",
         Decision = "decision",
         /// A shadow policy would have decided otherwise.
         Shadow = "shadow",

@@ -12,6 +12,7 @@ pub mod placeholders;
 pub mod policy;
 pub mod ports;
 pub mod redact;
+pub mod serving;
 pub mod spec;
 pub mod status;
 pub mod stop;

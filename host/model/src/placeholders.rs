@@ -14,8 +14,18 @@ use crate::redact::redact;
 const PREFIX: &str = "reeve.";
 
 /// Every placeholder but `secret.NAME`.
-pub const NAMES: &[&str] =
-    &["machine", "group", "member", "ip", "port", "exe", "swarm_token", "swarm_manager", "swarm_managers"];
+pub const NAMES: &[&str] = &[
+    "machine",
+    "group",
+    "member",
+    "revision",
+    "ip",
+    "port",
+    "exe",
+    "swarm_token",
+    "swarm_manager",
+    "swarm_managers",
+];
 
 /// How much of a malformed placeholder an error quotes.
 const QUOTED_CHARACTERS: usize = 80;

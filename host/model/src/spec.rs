@@ -10,11 +10,13 @@ use sha2::{Digest, Sha256};
 use crate::ids::{GroupName, MemberName, PolicyName};
 use crate::ports::backend::ContainerHealth;
 use crate::template::Template;
-use crate::time::{DurationText, duration};
+use crate::time::{DurationText, duration, optional_duration, parse_duration};
 use crate::{Labels, Table, words};
 
 /// The most machines that a group may ask for.
 pub const MAX_GROUP_SIZE: u32 = 200_000;
+
+pub const DEFAULT_SIGNAL_INTERVAL: Duration = Duration::from_secs(15);
 
 /// A checked group file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +44,8 @@ pub struct GroupSpec {
     pub mode: Mode,
     pub health: Health,
     pub disruption: DisruptionSpec,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub traffic: TrafficSpec,
     pub swarm: Option<SwarmSpec>,
     /// Set for the `exec` backend. A file has these keys in `[machine]`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -71,6 +75,7 @@ impl GroupSpec {
             mode: Mode::Manage,
             health: Health::default(),
             disruption: DisruptionSpec::default(),
+            traffic: TrafficSpec::default(),
             swarm: None,
             provider: None,
             spot: None,
@@ -133,6 +138,7 @@ impl GroupSpec {
                 "update_mode": disruption.update_mode,
                 "on_failure": disruption.on_failure,
             },
+            "traffic": (!crate::is_default(&self.traffic)).then_some(self.traffic),
             "swarm": self.swarm,
             "machine": self.provider,
             "spot": self.spot,
@@ -171,6 +177,24 @@ pub struct Provider {
     /// How long one call may take.
     #[serde(with = "duration")]
     pub timeout: Duration,
+}
+
+/// The `[traffic]` table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TrafficSpec {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+    #[serde(with = "optional_duration", skip_serializing_if = "Option::is_none")]
+    pub drain_for: Option<Duration>,
+    #[serde(with = "optional_duration", skip_serializing_if = "Option::is_none")]
+    pub departure_timeout: Option<Duration>,
+}
+
+impl TrafficSpec {
+    pub fn departure_timeout(&self) -> Duration {
+        self.departure_timeout.unwrap_or(Duration::from_secs(300))
+    }
 }
 
 /// The `[spot]` table.
@@ -385,6 +409,16 @@ pub struct SignalSpec {
     pub interval: Duration,
 }
 
+impl SignalSpec {
+    /// How far back its query looks: the longest range in it, such as `[5m]` or `[1h:1m]`.
+    pub fn window(&self) -> Duration {
+        let SignalSource::Prometheus { query, .. } = &self.source else { return Duration::ZERO };
+        let ranges = query.split('[').skip(1).filter_map(|rest| rest.split([']', ':']).next());
+        let with_unit = ranges.map(str::trim).filter(|range| range.ends_with(char::is_alphabetic));
+        with_unit.filter_map(|range| parse_duration(range).ok()).max().unwrap_or_default()
+    }
+}
+
 /// Where a signal's value comes from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -393,4 +427,22 @@ pub enum SignalSource {
     Prometheus { url: String, query: String },
     /// A number in a JSON reply. `pointer` is a JSON Pointer, empty for the whole reply.
     Json { url: String, pointer: String },
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_window_of_a_query_is_its_longest_range() {
+        for (query, seconds) in [
+            ("up", 0),
+            (r#"rate(a{code=~"5[0-9][5]"}[30s]) / rate(b[ 1m30s ])"#, 90),
+            ("max_over_time(rate(a[1m])[1h:1m])", 3600),
+        ] {
+            let source = SignalSource::Prometheus { url: String::new(), query: query.into() };
+            let signal = SignalSpec { source, headers: Labels::new(), interval: Duration::ZERO };
+            assert_eq!(signal.window(), Duration::from_secs(seconds), "{query}");
+        }
+    }
 }

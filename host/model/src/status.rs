@@ -10,7 +10,7 @@ use crate::event::{Event, PolicyAnswer};
 use crate::ids::{
     Address, BackendId, ClusterName, GroupName, MachineId, MemberName, NodeId, PolicyName, Revision, TypeName,
 };
-use crate::policy::{CopyState, Kind, PolicyInfo, Reason};
+use crate::policy::{CopyState, Kind, LifecycleEvent, PolicyInfo, Reason};
 use crate::ports::coordinator::{HostRecord, Leader};
 use crate::spec::{BackendKind, Mode};
 use crate::template::Change;
@@ -89,6 +89,9 @@ pub struct GroupStatus {
     pub signals: Vec<SignalStatus>,
     /// The disruptions under way.
     pub disruptions: Vec<DisruptionStatus>,
+    /// The arrivals and departures under way.
+    #[serde(default)]
+    pub lifecycle: Vec<LifecycleStatus>,
     /// Empty with `machines=false`.
     pub machines: Vec<MachineStatus>,
 }
@@ -204,6 +207,9 @@ pub struct MachineStatus {
     pub machine_type: Option<TypeName>,
     pub node: Option<NodeId>,
     pub labels: Arc<Labels>,
+    /// It is in the group's serving set.
+    #[serde(default)]
+    pub serving: bool,
     pub protected: bool,
     /// An in-place update began and did not finish.
     pub dirty: bool,
@@ -229,6 +235,15 @@ pub struct DisruptionStatus {
     pub started_at: Timestamp,
     pub in_place: bool,
     pub successor: Option<MachineId>,
+    /// Its chain, in order.
+    pub handlers: Vec<HandlerStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LifecycleStatus {
+    pub machine: MachineId,
+    pub event: LifecycleEvent,
+    pub started_at: Timestamp,
     /// Its chain, in order.
     pub handlers: Vec<HandlerStatus>,
 }
@@ -370,7 +385,7 @@ pub struct Explanation {
 pub struct DecisionSummary {
     pub kind: Kind,
     pub at: Timestamp,
-    /// The machine that update handlers were asked about.
+    /// The machine that update handlers or lifecycle policies were asked about.
     pub machine: Option<MachineId>,
     pub answers: Vec<PolicyAnswer>,
     /// What the guard made of the result.

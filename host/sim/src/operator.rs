@@ -119,6 +119,7 @@ impl Simulation {
     /// Requires that further passes write nothing to the store, and touch no machine or node.
     pub fn expect_quiet(&mut self) -> Result<(), Violation> {
         self.run_for(FINAL_WRITES)?;
+        self.world().judge_ledger();
         let before = self.world().changes();
         if self.run_until(QUIET, |world| world.changes() > before)? {
             // The call is given time to land, so that the trace shows what it was.

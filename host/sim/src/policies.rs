@@ -166,6 +166,10 @@ impl Policy for ObservedPolicy {
         self.policy.validate(settings)
     }
 
+    fn wants_lifecycle(&self, settings: &Table) -> Result<bool, PolicyFailure> {
+        self.policy.wants_lifecycle(settings)
+    }
+
     fn call(&self, call: &Call) -> Called {
         match &call.question {
             Question::Assess { disruption, checkpoint } => {

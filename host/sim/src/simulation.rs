@@ -14,6 +14,7 @@ use reeve_model::policy::Policy;
 use reeve_model::ports::Ports;
 use reeve_model::ports::backend::Backend;
 use reeve_model::ports::coordinator::HostRecord;
+use reeve_model::serving::Poller;
 use reeve_model::spec::BackendKind;
 use reeve_model::status::GroupStatus;
 use serde_json::json;
@@ -78,6 +79,8 @@ pub struct Simulation {
     pace: (u64, u64),
     /// When the referee next reads the status.
     status_due: Duration,
+    /// When the load balancer next polls.
+    poll_due: Duration,
     pub(crate) requests: u64,
 }
 
@@ -98,6 +101,7 @@ impl Simulation {
             controllers: BTreeMap::new(),
             pace: (0, 0),
             status_due: Duration::ZERO,
+            poll_due: Duration::ZERO,
             requests: 0,
         }
     }
@@ -159,6 +163,9 @@ impl Simulation {
             }
             self.trace_status();
             self.judge_status();
+            if self.poll_discovery() {
+                continue;
+            }
             let mut world = self.world();
             if !world.host_commands.is_empty() {
                 continue;
@@ -228,6 +235,21 @@ impl Simulation {
             let status = controller.and_then(|it| it.status(&StatusQuery::default()).now_or_never()?.ok());
             self.world().judge_status(status.as_ref());
         }
+    }
+
+    /// Has the load balancer poll if it is time to, and says whether it did.
+    fn poll_discovery(&mut self) -> bool {
+        let (now, leader, interval) = {
+            let world = self.world();
+            (world.now(), world.leader(), world.local.polls_every)
+        };
+        let Some(interval) = interval.filter(|_| now >= self.poll_due) else { return false };
+        self.poll_due = now + interval;
+        let poller = Poller { name: "balancer".into(), interval: None };
+        let controller = leader.and_then(|host| self.controllers.get(&host));
+        let sets = controller.and_then(|it| it.serving(&[], Some(poller)).now_or_never()?.ok());
+        sets.into_iter().for_each(|sets| self.world().record_poll(sets));
+        true
     }
 
     fn count_step(&mut self) -> Result<(), Violation> {

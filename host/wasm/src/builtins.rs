@@ -19,6 +19,7 @@ macro_rules! embed {
 }
 
 const COMPONENTS: &[(&str, &[u8])] = embed![
+    "canary-gate",
     "drain",
     "max-lifetime",
     "run-command",

@@ -78,15 +78,15 @@ pub fn check_exports(exports: &[String]) -> (Interfaces, Vec<String>) {
         let Some(name) = export.strip_prefix(PACKAGE) else { continue };
         let (interface, version) = name.split_once('@').unwrap_or((name, ""));
         let is_compatible = version.split('.').next() == VERSION.split('.').next() && !version.contains('-');
-        match interface.parse() {
+        match interface.parse().ok().filter(|kind: &Kind| kind.has_interface()) {
             _ if !is_compatible => problems.push(format!(
                 "it exports {export}, but this host has version {VERSION} of the WIT: rebuild it against that"
             )),
-            Ok(kind) => found.kinds.push(kind),
-            Err(_) if interface == "policy" => found.policy = true,
-            Err(_) if interface == "plain" => found.plain = true,
-            Err(_) if interface == "types" => {}
-            Err(_) => {
+            Some(kind) => found.kinds.push(kind),
+            None if interface == "policy" => found.policy = true,
+            None if interface == "plain" => found.plain = true,
+            None if interface == "types" => {}
+            None => {
                 problems.push(format!("it exports {export}, which this host does not know: upgrade Reeve"))
             }
         }
@@ -104,7 +104,11 @@ pub fn check_exports(exports: &[String]) -> (Interfaces, Vec<String>) {
         problems.push(format!("it does not export {PACKAGE}policy@{VERSION}: add `describe` and `validate`"));
     }
     if all_known && found.kinds.is_empty() && !found.plain {
-        let all: Vec<_> = Kind::ALL.iter().map(|kind| format!("{PACKAGE}{kind}@{VERSION}")).collect();
+        let all: Vec<_> = Kind::ALL
+            .iter()
+            .filter(|kind| kind.has_interface())
+            .map(|kind| format!("{PACKAGE}{kind}@{VERSION}"))
+            .collect();
         problems.push(format!("it exports no kind of policy: add one of {}", all.join(", ")));
     }
     found.kinds.sort();

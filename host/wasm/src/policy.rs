@@ -65,6 +65,10 @@ impl Policy for WasmPolicy {
         self.program()?.validate(settings, self.info.timeout)
     }
 
+    fn wants_lifecycle(&self, settings: &Table) -> Result<bool, PolicyFailure> {
+        self.program()?.wants_lifecycle(settings, self.info.timeout)
+    }
+
     fn call(&self, call: &Call) -> Called {
         let mut called = match self.program() {
             Ok(program) => program.call(call, self.info.timeout),

@@ -57,8 +57,13 @@ impl Program {
         let _permit = self.calls.acquire();
         match &self.typed {
             Some(typed) => typed.validate(settings, timeout),
-            None => self.plain.iter().try_for_each(|plain| plain.validate(settings, timeout)),
+            None => self.plain.iter().try_for_each(|plain| plain.validate(settings, timeout).map(drop)),
         }
+    }
+
+    pub fn wants_lifecycle(&self, settings: &Table, timeout: Duration) -> Result<bool, PolicyFailure> {
+        let _permit = self.calls.acquire();
+        self.plain.as_ref().map_or(Ok(false), |plain| plain.validate(settings, timeout))
     }
 
     pub fn call(&self, call: &Call, timeout: Duration) -> Called {

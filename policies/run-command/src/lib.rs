@@ -1,8 +1,9 @@
-//! The built-in `run-command` policy: runs a program on the leader for each disrupted machine.
+//! The built-in `run-command` policy: runs a program on the leader for each machine that is disrupted,
+//! arrives or departs.
 
 use reeve_sdk::{
-    Assessment, Checkpoint, Claims, Disruption, Duration, Effect, EffectResult, Exec, ExecOutput, Labels,
-    Reasons, Request, Scope, Step, Update, json, literal_json,
+    Assessment, Checkpoint, Claims, Disruption, Duration, Effect, EffectResult, Events, Exec, ExecOutput,
+    Labels, Lifecycle, LifecycleEvent, Reasons, Request, Scope, Step, Update, json, literal_json,
 };
 use serde::Deserialize;
 
@@ -17,6 +18,8 @@ struct Settings {
     #[serde(default)]
     env: Labels,
     #[serde(default)]
+    on: Events,
+    #[serde(default)]
     reasons: Reasons,
     #[serde(default)]
     claims: Claims,
@@ -26,7 +29,7 @@ struct Settings {
 
 struct RunCommand;
 
-reeve_sdk::export!(RunCommand: Update, priority = 100, scope = Scope::Named, grants = &["exec"]);
+reeve_sdk::export!(RunCommand: Update + Lifecycle, priority = 100, scope = Scope::Named, grants = &["exec"]);
 
 impl Update for RunCommand {
     type Settings = Settings;
@@ -38,40 +41,71 @@ impl Update for RunCommand {
         if let Some(name) = settings.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0'])) {
             return Err(format!("env: \"{name}\" cannot be the name of a variable"));
         }
+        settings.on.validate(&settings.reasons, &settings.claims)?;
         settings.claims.validate(&settings.reasons)?;
         Duration::require_positive([("retry_after", settings.retry_after), ("timeout", settings.timeout)])
     }
 
     fn assess(disruption: &Disruption, settings: &Settings, _: Checkpoint) -> Assessment {
+        if !settings.on.disruption {
+            return Assessment::abstain().because("`on` does not name disruption");
+        }
         Assessment::select(disruption, &settings.reasons, &settings.claims)
     }
 
     fn handle(disruption: &Disruption, settings: &Settings, results: &[EffectResult]) -> Step {
-        let program = &settings.command[0];
-        match results.first() {
-            Some(EffectResult::Exec(output)) => match output.exit_code {
-                0 => Step::done(),
-                EXIT_PENDING => Step::wait(
-                    settings.retry_after.unwrap_or(DEFAULT_RETRY),
-                    quoting(format!("{program} is not finished"), output),
-                ),
-                code => Step::failed(quoting(format!("{program} exited with {code}"), output)),
-            },
-            Some(EffectResult::Error { message, .. }) => Step::failed(format!("{program} failed: {message}")),
-            _ => Step::run(command(disruption, settings)).because(format!("running {program}")),
+        let mut changes = json!({});
+        for change in &disruption.changes {
+            changes[&change.field] = change.after.clone().unwrap_or_default();
         }
+        let told = [
+            ("REEVE_EVENT", "disruption"),
+            ("REEVE_REASON", disruption.reason.as_str()),
+            ("REEVE_CHANGES", &literal_json(&changes)),
+            ("REEVE_IN_PLACE", &disruption.in_place.to_string()),
+        ];
+        run(settings, &told, results)
     }
 }
 
-fn command(disruption: &Disruption, settings: &Settings) -> Effect {
-    let mut changes = json!({});
-    for change in &disruption.changes {
-        changes[&change.field] = change.after.clone().unwrap_or_default();
+impl Lifecycle for RunCommand {
+    type Settings = Settings;
+
+    fn applies(settings: &Settings) -> bool {
+        settings.on.arrival || settings.on.departure
     }
+
+    fn arrive(_: &LifecycleEvent, settings: &Settings, results: &[EffectResult]) -> Step {
+        if settings.on.arrival { run(settings, &[("REEVE_EVENT", "arrival")], results) } else { Step::done() }
+    }
+
+    fn depart(event: &LifecycleEvent, settings: &Settings, results: &[EffectResult]) -> Step {
+        let told =
+            [("REEVE_EVENT", "departure"), ("REEVE_REASON", event.reason.as_deref().unwrap_or_default())];
+        if settings.on.departure { run(settings, &told, results) } else { Step::done() }
+    }
+}
+
+/// `told` are the variables that say what the command is run for.
+fn run(settings: &Settings, told: &[(&str, &str)], results: &[EffectResult]) -> Step {
+    let program = &settings.command[0];
+    match results.first() {
+        Some(EffectResult::Exec(output)) => match output.exit_code {
+            0 => Step::done(),
+            EXIT_PENDING => Step::wait(
+                settings.retry_after.unwrap_or(DEFAULT_RETRY),
+                quoting(format!("{program} is not finished"), output),
+            ),
+            code => Step::failed(quoting(format!("{program} exited with {code}"), output)),
+        },
+        Some(EffectResult::Error { message, .. }) => Step::failed(format!("{program} failed: {message}")),
+        _ => Step::run(command(settings, told)).because(format!("running {program}")),
+    }
+}
+
+fn command(settings: &Settings, told: &[(&str, &str)]) -> Effect {
     let mut env = settings.env.clone();
-    env.insert("REEVE_REASON".into(), disruption.reason.to_string());
-    env.insert("REEVE_CHANGES".into(), literal_json(&changes));
-    env.insert("REEVE_IN_PLACE".into(), disruption.in_place.to_string());
+    env.extend(told.iter().map(|(name, value)| (name.to_string(), value.to_string())));
     let request = Request::Exec(Exec { env, ..Exec::new(&settings.command) });
     Effect { request, timeout: settings.timeout }
 }
@@ -85,7 +119,7 @@ fn quoting(message: String, output: &ExecOutput) -> String {
 
 #[cfg(test)]
 mod tests {
-    use reeve_sdk::testing::{self, disruption, duration, labels};
+    use reeve_sdk::testing::{self, disruption, duration, labels, lifecycle_event};
     use reeve_sdk::{Progress, Reason, Stance, Value};
 
     use super::*;
@@ -109,6 +143,7 @@ mod tests {
         let step = RunCommand::handle(&update, &testing::settings(settings), &[]);
         let env = labels([
             ("A", "1"),
+            ("REEVE_EVENT", "disruption"),
             ("REEVE_REASON", "update"),
             ("REEVE_IN_PLACE", "true"),
             ("REEVE_CHANGES", r#"{"dir":null,"env.KEY":"{\u007breeve.secret.key}}"}"#),
@@ -116,6 +151,32 @@ mod tests {
         let request = Request::Exec(Exec { env, ..Exec::new(["backup", "{{reeve.machine}}"]) });
         assert_eq!(step.effects(), [Effect { request, timeout: Some(duration("1m")) }]);
         assert_eq!(step.wake_after, None);
+    }
+
+    #[test]
+    fn it_runs_only_for_the_events_that_on_names() {
+        let (arrival, loss) = (lifecycle_event(None).build(), lifecycle_event(Some("lost")).build());
+        let told = |step: Step| match step.effects() {
+            [Effect { request: Request::Exec(exec), .. }] => {
+                Vec::from_iter(exec.env.values().cloned()).join(" ")
+            }
+            _ => String::new(),
+        };
+        for (on, expected) in [
+            (json!(["disruption"]), (false, Stance::TakePart, "", "")),
+            (json!(["arrival", "departure"]), (true, Stance::Abstain, "arrival", "departure lost")),
+            (json!(["departure", "disruption"]), (true, Stance::TakePart, "", "departure lost")),
+        ] {
+            let settings = testing::settings(json!({"command": ["x"], "on": on}));
+            let stance =
+                RunCommand::assess(&disruption(Reason::Update).build(), &settings, Checkpoint::Start);
+            let (arrived, departed) = (
+                told(RunCommand::arrive(&arrival, &settings, &[])),
+                told(RunCommand::depart(&loss, &settings, &[])),
+            );
+            assert_eq!((RunCommand::applies(&settings), stance.verdict, &*arrived, &*departed), expected);
+        }
+        assert!(!RunCommand::applies(&testing::settings(json!({"command": ["x"]}))));
     }
 
     #[test]
@@ -157,6 +218,9 @@ mod tests {
             (json!({"command": "backup --all"}), "command:"),
             (json!({"command": ["x"], "env": {"A=B": ""}}), "env:"),
             (json!({"command": ["x"], "retry_after": 0}), "retry_after:"),
+            (json!({"command": ["x"], "on": []}), "on:"),
+            (json!({"command": ["x"], "on": ["arival"]}), "on[0]:"),
+            (json!({"command": ["x"], "on": ["departure"], "reasons": ["manual"]}), "on:"),
             (json!({"command": ["x"], "claims": ["env.*"]}), "claims:"),
             (json!({"command": ["x"], "claims": ["env"], "reasons": ["expired"]}), "claims:"),
         ] {

@@ -1,10 +1,12 @@
-//! The built-in `webhook` policy: asks an HTTP service whether a machine may go, or tells it so.
+//! The built-in `webhook` policy: asks an HTTP service whether a machine may go, or tells it
+//! that one is disrupted, arrives or departs.
 
 use std::time::UNIX_EPOCH;
 
 use reeve_sdk::{
-    Assessment, Checkpoint, Claims, Disruption, Duration, Effect, EffectResult, Http, HttpOutput, Labels,
-    Reasons, Request, Scope, Step, Timestamp, Update, Value, json, literal_json,
+    Assessment, Checkpoint, Claims, Disruption, Duration, Effect, EffectResult, Events, Http, HttpOutput,
+    Labels, Lifecycle, LifecycleEvent, Reasons, Request, Scope, Step, Subject, Timestamp, Update, Value,
+    json, literal_json,
 };
 use serde::Deserialize;
 
@@ -30,6 +32,8 @@ struct Settings {
     headers: Labels,
     #[serde(default)]
     mode: Mode,
+    #[serde(default)]
+    on: Events,
     #[serde(default)]
     reasons: Reasons,
     #[serde(default)]
@@ -61,7 +65,7 @@ impl Settings {
 
 struct Webhook;
 
-reeve_sdk::export!(Webhook: Update, priority = 100, scope = Scope::Named, grants = &["http"]);
+reeve_sdk::export!(Webhook: Update + Lifecycle, priority = 100, scope = Scope::Named, grants = &["http"]);
 
 impl Update for Webhook {
     type Settings = Settings;
@@ -82,42 +86,72 @@ impl Update for Webhook {
         if settings.mode == Mode::Tell && !settings.claims.0.is_empty() {
             return Err("claims: a change in place must be confirmed, so set mode = \"ask\"".into());
         }
+        settings.on.validate(&settings.reasons, &settings.claims)?;
         settings.claims.validate(&settings.reasons)?;
         Duration::require_positive([("retry_after", settings.retry_after), ("timeout", settings.timeout)])
     }
 
     fn assess(disruption: &Disruption, settings: &Settings, _: Checkpoint) -> Assessment {
+        if !settings.on.disruption {
+            return Assessment::abstain().because("`on` does not name disruption");
+        }
         Assessment::select(disruption, &settings.reasons, &settings.claims)
     }
 
     fn handle(disruption: &Disruption, settings: &Settings, results: &[EffectResult]) -> Step {
-        let service = settings.service();
-        let (reply, message) = match results.first() {
-            Some(EffectResult::Http(reply)) => match reply.excerpt() {
-                "" => (Some(reply), format!("{service} answered {}", reply.status)),
-                body => (Some(reply), format!("{service} answered {}: {body}", reply.status)),
-            },
-            Some(EffectResult::Error { message, .. }) => {
-                (None, format!("no reply from {service}: {message}"))
-            }
-            _ => return Step::run(request(disruption, settings)).because(format!("calling {service}")),
-        };
-        let retry = settings.retry_after.unwrap_or(DEFAULT_RETRY);
-        match reply {
-            _ if settings.mode == Mode::Tell => Step::done().because(message),
-            None => Step::wait(retry, message),
-            Some(reply) if PENDING_STATUSES.contains(&reply.status) => {
-                Step::wait(retry_after(reply, disruption.now()).unwrap_or(retry), message)
-            }
-            Some(HttpOutput { status: 200..300, .. }) => Step::done().because(message),
-            Some(_) => Step::failed(message),
+        send(&describe(disruption), settings, results, disruption.now())
+    }
+}
+
+impl Lifecycle for Webhook {
+    type Settings = Settings;
+
+    fn applies(settings: &Settings) -> bool {
+        settings.on.arrival || settings.on.departure
+    }
+
+    fn arrive(event: &LifecycleEvent, settings: &Settings, results: &[EffectResult]) -> Step {
+        if settings.on.arrival {
+            send(&describe_event("arrival", event), settings, results, event.now())
+        } else {
+            Step::done()
+        }
+    }
+
+    fn depart(event: &LifecycleEvent, settings: &Settings, results: &[EffectResult]) -> Step {
+        if settings.on.departure {
+            send(&describe_event("departure", event), settings, results, event.now())
+        } else {
+            Step::done()
         }
     }
 }
 
-fn request(disruption: &Disruption, settings: &Settings) -> Effect {
+fn send(body: &Value, settings: &Settings, results: &[EffectResult], now: Timestamp) -> Step {
+    let service = settings.service();
+    let (reply, message) = match results.first() {
+        Some(EffectResult::Http(reply)) => match reply.excerpt() {
+            "" => (Some(reply), format!("{service} answered {}", reply.status)),
+            body => (Some(reply), format!("{service} answered {}: {body}", reply.status)),
+        },
+        Some(EffectResult::Error { message, .. }) => (None, format!("no reply from {service}: {message}")),
+        _ => return Step::run(request(body, settings)).because(format!("calling {service}")),
+    };
+    let retry = settings.retry_after.unwrap_or(DEFAULT_RETRY);
+    match reply {
+        _ if settings.mode == Mode::Tell => Step::done().because(message),
+        None => Step::wait(retry, message),
+        Some(reply) if PENDING_STATUSES.contains(&reply.status) => {
+            Step::wait(retry_after(reply, now).unwrap_or(retry), message)
+        }
+        Some(HttpOutput { status: 200..300, .. }) => Step::done().because(message),
+        Some(_) => Step::failed(message),
+    }
+}
+
+fn request(body: &Value, settings: &Settings) -> Effect {
     let method = settings.method();
-    let body = (method != "GET").then(|| literal_json(&describe(disruption)));
+    let body = (method != "GET").then(|| literal_json(body));
     let mut headers = settings.headers.clone();
     if body.is_some() && !headers.keys().any(|name| name.eq_ignore_ascii_case("content-type")) {
         headers.insert("content-type".into(), "application/json".into());
@@ -127,11 +161,11 @@ fn request(disruption: &Disruption, settings: &Settings) -> Effect {
 }
 
 fn describe(disruption: &Disruption) -> Value {
-    let machine = &disruption.machine;
     let changes: Vec<_> = (disruption.changes.iter())
         .map(|change| json!({"field": change.field, "before": change.before, "after": change.after}))
         .collect();
     json!({
+        "event": "disruption",
         "id": disruption.id,
         "group": disruption.group().name,
         "revision": disruption.group().revision,
@@ -139,7 +173,23 @@ fn describe(disruption: &Disruption) -> Value {
         "in_place": disruption.in_place,
         "successor": disruption.successor,
         "changes": changes,
-        "machine": {
+        "machine": describe_machine(&disruption.machine),
+    })
+}
+
+fn describe_event(name: &str, event: &LifecycleEvent) -> Value {
+    json!({
+        "event": name,
+        "id": event.id,
+        "group": event.group().name,
+        "revision": event.group().revision,
+        "reason": event.reason,
+        "machine": describe_machine(&event.machine),
+    })
+}
+
+fn describe_machine(machine: &Subject) -> Value {
+    json!({
             "id": machine.id,
             "backend_id": machine.backend_id,
             "member": machine.member,
@@ -150,7 +200,6 @@ fn describe(disruption: &Disruption) -> Value {
             "ready": machine.ready,
             "labels": machine.labels,
             "node": machine.node.as_ref().map(|node| json!({"id": node.id, "hostname": node.hostname})),
-        },
     })
 }
 

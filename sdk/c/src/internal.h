@@ -38,6 +38,10 @@ const reeve_node *reeve_lift_node(const wit_types_node_t *record);
 reeve_context reeve_lift_context(const wit_types_context_t *record);
 reeve_fleet reeve_lift_fleet(const wit_types_context_t *context, const wit_types_fleet_t *record);
 
+reeve_labels reeve_labels_of(const reeve_json *object);
+// `output` counts only without an `error`.
+reeve_result reeve_result_of(const char *kind, const char *error, const reeve_json *output);
+
 bindings_string_t reeve_lower_text(const char *text);
 wit_types_pair_t reeve_lower_pair(reeve_pair pair);
 wit_types_notes_t reeve_lower_notes(const reeve_answer *answer);

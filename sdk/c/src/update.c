@@ -47,25 +47,33 @@ static reeve_disruption lift_disruption(const wit_types_context_t *context, cons
     return disruption;
 }
 
-static reeve_result lift_result(exports_wit_update_effect_result_t record) {
-    bool failed = record.outcome.is_err;
-    const reeve_json *output = failed ? NULL : reeve_json_parse(reeve_lift_text(record.outcome.val.ok));
-    reeve_result result = {
-        .kind = reeve_lift_text(record.kind),
-        .error = failed ? reeve_lift_text(record.outcome.val.err) : NULL,
+reeve_labels reeve_labels_of(const reeve_json *object) {
+    reeve_labels labels = {0};
+    for (size_t at = 0; at < reeve_json_count(object); at++) {
+        REEVE_PUSH(labels, (reeve_pair){reeve_json_key_at(object, at), reeve_json_as_text(reeve_json_at(object, at), "")});
+    }
+    return labels;
+}
+
+reeve_result reeve_result_of(const char *kind, const char *error, const reeve_json *output) {
+    if (error) output = NULL;
+    return (reeve_result){
+        .kind = kind,
+        .error = error,
         .exit_code = (int)reeve_json_as_number(reeve_json_get(output, "exit_code"), -1),
         .standard_output = reeve_json_as_text(reeve_json_get(output, "stdout"), ""),
         .standard_error = reeve_json_as_text(reeve_json_get(output, "stderr"), ""),
         .status = (int)reeve_json_as_number(reeve_json_get(output, "status"), 0),
         .body = reeve_json_as_text(reeve_json_get(output, "body"), ""),
+        .headers = reeve_labels_of(reeve_json_get(output, "headers")),
         .output = output,
     };
-    const reeve_json *headers = reeve_json_get(output, "headers");
-    for (size_t at = 0; at < reeve_json_count(headers); at++) {
-        const char *value = reeve_json_as_text(reeve_json_at(headers, at), "");
-        REEVE_PUSH(result.headers, (reeve_pair){reeve_json_key_at(headers, at), value});
-    }
-    return result;
+}
+
+static reeve_result lift_result(exports_wit_update_effect_result_t record) {
+    const char *kind = reeve_lift_text(record.kind);
+    if (record.outcome.is_err) return reeve_result_of(kind, reeve_lift_text(record.outcome.val.err), NULL);
+    return reeve_result_of(kind, NULL, reeve_json_parse(reeve_lift_text(record.outcome.val.ok)));
 }
 
 static exports_wit_update_effect_t lower_effect(reeve_effect effect) {

@@ -4,4 +4,4 @@
 import given from "../../../policy.js";
 import { exportsOf } from "./exports.js";
 
-export const { policy, update, selfUpdate, lifetime, autoscale } = exportsOf(given);
+export const { policy, update, selfUpdate, lifetime, autoscale, plain } = exportsOf(given);

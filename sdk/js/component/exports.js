@@ -4,6 +4,7 @@ import { Answer, Assessment, Step } from "../reply.js";
 import { SettingsError, setting } from "../settings.js";
 import * as lift from "./lift.js";
 import * as lower from "./lower.js";
+import * as plain from "./plain.js";
 
 /** @import * as wit from "reeve:policy/types@1.0.0" */
 /** @import * as sdk from "../reeve.js" */
@@ -15,6 +16,7 @@ import * as lower from "./lower.js";
  * @property {typeof import("reeve:policy/self-update@1.0.0")} selfUpdate
  * @property {typeof import("reeve:policy/lifetime@1.0.0")} lifetime
  * @property {typeof import("reeve:policy/autoscale@1.0.0")} autoscale
+ * @property {{ call(question: string): string }} plain
  */
 
 /**
@@ -104,6 +106,8 @@ export function exportsOf(given) {
         policy.validate?.(read);
       },
     }),
+
+    plain: guarded({ call: (question) => JSON.stringify(plain.answer(given, question)) }),
 
     update: guarded({
       assess(context, record, checkpoint) {

@@ -10,7 +10,7 @@
  * @param {[string, Value][]} entries
  * @returns {Readonly<Record<string, Value>>}
  */
-const table = (entries) => Object.freeze(Object.setPrototypeOf(Object.fromEntries(entries), null));
+export const table = (entries) => Object.freeze(Object.setPrototypeOf(Object.fromEntries(entries), null));
 
 /** @type {(items: wit.Pair[]) => sdk.Labels} */
 export const pairs = (items) => table(items.map(({ key, value }) => [key, value]));

@@ -27,14 +27,30 @@ from .effect import (
 )
 from .policy import NoSettings, Policy
 from .proposal import Expiry, Ordering, ParkByDrain, ParkByLabel, Scaling, Unplaceable
-from .reply import Answer, Assessment, Step
+from .reply import Answer, Assessment, Ruling, Step
 from .settings import SettingsError, parse_duration
-from .snapshot import Change, Context, Disruption, Fleet, Group, Host, Json, Machine, MachineType, Signal, Subject
+from .snapshot import (
+    Canaries,
+    Change,
+    Context,
+    Disruption,
+    Fleet,
+    Group,
+    Host,
+    Json,
+    LifecycleEvent,
+    Machine,
+    MachineType,
+    Sampling,
+    Signal,
+    Subject,
+)
 from .swarm import Node, Platform, Resources, Swarm, Task
 
 __all__ = [
     "Answer",
     "Assessment",
+    "Canaries",
     "Change",
     "Context",
     "Cordon",
@@ -53,6 +69,7 @@ __all__ = [
     "HttpOutput",
     "Json",
     "Label",
+    "LifecycleEvent",
     "Machine",
     "MachineType",
     "NoSettings",
@@ -65,6 +82,8 @@ __all__ = [
     "Platform",
     "Policy",
     "Resources",
+    "Ruling",
+    "Sampling",
     "Scaling",
     "SettingsError",
     "Signal",

@@ -7,9 +7,9 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from .effect import EffectResult
 from .proposal import Expiry, Ordering, Scaling
-from .reply import Answer, Assessment, Step
+from .reply import Answer, Assessment, Ruling, Step
 from .settings import annotations
-from .snapshot import Disruption, Fleet
+from .snapshot import Canaries, Disruption, Fleet, LifecycleEvent
 
 S = TypeVar("S")
 P = TypeVar("P")
@@ -18,6 +18,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 Assess: TypeAlias = Callable[[Disruption, S, str], Assessment]
 Handle: TypeAlias = Callable[[Disruption, S, list[EffectResult]], Step]
 Decide: TypeAlias = Callable[[Fleet, S, P], Answer[P]]
+Hook: TypeAlias = Callable[[LifecycleEvent, S, list[EffectResult]], Step]
+Judge: TypeAlias = Callable[[Canaries, S], Ruling]
+
+_KIND_OF_FUNCTION = {"assess": "update", "arrive": "lifecycle", "depart": "lifecycle", "judge": "rollout"}
 
 
 @dataclass
@@ -71,10 +75,22 @@ class Policy(Generic[S]):
         """Decides how many machines a group has, of which type, and which are parked."""
         return self._register("autoscale", function)
 
+    def arrive(self, function: Hook[S]) -> Hook[S]:
+        """Acts when a machine is ready, before it serves."""
+        return self._register("arrive", function)
+
+    def depart(self, function: Hook[S]) -> Hook[S]:
+        """Acts for each machine whose arrival began, before it is stopped or after it is lost."""
+        return self._register("depart", function)
+
+    def judge(self, function: Judge[S]) -> Judge[S]:
+        """Decides whether a rollout goes on past its canaries."""
+        return self._register("judge", function)
+
     @property
     def kinds(self) -> list[str]:
         """The kinds for which it has functions."""
-        return sorted({"update" if name == "assess" else name for name in self.functions})
+        return sorted({_KIND_OF_FUNCTION.get(name, name) for name in self.functions})
 
     def _register(self, name: str, function: F) -> F:
         if name in self.functions:

@@ -110,5 +110,27 @@ class Step(Reply):
 
     @classmethod
     def failed(cls, why: str) -> Self:
-        """Halts the rollout. The machine stays."""
+        """Halts the rollout, and the machine stays. In an arrival, it fails the launch."""
         return cls("failed", message=why)
+
+
+@dataclass(frozen=True)
+class Ruling(Reply):
+    """What a rollout policy makes of the canaries."""
+
+    judgement: Literal["hold", "promote", "abort"]
+
+    @classmethod
+    def hold(cls, why: str) -> Self:
+        """Keeps the rollout at its canaries."""
+        return cls("hold", message=why)
+
+    @classmethod
+    def promote(cls, why: str) -> Self:
+        """Lets the rollout go on, if all other rollout policies agree."""
+        return cls("promote", message=why)
+
+    @classmethod
+    def abort(cls, why: str) -> Self:
+        """Undoes the rollout."""
+        return cls("abort", message=why)

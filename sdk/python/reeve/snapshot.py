@@ -111,7 +111,7 @@ class Fleet(Context):
 
 @dataclass(slots=True, kw_only=True)
 class Subject:
-    """The machine that is being disrupted."""
+    """The machine that is disrupted, arrives or departs."""
 
     id: str = ""
     backend_id: str | None = None
@@ -148,3 +148,31 @@ class Disruption(Context):
     in_place: bool = False
     successor: str | None = None
     attributes: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(kw_only=True)
+class LifecycleEvent(Context):
+    """One machine's arrival or departure. Only a departure has a `reason`."""
+
+    id: str = ""
+    reason: str | None = None
+    started_at: datetime = EPOCH
+    machine: Subject = field(default_factory=Subject)
+
+
+@dataclass(slots=True, kw_only=True)
+class Sampling:
+    """How a signal is measured. `window` is how far back its query looks."""
+
+    interval: timedelta = timedelta(0)
+    window: timedelta = timedelta(0)
+
+
+@dataclass(kw_only=True)
+class Canaries(Context):
+    """A rollout whose canaries are all verified. `machines` has their ids."""
+
+    previous_revision: str = ""
+    started_at: datetime = EPOCH
+    machines: list[str] = field(default_factory=list)
+    sampling: dict[str, Sampling] = field(default_factory=dict)

@@ -71,8 +71,18 @@ pub mod rows_world {
     });
 }
 
+pub mod plain_world {
+    wit_bindgen::generate!({
+        path: "../../wit/1.1",
+        pub_export_macro: true,
+        export_macro_name: "export_plain",
+        default_bindings_module: "::reeve_sdk::__private::plain_world",
+    });
+}
+
 pub(crate) use autoscale_world::exports::reeve::policy::autoscale;
 pub(crate) use lifetime_world::exports::reeve::policy::lifetime;
+pub(crate) use plain_world::exports::reeve::policy::plain;
 pub(crate) use policy_world::exports::reeve::policy::policy;
 pub(crate) use rows_world::exports::reeve::fleet::rows;
 pub(crate) use self_update_world::exports::reeve::policy::self_update;

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 
-use crate::bindings::{autoscale, lifetime, policy, self_update, types, update};
-use crate::{Autoscale, Duration, Lifetime, SelfUpdate, Update, lift, lower, settings};
+use crate::bindings::{autoscale, lifetime, plain, policy, self_update, types, update};
+use crate::{Autoscale, Duration, Lifetime, SelfUpdate, Update, Value, json, lift, lower, settings};
 
 /// Exports a policy as a component. Name its kinds, then any fields of its [`Manifest`].
 ///
@@ -40,6 +40,10 @@ macro_rules! export {
                 $($crate::__private::check(settings, <$policy as $crate::$kind>::validate)?;)+
                 Ok(())
             }
+
+            fn answer(_question: &$crate::Value, _answer: &mut $crate::Value) {
+                $($crate::export!(@answer $kind $policy, _question, _answer);)+
+            }
         }
 
         // Native linkers cannot export names such as `reeve:policy/update@1.0.0#handle`.
@@ -50,6 +54,7 @@ macro_rules! export {
             const _: () = { $crate::__private::policy_world::export_policy!(Component); };
             const _: () = { $crate::__private::rows_world::export_rows!(Component); };
             $(const _: () = { $crate::export!(@$kind Component); };)+
+            const _: () = { $crate::export!(@plain Component $($kind)+); };
         };
 
         // Without the exports nothing would use the policy, and all of it would count as dead.
@@ -61,6 +66,16 @@ macro_rules! export {
     (@SelfUpdate $name:ident) => { $crate::__private::self_update_world::export_self_update!($name); };
     (@Lifetime $name:ident) => { $crate::__private::lifetime_world::export_lifetime!($name); };
     (@Autoscale $name:ident) => { $crate::__private::autoscale_world::export_autoscale!($name); };
+    // These kinds share one interface, which is exported once.
+    (@Lifecycle $name:ident) => {};
+    (@Rollout $name:ident) => {};
+    (@plain $name:ident) => {};
+    (@plain $name:ident Lifecycle $($rest:ident)*) => { $crate::__private::plain_world::export_plain!($name); };
+    (@plain $name:ident Rollout $($rest:ident)*) => { $crate::__private::plain_world::export_plain!($name); };
+    (@plain $name:ident $typed:ident $($rest:ident)*) => { $crate::export!(@plain $name $($rest)*); };
+    (@answer Lifecycle $policy:ty, $($argument:ident),+) => { $crate::__private::lifecycle::<$policy>($($argument),+) };
+    (@answer Rollout $policy:ty, $($argument:ident),+) => { $crate::__private::rollout::<$policy>($($argument),+) };
+    (@answer $typed:ident $($rest:tt)*) => {};
 }
 
 /// A policy's defaults, set in [`export!`]. A sidecar file can override them.
@@ -131,6 +146,9 @@ pub trait Described {
 
     /// Checks settings, given as JSON, for each of its kinds.
     fn check(settings: &str) -> Result<(), String>;
+
+    /// Has each kind that is asked in JSON add its part to the answer.
+    fn answer(question: &Value, answer: &mut Value);
 }
 
 /// Reads settings and validates them.
@@ -153,6 +171,14 @@ impl<P: Described> policy::Guest for Exported<P> {
 
     fn validate(settings: String) -> Result<(), String> {
         P::check(&settings)
+    }
+}
+
+impl<P: Described> plain::Guest for Exported<P> {
+    fn call(question: String) -> String {
+        let mut answer = json!({});
+        P::answer(&serde_json::from_str(&question).expect("the host sends valid JSON"), &mut answer);
+        answer.to_string()
     }
 }
 

@@ -1,9 +1,10 @@
-//! The four kinds of policy.
+//! The kinds of policy.
 
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Answer, Assessment, Checkpoint, Disruption, EffectResult, Expiry, Fleet, Ordering, Scaling, Step,
+    Answer, Assessment, Canaries, Checkpoint, Disruption, EffectResult, Expiry, Fleet, LifecycleEvent,
+    Ordering, Ruling, Scaling, Step,
 };
 
 macro_rules! settings_items {
@@ -56,4 +57,28 @@ pub trait Autoscale {
     /// Called for groups that have a `max`, whenever the group, its Swarm or a signal changes. The
     /// first policy sees the present target and no actions.
     fn decide(fleet: &Fleet, settings: &Self::Settings, proposal: Scaling) -> Answer<Scaling>;
+}
+
+/// Acts when a machine joins its group's service, and when it leaves. `results` is as in [`Update::handle`].
+pub trait Lifecycle {
+    settings_items!();
+
+    /// Whether it has anything to do under these settings. If not, it is asked about no machine.
+    fn applies(_settings: &Self::Settings) -> bool {
+        true
+    }
+
+    /// Called once a machine is ready. The machine serves when all lifecycle policies are done.
+    fn arrive(event: &LifecycleEvent, settings: &Self::Settings, results: &[EffectResult]) -> Step;
+
+    /// Called for each machine whose arrival began, before it is stopped or after it is lost.
+    fn depart(event: &LifecycleEvent, settings: &Self::Settings, results: &[EffectResult]) -> Step;
+}
+
+/// Decides whether a rollout goes on past its canaries.
+pub trait Rollout {
+    settings_items!();
+
+    /// Called while the canaries are all verified and ready. Its state lasts for as long as they do.
+    fn judge(canaries: &Canaries, settings: &Self::Settings) -> Ruling;
 }

@@ -1,7 +1,7 @@
 //! Write Reeve policies in Rust.
 //!
-//! A policy is one trait ([`Update`], [`SelfUpdate`], [`Lifetime`] or [`Autoscale`]), one
-//! [`export!`] and typed settings. It is a pure function, so [`testing`] can run it natively.
+//! A policy is one trait ([`Update`], [`SelfUpdate`], [`Lifetime`], [`Autoscale`], [`Lifecycle`] or
+//! [`Rollout`]), one [`export!`] and typed settings. It is a pure function, so [`testing`] can run it natively.
 //!
 //! ```
 //! use reeve_sdk::{Answer, Autoscale, Fleet, Scaling};
@@ -42,9 +42,11 @@ mod hours;
 mod kinds;
 mod lift;
 mod lower;
+mod plain;
 mod proposal;
 mod reply;
 mod rows;
+mod service;
 mod settings;
 mod swarm;
 pub mod testing;
@@ -58,11 +60,12 @@ pub use export::{Manifest, OnFailure, Scope};
 pub use fleet::{Fleet, Host, Machine, MachineType, Position};
 #[cfg(feature = "hours")]
 pub use hours::{Hours, TimeZone, Weekly};
-pub use kinds::{Autoscale, Lifetime, SelfUpdate, Update};
+pub use kinds::{Autoscale, Lifecycle, Lifetime, Rollout, SelfUpdate, Update};
 pub use proposal::{Expiry, Ordering, OwnMachine, Parking, Scaling, Unplaceable};
 pub use reply::{Answer, Assessment, Progress, Reply, Stance, Step, Verdict};
 pub use serde_json::{Value, json};
-pub use settings::{Claims, NoSettings, Reasons, Size};
+pub use service::{Canaries, Judgement, LifecycleEvent, Ruling, Sampling};
+pub use settings::{Claims, Events, NoSettings, Reasons, Size};
 pub use swarm::{Node, Platform, Resources, Swarm, Task};
 pub use time::{Duration, Timestamp};
 pub use words::{Availability, Checkpoint, Reason, Role, State};
@@ -75,4 +78,5 @@ pub type Labels = std::collections::BTreeMap<String, String>;
 pub mod __private {
     pub use crate::bindings::*;
     pub use crate::export::{Described, Exported, check};
+    pub use crate::plain::{lifecycle, rollout};
 }

@@ -56,8 +56,9 @@ pub(crate) fn assessment(assessment: Assessment) -> update::Assessment {
     update::Assessment { stance, notes }
 }
 
-fn effect(effect: Effect) -> update::Effect {
-    let (kind, request) = match effect.request {
+/// An effect's kind and its details.
+pub(crate) fn request(request: Request) -> (String, Value) {
+    match request {
         Request::Exec(Exec { command, env, stdin }) => {
             ("exec".into(), json!({"command": command, "env": env, "stdin": stdin}))
         }
@@ -76,7 +77,11 @@ fn effect(effect: Effect) -> update::Effect {
         Request::Cordon => ("cordon".into(), json!({})),
         Request::Drain => ("drain".into(), json!({})),
         Request::Other { kind, request } => (kind, request),
-    };
+    }
+}
+
+fn effect(effect: Effect) -> update::Effect {
+    let (kind, request) = request(effect.request);
     update::Effect { kind, request: request.to_string(), timeout: effect.timeout.map(Duration::as_millis) }
 }
 

@@ -22,7 +22,7 @@ pub struct Reply<V> {
 }
 
 impl<V> Reply<V> {
-    fn new(verdict: V) -> Self {
+    pub(crate) fn new(verdict: V) -> Self {
         Self { verdict, message: String::new(), state: None, wake_after: None, attributes: Labels::new() }
     }
 
@@ -144,7 +144,7 @@ impl Assessment {
     }
 }
 
-/// The answer to [`Update::handle`](crate::Update::handle).
+/// The answer to [`Update::handle`](crate::Update::handle), and that of a [`Lifecycle`](crate::Lifecycle) policy.
 pub type Step = Reply<Progress>;
 
 /// How far a handler has got.
@@ -154,7 +154,8 @@ pub enum Progress {
     Done,
     /// Run these effects in order, if any, and call again.
     Pending(Vec<Effect>),
-    /// It cannot finish. The rollout halts and the machine stays.
+    /// It cannot finish. In a disruption, the rollout halts and the machine stays. In an arrival, the
+    /// launch has failed. A departure goes on without it.
     Failed,
 }
 

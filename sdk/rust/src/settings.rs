@@ -147,6 +147,57 @@ impl TryFrom<Vec<Reason>> for Reasons {
     }
 }
 
+/// What a policy that is both an update handler and a lifecycle policy acts on, from a list of these words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "Vec<Event>")]
+pub struct Events {
+    /// A machine is about to serve.
+    pub arrival: bool,
+    /// A machine is to be replaced, updated or removed. This alone is the default.
+    pub disruption: bool,
+    /// A machine has left.
+    pub departure: bool,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Event {
+    Arrival,
+    Disruption,
+    Departure,
+}
+
+impl Default for Events {
+    fn default() -> Self {
+        Self { arrival: false, disruption: true, departure: false }
+    }
+}
+
+impl Events {
+    /// Refuses `reasons` and `claims` that could never apply. The error names the key `on`.
+    pub fn validate(&self, reasons: &Reasons, claims: &Claims) -> Result<(), String> {
+        match self.disruption || (*reasons == Reasons::All && claims.0.is_empty()) {
+            true => Ok(()),
+            false => {
+                Err("on: `reasons` and `claims` apply only to disruptions, so add \"disruption\"".into())
+            }
+        }
+    }
+}
+
+impl TryFrom<Vec<Event>> for Events {
+    type Error = &'static str;
+
+    fn try_from(events: Vec<Event>) -> Result<Self, Self::Error> {
+        let [arrival, disruption, departure] =
+            [Event::Arrival, Event::Disruption, Event::Departure].map(|event| events.contains(&event));
+        match events.is_empty() {
+            true => Err("name at least one event, or turn the policy off with `enabled = false`"),
+            false => Ok(Self { arrival, disruption, departure }),
+        }
+    }
+}
+
 /// The fields of `[machine]` that a handler can change in place. `env` covers `env.RELEASE`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 pub struct Claims(pub Vec<String>);

@@ -70,7 +70,18 @@ pub fn disruption(reason: Reason) -> Builder<Disruption> {
     Builder::new(Disruption { id: "d-1".into(), reason, started_at: NOW, machine, ..Disruption::default() })
 }
 
-/// Builds a [`Fleet`] or a [`Disruption`] of the group `web`.
+/// Starts the arrival of the ready machine `web-1` at [`NOW`], or with a reason its departure.
+pub fn lifecycle_event(reason: Option<&str>) -> Builder<LifecycleEvent> {
+    let (machine, reason) = (disruption(Reason::Update).parts.machine, reason.map(Into::into));
+    Builder::new(LifecycleEvent { id: "e-1".into(), reason, started_at: NOW, machine, ..Default::default() })
+}
+
+/// Starts a rollout that began at [`NOW`], and whose canary is `web-1`.
+pub fn canaries() -> Builder<Canaries> {
+    Builder::new(Canaries { started_at: NOW, machines: vec!["web-1".into()], ..Canaries::default() })
+}
+
+/// Builds what a policy is shown of the group `web`.
 #[derive(Clone)]
 #[must_use]
 pub struct Builder<T> {
@@ -148,6 +159,28 @@ impl Builder<Disruption> {
     /// The disruption, whose public fields a test may still change.
     pub fn build(self) -> Disruption {
         Disruption { context: self.context, ..self.parts }
+    }
+}
+
+impl Builder<LifecycleEvent> {
+    /// The event, whose public fields a test may still change.
+    pub fn build(self) -> LifecycleEvent {
+        LifecycleEvent { context: self.context, ..self.parts }
+    }
+}
+
+impl Builder<Canaries> {
+    /// Says how a signal is measured.
+    pub fn sampling(mut self, name: &str, interval: &str, window: &str) -> Self {
+        self.parts
+            .sampling
+            .insert(name.into(), Sampling { interval: duration(interval), window: duration(window) });
+        self
+    }
+
+    /// The canaries, whose public fields a test may still change.
+    pub fn build(self) -> Canaries {
+        Canaries { context: self.context, ..self.parts }
     }
 }
 

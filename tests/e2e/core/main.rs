@@ -15,6 +15,7 @@ mod groups;
 mod harness;
 mod in_place;
 mod ledger;
+mod lifecycle;
 mod lifetime;
 mod limits;
 mod linux;

@@ -60,6 +60,33 @@ fn a_held_rollout_shows_its_machines_its_chain_its_sizes_and_why() {
 }
 
 #[test]
+fn an_arrival_shows_its_chain_and_a_gate_shows_why_it_holds() {
+    let Some(mut browser) = Browser::start() else { return };
+    let stage = stage();
+    let script = "echo not in DNS yet >&2; test -e go || exit 75";
+    handler(&stage, "dns", "", script);
+    let host = launch(&stage).start();
+    let gated = format!(
+        "policies.dns.on = ['arrival']\ndisruption.canary = 1\nsignals.errors.url = '{}'\n\
+         policies.canary-gate = {{ signal = 'errors', max = 0.01 }}",
+        stage.closed_url()
+    );
+    host.apply(&web(1, 1, &gated));
+    browser.sign_in(host.url(), TOKEN);
+    browser.visit("web");
+    browser.sees(&panel("Rollout"), &["is in its arrival", "dns pending", "not in DNS yet"]);
+    browser.lists(&format!("{MACHINES} .pill"), &[]);
+    stage.write("go", "");
+    browser.lists(&format!("{MACHINES} .pill"), &["serving"]);
+    host.wait_steady("web");
+
+    host.apply(&web(1, 2, &gated));
+    browser.sees(&panel("Rollout"), &["canary-gate", "errors cannot be read"]);
+    browser.click(".heading .why");
+    browser.sees("dialog[open]", &["Latest rollout decision", "Latest lifecycle decision"]);
+}
+
+#[test]
 fn policies_show_in_order_with_their_errors_and_events_can_be_filtered() {
     let Some(mut browser) = Browser::start() else { return };
     let stage = stage();

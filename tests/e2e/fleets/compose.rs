@@ -82,6 +82,20 @@ fn a_container_gets_its_stop_signal_once_and_a_grace_period_longer_than_any_othe
 }
 
 #[test]
+fn the_last_output_of_a_crashed_container_outlives_it() {
+    let Some(_permit) = permit() else { return };
+    let engine = Dockerd::start();
+    let _inside = engine.enter();
+    let reeve = host_of(&engine);
+    let script = "until [ -e /crash ]; do sleep 0.1; done; echo out of cheese >&2; exit 3";
+    reeve.converge(&group(1, &format!("image = '{IMAGE}'\ncommand = {}", json!(["sh", "-c", script]))));
+    let (id, machine) = (reeve.only("web", "backend_id"), reeve.only("web", "id"));
+    let _ = engine.try_docker(&["exec", &id, "touch", "/crash"]);
+    wait_until("the removal", || !containers(&engine, &["--all"]).contains(&id));
+    wait_until("the output", || reeve.run(&["explain", &machine]).contains("out of cheese"));
+}
+
+#[test]
 fn a_slow_healthcheck_gets_its_first_run_and_no_secret_that_it_prints_is_shown() {
     let Some(_permit) = permit() else { return };
     let engine = Dockerd::start();

@@ -1,4 +1,4 @@
-//! Components that were built against the first WIT still load, and still answer as they did.
+//! Components that were built against an earlier WIT still load, and still answer as they did.
 
 use reeve_support::assert_says;
 use reeve_wasm::Sandbox;
@@ -6,7 +6,14 @@ use reeve_wasm::Sandbox;
 use crate::folder::{KINDS, fixtures, reeve, succeed};
 
 /// The start of each fixture's SHA-256, in the order of [`KINDS`].
-const DIGESTS: [&str; 4] = ["70453c4cc20b5df2", "4adf9803ab18bc29", "4cbeba0e151c3729", "82d09c8680a17fd4"];
+const DIGESTS: [&str; KINDS.len()] = [
+    "70453c4cc20b5df2",
+    "4adf9803ab18bc29",
+    "4cbeba0e151c3729",
+    "82d09c8680a17fd4",
+    "2f239b7d0ceff6e5",
+    "a41ff5a19305ff07",
+];
 
 #[test]
 fn the_fixtures_give_their_expected_answers() {

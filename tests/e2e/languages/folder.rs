@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use reeve_support::{require, tools_dir, workspace_dir};
 use tempfile::TempDir;
 
-pub const KINDS: [&str; 4] = ["update", "self-update", "lifetime", "autoscale"];
+pub const KINDS: [&str; 6] = ["update", "self-update", "lifetime", "autoscale", "lifecycle", "rollout"];
 
 pub struct Language {
     pub name: &'static str,

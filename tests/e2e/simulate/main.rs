@@ -61,6 +61,35 @@ fn a_day_of_rotation_costs_what_arithmetic_says_and_is_the_same_from_the_same_se
 }
 
 #[test]
+fn a_gate_promotes_or_undoes_by_the_scenarios_signal_and_a_slow_arrival_costs_its_time() {
+    let web = "name = 'web'\nbackend = 'docker'\nsize = 4\nmachine.image = 'web:1'\nhealth.tcp = '{{reeve.ip}}:80'\n\
+        disruption.canary = 1\nsignals.errors.url = 'http://127.0.0.1/'\n\
+        policies.canary-gate = { signal = 'errors', max = 0.01 }";
+    let dns = "module = 'builtin:run-command'\nallow.exec = ['dns']\nsettings = { command = ['dns'], on = ['arrival'] }";
+    let outcome = |errors: f64| {
+        let scenario = format!(
+            "duration = '3h'\npolicy_dir = 'policies'\ngroups = [{{ file = 'web.toml' }}]\n\
+             signals = [{{ group = 'web', name = 'errors', values = {{ 0h = {errors} }} }}]\n\
+             replies = [{{ command = 'dns', takes = '3m', results = [{{ exit_code = 0 }}] }}]\n\
+             events = [{{ at = '1h', apply = 'next.toml' }}]"
+        );
+        let next = web.replace("web:1", "web:2");
+        let files = [
+            ("web.toml", web),
+            ("next.toml", &next),
+            ("policies/dns.toml", dns),
+            ("scenario.toml", &scenario),
+        ];
+        runs(&folder(&files), &[])[0]["groups"][0].take()
+    };
+    let (good, bad) = (outcome(0.001), outcome(0.5));
+    assert_eq!((&good["disruptions"], &good["halts"]), (&json!({ "update": 4 }), &json!(0)), "{good}");
+    // Four machines for three hours, and three minutes of overlap for each successor.
+    assert_between(&good["machine_hours"], 12.19, 12.25);
+    assert_eq!((&bad["disruptions"], &bad["halts"]), (&json!({ "update": 2 }), &json!(1)), "{bad}");
+}
+
+#[test]
 fn two_sets_of_policies_are_compared_in_text_json_and_a_chart() {
     let evenings =
         "module = 'builtin:window'\nsettings = { timezone = 'UTC', allow = ['Mon-Sun 20:00-22:00'] }";

@@ -14,6 +14,7 @@ use reeve_model::event::Event;
 use reeve_model::ids::{Digest, GroupName, MachineId, PolicyName};
 use reeve_model::policy::Decision;
 use reeve_model::ports::coordinator::{HostRecord, Leader};
+use reeve_model::serving::ServingSet;
 use reeve_model::status::{Explanation, Plan, RolloutEntry, Status};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -106,6 +107,10 @@ impl Client {
             lines: Lines::new(self, self.request(Method::GET, &["events"], &parameters)),
             last: None,
         }
+    }
+
+    pub async fn endpoints(&self, group: &GroupName) -> Result<ServingSet, ClientError> {
+        self.get(&["groups", group.as_str(), "endpoints"], &[]).await
     }
 
     pub async fn history(&self, group: &GroupName) -> Result<Vec<RolloutEntry>, ClientError> {

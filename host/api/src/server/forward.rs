@@ -15,9 +15,11 @@ use reeve_model::control::{ControlError, Route};
 use reeve_model::ports::coordinator::Leader;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Host, peers, streams};
+use super::{Host, discovery, peers, streams};
 use crate::transport::{Outgoing, Reply};
-use crate::wire::{FORWARDED_BY, MAX_REQUEST_ID_LENGTH, REQUEST_ID, new_request_id};
+use crate::wire::{
+    FORWARDED_BY, FORWARDED_FOR, MAX_REQUEST_ID_LENGTH, REFRESH_INTERVAL, REQUEST_ID, new_request_id,
+};
 use crate::{ApiError, ErrorCode};
 
 /// A request waits for a dead leader's lease to run out, and this much more for the election.
@@ -126,10 +128,12 @@ async fn pass_on(
     body: &Bytes,
 ) -> Result<Response, ApiError> {
     // The caller's own token goes along, so that passing through a host never adds to its rights.
-    let headers = pick(&parts.headers, &[header::AUTHORIZATION, header::CONTENT_TYPE, REQUEST_ID]);
+    let headers =
+        pick(&parts.headers, &[header::AUTHORIZATION, header::CONTENT_TYPE, REQUEST_ID, REFRESH_INTERVAL]);
     let target = parts.uri.path_and_query().map(ToString::to_string).unwrap_or_default();
     let outgoing = Outgoing { method: parts.method.clone(), target, headers, body: body.clone() }
-        .with_header(FORWARDED_BY, host.settings.id.as_str());
+        .with_header(FORWARDED_BY, host.settings.id.as_str())
+        .with_header(FORWARDED_FOR, &discovery::caller(parts));
     let peer = peers::Peer { role: "the leader", id: &leader.host, url: &leader.url };
     match peer.send(host, outgoing).await.inspect_err(|_| host.peers.check_soon())? {
         Reply::Lines(response) => {

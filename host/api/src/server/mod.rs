@@ -4,6 +4,7 @@ mod auth;
 mod commands;
 mod connections;
 mod dashboard;
+mod discovery;
 mod forward;
 mod machines;
 mod metrics;
@@ -32,6 +33,7 @@ use tokio::task::{JoinHandle, JoinSet};
 
 pub use self::auth::TokenInfo;
 pub use self::dashboard::dashboard_link;
+pub use self::discovery::TargetGroup;
 pub use self::machines::{MachinePage, MachineParameters};
 pub use self::sizes::Sample;
 use crate::transport::{Transport, install_crypto};
@@ -173,7 +175,7 @@ impl Server {
         background.spawn(sizes::keep_sampling(host.clone()));
 
         let handle = axum_server::Handle::new();
-        let service = routes::router(&host).into_make_service();
+        let service = routes::router(&host).into_make_service_with_connect_info::<SocketAddr>();
         let server = axum_server::Server::from_listener(listener.socket)
             .handle(handle.clone())
             .first_request_timeout(FIRST_REQUEST_TIMEOUT);

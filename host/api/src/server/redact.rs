@@ -4,7 +4,7 @@
 use std::cmp::Reverse;
 
 use reeve_model::event::Event;
-use reeve_model::policy::{PolicyInfo, PolicySet, Reason};
+use reeve_model::policy::{DepartureReason, PolicyInfo, PolicySet};
 use reeve_model::status::{Explanation, GroupStatus, MachineStatus, RolloutEntry, Status};
 use serde_json::Value;
 
@@ -38,7 +38,8 @@ impl Redactor {
         for info in policies {
             let is_public = |text: &str| {
                 info.allow.exec.iter().any(|program| program == text)
-                    || Reason::ALL.iter().any(|reason| reason.as_str() == text)
+                    || DepartureReason::ALL.iter().any(|reason| reason.as_str() == text)
+                    || ["arrival", "disruption", "departure"].contains(&text)
             };
             // The last word is the credential in `Bearer TOKEN` and `--password=TOKEN`.
             let quotable = info.settings.values().flat_map(strings_in).flat_map(|text| {
@@ -135,6 +136,7 @@ impl Redact for GroupStatus {
         }
         redactor.hide_in(self.signals.iter_mut().flat_map(|signal| &mut signal.error));
         let handlers = self.disruptions.iter_mut().flat_map(|disruption| &mut disruption.handlers);
+        let handlers = handlers.chain(self.lifecycle.iter_mut().flat_map(|run| &mut run.handlers));
         redactor.hide_in(handlers.map(|handler| &mut handler.message));
         self.machines.redact(redactor);
     }

@@ -12,7 +12,7 @@ use reeve_model::control::MachineCommand;
 
 use super::auth::{Access, admit};
 use super::forward::to_leader;
-use super::{Host, auth, commands, dashboard, machines, metrics, queries, sizes};
+use super::{Host, auth, commands, dashboard, discovery, machines, metrics, queries, sizes};
 use crate::wire::{JSON, MAX_BACKUP_SIZE, MAX_INSTALL_SIZE, MAX_REQUEST_SIZE};
 use crate::{ApiError, ErrorCode};
 
@@ -28,6 +28,9 @@ pub fn router(host: &Arc<Host>) -> Router {
         .route("/v1/events", get(queries::events))
         .route("/v1/leader", get(queries::leader))
         .route("/v1/explain/{subject}", get(queries::explain))
+        .route("/v1/discovery/prometheus", get(discovery::prometheus))
+        .route("/v1/discovery/traefik", get(discovery::traefik))
+        .route("/v1/groups/{group}/endpoints", get(discovery::endpoints))
         .route("/v1/groups/{group}/history", get(queries::history))
         .route("/v1/groups/{group}/machines", get(machines::page))
         .route("/v1/groups/{group}/sizes", get(sizes::of_group));

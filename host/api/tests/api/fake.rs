@@ -17,6 +17,7 @@ use reeve_model::policy::{
 };
 use reeve_model::ports::coordinator::{HostRecord, Leader};
 use reeve_model::ports::local::Journal;
+use reeve_model::serving::{Poller, ServingSet};
 use reeve_model::spec::GroupFile;
 use reeve_model::status::{Explanation, GroupStatus, Plan, PolicyStatus, RolloutEntry, Status};
 use reeve_support::TIMEOUT;
@@ -42,6 +43,7 @@ pub struct State {
     pub groups: Vec<GroupStatus>,
     pub policies: Vec<PolicyStatus>,
     pub events: Vec<Event>,
+    pub pollers: Vec<Poller>,
     pub submitted: Vec<(Option<String>, Command)>,
     /// Given once, in place of the next command's answer.
     pub refusal: Option<ControlError>,
@@ -124,6 +126,16 @@ impl Control for Fake {
             }
             _ => Ok(status),
         }
+    }
+
+    async fn serving(
+        &self,
+        _: &[GroupName],
+        poller: Option<Poller>,
+    ) -> Result<Vec<ServingSet>, ControlError> {
+        self.leading()?;
+        self.state.lock().pollers.extend(poller);
+        Ok(vec![ServingSet { group: "web".into(), endpoints: Vec::new() }])
     }
 
     async fn plan(&self, file: GroupFile) -> Result<Plan, ControlError> {

@@ -27,6 +27,18 @@ async fn a_follower_passes_on_reads_writes_and_refusals() {
 }
 
 #[tokio::test]
+async fn a_poller_keeps_its_own_address_and_interval_through_a_follower() {
+    let (a, b) = (TestHost::start("a").await, TestHost::start("b").await);
+    elect(&a, 1, &[&b]);
+    let from = std::net::IpAddr::from([127, 0, 0, 9]);
+    let poller = reqwest::Client::builder().local_address(from).build().unwrap();
+    let poll = poller.get(format!("{}/v1/discovery/prometheus", b.url));
+    assert_eq!(answer(poll.header("X-Prometheus-Refresh-Interval-Seconds", "45")).await, "[]");
+    let seen = a.fake.state.lock().pollers.pop().unwrap();
+    assert_eq!((&*seen.name, seen.interval.map(|it| it.as_secs())), ("prometheus at 127.0.0.9", Some(45)));
+}
+
+#[tokio::test]
 async fn a_request_makes_one_hop_at_most() {
     let (a, b, c) =
         (TestHost::leading("a").await, TestHost::start("b").await, TestHost::with_short_lease("c").await);

@@ -49,6 +49,7 @@ pub fn flatten(call: &Call, called: &Called) -> Table {
             table(json!({ "answer": "pending", "effects": effects }))
         }
         (_, Answer::Handle(progress)) => table(json!({ "answer": progress })),
+        (_, Answer::Judge(judgement)) => table(json!({ "answer": judgement })),
         (_, other) => table(json!({ "answer": other })),
     };
     let notes = [

@@ -9,7 +9,7 @@ use reeve_api::{Client, ErrorCode};
 use reeve_model::Table;
 use reeve_model::control::StatusQuery;
 use reeve_model::ids::{Digest, GroupName, MachineId, PolicyName};
-use reeve_model::policy::{Called, Decision, FailureKind, Policy, Question};
+use reeve_model::policy::{Called, Decision, FailureKind, Policy};
 use reeve_model::time::Timestamp;
 use reeve_wasm::Sandbox;
 use serde::Serialize;
@@ -183,12 +183,7 @@ impl Report {
             self.identical += 1;
             return;
         }
-        let machine = match &decision.call.question {
-            Question::Assess { disruption, .. } | Question::Handle { disruption, .. } => {
-                Some(&disruption.machine.id)
-            }
-            Question::Order { .. } | Question::Expire { .. } | Question::Scale { .. } => None,
-        };
+        let machine = decision.call.question.subject().map(|subject| &subject.id);
         self.differences.push(Difference {
             at: decision.call.now,
             group: decision.call.group.name.clone(),

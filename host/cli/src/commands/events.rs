@@ -59,7 +59,7 @@ impl Args {
     }
 }
 
-/// One line, with fixed widths, since the lines to come are not known.
+/// One line, with fixed widths, since the lines to come are not known. A machine's output follows it.
 pub fn describe(page: &mut Page, event: &Event) {
     use EventKind::*;
     let tone = match event.kind {
@@ -70,10 +70,15 @@ pub fn describe(page: &mut Page, event: &Event) {
     let width = EventKind::ALL.iter().map(|kind| kind.as_str().len()).max().unwrap_or(0);
     let subject =
         event.machine.as_ref().map(|id| id.as_str()).or(event.group.as_ref().map(|name| name.as_str()));
+    let (message, output) = match event.kind {
+        Output => event.message.split_once('\n').unwrap_or((&event.message, "")),
+        _ => (event.message.as_str(), ""),
+    };
     page.row([
         Tone::Quiet.of(local_time(event.at)),
         tone.of(format!("{:width$}", event.kind)),
-        Text::optional(subject.filter(|subject| !event.message.contains(subject))),
-        (&event.message).into(),
+        Text::optional(subject.filter(|subject| !message.contains(subject))),
+        message.into(),
     ]);
+    output.lines().for_each(|line| page.line(format!("  | {line}")));
 }

@@ -7,6 +7,7 @@ mod completions;
 mod demo_server;
 mod destroy;
 mod doctor;
+mod endpoints;
 mod events;
 mod explain;
 mod leader;
@@ -33,6 +34,7 @@ pub enum Command {
     Plan(plan::Args),
     Scale(scale::Args),
     Status(status::Args),
+    Endpoints(endpoints::Args),
     Events(events::Args),
     Explain(explain::Args),
     Destroy(destroy::Args),
@@ -61,6 +63,7 @@ impl Command {
             Self::Plan(args) => args.run(&client()?).await,
             Self::Scale(args) => args.run(&client()?).await,
             Self::Status(args) => args.run(&client()?).await,
+            Self::Endpoints(args) => args.run(&client()?).await,
             Self::Events(args) => args.run(&client()?).await,
             Self::Explain(args) => args.run(&client()?).await,
             Self::Destroy(args) => args.run(&client()?).await,

@@ -9,7 +9,8 @@ use reeve_model::ports::backend::Offer;
 use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::spec::{BackendKind, Mode};
 use reeve_model::status::{
-    ConditionKind, DisruptionStatus, GroupStatus, HandlerState, MachineState, MachineStatus, Phase, Status,
+    ConditionKind, DisruptionStatus, GroupStatus, HandlerState, HandlerStatus, MachineState, MachineStatus,
+    Phase, Status,
 };
 
 use super::policy;
@@ -216,6 +217,10 @@ fn describe_group(page: &mut Page, group: &GroupStatus) {
             .iter()
             .take(OVERVIEW_MACHINES)
             .for_each(|disruption| describe_disruption(page, disruption));
+        for run in group.lifecycle.iter().take(OVERVIEW_MACHINES) {
+            page.line(format!("{} is in its {}", run.machine, run.event));
+            describe_chain(page, &run.handlers);
+        }
     });
 }
 
@@ -226,7 +231,11 @@ fn describe_disruption(page: &mut Page, disruption: &DisruptionStatus) {
         None => "is on its way out".into(),
     };
     page.line(format!("{} {how} ({})", disruption.machine, disruption.reason));
-    let handlers = disruption.handlers.iter().map(|handler| {
+    describe_chain(page, &disruption.handlers);
+}
+
+fn describe_chain(page: &mut Page, handlers: &[HandlerStatus]) {
+    let handlers = handlers.iter().map(|handler| {
         let tone = match handler.state {
             HandlerState::Done => Tone::Good,
             HandlerState::Pending => Tone::Busy,
@@ -256,7 +265,12 @@ fn machine_row(group: &GroupStatus, machine: &MachineStatus) -> [Text; 9] {
         MachineState::Unready => Tone::Bad,
         MachineState::Parked | MachineState::Terminating => Tone::Quiet,
     };
-    let marks = [(machine.protected, "protected"), (machine.dirty, "dirty"), (machine.overdue, "overdue")];
+    let marks = [
+        (machine.serving && machine.state != MachineState::Ready, "still serving"),
+        (machine.protected, "protected"),
+        (machine.dirty, "dirty"),
+        (machine.overdue, "overdue"),
+    ];
     let marks = marks.into_iter().filter_map(|(set, mark)| set.then_some(mark));
     let backend_id = machine.backend_id.as_ref().map(|id| match group.backend {
         BackendKind::Docker => format!("{id:.12}"),

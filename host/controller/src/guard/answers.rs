@@ -24,6 +24,7 @@ pub fn check_answer(
     }
     if let (Answer::Handle(Progress::Pending(effects)), Some((machine, values))) = (&reply.answer, subject) {
         check_size(policy, machine, effects, reply)?;
+        effects.iter().try_for_each(|effect| effect.request.check_kind(machine.chain_kind()))?;
         return effects.iter().try_for_each(|effect| check_effect(group, policy, effect, &values));
     }
     reply.answer.check_machines(&group.record.spec().name, |id| group.machines.slot_of(id.as_str()).is_some())

@@ -25,6 +25,7 @@ mod repair;
 mod replicas;
 mod retire;
 mod rules;
+mod serving;
 
 pub use answers::*;
 pub use approved::*;
@@ -44,3 +45,4 @@ pub use refusal::*;
 pub use repair::*;
 pub use retire::*;
 pub use rules::*;
+pub use serving::*;

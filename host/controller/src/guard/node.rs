@@ -11,7 +11,15 @@ use super::protection::{check_protection, may_have_work};
 use super::refusal::{Refusal, require};
 use super::replicas::{check_replicas, record_move};
 use super::rules::Guard;
+use super::serving::check_drained;
 use crate::state::{Disruption, Editor, NodeRecord, ParkingState, SETTLE, Slot, Step};
+
+/// Takes a machine out of the serving set for its handlers, and refuses until its requests have ended.
+pub fn withdraw(group: &mut Editor, guard: Guard, slot: Slot) -> Result<(), Refusal> {
+    check_take_out(group, guard, slot)?;
+    group.edit_disruption(slot, Disruption::withdraw);
+    check_drained(group, guard, slot)
+}
 
 /// Has the node of a machine that is in its chain drained. From then on it counts against the budget.
 pub fn drain(group: &mut Editor, guard: Guard, slot: Slot) -> Result<(), Refusal> {
@@ -22,6 +30,9 @@ pub fn drain(group: &mut Editor, guard: Guard, slot: Slot) -> Result<(), Refusal
     check_take_out(group, guard, slot)?;
     check_replicas(group, guard, slot)?;
     let node = group.nodes().of(machine);
+    if node.is_some() {
+        withdraw(group, guard, slot)?;
+    }
     record_move(group, slot);
     group.edit_disruption(slot, Disruption::charge);
     node.into_iter().for_each(|node| group.edit_node(slot, |record| record.drain(PERMIT, node)));

@@ -36,6 +36,13 @@ pub enum Refusal {
     Restored,
     #[error("its handlers have not all agreed")]
     NoConsent,
+    /// With a poller that has yet to see that.
+    #[error("it is leaving the serving set{}", poller_hint(.0.as_ref()))]
+    Polled(Option<String>),
+    #[error("it has left the serving set, and its last requests may be in flight")]
+    Draining { until: Moment },
+    #[error("its departure is not done")]
+    Departing { until: Option<Moment> },
     #[error("it is protected")]
     Protected,
     #[error("the leader runs on it")]
@@ -71,12 +78,18 @@ impl Refusal {
     /// When it lapses, if nothing else changes.
     pub fn until(&self) -> Option<Moment> {
         match self {
-            Self::MayRecover { until } | Self::ServesOn { until } | Self::ReplicasMoving { until, .. } => {
-                Some(*until)
-            }
+            Self::MayRecover { until }
+            | Self::ServesOn { until }
+            | Self::ReplicasMoving { until, .. }
+            | Self::Draining { until } => Some(*until),
+            Self::Departing { until } => *until,
             _ => None,
         }
     }
+}
+
+fn poller_hint(poller: Option<&String>) -> String {
+    poller.map(|name| format!(", and the poller {name} has yet to see that")).unwrap_or_default()
 }
 
 fn force_hint(machine: Option<&MachineId>) -> String {

@@ -18,6 +18,7 @@ use super::protection::{check_jobs, check_protection, may_have_work};
 use super::refusal::{Refusal, require};
 use super::replicas::{check_replicas, record_move};
 use super::rules::{Guard, Rule};
+use super::serving::check_stop;
 use crate::state::{Editor, Link, Machine, Method, SETTLE, Slot, Stage, Step, withdrawn};
 
 /// How long the tasks of a drained node get to stop, before its machine is terminated anyway.
@@ -158,7 +159,8 @@ pub fn withdraws_first(guard: Guard) -> bool {
 
 /// The next change to a retired machine's node: it is drained and demoted, and removed once it has
 /// left Raft and its machine has ended.
-pub fn withdraw_node(group: &Editor, slot: Slot) -> Option<Approved> {
+pub fn withdraw_node(group: &Editor, guard: Guard, slot: Slot) -> Option<Approved> {
+    check_stop(group, guard, slot).ok()?;
     let machine = Some(&group[slot]).filter(|it| !it.is_live() && !must_hand_over(group, it, || false))?;
     let (node, has_ended) = (group.nodes().of(machine)?, machine.observed.ended.is_some());
     if node.spec.role == Role::Manager || (!has_ended && node.spec != withdrawn(node)) {
@@ -177,6 +179,7 @@ pub fn terminate(
     let (machine, nodes) = (&group[slot], group.nodes());
     let is_due = !machine.retirement()?.terminated() || machine.observed.survived;
     (is_due && group.memory.listed && !group.record.is_observed()).then_some(())?;
+    check_stop(group, guard, slot).ok()?;
     let withdrawn_for = |span| nodes.has_lasted(machine, |node| node.withdrawn, span);
     // A promotion that was called off can still put the node in Raft for a moment.
     let proof = if group.record.spec().is_managers() { SETTLE } else { Duration::ZERO };

@@ -29,6 +29,8 @@ words! {
         Location = "location",
         /// A handler that is missing has not agreed.
         Consent = "consent",
+        /// A machine is not stopped while it may get requests, nor before its departure.
+        Serving = "serving",
     }
 }
 

@@ -158,7 +158,7 @@ impl Actor {
             Executor::new(self.leader.clone(), name.clone(), source.clone(), self.mailbox.clone());
         let (mut inputs, mut summary) = (self.gather(&group, Some(term.tasks.moment())).await, None);
         // What was seen for an earlier load of the group is about calls that are over.
-        inputs.observations.clear();
+        inputs.observations.retain(|observation| matches!(observation, Observation::Polled(..)));
         loop {
             if inputs.may_bring_a_host(&group) {
                 hosts::read(&term).await;
@@ -196,12 +196,7 @@ impl Actor {
             }
             executor.set_templates(&group.templates).await;
             executor.start(output.actions);
-            executor.follow(
-                group.record.spec(),
-                output.wants_listing,
-                output.wants_reading,
-                output.claimed_tasks,
-            );
+            executor.follow(&group.record, output.wants_listing, output.wants_reading, output.claimed_tasks);
             output.decisions.into_iter().for_each(|decision| term.ports.journal.record(decision));
             batch.publish();
             if output.finished {

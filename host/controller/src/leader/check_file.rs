@@ -142,6 +142,12 @@ fn check_policies(
                 format!("policy {} autoscales, so the group needs `max`", info.name),
             ));
         }
+        let has_canary = spec.disruption.canary.rounded_up(1) > 0;
+        if info.scope == Scope::Named && info.kinds == [Kind::Rollout] && !has_canary {
+            let message =
+                format!("policy {} judges canaries: add `canary = 1` under [disruption]", info.name);
+            return Err(invalid(key(&info.name), message));
+        }
         if let Some(signal) = info
             .signals
             .iter()

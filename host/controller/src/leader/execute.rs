@@ -13,7 +13,7 @@ use reeve_model::placeholders::{Values, names_in_json, secret_name};
 use reeve_model::ports::backend::{Backend, BackendError, Handle, Instance, Launch};
 use reeve_model::ports::local::{EffectContext, Probe, ProbeResult};
 use reeve_model::ports::swarm::SwarmError;
-use reeve_model::spec::{BackendKind, GroupSpec, SignalSpec};
+use reeve_model::spec::{BackendKind, SignalSpec};
 use reeve_model::stop::longest_grace_period;
 use reeve_model::template::Template;
 use reeve_model::time::format_duration;
@@ -25,7 +25,7 @@ use super::source::Source;
 use super::term::Term;
 use crate::guard::{Approved, GuardedCall};
 use crate::plan::{Action, EffectCall, Lane, Observation, RetagCall, Work, WorkResult};
-use crate::state::{Slot, Templates};
+use crate::state::{GroupRecord, Slot, Templates};
 use crate::tasks::Task;
 
 /// Adapters have timeouts of their own. These only keep a call that hangs from doing so for ever.
@@ -46,7 +46,8 @@ pub struct Executor {
     probes: BTreeMap<Slot, Task>,
     lanes: BTreeMap<(Slot, Lane), Task>,
     others: BTreeMap<String, Task>,
-    signals: BTreeMap<String, (SignalSpec, Task)>,
+    /// Each with the values of its placeholders.
+    signals: BTreeMap<String, (SignalSpec, Values, Task)>,
 }
 
 struct Worker {
@@ -129,18 +130,23 @@ impl Executor {
     /// Keeps the group's listings, readings of the Swarm and signals coming as the plan wants them.
     pub fn follow(
         &mut self,
-        spec: &GroupSpec,
+        record: &GroupRecord,
         wants_listing: bool,
         wants_reading: bool,
         claimed: Option<BTreeSet<String>>,
     ) {
-        let Worker { term, source, mailbox, .. } = &*self.worker;
+        let (Worker { term, source, mailbox, .. }, spec) = (&*self.worker, record.spec());
         self.leader.listings.subscribe(term, &self.name, source, mailbox, wants_listing);
         self.leader.swarm.subscribe(term, spec, mailbox, wants_reading, claimed);
-        self.signals.retain(|name, (signal, _)| spec.signals.get(name) == Some(signal));
+        let mut values = Values::default();
+        values.set("group", &self.name);
+        values.set("revision", record.revision());
+        self.signals
+            .retain(|name, (signal, its, _)| spec.signals.get(name) == Some(signal) && *its == values);
         for (name, signal) in &spec.signals {
-            let read = || self.worker.clone().read_signal(self.name.clone(), name.clone(), signal.clone());
-            self.signals.entry(name.clone()).or_insert_with(|| (signal.clone(), term.tasks.spawn(read())));
+            let read = || self.worker.clone().read_signal(values.clone(), name.clone(), signal.clone());
+            let start = || (signal.clone(), values.clone(), term.tasks.spawn(read()));
+            self.signals.entry(name.clone()).or_insert_with(start);
         }
     }
 }
@@ -370,9 +376,7 @@ impl Worker {
         self.term.act(timeout + CALL_TIMEOUT, run).await?
     }
 
-    async fn read_signal(self: Arc<Self>, group: GroupName, name: String, signal: SignalSpec) {
-        let mut names = Values::default();
-        names.set("group", group);
+    async fn read_signal(self: Arc<Self>, names: Values, name: String, signal: SignalSpec) {
         loop {
             let next = self.term.tasks.moment() + signal.interval;
             let read = async {

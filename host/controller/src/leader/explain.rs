@@ -76,6 +76,7 @@ fn explain_machine(
     );
     let flags = [
         (record.is_some_and(|it| it.added()), "it was launched to bring the group up to its target"),
+        (machine.serving, "it is in the serving set"),
         (machine.protected, "it is protected"),
         (machine.dirty, "it is dirty"),
         (machine.overdue, "it is overdue"),

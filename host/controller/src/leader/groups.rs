@@ -139,6 +139,12 @@ impl Groups {
         self.host.changed.notify();
     }
 
+    pub fn tell(&self, name: &GroupName, input: Input) {
+        if let Some(group) = self.running.lock().as_ref().and_then(|running| running.get(name)) {
+            let _ = group.mailbox.send(input);
+        }
+    }
+
     /// Sends a group's actor something that it answers.
     pub async fn ask<T>(
         &self,

@@ -41,7 +41,7 @@ pub fn make_calls(pass: &mut Pass) {
         }
         let machine = &pass.group[slot];
         let (retry, allowance) = (machine.observed.backend.clone(), usize::from(machine.is_live()));
-        let wants_log = logs.contains(machine.id());
+        let wants_log = logs.contains(machine.id()) || pass.group.has_unread_output(machine);
         if let Some(message) = retry.message() {
             pass.wait_on(slot, MachineWait::CallFailed(message));
         }

@@ -17,13 +17,19 @@ pub fn cancel(pass: &mut Pass, slot: Slot, why: &str) {
 
 /// Drops the disruption's record, and stops what its handlers have under way.
 pub fn end_disruption(pass: &mut Pass, slot: Slot) {
-    let observed = pass.group.observed_mut(slot);
-    observed.deferral = None;
-    for policy in std::mem::take(&mut observed.effects).into_keys() {
+    pass.group.observed_mut(slot).deferral = None;
+    stop_chain(pass, slot);
+    pass.group.edit(slot, Machine::end_disruption);
+}
+
+/// Stops the effects of the machine's chain, and forgets what this leader knows of that chain.
+pub fn stop_chain(pass: &mut Pass, slot: Slot) {
+    for policy in std::mem::take(&mut pass.group.observed_mut(slot).effects).into_keys() {
         pass.out.actions.push(Action::Stop(slot, Lane::Effect(policy)));
     }
-    pass.group.memory_mut().policies.backoffs.retain(|(_, _, of), _| *of != Some(slot));
-    pass.group.edit(slot, Machine::end_disruption);
+    let memory = pass.group.memory_mut();
+    memory.policies.backoffs.retain(|(_, _, of), _| *of != Some(slot));
+    memory.hooks_began.remove(&slot);
 }
 
 /// Stops the machine from being anyone's successor. A predecessor that still serves goes on

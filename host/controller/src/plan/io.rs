@@ -15,6 +15,7 @@ use reeve_model::ports::backend::{BackendError, Handle, Instance, Launch, Marks,
 use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::ports::local::{Probe, ProbeResult};
 use reeve_model::ports::swarm::SwarmError;
+use reeve_model::serving::Poller;
 use reeve_model::time::Moment;
 
 use super::notes::MissingPolicy;
@@ -68,6 +69,8 @@ pub enum Observation {
     Offer(TemplateKey, Result<Offer, BackendError>),
     Unrecorded(Unrecorded, Result<Option<Box<Instance>>, BackendError>),
     Signal(String, Result<f64, String>),
+    /// With the `changed_at` of the serving set that it got, unless it was refused.
+    Polled(Poller, Option<Moment>),
     Machine(Slot, WorkResult),
 }
 

@@ -13,6 +13,7 @@ mod disrupt;
 mod dry_run;
 mod hand_over;
 mod io;
+mod lifecycle;
 mod notes;
 mod observe;
 mod pass;
@@ -21,6 +22,7 @@ mod probes;
 mod report;
 mod retire;
 mod rollout;
+mod serving;
 mod swarm;
 mod sweep;
 
@@ -74,6 +76,12 @@ fn reconcile(pass: &mut Pass) {
     } else {
         manage(pass, any_lost);
     }
+    serving::follow(pass);
+    match pass.group.memory.listed && !pass.group.record.is_observed() {
+        true if any_lost => pass.wake_now(),
+        true => lifecycle::depart(pass),
+        false => {}
+    }
     retire::collect(pass);
     swarm::write_nodes(pass);
     backend::make_calls(pass);
@@ -88,6 +96,11 @@ fn manage(pass: &mut Pass, any_lost: bool) {
     if any_lost {
         // The replacements are committed and launched before any policy is asked anything.
         pass.notes.wait(Wait::Replacement);
+        return pass.wake_now();
+    }
+    lifecycle::arrive(pass);
+    if rollout::judge_canaries(pass) {
+        // The next pass begins by ending what was under way for the revision that is undone.
         return pass.wake_now();
     }
     capacity::autoscale(pass);

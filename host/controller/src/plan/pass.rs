@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_model::event::{Event, EventKind};
-use reeve_model::ids::MachineId;
+use reeve_model::ids::{MachineId, PolicyName};
 use reeve_model::placeholders::Values;
 use reeve_model::time::{Moment, Now};
 
@@ -99,6 +99,12 @@ impl<'a> Pass<'a> {
         self.guard = self.guard.lacking_policy(self.missing_policy.is_some());
     }
 
+    /// Whether this may be one of the policies that are missing.
+    pub(super) fn lacks_policy(&self, name: &PolicyName) -> bool {
+        let is_wanted = self.group.record.spec().policies.get(name).is_none_or(|used| used.enabled);
+        self.missing_policy.is_some() && is_wanted && self.cluster.policies.get(name).is_none()
+    }
+
     /// Someone waits for this pass, and for the result of its calls, so slow handlers are left for later.
     pub(super) fn hurry(&mut self) {
         if let Some(asked_at) = self.group.memory.slow_handlers_at {
@@ -140,17 +146,16 @@ impl<'a> Pass<'a> {
         values.set("machine", machine.id());
         values.set("group", &self.group.record.spec().name);
         values.set("member", machine.member().cloned().unwrap_or_default());
+        values.set("revision", machine.revision());
         values.set("exe", &self.cluster.settings.exe);
         values
     }
 
     /// A machine's placeholders, without those that have to be fetched.
     pub(super) fn values(&self, slot: Slot) -> Values {
-        let mut values = self.launch_values(slot);
-        if let Some(instance) = &self.group[slot].observed.instance {
-            instance.ip.iter().for_each(|ip| values.set("ip", ip));
-            instance.port.iter().for_each(|port| values.set("port", port));
-        }
+        let (mut values, (ip, port)) = (self.launch_values(slot), self.group[slot].address());
+        ip.iter().for_each(|ip| values.set("ip", ip));
+        port.iter().for_each(|port| values.set("port", port));
         values
     }
 

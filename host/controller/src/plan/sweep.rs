@@ -5,7 +5,6 @@
 //! See `a_large_broken_rollout_undoes_itself_and_notices_losses`.
 
 use reeve_model::ids::PolicyName;
-use reeve_model::policy::Kind;
 use reeve_model::status::HandlerState;
 
 use super::pass::Pass;
@@ -15,7 +14,7 @@ use crate::state::{Chain, Editor, Slot, Step, Sweep, SweepChange};
 pub fn resume(pass: &mut Pass) {
     while let Some(Sweep { change, next, end }) = pass.group.record.sweep().cloned() {
         let machines = pass.group.machines.range(next, end);
-        let concerned = machines.filter(|(_, it)| it.disruption().is_some() || it.failed_by().is_some());
+        let concerned = machines.filter(|(_, it)| it.chain().is_some() || it.failed_by().is_some());
         for slot in concerned.map(|(slot, _)| slot).collect::<Vec<_>>() {
             if !pass.group.has_room() {
                 return pass.group.record_mut().pause_sweep(slot);
@@ -42,17 +41,20 @@ fn change_machine(pass: &mut Pass, slot: Slot, change: &SweepChange) {
 
 /// The handler's place in a machine's chain, if it is what holds the machine up.
 pub fn waits_on_handler(group: &Editor, slot: Slot, policy: &PolicyName) -> Option<usize> {
-    let (policies, disruption) = (&group.memory.policies, group[slot].disruption()?);
-    let index = disruption.chain().position(policy)?;
-    let (earlier, link) = (&disruption.chain()[..index], &disruption.chain()[index]);
-    let is_failing = policies.backoffs.contains_key(&(policy.clone(), Kind::Update, Some(slot)));
+    let (policies, (_, chain), kind) =
+        (&group.memory.policies, group[slot].chain()?, group[slot].chain_kind());
+    let index = chain.position(policy)?;
+    let (earlier, link) = (&chain[..index], &chain[index]);
+    let is_failing = policies.backoffs.contains_key(&(policy.clone(), kind, Some(slot)));
     // One that is done can still be deferring at a checkpoint.
     let defers = group[slot].observed.deferral.as_ref().is_some_and(|deferral| deferral.policy == *policy);
-    let is_reached = disruption.step() == Step::Chain
+    let is_reached = group[slot].disruption().is_none_or(|disruption| disruption.step() == Step::Chain)
         && earlier.iter().all(|it| it.is_finished() || !(it.serial() || link.serial()));
     let waits = match link.progress() {
         HandlerState::Pending | HandlerState::Failed => true,
-        HandlerState::Waiting => defers || is_failing || (is_reached && policies.handler(policy).is_none()),
+        HandlerState::Waiting => {
+            defers || is_failing || (is_reached && policies.handler(kind, policy).is_none())
+        }
         HandlerState::Done => (defers || is_failing) && !link.claimant(),
         HandlerState::Skipped => false,
     };

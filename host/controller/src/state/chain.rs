@@ -141,6 +141,12 @@ impl Chain {
         failed.for_each(|link| link.settle(HandlerState::Waiting));
     }
 
+    /// Has the pending handlers begin again, the next time that the chain runs.
+    pub(super) fn rewind(&mut self) {
+        let pending = self.0.iter_mut().filter(|link| link.progress == HandlerState::Pending);
+        pending.for_each(|link| link.settle(HandlerState::Waiting));
+    }
+
     /// Takes the order of `whole`, and keeps the progress of the handlers that it has.
     pub(super) fn merge_into(&mut self, whole: Self) {
         for link in std::mem::replace(self, whole).0 {

@@ -67,6 +67,10 @@ counts! {
     removals,
     /// Retired, and possibly still running.
     leaving,
+    /// In the serving set, ready and undisturbed.
+    serving,
+    /// With an arrival under way, or retired and owed a departure.
+    hooked,
 }
 
 impl Counts {
@@ -81,6 +85,7 @@ impl Counts {
                 present: (running && !retirement.terminated && !machine.interrupted).into(),
                 repairs: (replaced_for == Some(Reason::Unhealthy)).into(),
                 leaving: running.into(),
+                hooked: machine.owes_departure().into(),
                 ..Self::default()
             };
         }
@@ -108,6 +113,8 @@ impl Counts {
             repairs: disruption.is_some_and(|it| it.reason == Reason::Unhealthy).into(),
             removals: (machine.requested == Some(Requested::Removal) && disruption.is_none()).into(),
             leaving: 0,
+            serving: machine.serves_as_before().into(),
+            hooked: machine.hook_run().is_some().into(),
         }
     }
 

@@ -28,6 +28,9 @@ pub struct Disruption {
     /// A handler has asked for an effect, so this can no longer be cancelled.
     #[serde(default, skip_serializing_if = "is_default")]
     touched: bool,
+    /// A handler is to drain the machine or change it in place, so it has left the serving set.
+    #[serde(default, skip_serializing_if = "is_default")]
+    withdrawn: bool,
     /// It began while a policy was missing, so its chain is yet to be drawn up for good.
     #[serde(default, skip_serializing_if = "is_default")]
     provisional: bool,
@@ -58,7 +61,7 @@ impl Disruption {
     getters! {
         copy {
             reason: Reason, method: Method, started_at: Timestamp, step: Step, allowance: u32, free: bool,
-            touched: bool, provisional: bool,
+            touched: bool, withdrawn: bool, provisional: bool,
         }
         borrow { id: String, to: Revision, chain: Chain, }
     }
@@ -80,6 +83,7 @@ impl Disruption {
             allowance,
             free: false,
             touched: false,
+            withdrawn: false,
             provisional: false,
             chain: Chain::default(),
             unknown: Table::new(),
@@ -105,6 +109,10 @@ impl Disruption {
 
     pub fn record_effects(&mut self) {
         self.touched = true;
+    }
+
+    pub fn withdraw(&mut self) {
+        self.withdrawn = true;
     }
 
     /// The machine is being drained or changed in place, so it counts against the budget.

@@ -25,7 +25,7 @@ use super::swarm::{Nodes, SwarmReading};
 const COMMIT_BYTES: usize = 64 * 1024;
 /// What a changed machine counts as at least.
 const LEAST_BYTES: usize = 256;
-/// What is set aside for the events of a disrupted machine.
+/// What is set aside for the events of a machine that is in a chain.
 const EVENT_BYTES: usize = 2 * 1024;
 
 pub struct Editor<'a> {
@@ -146,13 +146,18 @@ impl<'a> Editor<'a> {
     fn measure(&mut self, slot: Slot) {
         let size = self.machines.get(slot).map_or(0, |machine| {
             let record = serde_json::to_vec::<Machine>(machine).map_or(0, |bytes| bytes.len());
-            record + if machine.disruption.is_some() { EVENT_BYTES } else { 0 }
+            record + if machine.chain().is_some() { EVENT_BYTES } else { 0 }
         });
         // What a machine's events take stays in the commit when its record shrinks.
         let counted = self.sizes.entry(slot).or_default();
         let growth = size.max(LEAST_BYTES).saturating_sub(*counted);
         *counted += growth;
         self.commit_bytes += growth;
+    }
+
+    /// Counts an event that is about no change of a record.
+    pub fn take_room(&mut self, bytes: usize) {
+        self.commit_bytes += bytes;
     }
 
     pub fn record_mut(&mut self) -> &mut GroupRecord {

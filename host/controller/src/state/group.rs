@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use reeve_model::exclusive::{self, Exclusive};
-use reeve_model::ids::{MemberName, Revision};
+use reeve_model::ids::{MemberName, PolicyName, Revision};
 use reeve_model::placeholders::{names_in_json, secret_name};
-use reeve_model::ports::backend::Notice;
-use reeve_model::spec::{GroupSpec, Health, UpdateMode};
+use reeve_model::ports::backend::{InstanceState, Notice};
+use reeve_model::spec::{BackendKind, GroupSpec, Health, UpdateMode};
+use reeve_model::status::HandlerState;
 use reeve_model::template::{self, Change, Template};
 use reeve_model::time::Moment;
 use reeve_model::{Labels, Table};
 use serde_json::json;
 
+use super::chain::Link;
 use super::disruption::Disruption;
 use super::health::KnownRevision;
 use super::machine::Machine;
@@ -167,6 +169,50 @@ impl Group {
             record.canaries().is_some_and(|count| updated.unwrap_or_else(|| self.count_updated()) >= count);
         let fallback = record.fallback().filter(|it| self.templates.contains_key(*it));
         fallback.filter(|_| record.halt.is_some() || at_canary).unwrap_or(&record.revision).clone()
+    }
+
+    /// Whether it is a container that has ended by itself, and whose output would go with it.
+    pub fn has_unread_output(&self, machine: &Entry) -> bool {
+        let is_lost = machine.retirement().is_some_and(|it| it.lost && !it.terminated);
+        let has_remains = machine.observed.state() == Some(InstanceState::Ended);
+        self.record.spec.backend == BackendKind::Docker
+            && is_lost
+            && has_remains
+            && !machine.observed.is_output_read
+    }
+
+    /// A poller that has yet to be given the serving set as it has been since this moment.
+    pub fn unaware_poller(&self, since: Moment) -> Option<&String> {
+        let seen = |name: &String| self.memory.serving.pollers.get(name).and_then(|poller| poller.seen);
+        self.record.pollers.keys().find(|name| seen(name) < Some(since))
+    }
+
+    /// Whether the machine's arrival through this lifecycle policy has begun.
+    pub fn has_hook(&self, machine: &Machine, policy: &PolicyName) -> bool {
+        let is_shadow =
+            || self.memory.policies.all.iter().any(|it| it.info().name == *policy && it.is_shadow());
+        machine
+            .lifecycle()
+            .is_some_and(|it| it.hooks().contains(policy) || (it.shadows().contains(policy) && is_shadow()))
+    }
+
+    /// What keeps a machine that has never served from doing so, once it passes its check.
+    pub fn arrival_wait(&self, machine: &Machine) -> Option<String> {
+        let lacks_hook = |hooks: &Vec<Link>| hooks.iter().any(|link| !self.has_hook(machine, link.policy()));
+        match machine.hook_run() {
+            _ if machine.served || self.record.is_observed() => None,
+            Some(run) => Some(match run.chain.iter().find(|link| link.progress() == HandlerState::Failed) {
+                Some(link) => format!("its arrival has failed: {}: {}", link.policy(), link.message()),
+                None => "its arrival is under way".into(),
+            }),
+            None => self
+                .memory
+                .policies
+                .hooks
+                .as_ref()
+                .is_none_or(lacks_hook)
+                .then(|| "its arrival has yet to begin".into()),
+        }
     }
 
     /// The slot of the machine that was launched to take a disrupted one's place.

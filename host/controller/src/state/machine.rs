@@ -1,7 +1,7 @@
 //! The stored record of one machine, and the transitions of its life.
 
-use reeve_model::ids::{BackendId, MachineId, MemberName, PolicyName, Revision};
-use reeve_model::policy::Reason;
+use reeve_model::ids::{Address, BackendId, MachineId, MemberName, PolicyName, Revision};
+use reeve_model::policy::{DepartureReason, Kind, Reason};
 use reeve_model::ports::backend::{Fingerprint, Instance, Placement};
 use reeve_model::time::Timestamp;
 use reeve_model::{Labels, Table, is_default};
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chain::Chain;
 use super::disruption::{Disruption, Method, Step};
+use super::lifecycle::{HookRun, Lifecycle};
 use super::node::NodeRecord;
 use super::permit::Permit;
 use super::vacancy::Vacancy;
@@ -23,8 +24,8 @@ use super::vacancy::Vacancy;
 /// any of them -- retire --> Retired -- record_terminated --> (the record is dropped)
 /// ```
 ///
-/// Work that comes between a machine's start and its service belongs to `Proving`, and work between
-/// its service and its end to `Retired`. Either can hold a [`Chain`], as `Disrupted` does.
+/// A machine's arrival belongs to `Proving`, and its departure to `Retired`. Each has a [`Chain`], as
+/// `Disrupted` does, and only one chain runs at a time.
 #[derive(Clone, Copy, Debug)]
 pub enum Life<'a> {
     /// The backend has yet to start it.
@@ -49,7 +50,7 @@ pub struct Machine {
     pub(super) member: Option<MemberName>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) placement: Placement,
-    /// It has been ready at some time, so it may hold work.
+    /// It has been ready at some time, with its arrival done, so it may hold work.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) served: bool,
     /// It has stayed ready for `stable_for` at its present revision.
@@ -99,6 +100,8 @@ pub struct Machine {
     pub(super) node: Option<Box<NodeRecord>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) disruption: Option<Box<Disruption>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) lifecycle: Option<Box<Lifecycle>>,
     /// Once this is set, only a restore brings the machine back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) retired: Option<Box<Retirement>>,
@@ -200,7 +203,26 @@ impl Machine {
 
     /// The handlers that it is going through, and the id that their idempotency keys start with.
     pub fn chain(&self) -> Option<(&str, &Chain)> {
-        self.disruption().map(|disruption| (disruption.id.as_str(), &disruption.chain))
+        let of_disruption = self.disruption().map(|disruption| (disruption.id.as_str(), &disruption.chain));
+        of_disruption.or(self.hook_run().map(|run| (run.id.as_str(), &run.chain)))
+    }
+
+    /// The kind of the policies in that chain.
+    pub fn chain_kind(&self) -> Kind {
+        if self.disruption.is_some() { Kind::Update } else { Kind::Lifecycle }
+    }
+
+    pub fn lifecycle(&self) -> Option<&Lifecycle> {
+        self.lifecycle.as_deref()
+    }
+
+    /// Its arrival or departure, if one is under way. An arrival rests while the machine is disrupted.
+    pub fn hook_run(&self) -> Option<&HookRun> {
+        self.lifecycle()?.run.as_ref()
+    }
+
+    pub fn owes_departure(&self) -> bool {
+        self.lifecycle().is_some_and(|it| !it.departed())
     }
 
     pub fn is_live(&self) -> bool {
@@ -285,7 +307,10 @@ impl Machine {
     /// The record as a restore leaves it, with nothing under way. A retired machine that may still
     /// serve is decided on afresh. A launch has long since ended, and its machine will be taken back.
     pub fn restored(mut self) -> Option<Self> {
-        self.retired.take_if(|it| self.served && !it.lost && !it.terminated);
+        // Its departure may have run since, so it arrives again.
+        if self.retired.take_if(|it| self.served && !it.lost && !it.terminated).is_some() {
+            self.lifecycle = None;
+        }
         (self.disruption, self.requested) = (None, None);
         self.node.iter_mut().for_each(|node| node.reopen());
         (self.stage == Stage::Started).then_some(self)
@@ -303,6 +328,7 @@ impl Machine {
     }
 
     pub fn begin_disruption(&mut self, _: Permit, disruption: Disruption) {
+        self.edit_chain(Chain::rewind);
         self.disruption = Some(Box::new(disruption));
     }
 
@@ -324,6 +350,23 @@ impl Machine {
     pub fn retire(&mut self, _: Permit, replaced_for: Option<Reason>, lost: bool) {
         self.retired = Some(Box::new(Retirement { replaced_for, lost, ..Retirement::default() }));
         (self.disruption, self.requested) = (None, None);
+        self.lifecycle.iter_mut().for_each(|lifecycle| lifecycle.run = None);
+    }
+
+    pub fn begin_hooks(&mut self, run: HookRun, ip: Option<Address>, port: Option<u16>) {
+        self.lifecycle.get_or_insert_default().begin(run, ip, port);
+    }
+
+    pub fn record_shadow(&mut self, policy: &PolicyName) {
+        self.lifecycle.iter_mut().for_each(|lifecycle| lifecycle.record_shadow(policy));
+    }
+
+    pub fn finish_hooks(&mut self) {
+        self.lifecycle.iter_mut().for_each(|lifecycle| lifecycle.finish());
+    }
+
+    pub fn set_departure_reason(&mut self, reason: DepartureReason) {
+        self.lifecycle.iter_mut().for_each(|lifecycle| lifecycle.reason = Some(reason));
     }
 
     pub fn end_swarm(&mut self, _: Permit) {
@@ -396,6 +439,8 @@ impl Machine {
     pub fn edit_chain(&mut self, change: impl FnOnce(&mut Chain)) {
         if let Some(disruption) = &mut self.disruption {
             change(&mut disruption.chain);
+        } else if let Some(run) = self.lifecycle.as_mut().and_then(|it| it.run.as_mut()) {
+            change(&mut run.chain);
         }
     }
 }

@@ -3,13 +3,14 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Deref;
 
-use reeve_model::ids::MachineId;
+use reeve_model::ids::{Address, MachineId};
 use reeve_model::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::disruption::Method;
 use super::machine::Machine;
 use super::observed::Observed;
+use super::serving::Traffic;
 
 /// A machine's place in its group. Slots count up and are never used twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -28,6 +29,21 @@ impl Entry {
     pub fn launched_at(&self) -> Timestamp {
         self.record.launched_at.stepped(self.observed.clock_step)
     }
+
+    /// Its IP address and its port. A departure gets those that the arrival got.
+    pub fn address(&self) -> (Option<Address>, Option<u16>) {
+        match (self.lifecycle().filter(|_| !self.is_live()), &self.observed.instance) {
+            (Some(lifecycle), _) => (lifecycle.ip().clone(), lifecycle.port()),
+            (None, Some(instance)) => (instance.ip.clone(), instance.port),
+            (None, None) => (None, None),
+        }
+    }
+
+    /// Whether it is in the serving set, and nothing could take it out.
+    pub fn serves_as_before(&self) -> bool {
+        self.observed.traffic == Traffic::Serving && self.observed.is_ready() && self.is_undisturbed()
+    }
+
     pub fn is_in_service(&self) -> bool {
         self.verified && self.observed.is_ready() && !self.interrupted
     }

@@ -14,8 +14,10 @@ use reeve_model::template::overlay;
 use reeve_model::time::{Moment, Now};
 use reeve_model::{Labels, Table};
 
+use super::chain::Link;
 use super::machines::Slot;
 use super::retry::Retry;
+use super::serving::ServingMemory;
 use super::status_pages::StatusPages;
 
 /// Names a `[machine]` table: a revision, and the member whose overrides apply.
@@ -52,6 +54,9 @@ pub struct Memory {
     /// The guard's refusals in the last pass, for the same purpose.
     pub refusals: BTreeSet<String>,
     pub status: StatusPages,
+    pub serving: ServingMemory,
+    /// When this leader first worked on each arrival or departure that is under way.
+    pub hooks_began: BTreeMap<Slot, Moment>,
     pub next_ticket: u64,
     /// The time of the last pass.
     pub clock: Option<Now>,
@@ -82,6 +87,8 @@ pub struct GroupPolicies {
     pub set: Arc<PolicySet>,
     /// In order.
     pub all: Vec<Arc<ConfiguredPolicy>>,
+    /// The chain of an arrival. `None` until the lifecycle policies have said whether they take part.
+    pub hooks: Option<Vec<Link>>,
     pub validated: BTreeSet<PolicyName>,
     /// A handler backs off for each machine by itself.
     pub backoffs: BTreeMap<(PolicyName, Kind, Option<Slot>), Retry>,
@@ -109,9 +116,9 @@ impl GroupPolicies {
         self.all.iter().filter(|policy| policy.info().kinds.contains(&kind)).cloned().collect()
     }
 
-    /// The handler of this name, if it is in force for the group.
-    pub fn handler(&self, name: &PolicyName) -> Option<Arc<ConfiguredPolicy>> {
-        self.of_kind(Kind::Update).into_iter().find(|it| it.info().name == *name && !it.is_shadow())
+    /// The policy of this kind and name, if it is in force for the group.
+    pub fn handler(&self, kind: Kind, name: &PolicyName) -> Option<Arc<ConfiguredPolicy>> {
+        self.of_kind(kind).into_iter().find(|it| it.info().name == *name && !it.is_shadow())
     }
 }
 

@@ -13,6 +13,7 @@ use reeve_model::ports::local::ProbeResult;
 use reeve_model::time::{Moment, Timestamp};
 
 use super::retry::Retry;
+use super::serving::Traffic;
 
 #[derive(Clone, Default)]
 pub struct Observed {
@@ -45,6 +46,11 @@ pub struct Observed {
     pub readiness_since: Moment,
     /// It has been ready since `proving_since`, if only for a moment.
     pub was_ready: bool,
+    /// It passes its check, and is unready only because its arrival is not done.
+    pub arriving: bool,
+    pub traffic: Traffic,
+    /// It has ended by itself, and this leader has read its last output.
+    pub is_output_read: bool,
     pub unhealthy: bool,
     pub own: bool,
     pub overdue: bool,

@@ -84,6 +84,9 @@ pub struct GroupRecord {
     pub(super) wanted_types: VecDeque<TypeName>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) parking: Option<Parking>,
+    /// Those who poll the serving set, each with the seconds of silence after which it is given up.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) pollers: BTreeMap<String, u64>,
     /// By `POLICY/KIND`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) policy_state: BTreeMap<String, Value>,
@@ -108,7 +111,7 @@ impl GroupRecord {
                 history: Vec<RolloutEntry>, locations: BTreeMap<String, Location>, base_dir: Option<Arc<Path>>,
                 released: BTreeSet<MachineId>, former: VecDeque<MachineId>, requests: Requests,
                 backoffs: BTreeMap<MemberName, Backoff>, shortages: Vec<Shortage>, wanted_types: VecDeque<TypeName>,
-                policy_state: BTreeMap<String, Value>,
+                policy_state: BTreeMap<String, Value>, pollers: BTreeMap<String, u64>,
             }
         }
 
@@ -140,6 +143,7 @@ impl GroupRecord {
             shortages: Vec::new(),
             wanted_types: VecDeque::new(),
             parking: None,
+            pollers: BTreeMap::new(),
             policy_state: BTreeMap::new(),
             former: VecDeque::new(),
             requests: Requests::default(),
@@ -228,6 +232,16 @@ impl GroupRecord {
             Some(state) => self.policy_state.insert(key.to_owned(), state),
             None => self.policy_state.remove(key),
         };
+    }
+
+    /// The silence that a poller is allowed only grows, so that uneven polls cost no writes.
+    pub fn add_poller(&mut self, name: String, silence: u64) {
+        let known = self.pollers.entry(name).or_default();
+        *known = silence.max(*known);
+    }
+
+    pub fn remove_poller(&mut self, name: &str) {
+        self.pollers.remove(name);
     }
 
     pub fn release(&mut self, machine: MachineId) {

@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::mem::discriminant;
 use std::time::Duration;
 
-use reeve_model::policy::{Answer, Decision, Question, Verdict};
+use reeve_model::policy::{Answer, Decision, Judgement, Question, Verdict};
 
 /// Rough sizes in JSON, of a decision without machines and of each machine.
 const BASE_SIZE: usize = 1024;
@@ -90,7 +90,8 @@ impl Admission {
             Ok(Answer::Order(verdict)) => no_op_verdict(verdict)?,
             Ok(Answer::Expire(verdict)) => no_op_verdict(verdict)?,
             Ok(Answer::Scale(verdict)) => no_op_verdict(verdict)?,
-            Ok(Answer::Assess(_) | Answer::Handle(_)) => return None,
+            Ok(Answer::Judge(Judgement::Hold)) => "hold",
+            Ok(Answer::Assess(_) | Answer::Handle(_) | Answer::Judge(_)) => return None,
             Err(failure) => failure.kind.as_str(),
         };
         Some(self.hasher.hash_one((word, &decision.digest)))
@@ -99,7 +100,10 @@ impl Admission {
 
 pub fn estimate_size(decision: &Decision) -> usize {
     let machines = match &decision.call.question {
-        Question::Assess { .. } | Question::Handle { .. } => 1,
+        Question::Assess { .. }
+        | Question::Handle { .. }
+        | Question::Lifecycle { .. }
+        | Question::Judge { .. } => 1,
         Question::Order { fleet, .. } | Question::Expire { fleet, .. } | Question::Scale { fleet, .. } => {
             fleet.machines.len() + fleet.swarm.as_ref().map_or(0, |swarm| swarm.pending.len())
         }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    DisruptionSnapshot, Expiry, Fleet, GroupSummary, Kind, Ordering, Progress, Scaling, Signal, Stance,
-    Verdict,
+    DisruptionSnapshot, Expiry, Fleet, GroupSummary, Judgement, Kind, LifecycleSnapshot, Ordering, Progress,
+    RolloutSnapshot, Scaling, Signal, Stance, Subject, Verdict,
 };
 use crate::effect::EffectResult;
 use crate::ids::{Digest, GroupName, MachineId, PolicyName};
@@ -64,12 +64,28 @@ pub enum Question {
     Expire { fleet: Arc<Fleet>, proposal: Expiry },
     #[schemars(with = "Value")]
     Scale { fleet: Arc<Fleet>, proposal: Scaling },
+    /// Its answer is `handle`.
+    #[schemars(with = "Value")]
+    Lifecycle { lifecycle: Arc<LifecycleSnapshot>, results: Vec<EffectResult> },
+    #[schemars(with = "Value")]
+    Judge { rollout: RolloutSnapshot },
 }
 
 impl Question {
+    /// The machine that it is about, unless it is about the whole group.
+    pub fn subject(&self) -> Option<&Subject> {
+        match self {
+            Self::Assess { disruption, .. } | Self::Handle { disruption, .. } => Some(&disruption.machine),
+            Self::Lifecycle { lifecycle, .. } => Some(&lifecycle.machine),
+            Self::Order { .. } | Self::Expire { .. } | Self::Scale { .. } | Self::Judge { .. } => None,
+        }
+    }
+
     pub fn proposed_machines(&self) -> Vec<&MachineId> {
         match self {
-            Self::Assess { .. } | Self::Handle { .. } => Vec::new(),
+            Self::Assess { .. } | Self::Handle { .. } | Self::Lifecycle { .. } | Self::Judge { .. } => {
+                Vec::new()
+            }
             Self::Order { proposal, .. } => proposal.queue.iter().collect(),
             Self::Expire { proposal, .. } => proposal.machines().collect(),
             Self::Scale { proposal, .. } => proposal.machines().collect(),
@@ -82,6 +98,8 @@ impl Question {
             Self::Order { .. } => Kind::SelfUpdate,
             Self::Expire { .. } => Kind::Lifetime,
             Self::Scale { .. } => Kind::Autoscale,
+            Self::Lifecycle { .. } => Kind::Lifecycle,
+            Self::Judge { .. } => Kind::Rollout,
         }
     }
 }
@@ -100,6 +118,7 @@ pub enum Answer {
     Expire(Verdict<Expiry>),
     #[schemars(with = "Value")]
     Scale(Verdict<Scaling>),
+    Judge(Judgement),
 }
 
 impl Answer {

@@ -106,3 +106,13 @@ pub enum Progress {
     Pending(Vec<Effect>),
     Failed,
 }
+
+words! {
+    /// What a rollout policy makes of the canaries.
+    Judgement {
+        Hold = "hold",
+        Promote = "promote",
+        /// Undo the rollout.
+        Abort = "abort",
+    }
+}

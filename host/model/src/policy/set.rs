@@ -22,6 +22,15 @@ words! {
         SelfUpdate = "self-update",
         Lifetime = "lifetime",
         Autoscale = "autoscale",
+        Lifecycle = "lifecycle",
+        Rollout = "rollout",
+    }
+}
+
+impl Kind {
+    /// Whether `reeve:policy@1.0.0` has an interface for it. The others are asked in JSON.
+    pub fn has_interface(self) -> bool {
+        !matches!(self, Self::Lifecycle | Self::Rollout)
     }
 }
 
@@ -108,6 +117,11 @@ pub trait Policy: Send + Sync {
 
     /// Asks the policy whether it accepts these settings.
     fn validate(&self, settings: &Table) -> Result<(), PolicyFailure>;
+
+    /// Asks a lifecycle policy whether it has anything to do under these settings.
+    fn wants_lifecycle(&self, _settings: &Table) -> Result<bool, PolicyFailure> {
+        Ok(true)
+    }
 
     /// Runs one call in a fresh instance. A reply always answers the question that was asked.
     fn call(&self, call: &Call) -> Called;

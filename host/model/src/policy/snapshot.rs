@@ -206,3 +206,78 @@ pub struct DisruptionSnapshot {
     pub in_place: bool,
     pub successor: Option<MachineId>,
 }
+
+words! {
+    /// What a lifecycle policy is told of.
+    #[derive(Default)]
+    LifecycleEvent {
+        #[default]
+        Arrival = "arrival",
+        Departure = "departure",
+    }
+}
+
+words! {
+    /// Why a machine leaves its group.
+    #[derive(Default)]
+    DepartureReason {
+        #[default]
+        Update = "update",
+        Expired = "expired",
+        ScaleIn = "scale-in",
+        Unhealthy = "unhealthy",
+        Manual = "manual",
+        /// It ended by itself.
+        Lost = "lost",
+        Destroyed = "destroyed",
+        /// It was given up before it served.
+        LaunchFailed = "launch-failed",
+    }
+}
+
+impl From<Reason> for DepartureReason {
+    fn from(reason: Reason) -> Self {
+        match reason {
+            Reason::Update => Self::Update,
+            Reason::Expired => Self::Expired,
+            Reason::ScaleIn => Self::ScaleIn,
+            Reason::Unhealthy => Self::Unhealthy,
+            Reason::Manual => Self::Manual,
+        }
+    }
+}
+
+/// One machine's arrival or departure.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LifecycleSnapshot {
+    pub id: String,
+    pub event: LifecycleEvent,
+    /// Set for a departure.
+    pub reason: Option<DepartureReason>,
+    pub started_at: Timestamp,
+    pub machine: Subject,
+}
+
+/// A rollout whose canaries are all verified.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RolloutSnapshot {
+    /// The revision that an abort goes back to.
+    pub previous_revision: Revision,
+    pub started_at: Timestamp,
+    pub canaries: Vec<MachineId>,
+    /// By the signal's name.
+    pub sampling: BTreeMap<String, Sampling>,
+}
+
+/// How a signal is measured.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sampling {
+    #[serde(with = "duration")]
+    pub interval: Duration,
+    /// How far back its query looks.
+    #[serde(with = "duration")]
+    pub window: Duration,
+}

@@ -103,6 +103,9 @@ impl World {
             return Ok(());
         };
         self.check_node(machine, desired, action)?;
+        if action == Action::Terminate {
+            self.check_stop(machine, desired)?;
+        }
         let facts = &machine.facts;
         if !takes || desired.destroying || facts.late {
             return Ok(());

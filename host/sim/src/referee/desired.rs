@@ -295,7 +295,12 @@ impl World {
         let drained = node.is_none_or(|node| node.spec.availability == Availability::Drain);
         let healthy = (machine.healthy && !self.is_in_outage(machine))
             || !desired.spec.health.checks(machine.instance.health);
+        // One that served before the group had a ledger, or was taken back, arrives late.
+        let is_late = machine.facts.served_at.is_some() || machine.facts.forgotten;
+        let has_arrived =
+            machine.facts.arrived || is_late || !desired.spec.policies.contains_key(super::LEDGER);
         machine.ours
+            && has_arrived
             && machine.is_running()
             && healthy
             && joined

@@ -8,6 +8,7 @@ mod actions;
 mod desired;
 mod launches;
 mod misleading;
+mod serving;
 mod status;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +21,7 @@ use reeve_controller::Rule;
 use reeve_model::ids::{BackendId, GroupName, MachineId};
 use reeve_model::policy::Reason;
 use reeve_model::ports::backend::InstanceState;
+pub(crate) use serving::LEDGER;
 pub(crate) use status::STATUS_INTERVAL;
 
 use crate::world::{Machine, World};
@@ -35,6 +37,8 @@ pub enum Invariant {
     Truth,
     /// No host loads a damaged copy of a module.
     Integrity,
+    /// Every machine whose arrival began gets a departure.
+    Departure,
     /// Time passes.
     Progress,
     /// With no faults, the operator is answered and every group becomes what was asked for.
@@ -64,6 +68,7 @@ pub(crate) struct Referee {
     refused: BTreeSet<MachineId>,
     /// The machines that the leader calls ready and that do not work, and since when.
     wrongly_ready: BTreeMap<BackendId, Duration>,
+    serving: serving::ServingFacts,
 }
 
 impl Referee {
@@ -86,6 +91,8 @@ pub(crate) struct MachineFacts {
     protected: bool,
     /// It is healthy, in the Swarm if it should be, and not withdrawn.
     serving: bool,
+    /// The ledger has taken it in.
+    arrived: bool,
     /// When it first served.
     served_at: Option<Duration>,
     /// It took so long to serve that the controller, which hears of it later still, may time it out.

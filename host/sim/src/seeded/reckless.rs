@@ -7,8 +7,8 @@ use std::time::Duration;
 use reeve_model::Table;
 use reeve_model::ids::MachineId;
 use reeve_model::policy::{
-    Answer, Call, Called, Expiry, Fleet, Kind, Policy, PolicyFailure, PolicyInfo, Question, Reply, Scaling,
-    Scope, Stance, Verdict,
+    Answer, Call, Called, Expiry, Fleet, Judgement, Kind, Policy, PolicyFailure, PolicyInfo, Progress,
+    Question, Reply, Scaling, Scope, Stance, Verdict,
 };
 use reeve_model::time::millis;
 
@@ -23,7 +23,7 @@ impl Reckless {
     pub fn new() -> Self {
         Self(PolicyInfo {
             name: Self::NAME.into(),
-            kinds: vec![Kind::SelfUpdate, Kind::Lifetime, Kind::Autoscale],
+            kinds: vec![Kind::SelfUpdate, Kind::Lifetime, Kind::Autoscale, Kind::Rollout],
             scope: Scope::Named,
             timeout: Duration::from_secs(1),
             ..PolicyInfo::default()
@@ -75,7 +75,12 @@ impl Policy for Reckless {
                 let launch = Vec::new();
                 Answer::Scale(Verdict::Amend(Scaling { target, launch, park, terminate, ..proposal.clone() }))
             }
-            Question::Assess { .. } | Question::Handle { .. } => Answer::Assess(Stance::Abstain),
+            Question::Judge { .. } if choice(call, "judge").is_multiple_of(2) => {
+                Answer::Judge(Judgement::Hold)
+            }
+            Question::Judge { .. } => Answer::Judge(Judgement::Promote),
+            Question::Assess { .. } => Answer::Assess(Stance::Abstain),
+            Question::Handle { .. } | Question::Lifecycle { .. } => Answer::Handle(Progress::Done),
         };
         let reply = Reply { answer, message: String::new(), state: None, wake_after: Some(CHOICE_PERIOD) };
         Called { result: Ok(reply), log: String::new() }

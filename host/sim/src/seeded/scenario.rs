@@ -21,11 +21,19 @@ pub(super) const GROUP: &str = "web";
 pub(super) const SECRET: &str = "key";
 pub(super) const SERVICE: &str = "jobs";
 pub(super) const SIGNAL_URL: &str = "http://load.invalid/";
+pub(super) const ERRORS_URL: &str = "http://errors.invalid/";
 pub(super) const CHECK: &str = "{{reeve.ip}}:{{reeve.port}}";
 pub(crate) const WEBHOOK_URL: &str = "http://cmdb.invalid/retire";
 
 /// The sidecars that the scenarios expect to be loaded beside the built-in policies, by name.
-pub const SIDECARS: [(&str, &str); 3] = [
+pub const SIDECARS: [(&str, &str); 4] = [
+    (
+        "ledger",
+        r#"module = "builtin:run-command"
+           scope = "named"
+           allow.exec = ["ledger"]
+           settings = { command = ["ledger"], on = ["arrival", "departure"], retry_after = "2s" }"#,
+    ),
     (
         "backup",
         r#"module = "builtin:run-command"
@@ -87,6 +95,12 @@ fn table(value: Value) -> Table {
 
 fn enable(spec: &mut GroupSpec, policy: &str, settings: Value) {
     spec.policies.insert(policy.into(), PolicyUse { enabled: true, settings: table(settings) });
+}
+
+fn add_signal(spec: &mut GroupSpec, name: &str, url: &str) {
+    let source = SignalSource::Json { url: url.into(), pointer: String::new() };
+    let signal = SignalSpec { source, headers: Default::default(), interval: Duration::from_secs(10) };
+    spec.signals.insert(name.into(), signal);
 }
 
 fn plain_group(random: &mut Rng, name: &str, size: u32) -> GroupFile {
@@ -157,7 +171,8 @@ impl Scenario {
             "reload".into(),
             Program { takes: millis(2000, 4000), reloads: true, ..Program::default() },
         );
-        world.local.signals.insert(SIGNAL_URL.into(), spec.size.into());
+        world.local.signals.extend([(SIGNAL_URL.into(), spec.size.into()), (ERRORS_URL.into(), 0.0)]);
+        world.local.polls_every = one_in(&mut world.random, 3).then_some(Duration::from_secs(5));
 
         if spec.swarm.is_some() {
             let by_label = self.shape == Shape::Elastic && !one_in(&mut world.random, 4);
@@ -216,10 +231,7 @@ fn draw_shape(random: &mut Rng, spec: &mut GroupSpec, shape: Shape) {
         Shape::Workers | Shape::Elastic => spec.swarm = Some(SwarmSpec::default()),
         Shape::Managers => spec.swarm = Some(SwarmSpec { role: Role::Manager, ..SwarmSpec::default() }),
         Shape::Tracking => {
-            let source = SignalSource::Json { url: SIGNAL_URL.into(), pointer: String::new() };
-            let signal =
-                SignalSpec { source, headers: Default::default(), interval: Duration::from_secs(10) };
-            spec.signals.insert("load".into(), signal);
+            add_signal(spec, "load", SIGNAL_URL);
             let settings = json!({"signal": "load", "target": 1, "measure": "total",
                                   "scale_out_cooldown": "5s", "scale_in_cooldown": "15s"});
             enable(spec, "target-tracking", settings);
@@ -247,6 +259,11 @@ fn draw_policies(random: &mut Rng, spec: &mut GroupSpec, self_hosting: bool) {
     if one_in(random, 4) {
         enable(spec, Reckless::NAME, json!({"seed": random.u32(..)}));
     }
+    if spec.disruption.canary != Amount::Count(0) && random.bool() {
+        add_signal(spec, "errors", ERRORS_URL);
+        enable(spec, "canary-gate", json!({"signal": "errors", "max": 0.01, "bake": "10s"}));
+    }
+    spec.traffic.drain_for = one_in(random, 8).then_some(Duration::from_secs(4));
     if spec.swarm.is_some() && one_in(random, 3) {
         enable(spec, "drain", json!({"max_wait": "10s"}));
     }

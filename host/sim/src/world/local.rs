@@ -9,9 +9,9 @@ use futures::channel::{mpsc, oneshot};
 use futures::stream::{self, BoxStream};
 use parking_lot::Mutex;
 use reeve_model::effect::{Exec, ExecOutput, Http, HttpOutput, Outcome};
-use reeve_model::ids::{BackendId, GroupName};
+use reeve_model::ids::{BackendId, GroupName, MachineId};
 use reeve_model::placeholders::Values;
-use reeve_model::policy::Decision;
+use reeve_model::policy::{Decision, LifecycleEvent};
 use reeve_model::ports::local::{
     EffectContext, Effects, Journal, Probe, ProbeResult, Prober, Secrets, Signals,
 };
@@ -20,7 +20,7 @@ use reeve_model::{Labels, Table};
 use serde::de::DeserializeOwned;
 
 use super::{Call, Fault, Link, Span, WRONG_PORT, World, millis};
-use crate::referee::Action;
+use crate::referee::{Action, LEDGER};
 
 /// The exit code with which a command says that it is not finished.
 const EXIT_PENDING: i32 = 75;
@@ -30,10 +30,13 @@ const JOURNAL_LENGTH: usize = 16;
 #[derive(Default)]
 pub struct LocalServices {
     /// By the first word of the command, or by the start of the URL. Any other behaves as the default does.
+    /// With ` arrival` or ` departure` after it, a command stands only for that event.
     pub programs: BTreeMap<String, Program>,
     pub secrets: Labels,
     /// By URL. Any other fails.
     pub signals: BTreeMap<String, f64>,
+    /// How often a load balancer polls the serving sets, if there is one.
+    pub polls_every: Option<Duration>,
     /// Every effect that has arrived, oldest first.
     pub runs: Vec<EffectRun>,
     pub(crate) probes_fail_until: Duration,
@@ -142,7 +145,10 @@ impl World {
 
     /// Starts a program. The receiver tells when it has ended, and how.
     fn run(&mut self, run: EffectRun, release: Option<String>, fails: bool) -> oneshot::Receiver<Exit> {
-        let matches = |key: &str| key == run.program || (key.contains("://") && run.program.starts_with(key));
+        let matches = |key: &str| match run.program.strip_prefix(key) {
+            Some("" | " arrival" | " departure") => true,
+            rest => rest.is_some() && key.contains("://"),
+        };
         let program = self.local.programs.iter().rfind(|(key, _)| matches(key));
         let program = program.map(|(_, program)| program.clone()).unwrap_or_default();
         let same = |other: &&EffectRun| other.program == run.program && other.machine == run.machine;
@@ -226,9 +232,17 @@ impl Effects for Link {
         let program = exec.command.first().ok_or("the command is empty")?;
         let changes = exec.env.get("REEVE_CHANGES").and_then(|text| serde_json::from_str::<Table>(text).ok());
         let release = changes.and_then(|changes| Some(changes.get("env.RELEASE")?.as_str()?.to_owned()));
-        self.run(program, release, context)
-            .await?
-            .output(|exit_code| ExecOutput { exit_code, ..ExecOutput::default() })
+        let event = exec.env.get("REEVE_EVENT").and_then(|word| word.parse::<LifecycleEvent>().ok());
+        let machine = MachineId::from(context.values.get("machine").unwrap_or_default());
+        let for_ledger = event.filter(|_| program == LEDGER);
+        for_ledger.into_iter().for_each(|event| self.world.lock().record_hook(machine.clone(), event));
+        let name = event.map_or(program.clone(), |event| format!("{program} {event}"));
+        let exit = self.run(&name, release, context).await?;
+        let output = exit.output(|exit_code| ExecOutput { exit_code, ..ExecOutput::default() })?;
+        if for_ledger == Some(LifecycleEvent::Arrival) && output.exit_code == 0 {
+            self.world.lock().record_arrived(&machine);
+        }
+        Ok(output)
     }
 
     async fn http(&self, http: &Http, context: &EffectContext) -> Result<HttpOutput, String> {

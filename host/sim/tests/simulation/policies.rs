@@ -87,7 +87,7 @@ fn a_policy_that_no_host_can_supply_holds_disruptions_until_it_is_installed() {
     stage.assert_still_running(&machines);
     stage.assert_says(&["no host can supply the module of policy backup"]);
 
-    for name in ["backup", "cmdb", "reload"] {
+    for name in ["backup", "cmdb", "ledger", "reload"] {
         let upload = PolicyUpload { module: Some(name.as_bytes().into()), sidecar: None };
         stage.submit(Command::Install(name.into(), upload)).unwrap().unwrap();
     }

@@ -121,6 +121,10 @@ impl Policy for Late {
         self.0.validate(settings)
     }
 
+    fn wants_lifecycle(&self, settings: &Table) -> Result<bool, PolicyFailure> {
+        self.0.wants_lifecycle(settings)
+    }
+
     fn call(&self, call: &Call) -> Called {
         if !matches!(call.question, Question::Handle { .. }) || call.now > BEGINNING + seconds(120) {
             return self.0.call(call);

@@ -129,4 +129,5 @@ catches! {
     a_controller_that_believes_marks_is_caught: Provenance,
     a_leader_that_acts_where_the_group_does_not_live_is_caught: Location,
     a_controller_that_goes_on_without_a_missing_handler_is_caught: Consent,
+    a_controller_that_stops_a_machine_in_service_is_caught: Serving,
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use reeve_model::ids::MachineId;
 use reeve_model::policy::{
-    self as model, Answer, Expiry, Kind, OnFailure, Ordering, OwnMachine, Progress, Question, Reply, Scaling,
-    Scope, Stance, Verdict,
+    self as model, Answer, Expiry, FailureKind, Judgement, Kind, OnFailure, Ordering, OwnMachine, Progress,
+    Question, Reply, Scaling, Scope, Stance, Verdict,
 };
 use reeve_model::{Table, words};
 use schemars::JsonSchema;
@@ -80,6 +80,9 @@ pub struct ValidateAnswer {
     error: Option<String>,
     /// The setting that is wrong, so that the operator is shown its line.
     key: Option<String>,
+    /// `false` from a lifecycle policy that has nothing to do under these settings. It is then asked
+    /// about no arrival or departure.
+    lifecycle: Option<bool>,
 }
 
 words! {
@@ -100,7 +103,7 @@ words! {
         Done = "done",
         /// Run the `effects` in order, if there are any, and ask again.
         Pending = "pending",
-        /// It cannot finish. The rollout halts, and the machine stays.
+        /// It cannot finish. In a disruption the rollout halts, and in an arrival the launch has failed.
         Failed = "failed",
     }
 }
@@ -153,6 +156,7 @@ answers! {
         /// Each has one of the keys `exec`, `http`, `label`, `cordon` and `drain`, and may have a `timeout`.
         effects: Vec<Table>,
     }
+    JudgeAnswer(Judgement) {}
     OrderAnswer(Decision) {
         /// The machines that are due, first to go first. One that is left out waits.
         queue: Vec<String>,
@@ -212,22 +216,25 @@ pub(super) fn manifest(text: &str) -> Checked<Manifest> {
     })
 }
 
-/// Why the settings are refused, if they are. A key before a colon gives the refusal its line.
-pub(super) fn refusal(text: &str) -> Checked<Option<String>> {
-    let ValidateAnswer { error, key } = parse(text)?;
+/// Gives the answer's `lifecycle`. In a refusal, a key before a colon gives the operator its line.
+pub(super) fn validation(text: &str) -> Checked<bool> {
+    let ValidateAnswer { error, key, lifecycle } = parse(text)?;
     let [error, key] = [error, key].map(|text| text.filter(|it| !it.is_empty()));
-    Ok(match (error, key) {
-        (Some(error), Some(key)) if !error.starts_with(&format!("{key}:")) => {
-            Some(one_line(&format!("{key}: {error}")))
-        }
-        (error, _) => error.as_deref().map(one_line),
-    })
+    let refusal = match (error, key) {
+        (None, _) => return Ok(lifecycle.unwrap_or(true)),
+        (Some(error), Some(key)) if !error.starts_with(&format!("{key}:")) => format!("{key}: {error}"),
+        (Some(error), _) => error,
+    };
+    Err(model::PolicyFailure::new(FailureKind::InvalidSettings, one_line(&refusal)))
 }
 
 pub(super) fn reply(question: &Question, text: &str) -> Checked<Reply> {
     match question {
         Question::Assess { .. } => AssessAnswer::reply(text, |read| stance(read).map(Answer::Assess)),
-        Question::Handle { .. } => HandleAnswer::reply(text, |read| progress(read).map(Answer::Handle)),
+        Question::Handle { .. } | Question::Lifecycle { .. } => {
+            HandleAnswer::reply(text, |read| progress(read).map(Answer::Handle))
+        }
+        Question::Judge { .. } => JudgeAnswer::reply(text, |read| Ok(Answer::Judge(read.answer))),
         Question::Order { proposal, .. } => {
             OrderAnswer::reply(text, |read| ordering(read, proposal).map(Answer::Order))
         }

@@ -9,7 +9,7 @@ pub mod question;
 
 use std::time::Duration;
 
-use reeve_model::policy::{Call, Called, FailureKind, PolicyFailure};
+use reeve_model::policy::{Call, Called};
 use reeve_model::{Table, input};
 
 use crate::answer::{Checked, invalid};
@@ -43,12 +43,10 @@ impl Plain {
         answer::manifest(&self.ask(&Question::describe(), CallOptions::default()).0?)
     }
 
-    pub fn validate(&self, settings: &Table, timeout: Duration) -> Checked<()> {
+    /// Says whether a lifecycle policy has anything to do under settings that it accepts.
+    pub fn validate(&self, settings: &Table, timeout: Duration) -> Checked<bool> {
         let options = CallOptions { timeout, ..CallOptions::default() };
-        match answer::refusal(&self.ask(&Question::validate(settings), options).0?)? {
-            Some(refusal) => Err(PolicyFailure::new(FailureKind::InvalidSettings, refusal)),
-            None => Ok(()),
-        }
+        answer::validation(&self.ask(&Question::validate(settings), options).0?)
     }
 
     pub fn call(&self, call: &Call, timeout: Duration) -> Called {

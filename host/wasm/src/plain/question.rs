@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use reeve_model::effect::{EffectResult, Outcome};
-use reeve_model::policy::{self as model, Call, Checkpoint, OwnMachine};
+use reeve_model::policy::{self as model, Call, Checkpoint, LifecycleEvent, OwnMachine};
 use reeve_model::time::millis;
 use reeve_model::{Labels, Table};
 use schemars::JsonSchema;
@@ -71,6 +71,53 @@ enum Function<'a> {
         fleet: Fleet<'a>,
         proposal: Scaling<'a>,
     },
+    /// Tells a lifecycle policy of a machine that is ready, and about to serve. The answer is a `HandleAnswer`.
+    Arrive {
+        #[serde(flatten)]
+        context: Context<'a>,
+        #[serde(flatten)]
+        lifecycle: Lifecycle<'a>,
+    },
+    /// Tells a lifecycle policy of a machine that leaves, or has ended. The answer is a `HandleAnswer`.
+    Depart {
+        #[serde(flatten)]
+        context: Context<'a>,
+        #[serde(flatten)]
+        lifecycle: Lifecycle<'a>,
+    },
+    /// Asks a rollout policy about canaries that are all verified. The answer is a `JudgeAnswer`.
+    Judge {
+        #[serde(flatten)]
+        context: Context<'a>,
+        /// The revision that an abort goes back to.
+        previous_revision: &'a str,
+        /// When the group's revision was applied.
+        started_at: u64,
+        /// The machines that have the group's revision.
+        canaries: Vec<&'a str>,
+        /// How each signal is measured, by its name.
+        sampling: BTreeMap<&'a str, Sampling>,
+    },
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Lifecycle<'a> {
+    /// The id of the arrival or departure, which is the same in every call on every leader.
+    id: &'a str,
+    /// For a departure: the reason of its disruption, `lost`, `destroyed` or `launch-failed`.
+    reason: Option<&'a str>,
+    started_at: u64,
+    machine: Subject<'a>,
+    /// One for each effect of the last answer, as in `handle`.
+    results: Vec<Table>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Sampling {
+    /// The time between two readings.
+    interval: u64,
+    /// How far back its query looks.
+    window: u64,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -125,7 +172,7 @@ struct Disruption<'a> {
     successor: Option<&'a str>,
 }
 
-/// The machine that is being disrupted.
+/// The machine that is disrupted, arrives or departs.
 #[derive(Serialize, JsonSchema)]
 struct Subject<'a> {
     id: &'a str,
@@ -331,6 +378,31 @@ impl<'a> Question<'a> {
             model::Question::Scale { fleet: it, proposal } => {
                 Function::Scale { context, fleet: fleet(it), proposal: scaling(proposal) }
             }
+            model::Question::Lifecycle { lifecycle: it, results } => {
+                let lifecycle = Lifecycle {
+                    id: &it.id,
+                    reason: it.reason.map(model::DepartureReason::as_str),
+                    started_at: it.started_at.0,
+                    machine: subject(&it.machine),
+                    results: each(results, result),
+                };
+                match it.event {
+                    LifecycleEvent::Arrival => Function::Arrive { context, lifecycle },
+                    LifecycleEvent::Departure => Function::Depart { context, lifecycle },
+                }
+            }
+            model::Question::Judge { rollout } => {
+                let sampling = rollout.sampling.iter().map(|(name, it)| {
+                    (name.as_str(), Sampling { interval: millis(it.interval), window: millis(it.window) })
+                });
+                Function::Judge {
+                    context,
+                    previous_revision: rollout.previous_revision.as_str(),
+                    started_at: rollout.started_at.0,
+                    canaries: each(&rollout.canaries, word),
+                    sampling: sampling.collect(),
+                }
+            }
         };
         Self { version: VERSION, call }
     }
@@ -371,25 +443,28 @@ fn context(call: &Call) -> Context<'_> {
     }
 }
 
+fn subject(machine: &model::Subject) -> Subject<'_> {
+    Subject {
+        id: machine.id.as_str(),
+        backend_id: machine.backend_id.as_ref().map(word),
+        member: machine.member.as_ref().map(word),
+        revision: machine.revision.as_str(),
+        machine_type: machine.machine_type.as_ref().map(word),
+        ip: machine.ip.as_deref(),
+        port: machine.port,
+        launched_at: machine.launched_at.0,
+        ready: machine.ready,
+        labels: &machine.labels,
+        node: machine.node.as_ref().map(node),
+    }
+}
+
 fn disruption(it: &model::DisruptionSnapshot) -> Disruption<'_> {
-    let machine = &it.machine;
     Disruption {
         disruption: &it.id,
         reason: it.reason.as_str(),
         started_at: it.started_at.0,
-        machine: Subject {
-            id: machine.id.as_str(),
-            backend_id: machine.backend_id.as_ref().map(word),
-            member: machine.member.as_ref().map(word),
-            revision: machine.revision.as_str(),
-            machine_type: machine.machine_type.as_ref().map(word),
-            ip: machine.ip.as_deref(),
-            port: machine.port,
-            launched_at: machine.launched_at.0,
-            ready: machine.ready,
-            labels: &machine.labels,
-            node: machine.node.as_ref().map(node),
-        },
+        machine: subject(&it.machine),
         changes: each(&it.changes, |it| Change {
             field: &it.field,
             before: it.before.as_ref(),

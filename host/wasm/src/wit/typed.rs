@@ -137,6 +137,9 @@ impl Typed {
                     let returned = guest.call_scale(store, &context, &flat, &proposal).await?;
                     (answer::scaling(returned.verdict).map(Answer::Scale), returned.notes)
                 }
+                Question::Lifecycle { .. } | Question::Judge { .. } => {
+                    wasmtime::bail!("a {kind} policy is asked in JSON")
+                }
             })
         });
         Some(Called { result: result.and_then(|(answer, notes)| answer::reply(answer?, notes)), log })

@@ -16,7 +16,7 @@ from componentize_py_types import Err
 from wit_world.exports import policy as manifest
 
 import reeve
-from reeve import settings
+from reeve import _plain, settings
 from reeve.reply import Reply
 
 from . import find_policy, lift, lower
@@ -37,7 +37,7 @@ preload(_before)
 
 # Only the interfaces of the policy's own kinds have bindings.
 if not TYPE_CHECKING:
-    for _name in (kind.replace("-", "_") for kind in POLICY.kinds):
+    for _name in (kind.replace("-", "_") for kind in POLICY.kinds if kind not in _plain.KINDS):
         globals()[_name] = importlib.import_module(f"wit_world.exports.{_name}")
 
 
@@ -112,6 +112,12 @@ class Policy:
             except reeve.SettingsError as error:
                 refusal = str(error)
         raise Err(refusal)
+
+
+class Plain:
+    def call(self, question: str) -> str:
+        with _Call():
+            return json.dumps(_plain.answer(POLICY, json.loads(question)), allow_nan=False, default=dict)
 
 
 class Update:

@@ -2,6 +2,7 @@
 stage=$1 name=$2
 answer() {
     echo "$name:$1 $REEVE_MACHINE_ID" >> "$stage/ledger"
+    [ "$REEVE_EVENT" = disruption ] || echo "$REEVE_EVENT:$1${REEVE_REASON:+:$REEVE_REASON} $REEVE_MACHINE_ID" >> "$stage/ledger"
     exit "$2"
 }
 

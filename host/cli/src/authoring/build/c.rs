@@ -19,11 +19,13 @@ const INSTALL_LINKER: &str = "it comes with wasi-sdk (set WASI_SDK_PATH) and wit
 const LINKER: &str = "wasm-component-ld";
 
 /// The functions of `reeve.h` that make a policy one of a kind.
-const FUNCTIONS: [(Kind, &[&str]); 4] = [
+const FUNCTIONS: [(Kind, &[&str]); 6] = [
     (Kind::Update, &["reeve_assess", "reeve_handle"]),
     (Kind::SelfUpdate, &["reeve_self_update"]),
     (Kind::Lifetime, &["reeve_lifetime"]),
     (Kind::Autoscale, &["reeve_autoscale"]),
+    (Kind::Lifecycle, &["reeve_arrive", "reeve_depart"]),
+    (Kind::Rollout, &["reeve_judge"]),
 ];
 
 const CXX_EXTENSIONS: [&str; 3] = ["cc", "cpp", "cxx"];

@@ -81,8 +81,17 @@ fn write_world(project: &Project, kinds: &[Kind]) -> Result<PathBuf> {
     for file in project::files_in(&project.folder.join("wit"), "wit")? {
         write(&folder.join("deps/reeve").join(file.file_name().unwrap_or_default()), project::read(&file)?)?;
     }
-    let includes: String =
-        kinds.iter().map(|kind| format!("    include reeve:policy/{kind}-policy@{WIT_VERSION};\n")).collect();
+    let (typed, plain): (Vec<Kind>, Vec<Kind>) = kinds.iter().partition(|kind| kind.has_interface());
+    let mut includes: String =
+        typed.iter().map(|kind| format!("    include reeve:policy/{kind}-policy@{WIT_VERSION};\n")).collect();
+    if !plain.is_empty() {
+        write(
+            &folder.join("deps/plain/plain.wit"),
+            project::read(&project.folder.join("wit/1.1/plain.wit"))?,
+        )?;
+        includes +=
+            &format!("    export reeve:policy/policy@{WIT_VERSION};\n    export reeve:policy/plain@1.1.0;\n");
+    }
     write(&folder.join("world.wit"), format!("package reeve:built;\n\nworld built {{\n{includes}}}\n"))?;
     Ok(folder)
 }

@@ -222,11 +222,12 @@ fn check_answer(policy: &PolicyInfo, call: &Call, answer: &Answer) -> Result<(),
         grants.add_secrets_in(&call.settings);
     }
     let mut values = Values::default();
-    if let Question::Handle { disruption, .. } = &call.question {
-        disruption.machine.ip.iter().for_each(|ip| values.set("ip", ip));
-        disruption.machine.port.iter().for_each(|port| values.set("port", port));
+    if let Some(machine) = call.question.subject() {
+        machine.ip.iter().for_each(|ip| values.set("ip", ip));
+        machine.port.iter().for_each(|port| values.set("port", port));
     }
     effects.iter().try_for_each(|effect| {
+        effect.request.check_kind(call.question.kind())?;
         effect.request.check_labels(|_| false)?;
         grants.check_content(&effect.request, &values)
     })

@@ -8,9 +8,11 @@ use reeve_model::Table;
 use reeve_model::effect::EffectResult;
 use reeve_model::ids::{MachineId, Revision};
 use reeve_model::policy::{
-    Call, Checkpoint, DisruptionSnapshot, Expiry, Fleet, GroupSummary, HostSnapshot, Kind, MachineSnapshot,
-    MachineType, Ordering, PolicyInfo, Question, Reason, Scaling, Signal, Subject, SwarmSnapshot,
+    Call, Checkpoint, DepartureReason, DisruptionSnapshot, Expiry, Fleet, GroupSummary, HostSnapshot, Kind,
+    LifecycleEvent, LifecycleSnapshot, MachineSnapshot, MachineType, Ordering, PolicyInfo, Question, Reason,
+    RolloutSnapshot, Sampling, Scaling, Signal, Subject, SwarmSnapshot,
 };
+use reeve_model::spec::DEFAULT_SIGNAL_INTERVAL;
 use reeve_model::status::MachineState;
 use reeve_model::template::{Change, overlay};
 use reeve_model::time::Timestamp;
@@ -47,11 +49,16 @@ pub struct Scene {
 
     checkpoint: Option<Checkpoint>,
     machine: Table,
-    reason: Reason,
+    reason: DepartureReason,
     started_at: Option<Timestamp>,
     changes: Vec<Change>,
     in_place: bool,
     successor: Option<MachineId>,
+
+    event: Option<LifecycleEvent>,
+
+    canaries: Option<Vec<MachineId>>,
+    sampling: BTreeMap<String, Sampling>,
 }
 
 /// Where a turn stands in time. Defaults count from `start`, so that they age from turn to turn.
@@ -97,6 +104,10 @@ impl Scene {
                     fleet: self.fleet(),
                 }
             }
+            Kind::Lifecycle => {
+                Question::Lifecycle { lifecycle: Arc::new(self.lifecycle(&group, clock)?), results }
+            }
+            Kind::Rollout => Question::Judge { rollout: self.rollout(&group, clock) },
         };
         let mut settings = policy.settings.clone();
         overlay(&mut settings, &self.settings);
@@ -113,10 +124,10 @@ impl Scene {
             None if has(&["overdue", "rotate"]) => Kind::Lifetime,
             None => Kind::Autoscale,
         };
-        self.disruption(&self.group(kind)?, clock)?;
+        self.subject(&self.group(kind)?, clock)?;
         self.signals.iter().try_for_each(|it| signal(it).map(drop))?;
         match kind {
-            Kind::Update => Ok(()),
+            Kind::Update | Kind::Lifecycle | Kind::Rollout => Ok(()),
             Kind::SelfUpdate => with_overrides(Ordering::default(), &self.proposal, "proposal").map(drop),
             Kind::Lifetime => with_overrides(Expiry::default(), &self.proposal, "proposal").map(drop),
             Kind::Autoscale => with_overrides(Scaling::default(), &self.proposal, "proposal").map(drop),
@@ -125,12 +136,13 @@ impl Scene {
 
     fn kind(&self, policy: &PolicyInfo) -> Result<Kind, KeyError> {
         let kinds = policy.kinds.iter().map(|kind| kind.as_str()).collect::<Vec<_>>().join(", ");
-        match (self.kind, policy.kinds.as_slice()) {
+        match (self.kind.or(self.event.map(|_| Kind::Lifecycle)), policy.kinds.as_slice()) {
             (Some(kind), all) if all.contains(&kind) => Ok(kind),
             (Some(kind), _) => {
                 Err(KeyError::new("kind", format!("the policy implements {kinds}, not {kind}")))
             }
-            (None, [only]) => Ok(*only),
+            // A case of an arrival or a departure has an `event`.
+            (None, [only] | [only, Kind::Lifecycle]) => Ok(*only),
             (None, _) => {
                 Err(KeyError::new("", format!("the policy has several kinds: set `kind` to one of {kinds}")))
             }
@@ -139,7 +151,7 @@ impl Scene {
 
     fn group(&self, kind: Kind) -> Result<GroupSummary, KeyError> {
         let count = |which: &dyn Fn(&MachineSnapshot) -> bool| match self.machines.as_slice() {
-            [] if kind == Kind::Update => 1,
+            [] if matches!(kind, Kind::Update | Kind::Lifecycle | Kind::Rollout) => 1,
             machines => machines.iter().filter(|machine| which(machine)).count() as u32,
         };
         let group = GroupSummary {
@@ -187,18 +199,48 @@ impl Scene {
         })
     }
 
-    fn disruption(&self, group: &GroupSummary, clock: Clock) -> Result<DisruptionSnapshot, KeyError> {
+    fn subject(&self, group: &GroupSummary, clock: Clock) -> Result<Subject, KeyError> {
+        let is_arrival = self.event == Some(LifecycleEvent::Arrival);
         let machine = Subject {
             id: format!("{}-1", group.name).into(),
-            revision: revision(group, self.reason == Reason::Update),
+            revision: revision(group, self.reason == DepartureReason::Update && !is_arrival),
             launched_at: clock.start.minus(DEFAULT_AGE),
-            ready: self.reason != Reason::Unhealthy,
+            ready: !matches!(self.reason, DepartureReason::Unhealthy | DepartureReason::Lost),
             ..Subject::default()
         };
-        let machine = with_overrides(machine, &self.machine, "machine")?;
+        with_overrides(machine, &self.machine, "machine")
+    }
+
+    fn lifecycle(&self, group: &GroupSummary, clock: Clock) -> Result<LifecycleSnapshot, KeyError> {
+        let event =
+            self.event.ok_or_else(|| KeyError::new("", "set `event` to \"arrival\" or \"departure\""))?;
+        let machine = self.subject(group, clock)?;
+        Ok(LifecycleSnapshot {
+            id: format!("{}-{event}", machine.id),
+            event,
+            reason: (event == LifecycleEvent::Departure).then_some(self.reason),
+            started_at: self.started_at.unwrap_or(clock.start),
+            machine,
+        })
+    }
+
+    fn rollout(&self, group: &GroupSummary, clock: Clock) -> RolloutSnapshot {
+        let usual = Sampling { interval: DEFAULT_SIGNAL_INTERVAL, window: Duration::ZERO };
+        let sampling = |name: &String| (name.clone(), self.sampling.get(name).copied().unwrap_or(usual));
+        RolloutSnapshot {
+            previous_revision: OUTDATED_REVISION.into(),
+            started_at: self.started_at.unwrap_or(clock.start),
+            canaries: self.canaries.clone().unwrap_or_else(|| vec![format!("{}-1", group.name).into()]),
+            sampling: self.signals.keys().map(sampling).collect(),
+        }
+    }
+
+    fn disruption(&self, group: &GroupSummary, clock: Clock) -> Result<DisruptionSnapshot, KeyError> {
+        let machine = self.subject(group, clock)?;
+        let reason = self.reason.as_str().parse().map_err(|why: String| KeyError::new("reason", why))?;
         Ok(DisruptionSnapshot {
             id: format!("{}-disruption", machine.id),
-            reason: self.reason,
+            reason,
             started_at: self.started_at.unwrap_or(clock.start),
             machine,
             changes: self.changes.clone(),

@@ -94,6 +94,7 @@ async fn launch(file: &GroupFile, cluster: ClusterName, secrets: &dyn Secrets) -
     let (machine, mut values) = (file.template.for_member(member), Values::default());
     values.set("machine", &marks.machine);
     values.set("group", group);
+    values.set("revision", &marks.revision);
     values.set("member", member.cloned().unwrap_or_default());
     values.set("exe", std::env::current_exe().context("cannot find this program's own file")?.display());
     NO_SWARM.iter().for_each(|(name, value)| values.set(name, value));

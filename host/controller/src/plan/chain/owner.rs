@@ -8,19 +8,23 @@ use crate::state::{Editor, Link, Slot};
 
 pub trait Owner {
     /// Says whether a handler whose turn it is may be called. If not, it has noted why.
-    fn admit(&self, pass: &mut Pass, slot: Slot, link: &Link) -> bool;
+    fn admit(&self, _: &mut Pass, _: Slot, _: &Link) -> bool {
+        true
+    }
 
     /// What a handler is asked, given the results of its last effects.
     fn question(&self, group: &Editor, slot: Slot, results: Vec<EffectResult>) -> Question;
 
     /// A handler has asked for effects.
-    fn record_effects(&self, group: &mut Editor, slot: Slot, link: &Link);
+    fn record_effects(&self, _: &mut Editor, _: Slot, _: &Link) {}
 
     /// Has the machine's node drained, and says whether it may be. If not, it has noted why.
-    fn drain(&self, pass: &mut Pass, slot: Slot, has_begun: bool) -> bool;
+    fn drain(&self, _: &mut Pass, _: Slot, _has_begun: bool) -> bool {
+        false
+    }
 
-    /// Whether the chain goes on past a handler that has failed.
-    fn excuses_failure(&self, group: &Editor, slot: Slot) -> bool;
+    /// Why the chain goes on past a handler that has failed, if it does.
+    fn excuse(&self, group: &Editor, slot: Slot) -> Option<&'static str>;
 
     /// A handler has answered that it failed.
     fn fail(&self, pass: &mut Pass, slot: Slot, link: &Link, message: &str);

@@ -33,10 +33,10 @@ pub fn run(pass: &mut Pass, owner: &dyn Owner, slot: Slot) -> bool {
 fn give_turn(pass: &mut Pass, owner: &dyn Owner, slot: Slot, index: usize) -> Turn {
     let link = link(&pass.group, slot, index).clone();
     let (name, message) = (link.policy().clone(), link.message().clone());
-    if link.progress() == HandlerState::Failed && owner.excuses_failure(&pass.group, slot) {
-        return excuse(pass, slot, index, &message);
-    }
     if link.progress() == HandlerState::Failed {
+        if let Some(why) = owner.excuse(&pass.group, slot) {
+            return excuse(pass, slot, index, why, &message);
+        }
         if pass.group[slot].needs_repair() {
             // Time alone can show that the failure is the machine's.
             pass.wake_in(DEFAULT_RETRY);
@@ -44,7 +44,7 @@ fn give_turn(pass: &mut Pass, owner: &dyn Owner, slot: Slot, index: usize) -> Tu
         pass.block_on(slot, MachineWait::HandlerFailed(name, message));
         return Turn::Stuck;
     }
-    let Some(handler) = pass.group.memory.policies.handler(&name) else {
+    let Some(handler) = pass.group.memory.policies.handler(pass.group[slot].chain_kind(), &name) else {
         pass.block_on(slot, MachineWait::HandlerVanished(name, pass.group.record.spec().name.clone()));
         return Turn::Stuck;
     };
@@ -104,8 +104,10 @@ fn take_reply(
     };
     if progress != before.progress() {
         let colon = if reply.message.is_empty() { "" } else { ": " };
-        let event =
-            pass.event(EventKind::Handler, Some(slot), format!("{name} {progress}{colon}{}", reply.message));
+        let run = pass.group[slot].hook_run().filter(|_| pass.group[slot].disruption().is_none());
+        let stage = run.map(|run| format!("{}: ", run.event)).unwrap_or_default();
+        let message = format!("{stage}{name} {progress}{colon}{}", reply.message);
+        let event = pass.event(EventKind::Handler, Some(slot), message);
         event.answers = vec![handler.answered(progress.as_str(), "")];
     }
     if progress != HandlerState::Pending {
@@ -113,8 +115,8 @@ fn take_reply(
         if progress == HandlerState::Done {
             return Turn::Done;
         }
-        if owner.excuses_failure(&pass.group, slot) {
-            return excuse(pass, slot, index, &reply.message);
+        if let Some(why) = owner.excuse(&pass.group, slot) {
+            return excuse(pass, slot, index, why, &reply.message);
         }
         owner.fail(pass, slot, &before, &reply.message);
         return Turn::Stuck;
@@ -146,9 +148,9 @@ fn take_reply(
     Turn::Pending
 }
 
-fn excuse(pass: &mut Pass, slot: Slot, index: usize, message: &str) -> Turn {
+fn excuse(pass: &mut Pass, slot: Slot, index: usize, why: &str, message: &str) -> Turn {
     let name = link(&pass.group, slot, index).policy();
-    let event = format!("{name} failed, and is passed over because the machine is unhealthy: {message}");
+    let event = format!("{name} failed, and is passed over because {why}: {message}");
     pass.event(EventKind::Handler, Some(slot), event);
     settle(pass, slot, index, HandlerState::Skipped, &format!("failed: {message}"));
     Turn::Done
@@ -159,7 +161,7 @@ fn excuse(pass: &mut Pass, slot: Slot, index: usize, message: &str) -> Turn {
 pub fn reconfigure(pass: &mut Pass, slot: Slot, name: &PolicyName) {
     let index = pass.group[slot].chain().and_then(|(_, chain)| chain.position(name));
     let Some(index) = index.filter(|&index| !link(&pass.group, slot, index).is_finished()) else { return };
-    if pass.group.memory.policies.handler(name).is_none() {
+    if pass.group.memory.policies.handler(pass.group[slot].chain_kind(), name).is_none() {
         // One that has merely gone missing has not agreed.
         if pass.cluster.policies.get(name).is_some() {
             settle(pass, slot, index, HandlerState::Skipped, "the group's file no longer has it");

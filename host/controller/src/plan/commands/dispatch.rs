@@ -35,7 +35,13 @@ pub fn run_command(
             format!("group {name} is being destroyed")
         }
         _ if record.destroying()
-            && !matches!(request, GroupRequest::Group(GroupCommand::Relocate | GroupCommand::Abandon, _)) =>
+            && !matches!(
+                request,
+                GroupRequest::Group(
+                    GroupCommand::Relocate | GroupCommand::Abandon | GroupCommand::Skip(_),
+                    _
+                )
+            ) =>
         {
             refused(format!(
                 "group {name} is being destroyed: wait until it is gone, or if its backend is, run `reeve destroy {name} --yes --abandon`"

@@ -104,12 +104,9 @@ pub fn undo(pass: &mut Pass, name: &GroupName) -> Reply {
 }
 
 pub fn skip(pass: &mut Pass, name: &GroupName, policy: &PolicyName) -> Reply {
-    let waiting = pass
-        .group
-        .disrupted()
-        .into_iter()
-        .filter(|&slot| waits_on_handler(&pass.group, slot, policy).is_some());
-    let skipped: Vec<_> = waiting.map(|slot| pass.group[slot].id().to_string()).collect();
+    let waiting =
+        pass.group.machines.iter().filter(|(slot, _)| waits_on_handler(&pass.group, *slot, policy).is_some());
+    let skipped: Vec<_> = waiting.map(|(_, machine)| machine.id().to_string()).collect();
     if !skipped.is_empty() {
         pass.group.record_mut().begin_sweep(SweepChange::Skip(policy.clone()));
     }

@@ -7,7 +7,7 @@ use super::handlers::DEFERRAL_SUBJECT;
 use crate::guard::{self, Evidence};
 use crate::plan::notes::MachineWait;
 use crate::plan::pass::Pass;
-use crate::plan::{capacity, swarm};
+use crate::plan::{cancel, capacity, swarm};
 use crate::state::{Method, Slot, Step};
 
 /// Says whether the disruption has begun. It has not if its successor cannot be launched yet.
@@ -37,6 +37,8 @@ pub fn begin(
         pass.wait_on(slot, MachineWait::DueButRefused(reason, refusal));
         return false;
     }
+    // That of an arrival, which begins again if the machine stays.
+    cancel::stop_chain(pass, slot);
     match pass.group.disruption(slot).step() {
         Step::Closing => swarm::cordon(&mut pass.group, slot),
         Step::Chain if method == Method::Replace => {

@@ -3,7 +3,7 @@
 
 use reeve_model::effect::EffectResult;
 use reeve_model::event::{EventKind, PolicyAnswer};
-use reeve_model::policy::{Answer, Checkpoint, Question, Stance};
+use reeve_model::policy::{Answer, Checkpoint, Kind, Question, Stance};
 use reeve_model::spec::UpdateMode;
 use reeve_model::status::{Failure, HandlerState};
 
@@ -28,7 +28,7 @@ impl chain::Owner for UpdateChain {
         if link.progress() == HandlerState::Waiting && !ask_at(pass, slot, Checkpoint::InPlace) {
             return false;
         }
-        let verdict = guard::check_take_out(&pass.group, pass.guard, slot);
+        let verdict = guard::withdraw(&mut pass.group, pass.guard, slot);
         note_take_out(pass, slot, verdict)
     }
 
@@ -57,14 +57,15 @@ impl chain::Owner for UpdateChain {
 
     /// A handler can hardly work on a machine that does not, and its failure must not keep that machine.
     /// While most fail together, the cause may be one that fails the handler too, and will pass.
-    fn excuses_failure(&self, group: &Editor, slot: Slot) -> bool {
+    fn excuse(&self, group: &Editor, slot: Slot) -> Option<&'static str> {
         if !group[slot].is_urgent() {
-            return false;
+            return None;
         }
         let is_shared = (group.counts().failing > 1 && group.counts().is_mostly_failing())
             || guard::may_be_recovering(group, slot);
         let is_outlasted = group.successor(slot).is_some_and(|successor| group[successor].is_in_service());
-        group[slot].interrupted() || (group[slot].observed.unhealthy && (is_outlasted || !is_shared))
+        let is_own_fault = group[slot].observed.unhealthy && (is_outlasted || !is_shared);
+        (group[slot].interrupted() || is_own_fault).then_some("the machine is unhealthy")
     }
 
     fn fail(&self, pass: &mut Pass, slot: Slot, link: &Link, message: &str) {
@@ -96,6 +97,10 @@ impl chain::Owner for UpdateChain {
 fn note_take_out(pass: &mut Pass, slot: Slot, verdict: Result<(), Refusal>) -> bool {
     let Err(refusal) = verdict else { return true };
     refusal.until().into_iter().for_each(|until| pass.wake_at(until));
+    if matches!(refusal, Refusal::Polled(_) | Refusal::Draining { .. }) {
+        pass.wait_on(slot, MachineWait::Refused(refusal));
+        return false;
+    }
     pass.record_refusal(Some(slot), format!("not taken out of service yet: {refusal}"));
     let is_for_replicas = matches!(refusal, Refusal::ReplicasMoving { .. });
     pass.wait_on(
@@ -117,7 +122,7 @@ pub fn ask_at(pass: &mut Pass, slot: Slot, checkpoint: Checkpoint) -> bool {
     let disruption = pass.group.disruption(slot).clone();
     let snapshot = policies::disruption_snapshot(&pass.group, slot, &disruption);
     for link in disruption.chain().iter().filter(|link| link.progress() != HandlerState::Skipped) {
-        let Some(handler) = pass.group.memory.policies.handler(link.policy()) else { continue };
+        let Some(handler) = pass.group.memory.policies.handler(Kind::Update, link.policy()) else { continue };
         let question = Question::Assess { disruption: snapshot.clone(), checkpoint };
         match policies::call(pass, &handler, Some(slot), None, question) {
             Ok(reply) if reply.answer == Answer::Assess(Stance::Defer) => {

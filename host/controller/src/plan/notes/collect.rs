@@ -21,6 +21,8 @@ pub struct Notes {
     /// The group waits on something that will not come right by itself.
     pub blocked: bool,
     pub at_canary: bool,
+    /// Rollout policies have yet to promote the canaries.
+    pub is_gated: bool,
     /// The leader's machine is due, and exempt.
     pub exempt: Option<Slot>,
 }

@@ -56,4 +56,6 @@ pub enum NoAnswer {
     Failed(PolicyName, String),
     #[error("policy {0} is pending: {1}")]
     Pending(PolicyName, String),
+    #[error("policy {0} holds the rollout: {1}")]
+    Holds(PolicyName, String),
 }

@@ -85,7 +85,10 @@ pub fn judge_health(pass: &mut Pass) {
         let machine = &pass.group[slot];
         let (own, readiness) =
             (guard::is_own(pass.guard, &pass.cluster.host, machine), readiness(pass, machine));
+        let arrival = (readiness == Readiness::Ready).then(|| pass.group.arrival_wait(machine)).flatten();
         let observed = pass.group.observed_mut(slot);
+        observed.arriving = arrival.is_some();
+        let readiness = arrival.map_or(readiness, |wait| Readiness::Unready(wait.into()));
         if discriminant(&readiness) != discriminant(&observed.readiness) {
             observed.readiness_since = pass.now.moment;
         }
@@ -207,6 +210,10 @@ fn time_out(pass: &mut Pass, slot: Slot) {
         return;
     }
     let (health, observed) = (group.health(machine.revision()), &machine.observed);
+    let has_failed_arrival = machine.hook_run().is_some_and(|run| run.chain.has_failed());
+    if let Some(cause) = group.arrival_wait(machine).filter(|_| has_failed_arrival && group.has_room()) {
+        return condemn(pass, slot, &cause);
+    }
     // It may have started long ago. The next reading that succeeds brings another pass.
     let is_unread = group.memory.listing_error.is_some() || observed.backend.error.is_some();
     let is_stale = |it: &ObservedInstance| {
@@ -237,7 +244,11 @@ fn time_out(pass: &mut Pass, slot: Slot) {
     if on_trial {
         return rollout::fail_trial(pass, slot, &cause);
     }
+    condemn(pass, slot, &cause);
+}
+
+fn condemn(pass: &mut Pass, slot: Slot, cause: &str) {
     pass.group.observed_mut(slot).unhealthy = true;
-    pass.event(EventKind::Unhealthy, Some(slot), &cause);
-    rollout::machine_failed(pass, slot, FailureKind::Unhealthy, &cause);
+    pass.event(EventKind::Unhealthy, Some(slot), cause);
+    rollout::machine_failed(pass, slot, FailureKind::Unhealthy, cause);
 }

@@ -12,6 +12,7 @@ use crate::guard;
 use crate::plan::io::Observation;
 use crate::plan::notes::{Wait, Warning};
 use crate::plan::pass::Pass;
+use crate::plan::serving;
 use crate::state::{Entry, Stage};
 
 pub fn take_in(pass: &mut Pass, observations: Vec<Observation>) {
@@ -47,6 +48,7 @@ pub fn take_in(pass: &mut Pass, observations: Vec<Observation>) {
                 signal.last = result.as_ref().ok().map(|value| (*value, now)).or(signal.last);
                 signal.error = result.err();
             }
+            Observation::Polled(poller, seen) => serving::take_poll(pass, poller, seen),
             Observation::Machine(slot, result) => take_result(pass, slot, result),
         }
     }

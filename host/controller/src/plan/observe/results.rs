@@ -13,6 +13,9 @@ use crate::plan::rollout::{self, FailureKind};
 use crate::plan::{capacity, chain, probes, retire, swarm};
 use crate::state::{Editor, Machine, ObservedInstance, PERSISTENT_FAILURES, Slot, Stage};
 
+/// How many bytes of a crashed container's output are kept.
+const MAX_KEPT_OUTPUT: usize = 2 * 1024;
+
 pub fn take_result(pass: &mut Pass, slot: Slot, result: WorkResult) {
     if pass.group.machines.get(slot).is_none() {
         return;
@@ -60,6 +63,9 @@ pub fn take_result(pass: &mut Pass, slot: Slot, result: WorkResult) {
             observed.backend.succeeded();
             let id = pass.group[slot].id().clone();
             pass.group.record_mut().attach_log(&id, &log);
+            if pass.group.has_unread_output(&pass.group[slot]) {
+                keep_output(pass, slot, log.trim_end());
+            }
         }
         WorkResult::Node(result) => swarm::take_write_result(pass, slot, result),
         WorkResult::Probe { ticket, result } if observed.probe_ticket == Some(ticket) => {
@@ -72,6 +78,15 @@ pub fn take_result(pass: &mut Pass, slot: Slot, result: WorkResult) {
         WorkResult::Effect { policy, key, outcome } => {
             chain::take_effect_result(&mut pass.group, slot, &policy, &key, outcome);
         }
+    }
+}
+
+fn keep_output(pass: &mut Pass, slot: Slot, output: &str) {
+    pass.group.observed_mut(slot).is_output_read = true;
+    let tail = &output[output.ceil_char_boundary(output.len().saturating_sub(MAX_KEPT_OUTPUT))..];
+    if !tail.is_empty() {
+        pass.group.take_room(tail.len());
+        pass.event(EventKind::Output, Some(slot), format!("its last output:\n{tail}"));
     }
 }
 

@@ -86,7 +86,7 @@ fn call_now(
         question,
     };
     let called = match call.question.kind() {
-        Kind::Update => pass.time_handler(|| policy.policy.call(&call)),
+        Kind::Update | Kind::Lifecycle => pass.time_handler(|| policy.policy.call(&call)),
         _ => policy.policy.call(&call),
     };
     let result = called.result.clone();
@@ -108,5 +108,7 @@ fn function_name(question: &Question) -> &'static str {
         Question::Order { .. } => "order",
         Question::Expire { .. } => "expire",
         Question::Scale { .. } => "scale",
+        Question::Lifecycle { .. } => "lifecycle",
+        Question::Judge { .. } => "judge",
     }
 }

@@ -1,4 +1,4 @@
-//! Priority and serial: who is asked in one round. All four kinds of policy go through this.
+//! Priority and serial: who is asked in one round. Every kind of policy goes through this.
 
 /// What came of one policy's turn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

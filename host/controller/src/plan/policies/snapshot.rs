@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use reeve_model::Labels;
 use reeve_model::policy::{
-    DisruptionSnapshot, Fleet, GroupSummary, HostSnapshot, MachineSnapshot, MachineType, NodeSnapshot,
-    Signal, Subject, SwarmSnapshot,
+    DisruptionSnapshot, Fleet, GroupSummary, HostSnapshot, LifecycleSnapshot, MachineSnapshot, MachineType,
+    NodeSnapshot, Signal, Subject, SwarmSnapshot,
 };
 use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::ports::swarm::NodeState;
@@ -173,27 +173,44 @@ pub fn host_snapshots(pass: &Pass) -> Vec<HostSnapshot> {
     pass.cluster.hosts.iter().map(snapshot).collect()
 }
 
-pub fn disruption_snapshot(group: &Editor, slot: Slot, disruption: &Disruption) -> Arc<DisruptionSnapshot> {
-    let machine = &group[slot];
-    let instance = machine.observed.instance.as_ref();
-    let subject = Subject {
+fn subject(group: &Editor, machine: &Entry) -> Subject {
+    let (ip, port) = machine.address();
+    Subject {
         id: machine.id().clone(),
         backend_id: machine.backend_id().cloned(),
         member: machine.member().cloned(),
         revision: machine.revision().clone(),
         machine_type: machine.placement().machine_type.clone(),
-        ip: instance.and_then(|instance| instance.ip.as_ref().map(ToString::to_string)),
-        port: instance.and_then(|instance| instance.port),
+        ip: ip.map(|ip| ip.to_string()),
+        port,
         launched_at: machine.launched_at(),
         ready: machine.observed.is_ready(),
         labels: Labels::clone(&group.labels(machine)),
         node: node_snapshot(group, machine),
-    };
+    }
+}
+
+/// For a machine whose arrival or departure is under way.
+pub fn lifecycle_snapshot(group: &Editor, slot: Slot) -> Arc<LifecycleSnapshot> {
+    let machine = &group[slot];
+    let run = machine.hook_run().expect("an arrival or a departure");
+    let passes_check = machine.observed.is_ready() || machine.observed.arriving;
+    Arc::new(LifecycleSnapshot {
+        id: run.id.clone(),
+        event: run.event,
+        reason: machine.lifecycle().and_then(|lifecycle| lifecycle.reason()),
+        started_at: run.started_at,
+        machine: Subject { ready: passes_check && !machine.observed.is_lost(), ..subject(group, machine) },
+    })
+}
+
+pub fn disruption_snapshot(group: &Editor, slot: Slot, disruption: &Disruption) -> Arc<DisruptionSnapshot> {
+    let machine = &group[slot];
     Arc::new(DisruptionSnapshot {
         id: disruption.id().clone(),
         reason: disruption.reason(),
         started_at: disruption.started_at(),
-        machine: subject,
+        machine: subject(group, machine),
         changes: group.changes(machine.revision(), disruption.to(), machine.member()).unwrap_or_default(),
         in_place: disruption.method() == Method::InPlace,
         successor: disruption.successor().cloned(),

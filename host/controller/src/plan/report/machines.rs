@@ -1,9 +1,9 @@
 //! The status of single machines and disruptions.
 
-use reeve_model::status::{DisruptionStatus, HandlerStatus, MachineState, MachineStatus};
+use reeve_model::status::{DisruptionStatus, HandlerStatus, LifecycleStatus, MachineState, MachineStatus};
 
 use crate::plan::policies::machine_state;
-use crate::state::{Editor, Entry, Group, Method, Slot};
+use crate::state::{Chain, Editor, Entry, Group, Method, Slot, Traffic};
 
 pub fn machine_status(group: &Group, machine: &Entry) -> MachineStatus {
     let instance = machine.observed.instance.as_ref();
@@ -24,6 +24,7 @@ pub fn machine_status(group: &Group, machine: &Entry) -> MachineStatus {
         machine_type: machine.placement().machine_type.clone(),
         node: machine.node().map(|node| node.id().clone()),
         labels: group.labels(machine),
+        serving: machine.observed.traffic == Traffic::Serving,
         protected: machine.protected(),
         dirty: machine.dirty(),
         overdue: machine.observed.overdue,
@@ -31,20 +32,35 @@ pub fn machine_status(group: &Group, machine: &Entry) -> MachineStatus {
     }
 }
 
-pub fn disruption_status(group: &Editor, slot: Slot) -> DisruptionStatus {
-    let disruption = group.disruption(slot);
-    let handlers = disruption.chain().iter().map(|link| HandlerStatus {
+fn handlers(chain: &Chain) -> Vec<HandlerStatus> {
+    let handlers = chain.iter().map(|link| HandlerStatus {
         policy: link.policy().clone(),
         serial: link.serial(),
         state: link.progress(),
         message: link.message().clone(),
     });
+    handlers.collect()
+}
+
+pub fn lifecycle_statuses(group: &Editor) -> Vec<LifecycleStatus> {
+    let runs = group.machines.values().filter_map(|machine| Some((machine.id(), machine.hook_run()?)));
+    let statuses = runs.take(group.counts().hooked as usize).map(|(id, run)| LifecycleStatus {
+        machine: id.clone(),
+        event: run.event,
+        started_at: run.started_at,
+        handlers: handlers(&run.chain),
+    });
+    statuses.collect()
+}
+
+pub fn disruption_status(group: &Editor, slot: Slot) -> DisruptionStatus {
+    let disruption = group.disruption(slot);
     DisruptionStatus {
         machine: group[slot].id().clone(),
         reason: disruption.reason(),
         started_at: disruption.started_at(),
         in_place: disruption.method() == Method::InPlace,
         successor: disruption.successor().cloned(),
-        handlers: handlers.collect(),
+        handlers: handlers(disruption.chain()),
     }
 }

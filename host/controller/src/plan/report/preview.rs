@@ -3,6 +3,7 @@
 use reeve_model::control::ControlError;
 use reeve_model::exclusive::Exclusive;
 use reeve_model::placeholders::names_in;
+use reeve_model::policy::Kind;
 use reeve_model::ports::backend::Offer;
 use reeve_model::spec::{GroupFile, GroupSpec};
 use reeve_model::status::Plan;
@@ -90,6 +91,9 @@ fn remarks(pass: &Pass, existed: bool) -> Vec<String> {
     let spared = group.machines.values().filter(is_spared).count() as u32;
     let is_of_one_member = |source| !spec.members.is_empty() && names_in(source).any(|name| name == "member");
     let has_check = spec.health.checks(group.machines.values().find_map(|it| it.observed.container_health()));
+    let mut hooks = group.memory.policies.of_kind(Kind::Lifecycle);
+    hooks.retain(|it| !it.is_shadow() && it.policy.wants_lifecycle(&it.settings) == Ok(true));
+    let hooks: Vec<_> = hooks.iter().map(|it| it.info().name.as_str()).collect();
     let remarks = [
         (existed && has_check && group.is_on_trial(record.revision())).then(|| {
             "the health check has not passed yet: if it passes for no machine, the group halts and none is condemned".into()
@@ -107,6 +111,7 @@ fn remarks(pass: &Pass, existed: bool) -> Vec<String> {
             .then(|| format!("the file's size has not changed, so the target stays at {target}")),
         observe::wrong_location(group).map(|wait| wait.to_string()),
         record.canaries().map(|count| format!("the rollout holds after {} until it is promoted", count_machines(count))),
+        (!hooks.is_empty()).then(|| format!("machines arrive and depart through {}", hooks.join(", "))),
         record.paused().then(|| "the group is paused".into()),
         record.halt().map(|halt| format!("the rollout stays halted: {}", halt.cause)),
         record.is_observed().then(|| "the group is only observed, so none of this is done".into()),

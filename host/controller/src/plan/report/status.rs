@@ -11,7 +11,7 @@ use reeve_model::status::{
 };
 use reeve_model::time::Moment;
 
-use super::machines::{disruption_status, machine_status};
+use super::machines::{disruption_status, lifecycle_statuses, machine_status};
 use crate::guard::Budget;
 use crate::plan::notes::{Hold, MachineWait, Notes, Wait, Warning};
 use crate::plan::pass::Pass;
@@ -36,6 +36,15 @@ pub struct GroupReport {
     pub decisions: Vec<DecisionSummary>,
     pub policy_errors: BTreeMap<PolicyName, String>,
     pub locations: Locations,
+    pub serving: ServingReport,
+}
+
+/// What discovery needs beside the machines.
+pub struct ServingReport {
+    pub is_known: bool,
+    /// When a machine last left the set.
+    pub changed_at: Moment,
+    pub port: Option<u16>,
 }
 
 pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
@@ -101,6 +110,7 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
         undone: record.undone().map(without_empty_log),
         signals: signals(group).into_iter().map(signal_status).collect(),
         disruptions: Vec::new(),
+        lifecycle: lifecycle_statuses(group),
         machines: Vec::new(),
     };
     GroupReport {
@@ -116,6 +126,13 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
         decisions: group.memory.decisions.values().cloned().collect(),
         policy_errors,
         locations: Locations::of(record),
+        serving: ServingReport {
+            is_known: group.memory.listed
+                && group.memory.elsewhere.is_empty()
+                && group.memory.serving.unknown == 0,
+            changed_at: group.memory.serving.changed_at,
+            port: spec.traffic.port,
+        },
     }
 }
 

@@ -4,14 +4,14 @@ use reeve_model::event::EventKind;
 use reeve_model::ports::swarm::Voter;
 
 use super::records::{drop_record, forget, retire};
-use crate::guard::{self, Cause};
+use crate::guard::{self, Cause, Refusal};
 use crate::plan::hand_over::{eligible_host, hand_over};
 use crate::plan::notes::{MachineWait, Wait};
 use crate::plan::pass::Pass;
 use crate::plan::swarm;
 use crate::state::{Retirement, Slot};
 
-/// Retires every machine, without the handlers. A group that is only observed just forgets them.
+/// Retires every machine, without the update handlers. A group that is only observed just forgets them.
 pub fn destroy(pass: &mut Pass) {
     let (machines, nodes) = (&pass.group.machines, pass.group.nodes());
     let left = machines.len() as u32;
@@ -49,11 +49,18 @@ pub fn collect(pass: &mut Pass) {
         } else if machine.observed.unsent && !machine.observed.backend.in_flight {
             pass.event(EventKind::Terminated, Some(slot), "it was never launched");
             forget(pass, slot);
+        } else if let Err(refusal) = guard::check_stop(&pass.group, pass.guard, slot) {
+            refusal.until().into_iter().for_each(|until| pass.wake_at(until));
+            pass.wait_on(slot, MachineWait::Refused(refusal));
         } else if guard::must_hand_over(&pass.group, machine, || eligible_host(pass, None).is_some()) {
             hand_over(pass, slot, None);
         } else if leave_swarm(pass, slot) && terminated && ended {
-            pass.event(EventKind::Terminated, Some(slot), "it is gone");
-            forget(pass, slot);
+            if pass.group[slot].owes_departure() {
+                pass.wait_on(slot, MachineWait::Refused(Refusal::Departing { until: None }));
+            } else {
+                pass.event(EventKind::Terminated, Some(slot), "it is gone");
+                forget(pass, slot);
+            }
         } else {
             // No event need come when it has ended, and no listing need show it.
             pass.out.wants_listing |= terminated && !ended;
@@ -83,7 +90,7 @@ fn leave_swarm(pass: &mut Pass, slot: Slot) -> bool {
         return true;
     }
     if (guard::withdraws_first(pass.guard) || ended.is_some()) && swarm::poll_write(pass, slot) {
-        match guard::withdraw_node(&pass.group, slot) {
+        match guard::withdraw_node(&pass.group, pass.guard, slot) {
             Some(write) => swarm::start_write(pass, slot, write),
             None if node.voter.is_some() => pass.wait_on(slot, MachineWait::LeavingRaft),
             None => {}

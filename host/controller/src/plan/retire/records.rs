@@ -1,6 +1,7 @@
 //! Taking a machine out of its group, and tidying up after it.
 
 use reeve_model::event::EventKind;
+use reeve_model::policy::DepartureReason;
 
 use crate::guard::{self, Cause, Refusal};
 use crate::plan::io::{Action, Lane};
@@ -22,6 +23,13 @@ pub fn retire(pass: &mut Pass, slot: Slot, cause: Cause) -> Result<(), Refusal> 
         (Cause::Disrupted, Some(why)) => announce(&format!("its handlers are done ({why})"), reason),
         _ => {}
     }
+    let departs_for = match (cause, reason) {
+        (Cause::Lost, _) => DepartureReason::Lost,
+        (Cause::Destroyed, _) => DepartureReason::Destroyed,
+        (Cause::Disrupted, Some(reason)) if pass.group[slot].served() => reason.into(),
+        _ => DepartureReason::LaunchFailed,
+    };
+    pass.group.edit(slot, |machine| machine.set_departure_reason(departs_for));
     if was_staying {
         leave_vacancy(pass, slot, &fate(&pass.group[slot], cause));
     }
@@ -73,6 +81,7 @@ pub fn release(pass: &mut Pass, slot: Slot) {
 }
 
 pub fn drop_record(pass: &mut Pass, slot: Slot) {
+    cancel::stop_chain(pass, slot);
     probes::stop(pass, slot);
     let id = pass.group[slot].id().clone();
     pass.group.record_mut().attach_log(&id, "");

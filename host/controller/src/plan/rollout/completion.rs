@@ -84,6 +84,7 @@ fn progress(pass: &Pass) -> Progress {
     progress.scaling |= staying != record.target() || progress.missing + progress.out_of_service > 0;
     progress.scaling |= record.destroying() || !memory.listed || record.sweep().is_some();
     progress.scaling |= !memory.unrecorded.is_empty() || !memory.elsewhere.is_empty();
+    progress.updating |= pass.notes.is_gated;
     // Until the last machine is verified, the rollout is not over.
     progress.updating |= progress.scaling && record.fallback().is_some() && record.halt().is_none();
     progress

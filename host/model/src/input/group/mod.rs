@@ -12,7 +12,7 @@ use health::HealthTable;
 pub use provider::ExecTable;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tables::{DisruptionTable, PolicyTable, SignalTable, SpotTable, SwarmTable};
+use tables::{DisruptionTable, PolicyTable, SignalTable, SpotTable, SwarmTable, TrafficTable};
 pub use user_data::include_user_data;
 
 use super::deserializer;
@@ -78,6 +78,8 @@ pub struct GroupTable {
     health: HealthTable,
     #[serde(default)]
     disruption: DisruptionTable,
+    #[serde(default)]
+    traffic: TrafficTable,
     swarm: Option<SwarmTable>,
     spot: Option<SpotTable>,
     /// A table for each policy, with its settings for this group. The policy itself checks them.
@@ -115,6 +117,7 @@ impl GroupTable {
             mode: self.mode.unwrap_or(Mode::Manage),
             health: self.health.check(self.backend).map_err(under("health"))?,
             disruption: self.disruption.check(!members.is_empty()).map_err(under("disruption"))?,
+            traffic: self.traffic.check().map_err(under("traffic"))?,
             swarm: self.swarm.map(SwarmTable::check).transpose().map_err(under("swarm"))?,
             provider: provider.transpose()?,
             spot: self.spot.map(|spot| spot.check(&template)).transpose().map_err(under("spot"))?,

@@ -17,14 +17,12 @@ use crate::input::schema::{Text, URL_PATTERN, UserLabels};
 use crate::input::tree::Node;
 use crate::placeholders::{self, Values};
 use crate::spec::{
-    Amount, DisruptionSpec, OnRolloutFailure, PolicyUse, Role, SignalSource, SignalSpec, SpotSpec, SwarmSpec,
-    UpdateMode,
+    Amount, DEFAULT_SIGNAL_INTERVAL, DisruptionSpec, OnRolloutFailure, PolicyUse, Role, SignalSource,
+    SignalSpec, SpotSpec, SwarmSpec, TrafficSpec, UpdateMode,
 };
 use crate::template::{self, Template};
 use crate::time::DurationText;
 use crate::{Labels, Table, credential};
-
-const DEFAULT_SIGNAL_INTERVAL: Duration = Duration::from_secs(15);
 
 /// `text` with a likely value in each placeholder.
 pub(super) fn with_sample_values(text: &str) -> String {
@@ -100,6 +98,36 @@ impl DisruptionTable {
             canary: self.canary.map_or(default.canary, |given| given.0),
             on_failure: self.on_failure.unwrap_or(default.on_failure),
             ..default
+        })
+    }
+}
+
+/// How machines get traffic, and how they are taken out of it.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct TrafficTable {
+    /// The port that discovery gives for each machine. By default, the machine's own.
+    #[schemars(range(min = 1))]
+    port: Option<u16>,
+    /// The time for requests in flight, before a machine is stopped: 3 seconds by default if
+    /// something polls the group's discovery, and otherwise none.
+    drain_for: Option<DurationText>,
+    /// The longest that a machine waits for pollers to see it leave, and then for its departure.
+    #[schemars(extend("default" = DurationText(TrafficSpec::default().departure_timeout())))]
+    departure_timeout: Option<DurationText>,
+}
+
+impl TrafficTable {
+    pub fn check(self) -> Result<TrafficSpec, KeyError> {
+        if self.port == Some(0) {
+            return Err(KeyError::at("port", "a port is a number from 1 to 65535"));
+        }
+        let timeout =
+            self.departure_timeout.map(|given| positive("departure_timeout", Some(given), Duration::ZERO));
+        Ok(TrafficSpec {
+            port: self.port,
+            drain_for: self.drain_for.map(|given| given.0),
+            departure_timeout: timeout.transpose()?,
         })
     }
 }
@@ -212,12 +240,15 @@ impl SignalTable {
         let texts = [("prometheus", &self.prometheus), ("query", &self.query), ("url", &self.url)];
         let texts = texts.into_iter().filter_map(|(key, text)| Some((key, text.as_ref()?)));
         for (key, text) in texts.chain(self.headers.values().map(|value| ("headers", value))) {
-            let is_known =
-                |name: &&str| *name == "group" || name.starts_with("swarm_") || placeholders::is_secret(name);
+            let is_known = |name: &&str| {
+                matches!(*name, "group" | "revision")
+                    || name.starts_with("swarm_")
+                    || placeholders::is_secret(name)
+            };
             if let Some(name) = placeholders::names_in(text).find(|name| !is_known(name)) {
                 let message = format!(
                     "{{{{reeve.{name}}}}} has no value in a signal, which is read once for the whole group: \
-             use {{{{reeve.group}}}} or a secret"
+             use {{{{reeve.group}}}}, {{{{reeve.revision}}}} or a secret"
                 );
                 return Err(KeyError::at(key, message));
             }

@@ -1,0 +1,87 @@
+//! Which machines arrive, and through which policies.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use reeve_model::ids::PolicyName;
+use reeve_model::policy::{Kind, LifecycleEvent};
+
+use super::run::{MAX_RUNS, advance, begin, has_time};
+use crate::plan::pass::Pass;
+use crate::state::{ConfiguredPolicy, Entry, Group, Link, Stage};
+
+/// A machine that was serving before a policy came arrives late, for that policy alone, and serves on meanwhile.
+pub fn arrive(pass: &mut Pass) {
+    let hooks = find_hooks(pass);
+    if hooks.is_empty() && pass.group.counts().hooked == 0 {
+        return;
+    }
+    let is_due = |it: &Entry| {
+        let lacks = |link: &Link| !pass.group.has_hook(it, link.policy());
+        let begins =
+            it.observed.arriving || (it.served() && it.observed.is_ready() && hooks.iter().any(lacks));
+        it.is_undisturbed()
+            && it.stage() == Stage::Started
+            && it.hook_run().map_or(begins, |run| !run.chain.has_failed())
+    };
+    let mut slots = pass.group.machines.select(is_due);
+    slots.sort_by_key(|&slot| pass.group[slot].served());
+    // Late arrivals have an allowance of their own, so that they keep no new machine from serving.
+    let mut running = [0, 0];
+    for machine in slots.iter().map(|&slot| &pass.group[slot]) {
+        running[usize::from(machine.served())] += usize::from(machine.hook_run().is_some());
+    }
+    for slot in slots {
+        let (machine, is_late) = (&pass.group[slot], usize::from(pass.group[slot].served()));
+        let chain: Vec<_> =
+            hooks.iter().filter(|link| !pass.group.has_hook(machine, link.policy())).cloned().collect();
+        let begins = machine.hook_run().is_none();
+        let must_wait = || running[is_late] >= MAX_RUNS || follows_departure(&pass.group, machine);
+        if (begins && (chain.is_empty() || must_wait())) || !has_time(pass) {
+            continue;
+        }
+        if begins {
+            running[is_late] += 1;
+            begin(pass, slot, LifecycleEvent::Arrival, chain);
+        }
+        advance(pass, slot);
+    }
+}
+
+/// Whether the machine that had this one's name has yet to depart. That could undo this one's arrival.
+fn follows_departure(group: &Group, machine: &Entry) -> bool {
+    let is_departing = |it: &Entry| it.member() == machine.member() && !it.is_live() && it.owes_departure();
+    machine.member().is_some() && group.machines.values().any(is_departing)
+}
+
+/// The chain that a new machine gets. The group's memory keeps its names, for judging readiness.
+fn find_hooks(pass: &mut Pass) -> Vec<Link> {
+    if pass.group.memory.policies.hooks.is_none() {
+        let mut policies = pass.group.memory.policies.of_kind(Kind::Lifecycle);
+        policies.retain(|policy| takes_part(pass, policy));
+        let mut links: Vec<_> =
+            policies.iter().map(|it| Link::new(it.info().name.clone(), it.info().serial, false)).collect();
+        links.extend(missing_hooks(pass).into_iter().map(|name| Link::new(name, true, false)));
+        pass.group.memory_mut().policies.hooks = Some(links);
+        if pass.group.machines.values().any(|it| it.observed.arriving) {
+            pass.wake_now();
+        }
+    }
+    pass.group.memory.policies.hooks.clone().unwrap_or_default()
+}
+
+fn takes_part(pass: &Pass, policy: &Arc<ConfiguredPolicy>) -> bool {
+    let info = policy.info();
+    // An update handler that is broken keeps no machine from serving, unless arrivals are known to need it.
+    let is_needed = || {
+        info.kinds == [Kind::Lifecycle]
+            || pass.group.machines.values().any(|it| pass.group.has_hook(it, &info.name))
+    };
+    policy.policy.wants_lifecycle(&policy.settings).unwrap_or_else(|_| is_needed())
+}
+
+/// The policies that other machines have arrived through, and that this leader lacks.
+fn missing_hooks(pass: &Pass) -> BTreeSet<PolicyName> {
+    let lifecycles = pass.group.machines.values().filter_map(|it| it.lifecycle());
+    lifecycles.flat_map(|it| it.hooks()).filter(|name| pass.lacks_policy(name)).cloned().collect()
+}
