@@ -27,6 +27,13 @@ fetch_podman() {
         echo "Two tests need Podman: put it on the PATH, or install micromamba so that it can be fetched." >&2
 }
 
+# One example puts Traefik in front of a group, and Debian has no package of it.
+fetch_traefik() {
+    command -v traefik >/dev/null || [[ -x $tools/traefik/bin/traefik ]] ||
+        micromamba create --yes --quiet --prefix "$tools/traefik" --channel conda-forge traefik=3.7 ||
+        echo "One example needs Traefik: put it on the PATH, or install micromamba so that it can be fetched." >&2
+}
+
 # Debian 12's Go is too old to build for WASI.
 fetch_go() {
     [[ -x $tools/go/bin/go ]] ||
