@@ -22,10 +22,14 @@ use crate::output::Capture;
 /// How long output is awaited after the command has ended. A daemon that it started may keep the
 /// pipes open for ever.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
-/// Reads a command's pid, and kills its process group after `$1` seconds. It waits in the command's
-/// folder of `/proc`, which is empty once that very process has ended, whoever has its number by then.
-const WATCHDOG: &str =
-    r#"read -r id && cd "/proc/$id" && sleep "$1" && test -e stat && kill -s KILL -- "-$id""#;
+/// Reads a command's pid, and kills its process group after `$1` seconds, or when its input ends
+/// without a second line. It waits in the command's folder of `/proc`, which is empty once that very
+/// process has ended, whoever has its number by then.
+const WATCHDOG: &str = r#"read -r id && cd "/proc/$id" || exit
+end() { test -e stat && kill -s KILL -- "-$id"; kill -s KILL 0; }
+{ sleep "$1"; end; } &
+read -r id_again || end
+wait"#;
 /// How much of its error stream a command that timed out is quoted with.
 const QUOTED_CHARACTERS: usize = 1024;
 
@@ -39,10 +43,17 @@ pub struct Run<'a> {
     pub values: &'a Values,
     pub timeout: Duration,
     pub output_limit: usize,
-    /// Whether its timeout holds also if the host is killed. That costs a second process.
-    pub has_watchdog: bool,
+    pub if_host_dies: Orphan,
     /// Secrets are always hidden in its error stream, but output that a program reads must stay as it is.
     pub hides_in_stdout: bool,
+}
+
+/// What becomes of a command whose host is killed. All but the first cost a watchdog process.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Orphan {
+    RunsOn,
+    KeepsTimeout,
+    Ends,
 }
 
 /// Why a command has no exit code.
@@ -128,7 +139,7 @@ impl Run<'_> {
     }
 
     /// Gives the command, and its watchdog.
-    async fn spawn(&self) -> Result<(Running, Option<Running>), String> {
+    async fn spawn(&self) -> Result<(Running, Option<(Running, PipeWriter)>), String> {
         let words = self.command.iter().map(|word| self.values.render(word));
         let words = words.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
         let mut command = Command::from(child::detached(&words[0], &words[1..], None));
@@ -139,7 +150,8 @@ impl Run<'_> {
             command.env(variable, self.values.get(name).unwrap_or_default());
         }
         let is_relative = words[0].contains('/') && !words[0].starts_with('/');
-        let (dir, watched_for) = (self.dir.to_owned(), self.has_watchdog.then_some(self.timeout));
+        let orphan = self.if_host_dies;
+        let (dir, watched_for) = (self.dir.to_owned(), (orphan != Orphan::RunsOn).then_some(self.timeout));
         let spawn = move || {
             let has_dir = dir.is_dir();
             if is_relative && !has_dir {
@@ -148,11 +160,12 @@ impl Run<'_> {
                 return Err(io::Error::other(why));
             }
             // First, so that a host that is killed as the command starts leaves it watched.
-            let (watchdog, pipe) = watched_for.and_then(|timeout| start_watchdog(timeout).ok()).unzip();
+            let mut watchdog = watched_for.and_then(|timeout| start_watchdog(timeout).ok());
             let running =
                 Running(command.current_dir(if has_dir { dir.as_path() } else { Path::new("/") }).spawn()?);
-            if let Some((mut pipe, id)) = pipe.zip(running.0.id()) {
-                let _ = pipe.write_all(format!("{id}\n").as_bytes());
+            if let Some(((_, pipe), id)) = watchdog.as_mut().zip(running.0.id()) {
+                let lines = if orphan == Orphan::Ends { 1 } else { 2 };
+                let _ = pipe.write_all(format!("{id}\n").repeat(lines).as_bytes());
             }
             Ok((running, watchdog))
         };

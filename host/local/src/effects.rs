@@ -10,7 +10,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode};
 use serde_json::json;
 
-use crate::command::Run;
+use crate::command::{Orphan, Run};
 use crate::http::{self, Request};
 
 /// How much of a reply's headers is kept.
@@ -52,7 +52,7 @@ impl Effects for LocalEffects {
             values,
             timeout,
             output_limit: MAX_EFFECT_OUTPUT,
-            has_watchdog: true,
+            if_host_dies: if context.ends_with_host { Orphan::Ends } else { Orphan::KeepsTimeout },
             hides_in_stdout: true,
         }
         .output()

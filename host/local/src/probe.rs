@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-use crate::command::{Run, RunError};
+use crate::command::{Orphan, Run, RunError};
 use crate::http::{self, Request};
 
 /// How much of a failed command's output is kept.
@@ -152,7 +152,7 @@ async fn run(probe: &Probe, command: &[String]) -> ProbeResult {
         values,
         timeout,
         output_limit: MAX_OUTPUT,
-        has_watchdog: false,
+        if_host_dies: Orphan::RunsOn,
         hides_in_stdout: true,
     };
     let output = match run.output().await {

@@ -117,6 +117,18 @@ fn a_failed_arrival_halts_the_rollout_and_gets_its_departure() {
 }
 
 #[test]
+fn a_hook_that_the_file_drops_is_named_by_the_plan_and_by_an_event() {
+    let harness = Harness::new();
+    harness.hook("dns", "scope = 'named'", BOTH);
+    harness.settle(web(1).with("policies.dns = {}"));
+    let without = || web(1).release("2");
+    let plan = harness.succeed(&format!("plan {}", harness.write(without())));
+    assert_says(&plan, &["arrived through dns get no departure"]);
+    harness.settle(without());
+    assert_says(&harness.succeed("events"), &["departure: dns is passed over"]);
+}
+
+#[test]
 fn a_hook_in_shadow_is_recorded_and_runs_nothing() {
     let harness = Harness::new();
     harness.hook("dns", "mode = 'shadow'", BOTH);

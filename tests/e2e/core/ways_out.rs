@@ -85,6 +85,17 @@ fn a_hook_keeps_its_timeout_when_its_leader_is_killed() {
 }
 
 #[test]
+fn an_arrival_ends_with_its_leader_so_that_it_cannot_finish_after_the_departure() {
+    let mut harness = Harness::new();
+    install_hook(&harness, "sleep 600 & echo $! > child; wait", "on = ['arrival']");
+    harness.apply(web(1));
+    let child = wait_for("the hook", || Some(harness.read("child")).filter(|pid| pid.ends_with('\n')));
+    assert!(runs(&child));
+    harness.host.kill();
+    wait_until("the hook's child to be killed", || !runs(&child));
+}
+
+#[test]
 fn a_daemon_that_a_hook_starts_can_go_on_printing_after_the_host_has_gone() {
     let mut harness = Harness::new();
     let daemon = "(while [ -d up ]; do echo out; echo err >&2; echo >> beats; sleep 0.05; done) &";

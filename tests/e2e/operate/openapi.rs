@@ -158,8 +158,14 @@ impl Tour<'_> {
     /// Everything that can be read of a group.
     #[track_caller]
     fn look_at(&mut self, group: &str) {
-        for path in ["status?group=G", "explain/G", "groups/G/history", "groups/G/machines", "groups/G/sizes"]
-        {
+        for path in [
+            "status?group=G",
+            "explain/G",
+            "groups/G/history",
+            "groups/G/machines",
+            "groups/G/sizes",
+            "groups/G/endpoints",
+        ] {
             self.ask(&format!("GET /v1/{}", path.replace('G', group)));
         }
     }
@@ -247,6 +253,12 @@ fn every_operation_answers_as_described() {
     host.wait_steady("db");
     client.apply(&group("db", 2, 2, "").replace("'sleep', '600'", "'false'"), &["--wait"]).failure(1, "");
     tour.look_at("db");
+    // Machines that are polled are slow to stop, so these ask about a group that has none.
+    tour.send("POST /v1/groups", group("idle", 0, 1, "").into(), 200);
+    client.wait_group("idle", "to be steady", |group| group.phase == Phase::Steady);
+    tour.ask("GET /v1/discovery/prometheus?group=idle");
+    tour.ask("GET /v1/discovery/traefik?group=idle");
+    tour.ask("DELETE /v1/groups/idle");
 
     tour.send("POST /v1/groups/db/adopt", json!({"backend_ids": ["none"]}), 409);
     tour.send("POST /v1/groups/db/relocate", Value::Null, 409);

@@ -148,10 +148,11 @@ fn check_policies(
                 format!("policy {} judges canaries: add `canary = 1` under [disruption]", info.name);
             return Err(invalid(key(&info.name), message));
         }
-        if let Some(signal) = info
-            .signals
-            .iter()
-            .find(|it| spec.policies.contains_key(&info.name) && !spec.signals.contains_key(*it))
+        // A gate is not asked until the next release, which is too late to find a misspelt signal.
+        let gated_by = configured.settings.get("signal").filter(|_| info.kinds == [Kind::Rollout]);
+        let mut signals = info.signals.iter().map(String::as_str).chain(gated_by.and_then(|it| it.as_str()));
+        if let Some(signal) =
+            signals.find(|it| spec.policies.contains_key(&info.name) && !spec.signals.contains_key(*it))
         {
             return Err(invalid(
                 key(&info.name),

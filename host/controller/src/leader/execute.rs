@@ -364,7 +364,8 @@ impl Worker {
         let values = self.term.fill_in(values.clone(), &json!(effect.request)).await?;
         let (epoch, timeout) = (self.term.leader.epoch, effect.timeout());
         let (key, grants, base_dir) = (key.clone(), grants.clone(), base_dir.clone());
-        let context = EffectContext { key, epoch, timeout, values, grants, base_dir };
+        let ends_with_host = call.ends_with_host;
+        let context = EffectContext { key, epoch, timeout, values, grants, base_dir, ends_with_host };
         let effects = &self.term.ports.effects;
         let run = async {
             match &effect.request {

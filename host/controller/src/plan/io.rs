@@ -69,8 +69,8 @@ pub enum Observation {
     Offer(TemplateKey, Result<Offer, BackendError>),
     Unrecorded(Unrecorded, Result<Option<Box<Instance>>, BackendError>),
     Signal(String, Result<f64, String>),
-    /// With the `changed_at` of the serving set that it got, unless it was refused.
-    Polled(Poller, Option<Moment>),
+    /// With the `changed_at` of the serving set that it got, or why it was refused.
+    Polled(Poller, Result<Moment, String>),
     Machine(Slot, WorkResult),
 }
 
@@ -147,6 +147,7 @@ pub struct EffectCall {
     pub values: Values,
     pub grants: Grants,
     pub base_dir: Arc<Path>,
+    pub ends_with_host: bool,
 }
 
 /// Work on one machine runs in lanes, each doing one thing at a time.

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use reeve_model::event::EventKind;
+use reeve_model::policy::Reason;
 use reeve_model::ports::backend::InstanceState;
 use reeve_model::serving::Poller;
 use reeve_model::time::{Moment, format_duration};
 
+use super::notes::Warning;
 use super::pass::Pass;
 use crate::state::{Disruption, Editor, Entry, ObservedPoller, Readiness, Slot, Traffic};
 
@@ -20,26 +22,31 @@ const DEFAULT_DRAIN: Duration = Duration::from_secs(3);
 const SILENCE_STEP: u64 = 30;
 /// A longer time between two requests is not taken for an interval.
 const LONGEST_INTERVAL: Duration = Duration::from_secs(120);
+/// The same, for an interval that the poller states.
+const LONGEST_STATED_INTERVAL: Duration = Duration::from_secs(3600);
 /// How long Traefik may wait after polls that have failed.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(90);
+/// How much later than its interval a probe may report.
+const SLACK: Duration = Duration::from_secs(1);
 /// Further pollers of a group count as one.
 const MAX_POLLERS: usize = 100;
 
-/// `seen` is the `changed_at` of the set that the poller got, or `None` if it was refused.
-pub fn take_poll(pass: &mut Pass, Poller { name, interval }: Poller, seen: Option<Moment>) {
+/// `seen` is the `changed_at` of the set that the poller got, or why it was refused.
+pub fn take_poll(pass: &mut Pass, Poller { name, interval }: Poller, seen: Result<Moment, String>) {
     let (now, known) = (pass.now.moment, &pass.group.memory.serving.pollers);
     let name = if known.len() < MAX_POLLERS || known.contains_key(&name) { name } else { "others".into() };
-    let before = known.get(&name).copied();
-    if before.is_none() && seen.is_none() {
+    let before = known.get(&name);
+    if before.is_none() && seen.is_err() {
         return;
     }
-    let gap = before.filter(|it| !it.backs_off).map(|it| now.since(it.polled_at));
-    let interval = interval.or(gap).unwrap_or_default().min(LONGEST_INTERVAL);
+    let gap = before.filter(|it| !it.backs_off).map(|it| now.since(it.polled_at).min(LONGEST_INTERVAL));
+    let interval = interval.or(gap).unwrap_or_default().min(LONGEST_STATED_INTERVAL);
     let silence = (2 * interval + USUAL_INTERVAL).as_secs().next_multiple_of(SILENCE_STEP);
     let poller = ObservedPoller {
         polled_at: now,
-        seen: seen.max(before.and_then(|it| it.seen)),
-        backs_off: seen.is_none(),
+        seen: seen.clone().ok().max(before.and_then(|it| it.seen)),
+        backs_off: seen.is_err(),
+        refusal: seen.err(),
     };
     pass.group.memory_mut().serving.pollers.insert(name.clone(), poller);
     pass.group.record_mut().add_poller(name, silence);
@@ -48,6 +55,7 @@ pub fn take_poll(pass: &mut Pass, Poller { name, interval }: Poller, seen: Optio
 pub fn follow(pass: &mut Pass) {
     let given_up_at = follow_pollers(pass);
     pass.group.memory_mut().serving.unknown = 0;
+    let last = std::mem::take(&mut pass.group.memory_mut().serving.last);
     if pass.group.counts().serving as usize == pass.group.machines.len() {
         return;
     }
@@ -56,13 +64,17 @@ pub fn follow(pass: &mut Pass) {
         Readiness::Unknown(_) => it.observed.traffic == Traffic::Serving,
         _ => it.observed.is_ready(),
     };
-    let any_well = machines.values().any(|it| may_serve(it) && is_well(it));
+    let candidates = || machines.values().filter(|it| may_serve(it));
+    let all_unready_since = match candidates().any(is_well) {
+        true => None,
+        false => candidates().map(|it| it.observed.readiness_since).max(),
+    };
     let (now, before) = (pass.now.moment, pass.group.memory.serving.changed_at);
     let left_at = now.max(before + Duration::from_nanos(1));
     let (slots, mut leaving) = (machines.select(|it| !it.serves_as_before()), Vec::new());
     for &slot in &slots {
         let machine = &pass.group[slot];
-        let traffic = match (belongs(&pass.group, machine, any_well), machine.observed.traffic) {
+        let traffic = match (belongs(&pass.group, machine, all_unready_since), machine.observed.traffic) {
             (Some(true), _) => Traffic::Serving,
             (Some(false), Traffic::Unknown) if !machine.served() => Traffic::Never,
             (Some(false), Traffic::Unknown | Traffic::Serving) => Traffic::Leaving(left_at),
@@ -83,9 +95,25 @@ pub fn follow(pass: &mut Pass) {
             .machines
             .values()
             .any(|it| matches!(it.observed.traffic, Traffic::Serving | Traffic::Unknown));
+    for slot in last.iter().filter_map(|id| pass.group.machines.slot_of(id.as_str())).collect::<Vec<_>>() {
+        let machine = &pass.group[slot];
+        if !matches!(machine.observed.traffic, Traffic::Out(_)) || !is_up(machine) {
+            continue;
+        } else if has_alternative {
+            pass.group.observed_mut(slot).traffic = Traffic::Leaving(left_at);
+            pass.group.memory_mut().serving.changed_at = left_at;
+            leaving.push((slot, left_at));
+        } else {
+            keep_for_pollers(pass, slot);
+        }
+    }
     for (slot, since) in leaving {
-        if !has_alternative || !is_polled(&pass.group, &pass.group[slot]) {
+        let is_polled = is_polled(&pass.group, &pass.group[slot]);
+        if !has_alternative || !is_polled {
             pass.group.observed_mut(slot).traffic = Traffic::Out(now);
+            if is_polled && is_up(&pass.group[slot]) {
+                keep_for_pollers(pass, slot);
+            }
         } else if !poll_pollers(pass, slot, since) {
             given_up_at.into_iter().for_each(|moment| pass.wake_at(moment));
             continue;
@@ -97,20 +125,38 @@ pub fn follow(pass: &mut Pass) {
     }
 }
 
+fn keep_for_pollers(pass: &mut Pass, slot: Slot) {
+    let id = pass.group[slot].id().clone();
+    pass.group.memory_mut().serving.last.insert(id);
+}
+
+fn is_up(machine: &Entry) -> bool {
+    machine.observed.state() == Some(InstanceState::Running)
+        && machine.retirement().is_none_or(|it| !it.terminated())
+}
+
 fn may_serve(machine: &Entry) -> bool {
     let is_withdrawn = machine.disruption().is_some_and(Disruption::withdrawn);
     machine.is_live() && machine.served() && !is_withdrawn && !machine.observed.is_lost()
 }
 
 /// Whether the machine belongs in the set. `None` leaves it where it is.
-fn belongs(group: &Editor, machine: &Entry, any_well: bool) -> Option<bool> {
+fn belongs(group: &Editor, machine: &Entry, all_unready_since: Option<Moment>) -> Option<bool> {
     let observed = &machine.observed;
     let is_running = observed.state() == Some(InstanceState::Running);
     match observed.readiness {
         _ if !may_serve(machine) => Some(false),
         Readiness::Ready => Some(true),
-        // If all fail their check, the check may be what is broken.
-        Readiness::Unready(_) => Some(is_running && !any_well),
+        // If all fail their check, the check may be what is broken. Each finds that out at its next
+        // probe, so the set that stands is the one from before the first of those.
+        Readiness::Unready(_) => {
+            let health = group.health(machine.revision());
+            let spread =
+                if health.check.is_some() { 2 * health.interval + SLACK } else { health.unhealthy_after };
+            let was_in_set =
+                |since| observed.traffic == Traffic::Serving || observed.readiness_since + spread >= since;
+            Some(is_running && all_unready_since.is_some_and(was_in_set))
+        }
         Readiness::Unknown(_) => {
             let was_tried = observed.probe.is_some() || !group.health(machine.revision()).has_check();
             (observed.traffic == Traffic::Unknown && is_running && was_tried).then_some(true)
@@ -129,6 +175,16 @@ fn is_polled(group: &Editor, machine: &Entry) -> bool {
 fn poll_pollers(pass: &mut Pass, slot: Slot, since: Moment) -> bool {
     let traffic = pass.group.record.spec().traffic;
     if let Some(poller) = pass.group.unaware_poller(since).cloned() {
+        let refusal = pass.group.memory.serving.pollers.get(&poller).and_then(|it| it.refusal.clone());
+        if let Some(why) = refusal {
+            pass.notes.warnings.push_shared(Warning::PollerRefused(poller.clone(), why));
+            // It would listen if Reeve could tell it, and goes on sending requests that the machine answers.
+            let machine = &pass.group[slot];
+            let works = machine.reason() != Some(Reason::Unhealthy) && !machine.interrupted();
+            if works && pass.group.record.target() > 0 && !pass.group.record.destroying() {
+                return false;
+            }
+        }
         if !pass.poll_timer(since + traffic.departure_timeout()) || !pass.group.has_room() {
             return false;
         }
@@ -149,8 +205,8 @@ fn poll_pollers(pass: &mut Pass, slot: Slot, since: Moment) -> bool {
 fn follow_pollers(pass: &mut Pass) -> Option<Moment> {
     let (now, mut next) = (pass.now.moment, Vec::new());
     for (name, silence) in pass.group.record.pollers().clone() {
-        let inherited = ObservedPoller { polled_at: now, seen: None, backs_off: true };
-        let poller = *pass.group.memory_mut().serving.pollers.entry(name.clone()).or_insert(inherited);
+        let inherited = ObservedPoller { polled_at: now, seen: None, backs_off: true, refusal: None };
+        let poller = pass.group.memory_mut().serving.pollers.entry(name.clone()).or_insert(inherited);
         let backoff = if poller.backs_off { LONGEST_BACKOFF } else { Duration::ZERO };
         match poller.polled_at + Duration::from_secs(silence) + backoff {
             given_up_at if given_up_at > now => next.push(given_up_at),

@@ -1,7 +1,8 @@
 //! What one leader knows of a group's serving set, and of those who poll it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use reeve_model::ids::MachineId;
 use reeve_model::time::Moment;
 
 /// Where a machine stands towards the serving set.
@@ -25,11 +26,13 @@ pub struct ServingMemory {
     pub changed_at: Moment,
     /// How many machines that have served this leader has yet to look at.
     pub unknown: usize,
+    /// The machines that left when no other served. Pollers keep them until one does, or they are stopped.
+    pub last: BTreeSet<MachineId>,
     /// By name. The group's record has those that are waited for.
     pub pollers: BTreeMap<String, ObservedPoller>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct ObservedPoller {
     /// When it last polled, or this leader first knew of it.
     pub polled_at: Moment,
@@ -37,4 +40,6 @@ pub struct ObservedPoller {
     pub seen: Option<Moment>,
     /// Its last poll failed, or may have, so the next one may be long in coming.
     pub backs_off: bool,
+    /// Why its last poll was refused.
+    pub refusal: Option<String>,
 }

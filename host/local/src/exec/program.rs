@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
-use crate::command::Run;
+use crate::command::{Orphan, Run};
 use crate::os::child;
 
 /// The version of the requests.
@@ -137,7 +137,7 @@ impl Program {
             values: &secrets,
             timeout: self.provider.timeout,
             output_limit: MAX_REPLY,
-            has_watchdog: call != Call::List,
+            if_host_dies: if call == Call::List { Orphan::RunsOn } else { Orphan::KeepsTimeout },
             hides_in_stdout: false,
         };
         let output = run.output().await;

@@ -31,6 +31,7 @@ fn context(origins: &[&str]) -> EffectContext {
         values: values(),
         grants,
         base_dir: Path::new("/").into(),
+        ends_with_host: false,
     }
 }
 

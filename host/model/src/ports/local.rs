@@ -58,6 +58,8 @@ pub struct EffectContext {
     pub grants: Grants,
     /// The group's base directory, in which a command runs.
     pub base_dir: Arc<Path>,
+    /// If the host is killed, its command is too, and does not run on until its timeout.
+    pub ends_with_host: bool,
 }
 
 /// Runs effects. Output and errors come back capped, with secrets redacted. Dropping the future

@@ -69,6 +69,34 @@ fn the_next_release_bakes_from_the_start() {
 }
 
 #[test]
+fn a_changed_signal_or_bound_bakes_from_the_start_and_a_misspelt_signal_is_refused() {
+    let mut stage = at_canary(3, Some(0.0));
+    stage.pass(110);
+    assert!(
+        stage.web().waiting_on[0].starts_with("policy canary-gate holds"),
+        "{:?}",
+        stage.web().waiting_on
+    );
+    let mut file = with_release(&gated(3, 1), "2");
+    let set = |file: &mut GroupFile, key: &str, value| {
+        file.spec.policies.get_mut("canary-gate").unwrap().settings.insert(key.into(), value)
+    };
+    set(&mut file, "max", 0.5.into());
+    stage.apply(&file);
+    stage.pass(110);
+    file.spec.signals.get_mut("errors").unwrap().interval /= 3;
+    stage.apply(&file);
+    stage.pass(110);
+    assert_eq!(updated(&stage), 1);
+    stage.pass(60);
+    assert_eq!(updated(&stage), 3);
+
+    set(&mut file, "signal", "erors".into());
+    let refusal = reeve_sim::Simulation::apply(&mut stage, &file).unwrap().unwrap_err();
+    assert!(refusal.to_string().contains("[signals.erors]"), "{refusal}");
+}
+
+#[test]
 fn a_gate_without_a_canary_is_refused() {
     let answer = reeve_sim::Simulation::apply(&mut Stage::new(), &gated(3, 0)).unwrap();
     assert!(

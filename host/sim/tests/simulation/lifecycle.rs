@@ -108,6 +108,13 @@ fn machines_that_serve_already_arrive_when_a_policy_is_added_and_a_failure_costs
     stage.apply(&web("docker", "size = 3; policies.ledger = {}"));
     stage.pass(600);
     assert_eq!((stage.live(), count(&stage, ARRIVAL), stage.web().ready), (machines, 3, 3));
+    stage.assert_says(&["the arrival of 3 machines has failed", "no room"]);
+
+    exits_with(&stage, ARRIVAL, 0);
+    stage.tell(GroupCommand::Retry);
+    stage.pass(10);
+    assert_eq!((count(&stage, ARRIVAL), stage.web().warnings), (6, vec![]));
+    stage.finish();
 }
 
 #[test]

@@ -1,13 +1,17 @@
 //! The serving set, and a load balancer that polls it.
 
+use std::sync::Arc;
+
+use reeve_controller::Controller;
 use reeve_model::control::{Control, ControlError, GroupCommand};
 use reeve_model::serving::Poller;
+use reeve_model::spec::GroupFile;
 use reeve_sim::world::{Call, Fault, Machine, Program};
 
 use crate::stage::{Stage, live, seconds, web, with_release};
 
 /// A steady group that a load balancer has polled.
-fn balanced(file: &reeve_model::spec::GroupFile) -> Stage {
+fn balanced(file: &GroupFile) -> Stage {
     let mut stage = Stage::with(file);
     stage.world().local.polls_every = Some(seconds(5));
     stage.pass(20);
@@ -90,6 +94,69 @@ fn an_unready_machine_leaves_and_comes_back_but_an_outage_cuts_off_none() {
     stage.pass(20);
     assert_eq!((stage.web().ready, stage.world().balanced().count()), (0, 3));
     stage.finish();
+}
+
+#[test]
+fn a_machine_that_was_unready_before_an_outage_stays_out() {
+    let mut stage = balanced(&web("docker", "size = 3"));
+    let machine = stage.live().remove(0);
+    stage.world().set_health(&machine, false);
+    stage.pass(10);
+    stage.world().begin_outage("web", seconds(30));
+    stage.pass(20);
+    let balanced: Vec<_> = stage.world().balanced().map(|it| it.id.clone()).collect();
+    assert!(balanced.len() == 2 && !balanced.contains(&machine), "{balanced:?}");
+}
+
+fn other(backend: &str) -> GroupFile {
+    let mut file = web(backend, "size = 1");
+    file.spec.name = "other".into();
+    file
+}
+
+#[test]
+fn a_group_that_is_gone_or_has_never_served_does_not_keep_a_poller_from_the_others() {
+    let mut stage = Stage::with(&web("docker", "size = 2"));
+    let poll_both = |stage: &mut Stage| {
+        let ask = |controller: Arc<Controller>| async move {
+            let poller = Poller { name: "a".into(), interval: None };
+            controller.serving(&["other".into(), "web".into()], Some(poller)).await
+        };
+        let sets = stage.on_leader(seconds(30), ask).unwrap().unwrap().unwrap();
+        Vec::from_iter(sets.iter().map(|set| set.endpoints.len()))
+    };
+    assert_eq!(poll_both(&mut stage), [2]);
+    stage.world().faults.sometimes(&[Call::List], Fault::LostRequest, 1.0);
+    stage.apply(&other("ec2"));
+    stage.pass(5);
+    assert_eq!(poll_both(&mut stage), [0, 2]);
+}
+
+#[test]
+fn the_only_machine_of_a_group_stays_listed_while_it_is_updated_in_place() {
+    let file = web("docker", "size = 1; policies.reload = {}");
+    let mut stage = balanced(&file);
+    stage.apply(&other("docker"));
+    stage.slow_down("reload", 60);
+    stage.pass(20);
+    stage.apply(&with_release(&file, "2"));
+    stage.pass(30);
+    assert_eq!((stage.web().machines[0].serving, poll(&mut stage, "a")), (false, Ok(2)));
+}
+
+#[test]
+fn a_working_machine_is_kept_for_as_long_as_its_poller_is_refused() {
+    let mut stage = balanced(&web("docker", "size = 2"));
+    stage.apply(&other("docker"));
+    stage.settle();
+    let key = "parts/other/";
+    stage.world().store.records.retain(|name, _| !name.starts_with(key));
+    stage.world().store.records.get_mut("groups/other").unwrap().value.truncate(20);
+    stage.crash_leader();
+    stage.tell(GroupCommand::Scale(1));
+    stage.pass(900);
+    assert_eq!(stage.live().len(), 2);
+    stage.assert_says(&["the poller balancer is refused", "group other"]);
 }
 
 #[test]

@@ -61,7 +61,10 @@ fn run_effect(
             }
             let (key, effect) = next_effect(&pass.group[slot], &info.name)?;
             let (policy, grants, base_dir) = (info.name.clone(), info.allow.clone(), pass.base_dir());
-            pass.start(slot, Work::Effect(EffectCall { policy, key, effect, values, grants, base_dir }));
+            // An arrival that outlived its leader could finish after the next leader's departure.
+            let ends_with_host = pass.group[slot].disruption().is_none();
+            let call = EffectCall { policy, key, effect, values, grants, base_dir, ends_with_host };
+            pass.start(slot, Work::Effect(call));
             return None;
         }
         Request::Label { set, remove } => {

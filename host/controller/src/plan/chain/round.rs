@@ -162,8 +162,8 @@ pub fn reconfigure(pass: &mut Pass, slot: Slot, name: &PolicyName) {
     let index = pass.group[slot].chain().and_then(|(_, chain)| chain.position(name));
     let Some(index) = index.filter(|&index| !link(&pass.group, slot, index).is_finished()) else { return };
     if pass.group.memory.policies.handler(pass.group[slot].chain_kind(), name).is_none() {
-        // One that has merely gone missing has not agreed.
-        if pass.cluster.policies.get(name).is_some() {
+        // One that has merely gone missing has not agreed. Arrivals and departures drop their own.
+        if pass.cluster.policies.get(name).is_some() && pass.group[slot].disruption().is_some() {
             settle(pass, slot, index, HandlerState::Skipped, "the group's file no longer has it");
         }
     } else if link(&pass.group, slot, index).progress() == HandlerState::Pending {

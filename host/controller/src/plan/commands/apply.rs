@@ -28,6 +28,7 @@ pub fn apply(pass: &mut Pass, GroupFile { spec, template }: GroupFile) -> Reply 
     memory.labels.clear();
     memory.signals.retain(|name, _| before.signals.get(name) == spec.signals.get(name));
     pass.reload_policies();
+    rollout::restart_gates(pass, &before);
     if spec.backend != before.backend {
         pass.group.record_mut().forget_locations();
         pass.has_new_backend = true;

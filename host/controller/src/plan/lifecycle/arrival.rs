@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use reeve_model::ids::PolicyName;
 use reeve_model::policy::{Kind, LifecycleEvent};
+use reeve_model::status::HandlerState;
 
 use super::run::{MAX_RUNS, advance, begin, has_time};
+use crate::plan::notes::Warning;
 use crate::plan::pass::Pass;
 use crate::state::{ConfiguredPolicy, Entry, Group, Link, Stage};
 
@@ -16,13 +18,14 @@ pub fn arrive(pass: &mut Pass) {
     if hooks.is_empty() && pass.group.counts().hooked == 0 {
         return;
     }
+    warn_of_failures(pass, &hooks);
     let is_due = |it: &Entry| {
         let lacks = |link: &Link| !pass.group.has_hook(it, link.policy());
         let begins =
             it.observed.arriving || (it.served() && it.observed.is_ready() && hooks.iter().any(lacks));
         it.is_undisturbed()
             && it.stage() == Stage::Started
-            && it.hook_run().map_or(begins, |run| !run.chain.has_failed())
+            && it.hook_run().map_or(begins, |_| failure(it, &hooks).is_none())
     };
     let mut slots = pass.group.machines.select(is_due);
     slots.sort_by_key(|&slot| pass.group[slot].served());
@@ -45,6 +48,22 @@ pub fn arrive(pass: &mut Pass) {
             begin(pass, slot, LifecycleEvent::Arrival, chain);
         }
         advance(pass, slot);
+    }
+}
+
+/// The hook that has failed in the machine's arrival, if the group still has it.
+fn failure<'a>(machine: &'a Entry, hooks: &[Link]) -> Option<&'a Link> {
+    let is_kept = |link: &Link| hooks.iter().any(|hook| hook.policy() == link.policy());
+    machine.hook_run()?.chain.iter().find(|link| link.progress() == HandlerState::Failed && is_kept(link))
+}
+
+fn warn_of_failures(pass: &mut Pass, hooks: &[Link]) {
+    let serving = pass.group.machines.values().filter(|it| it.is_live() && it.served());
+    let mut failures = serving.filter_map(|it| failure(it, hooks));
+    if let Some(first) = failures.next() {
+        let (name, message) = (first.policy().clone(), first.message().clone());
+        let count = 1 + failures.count() as u32;
+        pass.notes.warn(Warning::ArrivalFailed(count, name, message));
     }
 }
 

@@ -39,13 +39,13 @@ fn poll_requests(pass: &mut Pass, slot: Slot) -> bool {
     }
 }
 
-/// The policies of its arrival, in their present order. One that the leader lacks comes last.
+/// The policies of its arrival, in their present order. One that is gone comes last.
 fn chain(pass: &Pass, slot: Slot) -> Vec<Link> {
     let machine = &pass.group[slot];
     let policies = pass.group.memory.policies.of_kind(Kind::Lifecycle);
     let present = policies.iter().map(|it| it.info()).filter(|info| pass.group.has_hook(machine, &info.name));
-    let missing =
-        machine.lifecycle().into_iter().flat_map(|it| it.hooks()).filter(|name| pass.lacks_policy(name));
+    let hooks = machine.lifecycle().into_iter().flat_map(|it| it.hooks());
+    let missing = hooks.filter(|name| policies.iter().all(|it| it.info().name != **name));
     let links = present.map(|info| Link::new(info.name.clone(), info.serial, false));
     links.chain(missing.map(|name| Link::new(name.clone(), false, false))).collect()
 }

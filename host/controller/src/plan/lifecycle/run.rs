@@ -20,15 +20,11 @@ impl chain::Owner for Hooks {
         Question::Lifecycle { lifecycle: policies::lifecycle_snapshot(group, slot), results }
     }
 
-    /// Only a machine that has yet to serve can be given up for a failure.
     fn excuse(&self, group: &Editor, slot: Slot) -> Option<&'static str> {
-        match &group[slot] {
-            machine if !machine.is_live() => Some("the machine leaves in any case"),
-            machine => machine.served().then_some("the machine serves already"),
-        }
+        (!group[slot].is_live()).then_some("the machine leaves in any case")
     }
 
-    /// The next pass finds the machine unhealthy.
+    /// The next pass finds the machine unhealthy, or warns if it serves already.
     fn fail(&self, pass: &mut Pass, _: Slot, _: &Link, _: &str) {
         pass.wake_now();
     }
@@ -56,22 +52,25 @@ pub fn advance(pass: &mut Pass, slot: Slot) -> bool {
     let Some(run) = pass.group[slot].hook_run().cloned() else { return false };
     let (now, timeout) = (pass.now.moment, pass.group.record.spec().traffic.departure_timeout());
     let began = *pass.group.memory_mut().hooks_began.entry(slot).or_insert(now);
-    let has_deadline = pass.group[slot].served() || !pass.group[slot].is_live();
-    let is_overdue = has_deadline && pass.poll_timer(began + timeout);
-    let policies = pass.group.memory.policies.of_kind(Kind::Lifecycle);
+    let is_overdue = run.event == LifecycleEvent::Departure && pass.poll_timer(began + timeout);
+    let mut policies = pass.group.memory.policies.of_kind(Kind::Lifecycle);
+    if let Some(hooks) = &pass.group.memory.policies.hooks {
+        policies.retain(|it| hooks.iter().any(|link| *link.policy() == it.info().name));
+    }
     let find = |link: &Link| policies.iter().find(|it| it.info().name == *link.policy());
     for (index, link) in run.chain.iter().enumerate().filter(|(_, link)| !link.is_finished()) {
         let why = match find(link) {
-            Some(shadow) if shadow.is_shadow() => ask_shadow(pass, slot, shadow, run.event),
-            None if !pass.lacks_policy(link.policy()) => "the group no longer has it".into(),
-            _ if is_overdue => {
-                let why = format!("it was not done within {}", format_duration(timeout));
-                let message = format!("{}: {} is passed over: {why}", run.event, link.policy());
-                pass.event(EventKind::Handler, Some(slot), message);
-                why
+            Some(shadow) if shadow.is_shadow() => {
+                let answer = ask_shadow(pass, slot, shadow, run.event);
+                chain::settle(pass, slot, index, HandlerState::Skipped, &answer);
+                continue;
             }
+            None if !pass.lacks_policy(link.policy()) => "the group no longer has it as a hook".into(),
+            _ if is_overdue => format!("it was not done within {}", format_duration(timeout)),
             _ => continue,
         };
+        let message = format!("{}: {} is passed over: {why}", run.event, link.policy());
+        pass.event(EventKind::Handler, Some(slot), message);
         chain::settle(pass, slot, index, HandlerState::Skipped, &why);
     }
     let has_ended = chain::run(pass, &Hooks, slot);

@@ -33,6 +33,11 @@ pub enum Warning {
         error: String,
     },
 
+    /// With the poller's name, and why.
+    PollerRefused(String, String),
+    /// So many serving machines have a late arrival that has failed, with the first one's policy and message.
+    ArrivalFailed(u32, PolicyName, String),
+
     PolicyFailed(PolicyName, String),
     NotScaled(NoAnswer),
     NotRotated(NoAnswer),
@@ -115,6 +120,15 @@ impl fmt::Display for Warning {
                 )
             }
             Self::SignalFailed { name, error } => write!(f, "signal {name} cannot be read: {error}"),
+
+            Self::PollerRefused(name, why) => {
+                write!(f, "the poller {name} is refused, and keeps its last list: {why}")
+            }
+            Self::ArrivalFailed(count, name, message) => write!(
+                f,
+                "the arrival of {} has failed, and `reeve rollout retry` runs it again: {name}: {message}",
+                count_machines(*count)
+            ),
 
             Self::PolicyFailed(name, error) => write!(f, "the last call of policy {name} failed: {error}"),
             Self::NotScaled(why) => write!(f, "the target stays as it is: {why}"),

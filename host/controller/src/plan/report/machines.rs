@@ -5,6 +5,9 @@ use reeve_model::status::{DisruptionStatus, HandlerStatus, LifecycleStatus, Mach
 use crate::plan::policies::machine_state;
 use crate::state::{Chain, Editor, Entry, Group, Method, Slot, Traffic};
 
+/// More than are ever under way. Late arrivals that have failed can be as many as the machines.
+const MAX_SHOWN_RUNS: usize = 200;
+
 pub fn machine_status(group: &Group, machine: &Entry) -> MachineStatus {
     let instance = machine.observed.instance.as_ref();
     MachineStatus {
@@ -44,12 +47,13 @@ fn handlers(chain: &Chain) -> Vec<HandlerStatus> {
 
 pub fn lifecycle_statuses(group: &Editor) -> Vec<LifecycleStatus> {
     let runs = group.machines.values().filter_map(|machine| Some((machine.id(), machine.hook_run()?)));
-    let statuses = runs.take(group.counts().hooked as usize).map(|(id, run)| LifecycleStatus {
-        machine: id.clone(),
-        event: run.event,
-        started_at: run.started_at,
-        handlers: handlers(&run.chain),
-    });
+    let statuses =
+        runs.take(MAX_SHOWN_RUNS.min(group.counts().hooked as usize)).map(|(id, run)| LifecycleStatus {
+            machine: id.clone(),
+            event: run.event,
+            started_at: run.started_at,
+            handlers: handlers(&run.chain),
+        });
     statuses.collect()
 }
 

@@ -1,5 +1,7 @@
 //! `reeve plan`: what applying a file would lead to.
 
+use std::collections::BTreeSet;
+
 use reeve_model::control::ControlError;
 use reeve_model::exclusive::Exclusive;
 use reeve_model::placeholders::names_in;
@@ -94,7 +96,12 @@ fn remarks(pass: &Pass, existed: bool) -> Vec<String> {
     let mut hooks = group.memory.policies.of_kind(Kind::Lifecycle);
     hooks.retain(|it| !it.is_shadow() && it.policy.wants_lifecycle(&it.settings) == Ok(true));
     let hooks: Vec<_> = hooks.iter().map(|it| it.info().name.as_str()).collect();
+    let lifecycles = group.machines.values().filter_map(|it| it.lifecycle());
+    let arrived_through = BTreeSet::from_iter(lifecycles.flat_map(|it| it.hooks()).map(|it| it.as_str()));
+    let dropped = Vec::from_iter(arrived_through.into_iter().filter(|name| !hooks.contains(name)));
     let remarks = [
+        (!dropped.is_empty())
+            .then(|| format!("machines that arrived through {} get no departure there", dropped.join(", "))),
         (existed && has_check && group.is_on_trial(record.revision())).then(|| {
             "the health check has not passed yet: if it passes for no machine, the group halts and none is condemned".into()
         }),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use reeve_model::ids::PolicyName;
+use reeve_model::ids::{MachineId, PolicyName};
 use reeve_model::policy::Signal;
 use reeve_model::ports::local::ProbeResult;
 use reeve_model::status::{
@@ -13,7 +13,7 @@ use reeve_model::time::Moment;
 
 use super::machines::{disruption_status, lifecycle_statuses, machine_status};
 use crate::guard::Budget;
-use crate::plan::notes::{Hold, MachineWait, Notes, Wait, Warning};
+use crate::plan::notes::{Hold, MachineWait, NoAnswer, Notes, Wait, Warning};
 use crate::plan::pass::Pass;
 use crate::plan::policies::signals;
 use crate::plan::rollout::Progress;
@@ -44,6 +44,8 @@ pub struct ServingReport {
     pub is_known: bool,
     /// When a machine last left the set.
     pub changed_at: Moment,
+    /// What pollers get while no machine serves.
+    pub last: BTreeSet<MachineId>,
     pub port: Option<u16>,
 }
 
@@ -127,9 +129,11 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
         policy_errors,
         locations: Locations::of(record),
         serving: ServingReport {
-            is_known: group.memory.listed
-                && group.memory.elsewhere.is_empty()
-                && group.memory.serving.unknown == 0,
+            is_known: match group.memory.listed && group.memory.elsewhere.is_empty() {
+                true => group.memory.serving.unknown == 0,
+                false => group.machines.values().all(|it| !it.served()),
+            },
+            last: group.memory.serving.last.clone(),
             changed_at: group.memory.serving.changed_at,
             port: spec.traffic.port,
         },
@@ -226,6 +230,8 @@ fn in_order(notes: Notes, phase: Phase, cause: Option<Wait>) -> (Vec<Wait>, Vec<
     warnings.items.retain(|warning| !matches!(warning, Warning::Wait(wait) if Some(wait) == cause.as_ref()));
     waits.items.sort_by_key(|wait| !matches!(wait, Wait::Machine(..)));
     let mut waits: Vec<_> = cause.into_iter().chain(headline).chain(waits.into_vec()).collect();
+    // What a gate says comes before the commands that overrule it.
+    waits.sort_by_key(|wait| phase != Phase::Paused || !matches!(wait, Wait::Policy(NoAnswer::Holds(..))));
     if phase == Phase::Steady {
         waits.drain(..).for_each(|wait| warnings.push(|| wait.into()));
     } else if waits.is_empty() {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use reeve_model::event::{EventKind, PolicyAnswer};
 use reeve_model::policy::{Answer, Judgement, Kind, Question, RolloutSnapshot, Sampling};
+use reeve_model::spec::GroupSpec;
 use reeve_model::status::{DecisionSummary, Failure};
 
 use super::halt::{failure, halt};
@@ -81,6 +82,16 @@ pub fn judge_canaries(pass: &mut Pass) -> bool {
     };
     pass.group.memory_mut().decisions.insert(Kind::Rollout, summary);
     is_undone
+}
+
+/// What a policy has learned does not hold for other signals or settings.
+pub fn restart_gates(pass: &mut Pass, before: &GroupSpec) {
+    for gate in pass.group.memory.policies.of_kind(Kind::Rollout) {
+        let (spec, name) = (pass.group.record.spec(), &gate.info().name);
+        if spec.signals != before.signals || spec.policies.get(name) != before.policies.get(name) {
+            pass.group.record_mut().set_policy_state(&state_key(&gate), None);
+        }
+    }
 }
 
 /// `None` unless a rollout is at its canaries, and all of those are verified.
