@@ -130,8 +130,10 @@ fn keep_for_pollers(pass: &mut Pass, slot: Slot) {
     pass.group.memory_mut().serving.last.insert(id);
 }
 
+/// A new leader may have yet to list it.
 fn is_up(machine: &Entry) -> bool {
-    machine.observed.state() == Some(InstanceState::Running)
+    machine.observed.state().is_none_or(|state| state == InstanceState::Running)
+        && !machine.observed.is_lost()
         && machine.retirement().is_none_or(|it| !it.terminated())
 }
 

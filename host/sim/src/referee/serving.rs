@@ -17,6 +17,8 @@ use crate::world::{Machine, World};
 pub(crate) const LEDGER: &str = "ledger";
 /// A poller that has had no answer for this long may have been given up.
 const SILENCE: Duration = Duration::from_secs(30);
+/// How long a commit and a call take together, without faults.
+const CALL_TIME: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub(crate) struct ServingFacts {
@@ -55,7 +57,10 @@ impl World {
     /// The ledger has told a host that it has the machine.
     pub(crate) fn record_arrived(&mut self, machine: &MachineId) {
         let Some(id) = self.cloud.marked(machine.as_str()).map(|it| it.id.clone()) else { return };
-        self.machine_mut(&id).into_iter().for_each(|it| it.facts.arrived = true);
+        if let Some(Machine { facts, healthy, .. }) = self.machine_mut(&id) {
+            // It passed its check before it arrived, so one that is sick by now has failed like any other.
+            facts.serving |= !std::mem::replace(&mut facts.arrived, true) && !*healthy;
+        }
         self.review(&id);
     }
 
@@ -73,11 +78,10 @@ impl World {
         let has_other = self
             .balanced()
             .any(|it| it.id != machine.id && it.group() == machine.group() && is_untouched(it));
-        require(
-            !is_balanced || !(has_other || desired.destroying),
-            Rule::Serving,
-            "a load balancer still has it",
-        )?;
+        // A disruption may have ordered its stop just before the group was destroyed.
+        let was_on_its_way = machine.facts.assessed_at.is_some_and(|at| self.now() < at + CALL_TIME);
+        let is_destroyed = desired.destroying && !was_on_its_way;
+        require(!is_balanced || !(has_other || is_destroyed), Rule::Serving, "a load balancer still has it")?;
         let may_depart_later = machine.facts.reason == Some(Reason::Unhealthy);
         let is_owed = facts.ledger.get(&marks.machine) == Some(&LifecycleEvent::Arrival);
         require(!is_owed || may_depart_later, Rule::Serving, "it has arrived, and not departed")

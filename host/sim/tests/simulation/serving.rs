@@ -142,6 +142,13 @@ fn the_only_machine_of_a_group_stays_listed_while_it_is_updated_in_place() {
     stage.apply(&with_release(&file, "2"));
     stage.pass(30);
     assert_eq!((stage.web().machines[0].serving, poll(&mut stage, "a")), (false, Ok(2)));
+
+    // The next leader does not stop it behind the poller's back either.
+    stage.crash_leader();
+    stage.pass(15);
+    stage.tell(GroupCommand::Destroy);
+    stage.pass(3);
+    assert_eq!(stage.live().len(), 1);
 }
 
 #[test]
