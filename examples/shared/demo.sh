@@ -63,10 +63,10 @@ release() { sed -i "s/RELEASE = \"[0-9]*\"/RELEASE = \"$1\"/" "$group.toml"; }
 
 apply() { reeve apply "$group.toml" --timeout 5m; }
 
-# start_load ADDRESS
+# start_load ADDRESS [FLAG...]
 start_load() {
     await curl --fail "http://$1/"
-    start load python3 load.py --at-least "${requests:-0}" <<<"$1"
+    start load python3 load.py "${@:2}" <<<"$1"
 }
 
 # Fails if any request has.

@@ -17,10 +17,12 @@ PAUSE = 0.04
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--at-least", type=int, default=0, help="go on after SIGTERM until this many are sent")
-at_least = parser.parse_args().at_least
+parser.add_argument("--proxy-reloads", action="store_true", help="count the connections that a proxy drops apart")
+options = parser.parse_args()
 addresses = sys.stdin.readline().split()
 answers: list[str] = []
 failures: list[str] = []
+dropped: list[str] = []
 stopping = Event()
 
 
@@ -31,7 +33,7 @@ def follow_addresses() -> None:
 
 
 def send() -> None:
-    while not stopping.is_set() or len(answers) + len(failures) < at_least:
+    while not stopping.is_set() or len(answers) + len(failures) < options.at_least:
         connection = HTTPConnection(random.choice(addresses), timeout=30)
         try:
             connection.request("GET", "/")
@@ -42,7 +44,9 @@ def send() -> None:
             else:
                 failures.append(f"{time.strftime('%X')} status {reply.status}")
         except (OSError, HTTPException) as error:
-            failures.append(f"{time.strftime('%X')} {error!r}")
+            # A proxy answers 502 for a machine that is gone, so these are its own.
+            is_dropped = options.proxy_reloads and isinstance(error, ConnectionResetError | BrokenPipeError)
+            (dropped if is_dropped else failures).append(f"{time.strftime('%X')} {error!r}")
         connection.close()
         time.sleep(PAUSE)
 
@@ -57,6 +61,8 @@ for client in clients:
 
 for release, machines in sorted(Counter(answer.split()[0] for answer in set(answers)).items()):
     print(f"release {release} answered from {machines} machines")
+if options.proxy_reloads:
+    print(f"{len(dropped)} connections dropped by the proxy itself")
 for failure in failures[:10]:
     print(failure)
 print(f"{len(answers) + len(failures)} requests, {len(failures)} failed")

@@ -95,7 +95,7 @@ fn an_etcd_cluster_is_replaced_with_its_leader_last_and_loses_no_write() {
 }
 
 #[test]
-fn hooks_keep_the_servers_of_haproxy_and_caddy_and_no_request_fails() {
+fn hooks_keep_the_servers_of_haproxy_and_caddy_and_neither_sends_to_a_stopped_machine() {
     for (name, programs) in [("haproxy", &["haproxy", "socat"][..]), ("caddy", &["caddy"])] {
         let Some(printed) = run_with_processes(name, programs) else { continue };
         assert!(figure(&printed, " requests, 0 failed") >= 100);

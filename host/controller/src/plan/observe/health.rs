@@ -210,6 +210,10 @@ fn time_out(pass: &mut Pass, slot: Slot) {
         return;
     }
     let (health, observed) = (group.health(machine.revision()), &machine.observed);
+    // Its arrival rests while it is disrupted, and that is not its fault.
+    if observed.arriving && machine.disruption().is_some() {
+        return;
+    }
     let has_failed_arrival = machine.hook_run().is_some_and(|run| run.chain.has_failed());
     if let Some(cause) = group.arrival_wait(machine).filter(|_| has_failed_arrival && group.has_room()) {
         return condemn(pass, slot, &cause);
