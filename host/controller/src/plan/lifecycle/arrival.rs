@@ -15,10 +15,11 @@ use crate::state::{ConfiguredPolicy, Entry, Group, Link, Stage};
 /// A machine that was serving before a policy came arrives late, for that policy alone, and serves on meanwhile.
 pub fn arrive(pass: &mut Pass) {
     let hooks = find_hooks(pass);
-    if hooks.is_empty() && pass.group.counts().hooked == 0 {
+    if pass.group.counts().hooked > 0 {
+        warn_of_failures(pass, &hooks);
+    } else if hooks.is_empty() {
         return;
     }
-    warn_of_failures(pass, &hooks);
     let is_due = |it: &Entry| {
         let lacks = |link: &Link| !pass.group.has_hook(it, link.policy());
         let begins =
