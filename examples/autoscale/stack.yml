@@ -9,6 +9,9 @@ services:
     deploy:
       replicas: 3
       endpoint_mode: dnsrr
+      # These tasks run to an end. That makes them jobs, which no drain stops.
+      restart_policy:
+        condition: on-failure
       placement:
         constraints:
           # Keeps these tasks off parked nodes, and off new ones until Reeve has labelled them.

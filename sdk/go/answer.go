@@ -24,10 +24,14 @@ type Expiry struct {
 
 // Scaling is the proposal of autoscale policies.
 type Scaling struct {
-	Target    int      `json:"target"`
-	Launch    []string `json:"launch"`
-	Activate  []string `json:"activate"`
-	Park      []string `json:"park"`
+	Target int `json:"target"`
+	// AtLeast is the largest size that a policy has said it needs.
+	AtLeast  int      `json:"at_least"`
+	Launch   []string `json:"launch"`
+	Activate []string `json:"activate"`
+	Park     []string `json:"park"`
+	// Close names the machines whose nodes are to take no new work.
+	Close     []string `json:"close"`
 	Terminate []string `json:"terminate"`
 	// Parking is nil, "drain", or {"label": {"key": …, "active": …, "parked": …}}.
 	Parking     any           `json:"parking"`

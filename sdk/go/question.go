@@ -36,6 +36,8 @@ type Group struct {
 	Max      *int `json:"max"`
 	Machines int  `json:"machines"`
 	Ready    int  `json:"ready"`
+	// Autoscalers is how many autoscale policies are in force for it.
+	Autoscalers int `json:"autoscalers"`
 }
 
 // Signal is a number that the host fetches.
@@ -101,6 +103,8 @@ type Swarm struct {
 	Role    string            `json:"role"`
 	Labels  map[string]string `json:"labels"`
 	Pending []Task            `json:"pending"`
+	// GlobalServices changes whenever the global services take something else of a node.
+	GlobalServices string `json:"global_services"`
 }
 
 // Node is a machine as a member of a Swarm.
@@ -116,6 +120,10 @@ type Node struct {
 	Tasks        []Task            `json:"tasks"`
 	// IdleSince is nil if the node has work, or if that is not known for sure.
 	IdleSince *Time `json:"idle_since"`
+	// Closed means that an autoscaler has closed it to new work.
+	Closed bool `json:"closed"`
+	// Due means that its machine waits only for its turn to be replaced, or for its work to end.
+	Due bool `json:"due"`
 }
 
 // Task is a Swarm task that waits for a node, or is on one.

@@ -14,6 +14,7 @@ mod report;
 mod rolling;
 mod scaling;
 mod simulated;
+mod traces;
 mod usage;
 
 use std::process::ExitCode;
@@ -42,6 +43,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "memory", needs: &[], run: footprint::at_rest },
     Benchmark { name: "soak", needs: &[], run: footprint::soak },
     Benchmark { name: "real-fleet", needs: &[reeve_support::etcd::Etcd::NEEDS], run: real_fleet::run },
+    Benchmark { name: "traces", needs: &[], run: traces::run },
 ];
 
 fn main() -> ExitCode {

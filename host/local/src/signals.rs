@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reeve_model::input;
 use reeve_model::placeholders::Values;
-use reeve_model::ports::local::Signals;
+use reeve_model::ports::local::{Reading, Signals};
 use reeve_model::spec::{SignalSource, SignalSpec};
 use reqwest::Response;
 use serde_json::Value;
@@ -14,6 +14,8 @@ use crate::http::{self, Request};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 10;
+/// How many characters of a server's warning are kept.
+const MAX_QUOTE: usize = 300;
 const MAX_REPLY_SIZE: usize = 4 * 1024 * 1024;
 
 /// Fetches signals over HTTP.
@@ -28,7 +30,7 @@ impl HttpSignals {
 
 #[async_trait]
 impl Signals for HttpSignals {
-    async fn read(&self, signal: &SignalSpec, values: &Values) -> Result<f64, String> {
+    async fn read(&self, signal: &SignalSpec, values: &Values) -> Result<Reading, String> {
         let (SignalSource::Prometheus { url, .. } | SignalSource::Json { url, .. }) = &signal.source;
         http::exchange(url, TIMEOUT, values, async {
             match &signal.source {
@@ -39,15 +41,16 @@ impl Signals for HttpSignals {
                     let path = format!("{}/api/v1/query", request.url.path().trim_end_matches('/'));
                     request.url.set_path(&path);
                     request.url.query_pairs_mut().append_pair("query", &query);
-                    number(only_sample(&fetch(request, values).await?)?)
+                    let reply = fetch(request, values).await?;
+                    let partial = gap(&reply).map(|gap| format!("{:.MAX_QUOTE$}", values.redact(gap)));
+                    Ok(Reading { value: number(only_sample(&reply)?)?, partial })
                 }
                 SignalSource::Json { pointer, .. } => {
                     let reply = fetch(Request::new(url, &signal.headers, values)?, values).await?;
-                    number(
-                        reply
-                            .pointer(pointer)
-                            .ok_or_else(|| format!("the reply has nothing at {pointer}"))?,
-                    )
+                    let value = reply
+                        .pointer(pointer)
+                        .ok_or_else(|| format!("the reply has nothing at {pointer}"))?;
+                    number(value).map(Reading::from)
                 }
             }
         })
@@ -101,6 +104,14 @@ fn only_sample(reply: &Value) -> Result<&Value, String> {
         (Some(kind), _) => Err(format!("the query gave a {kind}, not one number")),
         (None, _) => Err("the reply is not that of a Prometheus server".into()),
     }
+}
+
+/// What the server says is missing from its reply. Prometheus, Thanos and Mimir warn of a store that
+/// did not answer, beside PromQL's remarks on the query itself. VictoriaMetrics sets a flag.
+fn gap(reply: &Value) -> Option<&str> {
+    let mut warnings = reply["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let is_annotation = |text: &str| text.starts_with("PromQL warning") || text.starts_with("PromQL info");
+    warnings.find(|text| !is_annotation(text)).or((reply["isPartial"] == true).then_some("isPartial is true"))
 }
 
 /// Prometheus, like many services, writes numbers as strings.

@@ -23,6 +23,7 @@ const COMPONENTS: &[(&str, &[u8])] = embed![
     "drain",
     "max-lifetime",
     "run-command",
+    "schedule",
     "self-update",
     "swarm-autoscale",
     "target-tracking",

@@ -45,18 +45,21 @@ reeve_sdk::export!(Drain: Update, priority = 100, serial = true);
 impl Update for Drain {
     type Settings = Settings;
 
-    fn assess(disruption: &Disruption, _: &Settings, _: Checkpoint) -> Assessment {
-        match disruption.machine.node {
-            Some(_) => Assessment::take_part(),
-            None => Assessment::abstain(),
+    fn assess(disruption: &Disruption, settings: &Settings, checkpoint: Checkpoint) -> Assessment {
+        let Some(node) = &disruption.machine.node else { return Assessment::abstain() };
+        let has_begun = checkpoint != Checkpoint::Start || disruption.successor.is_some();
+        // A closed node gets no new job, so it can wait in the queue, where it takes up no budget.
+        if node.is_closed() && node.work().any(Task::is_job) && settings.max_wait.is_none() && !has_begun {
+            return Assessment::defer(waiting_for_job(node));
         }
+        Assessment::take_part()
     }
 
     fn handle(disruption: &Disruption, settings: &Settings, results: &[EffectResult]) -> Step {
         let Some(node) = &disruption.machine.node else {
             return Step::done().because("the machine has left the Swarm");
         };
-        let has_job = node.work().any(is_job);
+        let has_job = node.work().any(Task::is_job);
         // A job on a machine that fails its check may still finish, so it gets all its time.
         let broken = disruption.reason == Reason::Unhealthy && !disruption.machine.ready && !has_job;
         let max_wait = settings.max_wait.map(|it| if broken { it.min(REPAIR_LIMIT) } else { it });
@@ -82,8 +85,17 @@ impl Update for Drain {
     }
 }
 
-fn is_job(task: &Task) -> bool {
-    task.attributes.get("job").is_some_and(|value| value == "true")
+fn waiting_for_job(node: &Node) -> String {
+    format!("waiting for a job to end on {}; only max_wait limits this", describe(node))
+}
+
+fn describe(node: &Node) -> String {
+    let (name, first) = (&node.hostname, node.work().find(|task| task.is_job()).or(node.work().next()));
+    match (first, node.work().count().saturating_sub(1)) {
+        (None, _) => format!("node {name}"),
+        (Some(task), 0) => format!("node {name} (task {} of {})", task.id, task.service),
+        (Some(task), more) => format!("node {name} (task {} of {} and {more} more)", task.id, task.service),
+    }
 }
 
 /// One node, and the terms on which it is emptied.
@@ -102,7 +114,7 @@ impl NodeDrain<'_> {
 
     fn drain(&self) -> Step {
         let loss = if self.has_job { ", which stops a job: max_wait has passed" } else { "" };
-        self.run(Request::Drain).because(format!("draining {}{loss}", self.describe()))
+        self.run(Request::Drain).because(format!("draining {}{loss}", describe(self.node)))
     }
 
     fn run(&self, request: Request) -> Step {
@@ -117,30 +129,24 @@ impl NodeDrain<'_> {
         let max_wait = match self.max_wait {
             Some(max_wait) => max_wait,
             None if reopened => return self.cordon(),
-            None if self.has_job => {
-                let subject = self.describe();
-                return Step::wait(
-                    POLL,
-                    format!("waiting for a job to end on {subject}; only max_wait limits this"),
-                );
-            }
+            None if self.has_job => return Step::wait(POLL, waiting_for_job(self.node)),
             None => Duration::default(),
         };
         let timed_out = waited >= max_wait;
         if (closed && !busy && self.node.idle_since.is_some()) || (timed_out && self.force) {
             self.drain()
         } else if timed_out && busy {
-            self.halt(format!("after {max_wait}, work has not ended on {}", self.describe()))
+            self.halt(format!("after {max_wait}, work has not ended on {}", describe(self.node)))
         } else if reopened {
             self.cordon()
         } else {
             let wait = if timed_out { POLL } else { POLL.min(max_wait - waited) };
-            Step::wait(wait, format!("waiting up to {max_wait} for work to end on {}", self.describe()))
+            Step::wait(wait, format!("waiting up to {max_wait} for work to end on {}", describe(self.node)))
         }
     }
 
     fn after_error(&self, kind: &str, error: &str) -> Step {
-        let message = format!("could not {kind} {}: {error}", self.describe());
+        let message = format!("could not {kind} {}: {error}", describe(self.node));
         // Swarm took the order, so it is the tasks that would not stop.
         let overran = kind == "drain" && self.node.availability == Availability::Drain;
         let keeps_job = self.has_job && self.max_wait.is_none();
@@ -158,16 +164,5 @@ impl NodeDrain<'_> {
     /// Forgets the cordon, so that a retry gets a whole new wait.
     fn halt(&self, message: String) -> Step {
         Step::failed(format!("{message}; on_timeout is \"block\"")).remember(&Progress::default())
-    }
-
-    fn describe(&self) -> String {
-        let (name, work) = (&self.node.hostname, || self.node.work());
-        match (work().find(|task| is_job(task)).or(work().next()), work().count().saturating_sub(1)) {
-            (None, _) => format!("node {name}"),
-            (Some(task), 0) => format!("node {name} (task {} of {})", task.id, task.service),
-            (Some(task), more) => {
-                format!("node {name} (task {} of {} and {more} more)", task.id, task.service)
-            }
-        }
     }
 }

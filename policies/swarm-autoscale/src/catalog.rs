@@ -1,10 +1,11 @@
 //! The machine types that the group can launch, and the node that each would become.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
 use reeve_sdk::{Fleet, Labels, Machine, MachineType, Platform, Swarm};
 
-use crate::profile::{Profile, engine_spelling};
+use crate::profile::{Profile, engine_spelling, is_gpu};
 use crate::settings::{NANO_CPUS, Park, Settings};
 use crate::state::PolicyState;
 
@@ -37,9 +38,13 @@ impl Catalog {
             labels.insert(settings.label.key.clone(), settings.label.active.clone());
         }
         let mut offers: Vec<Offer> = Vec::new();
-        for kind in machine_types(fleet).iter() {
-            let mut profile =
-                Profile { role: swarm.role.clone(), labels: labels.clone(), ..nominal(kind, settings) };
+        let types = machine_types(fleet);
+        for kind in types.iter() {
+            let mut profile = Profile {
+                role: swarm.role.clone(),
+                labels: labels.clone(),
+                ..nominal(kind, &types, settings)
+            };
             if let Some(learned) = state.types.get(&kind.name) {
                 profile.offer(&learned.usable);
                 profile.host_ports = learned.host_ports.clone();
@@ -74,8 +79,18 @@ impl Offer {
 }
 
 /// What the backend says of a type, and the settings where it says nothing.
-fn nominal(kind: &MachineType, settings: &Settings) -> Profile {
+fn nominal(kind: &MachineType, all: &[MachineType], settings: &Settings) -> Profile {
     let told = kind.capacity.clone().unwrap_or_default();
+    // What the backend counts for one type, a type for which it counts none lacks.
+    let counted = || all.iter().flat_map(|it| &it.capacity).flat_map(|it| it.generic.keys());
+    let gpus = told.generic.iter().filter(|(name, _)| is_gpu(name)).map(|(_, count)| *count).max();
+    let gpus = (kind.capacity.is_some() && counted().any(|name| is_gpu(name))).then_some(gpus.unwrap_or(0));
+    let mut generic = BTreeMap::new();
+    for (name, count) in settings.generic.iter().flatten() {
+        let lacks = counted().any(|counted| counted == name).then_some(0);
+        generic.insert(name.clone(), gpus.filter(|_| is_gpu(name)).or(lacks).unwrap_or(*count));
+    }
+    generic.extend(told.generic);
     let positive = |amount: u64| Some(amount).filter(|amount| *amount > 0);
     let memory = positive(told.memory).or(settings.memory.map(|size| size.0));
     Profile {
@@ -86,9 +101,8 @@ fn nominal(kind: &MachineType, settings: &Settings) -> Profile {
         nano_cpus: positive(told.nano_cpus).or(settings.cpus.map(|cpus| (cpus * NANO_CPUS).round() as u64)),
         memory,
         nominal_memory: memory,
-        generic: Some(told.generic)
-            .filter(|generic| !generic.is_empty())
-            .or_else(|| settings.generic.clone()),
+        generic: (settings.generic.is_some() || !generic.is_empty()).then_some(generic),
+        nominal_gpus: gpus,
         ..Profile::default()
     }
 }

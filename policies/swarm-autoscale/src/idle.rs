@@ -2,7 +2,7 @@
 
 use reeve_sdk::{Machine, State, Timestamp};
 
-use crate::candidate::{Candidate, Stage};
+use crate::candidate::{Candidate, Stage, has_work, is_due, is_pinned};
 use crate::catalog::Catalog;
 use crate::plan::{Plan, is_leaving};
 
@@ -14,14 +14,6 @@ fn idle<'a>(candidates: &[Candidate<'a>], stage: Stage) -> impl Iterator<Item = 
             Some((machine, machine.node()?.idle_since?))
         },
     )
-}
-
-fn is_pinned(machine: Machine) -> bool {
-    machine.is_protected() || machine.is_leader()
-}
-
-fn has_work(machine: Machine) -> bool {
-    machine.node().is_some_and(|node| node.work().next().is_some())
 }
 
 pub fn park(plan: &mut Plan, candidates: &[Candidate]) {
@@ -49,7 +41,8 @@ pub fn keep_spares(plan: &mut Plan, catalog: &Catalog, candidates: &[Candidate])
         return;
     };
     for _ in 0..missing {
-        if !plan.has_headroom() {
+        // Room that a removal makes is for a larger machine.
+        if !plan.has_headroom() || !plan.scaling.terminate.is_empty() {
             break;
         }
         plan.launch(&offer.name);
@@ -67,12 +60,15 @@ pub fn terminate(plan: &mut Plan, candidates: &[Candidate]) {
     let parked = parked.filter(|candidate| !candidate.machine.is_some_and(has_work)).count();
     let mut excess = parked.saturating_sub(spare + replaced);
 
-    for (machine, _) in idle(candidates, Stage::Parked) {
-        if excess == 0 || plan.scaling.target <= plan.fleet.group().min {
+    // One that is to be replaced would get no new work, so it need not wait for any.
+    let machines = idle(candidates, Stage::Parked).map(|(machine, _)| machine);
+    let (due, others): (Vec<_>, Vec<_>) = machines.partition(|machine| is_due(*machine));
+    for machine in due.into_iter().chain(others) {
+        if excess == 0 || !plan.can_shrink() {
             break;
         }
-        let due = plan.state.parked_at(machine).map(|at| at + plan.settings.terminate_after);
-        if due.is_some_and(|due| plan.reached(due)) {
+        let end = plan.state.parked_at(machine).map(|at| at + plan.settings.terminate_after);
+        if is_due(machine) || end.is_some_and(|end| plan.reached(end)) {
             plan.terminate(machine);
             excess -= 1;
         }

@@ -2,11 +2,12 @@
 //! and terminates those that stay parked.
 //!
 //! Each call plans afresh. It lists the machines with room ([`candidate`]), packs the pending tasks
-//! onto them and adds machines for the rest ([`pack`]), and then deals with what is left idle
-//! ([`idle`]).
+//! onto them and adds machines for the rest ([`pack`]), keeps new work off the nodes that should
+//! empty ([`close`]), and then deals with what is left idle ([`idle`]).
 
 mod candidate;
 mod catalog;
+mod close;
 mod constraint;
 mod idle;
 mod pack;
@@ -39,16 +40,23 @@ impl Autoscale for SwarmAutoscale {
         proposal.parking = Some(settings.parking());
         let swarm = match fleet.swarm() {
             None => return Answer::amend(proposal, "the group file has no [swarm] table"),
-            Some(swarm) if !swarm.fresh => return Answer::amend(proposal, "the Swarm could not be read"),
+            Some(swarm) if !swarm.fresh => {
+                return Answer::amend(
+                    proposal.with_floor(fleet.group().target),
+                    "the Swarm could not be read",
+                );
+            }
             Some(swarm) => swarm,
         };
         let stored: PolicyState = fleet.state();
         let state = stored.clone().observe(fleet, swarm);
         let catalog = Catalog::new(fleet, swarm, settings, &state);
-        let mut candidates = candidate::list(fleet, settings, &catalog, &proposal);
+        let candidates = candidate::list(fleet, settings, &catalog, &proposal);
 
-        let mut plan = Plan::new(fleet, settings, state, proposal);
-        pack::pending_tasks(&mut plan, &catalog, &mut candidates, swarm);
+        let plan = Plan::new(fleet, settings, state, proposal);
+        let (mut plan, candidates) = pack::pending_tasks(&plan, &catalog, &candidates, swarm);
+        close::due_nodes(&mut plan, &catalog, &candidates);
+        close::consolidate(&mut plan, &candidates);
         idle::park(&mut plan, &candidates);
         idle::keep_spares(&mut plan, &catalog, &candidates);
         idle::terminate(&mut plan, &candidates);

@@ -1,5 +1,5 @@
-//! Finds room for pending tasks: on open nodes, then parked ones, then starting ones, and last on
-//! new machines.
+//! Finds room for pending tasks: on open nodes, then closed, parked and starting ones, and then on
+//! new machines. A node that is about to be replaced comes last.
 //!
 //! A fit is doubtful if it rests on something unknown, or if Swarm has left the task waiting beside
 //! a node that seems to suit it. A service gets one machine on such terms, its trial.
@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 
 use reeve_sdk::{Duration, Swarm, Task, Unplaceable};
 
-use crate::candidate::{Candidate, Stage};
-use crate::catalog::Catalog;
+use crate::candidate::{Candidate, Stage, has_work, is_pinned};
+use crate::catalog::{Catalog, Offer};
 use crate::plan::Plan;
 use crate::profile::Fit;
 use crate::state::{Attempts, Digest, digest};
@@ -19,9 +19,74 @@ use crate::state::{Attempts, Digest, digest};
 /// suit it. It places a task within a second when it can.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
+/// A plan, and what it leaves of each machine's room.
+pub type Packing<'a> = (Plan<'a>, Vec<Candidate<'a>>);
+
+/// The packing that leaves the fewest tasks waiting for the group's `max`, and of those the cheapest.
+pub fn pending_tasks<'a>(
+    plan: &Plan<'a>,
+    catalog: &Catalog,
+    candidates: &[Candidate<'a>],
+    swarm: &Swarm,
+) -> Packing<'a> {
+    let packing = with_best_type(plan, catalog, candidates, swarm);
+    if packing.0.over_max == 0 || catalog.offers.len() == 1 || !plan.can_shrink() {
+        return packing;
+    }
+    // An idle machine may stand in the way of a larger one, which the next call launches.
+    let is_idle = |candidate: &Candidate| {
+        let is_free =
+            |it| !has_work(it) && !is_pinned(it) && it.node().is_some_and(|it| it.idle_since.is_some());
+        candidate.stage == Stage::Parked && candidate.machine.is_some_and(is_free)
+    };
+    let idle = candidates.iter().enumerate().filter(|(_, candidate)| is_idle(candidate));
+    let Some((smallest, _)) = idle.min_by_key(|(_, it)| (it.profile.nano_cpus, it.profile.memory)) else {
+        return packing;
+    };
+    let (mut smaller, mut rest) = (plan.clone(), candidates.to_vec());
+    rest.remove(smallest).machine.into_iter().for_each(|machine| smaller.terminate(machine));
+    let (mut better, mut room) = with_best_type(&smaller, catalog, &rest, swarm);
+    if better.over_max >= packing.0.over_max || better.scaling.launch.len() > 1 {
+        return packing;
+    }
+    better.scaling.launch.clone_from(&smaller.scaling.launch);
+    better.scaling.target = smaller.scaling.target;
+    room.truncate(rest.len());
+    (better, room)
+}
+
+/// Launches the cheapest type that fits each task. If `max` then leaves some waiting, it tries each type
+/// as the first choice.
+fn with_best_type<'a>(
+    plan: &Plan<'a>,
+    catalog: &Catalog,
+    candidates: &[Candidate<'a>],
+    swarm: &Swarm,
+) -> Packing<'a> {
+    let mut best: Option<Packing> = None;
+    for first_choice in &catalog.offers {
+        let (mut plan, mut candidates) = (plan.clone(), candidates.to_vec());
+        pack_all(&mut plan, catalog, first_choice, &mut candidates, swarm);
+        let is_done = plan.over_max == 0 || (plan.scaling.launch.is_empty() && !plan.has_headroom());
+        if best.as_ref().is_none_or(|(best, _)| plan.over_max < best.over_max) {
+            best = Some((plan, candidates));
+        }
+        if is_done {
+            break;
+        }
+    }
+    best.expect("a group has a type")
+}
+
 /// Packs the largest services first. The order is the same on every call, so tasks fall on the
 /// machines that an earlier call launched for them.
-pub fn pending_tasks(plan: &mut Plan, catalog: &Catalog, candidates: &mut Vec<Candidate>, swarm: &Swarm) {
+fn pack_all(
+    plan: &mut Plan,
+    catalog: &Catalog,
+    first_choice: &Offer,
+    candidates: &mut Vec<Candidate>,
+    swarm: &Swarm,
+) {
     let mut by_name: BTreeMap<&str, Vec<&Task>> = BTreeMap::new();
     for task in &swarm.pending {
         if plan.settings.selects(task) && !plan.scaling.claimed.contains(&task.id) {
@@ -36,10 +101,17 @@ pub fn pending_tasks(plan: &mut Plan, catalog: &Catalog, candidates: &mut Vec<Ca
     for tasks in services {
         let mut service = Service::new(plan, &tasks);
         for task in tasks {
-            service.place(plan, catalog, candidates, task);
+            service.place(plan, catalog, first_choice, candidates, task);
         }
         service.finish(plan);
     }
+}
+
+/// Why a task gets no new machine.
+enum NoMachine {
+    AtMax,
+    BackingOff,
+    NoneSuits,
 }
 
 /// One service, while its tasks are packed.
@@ -78,32 +150,70 @@ impl Service {
         plan.state.store_attempts(self.key, self.attempts);
     }
 
-    fn place(&mut self, plan: &mut Plan, catalog: &Catalog, candidates: &mut Vec<Candidate>, task: &Task) {
-        for candidate in candidates.iter_mut() {
-            if candidate.profile.check_fit(task).is_ok_and(|fit| self.accepts(plan, candidate, fit)) {
-                return pack(plan, candidate, task);
+    fn place(
+        &mut self,
+        plan: &mut Plan,
+        catalog: &Catalog,
+        first_choice: &Offer,
+        candidates: &mut Vec<Candidate>,
+        task: &Task,
+    ) {
+        if self.use_room(plan, candidates, task, false) {
+            return;
+        }
+        match self.add_machine(plan, catalog, first_choice, candidates, task) {
+            Ok(()) => {}
+            Err(_) if self.use_room(plan, candidates, task, true) => {}
+            Err(NoMachine::AtMax) => plan.over_max += 1,
+            Err(NoMachine::BackingOff) => plan.backing_off += 1,
+            Err(NoMachine::NoneSuits) => {
+                let reason = why_not(catalog, task);
+                plan.scaling.unplaceable.push(Unplaceable { task: task.id.clone(), reason });
             }
         }
+    }
+
+    /// Packs the task onto the first candidate that takes it, and says whether there was one.
+    fn use_room(
+        &mut self,
+        plan: &mut Plan,
+        candidates: &mut [Candidate],
+        task: &Task,
+        last_resort: bool,
+    ) -> bool {
+        for candidate in candidates.iter_mut().filter(|it| it.is_last_resort(task) == last_resort) {
+            if candidate.profile.check_fit(task).is_ok_and(|fit| self.accepts(plan, candidate, fit)) {
+                pack(plan, candidate, task);
+                return true;
+            }
+        }
+        false
+    }
+
+    fn add_machine(
+        &mut self,
+        plan: &mut Plan,
+        catalog: &Catalog,
+        first_choice: &Offer,
+        candidates: &mut Vec<Candidate>,
+        task: &Task,
+    ) -> Result<(), NoMachine> {
         // After a doubtful fit on a trial, the type may well suit the rest too.
         if self.on_trial {
-            return match plan.has_headroom() {
-                true => plan.scaling.claimed.push(task.id.clone()),
-                false => plan.over_max += 1,
-            };
+            return plan
+                .has_headroom()
+                .then(|| plan.scaling.claimed.push(task.id.clone()))
+                .ok_or(NoMachine::AtMax);
         }
-        let suitable = catalog.offers.iter().filter_map(|offer| {
+        let suitable = [first_choice].into_iter().chain(&catalog.offers).filter_map(|offer| {
             let sure = offer.profile.check_fit(task).ok()? == Fit::Sure && !self.refused;
             (sure || self.may_try).then_some((offer, sure))
         });
         let suitable: Vec<_> = suitable.collect();
         match suitable.iter().find(|(offer, _)| !offer.backing_off) {
-            None if suitable.is_empty() => {
-                plan.scaling
-                    .unplaceable
-                    .push(Unplaceable { task: task.id.clone(), reason: why_not(catalog, task) });
-            }
-            None => plan.backing_off += 1,
-            Some(_) if plan.owed == 0 && !plan.has_headroom() => plan.over_max += 1,
+            None if suitable.is_empty() => Err(NoMachine::NoneSuits),
+            None => Err(NoMachine::BackingOff),
+            Some(_) if plan.owed == 0 && !plan.has_headroom() => Err(NoMachine::AtMax),
             Some(&(offer, sure)) => {
                 match plan.owed {
                     0 => plan.launch(&offer.name),
@@ -119,6 +229,7 @@ impl Service {
                 };
                 pack(plan, &mut candidate, task);
                 candidates.push(candidate);
+                Ok(())
             }
         }
     }
@@ -163,7 +274,8 @@ fn pack(plan: &mut Plan, candidate: &mut Candidate, task: &Task) {
     candidate.profile.take(task);
     plan.scaling.claimed.push(task.id.clone());
     let first = !std::mem::replace(&mut candidate.packed, true);
-    if let (Stage::Parked, Some(machine), true) = (candidate.stage, candidate.machine, first) {
+    if let (Stage::Closed | Stage::Parked, Some(machine), true) = (candidate.stage, candidate.machine, first)
+    {
         plan.activate(machine);
     }
 }

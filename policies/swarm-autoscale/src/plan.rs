@@ -5,6 +5,7 @@ use reeve_sdk::{Answer, Duration, Fleet, Machine, Reason, Scaling, State, Timest
 use crate::settings::Settings;
 use crate::state::PolicyState;
 
+#[derive(Clone)]
 pub struct Plan<'a> {
     pub fleet: &'a Fleet,
     pub settings: &'a Settings,
@@ -50,6 +51,15 @@ impl<'a> Plan<'a> {
         add(&mut self.scaling.park, machine);
     }
 
+    pub fn close(&mut self, machine: Machine) {
+        add(&mut self.scaling.close, machine);
+    }
+
+    /// Whether neither `min` nor an earlier policy needs every machine.
+    pub fn can_shrink(&self) -> bool {
+        self.scaling.target > self.fleet.group().min.max(self.scaling.at_least)
+    }
+
     pub fn terminate(&mut self, machine: Machine) {
         self.scaling.target -= 1;
         add(&mut self.scaling.terminate, machine);
@@ -64,9 +74,13 @@ impl<'a> Plan<'a> {
         left == Duration::ZERO
     }
 
-    pub fn answer(self, stored: &PolicyState) -> Answer<Scaling> {
+    pub fn answer(mut self, stored: &PolicyState) -> Answer<Scaling> {
+        if let Some(expiry) = self.state.next_expiry().filter(|_| !self.scaling.unplaceable.is_empty()) {
+            self.reached(expiry);
+        }
         let message = self.summary();
-        Answer::amend(self.scaling, message)
+        let needed = self.scaling.target;
+        Answer::amend(self.scaling.with_floor(needed), message)
             .wake_after(self.wake_after)
             .remember_if_changed(stored, &self.state)
     }
@@ -80,6 +94,7 @@ impl<'a> Plan<'a> {
             ("tasks unplaceable", scaling.unplaceable.len()),
             ("launching", scaling.launch.len()),
             ("activating", scaling.activate.len()),
+            ("closing", scaling.close.len()),
             ("parking", scaling.park.len()),
             ("terminating", scaling.terminate.len()),
         ];

@@ -24,6 +24,8 @@ pub struct Profile {
     pub nano_cpus: Option<u64>,
     pub memory: Option<u64>,
     pub generic: Option<BTreeMap<String, u64>>,
+    /// How many GPUs the backend says it has, while no node has shown under which name it offers them.
+    pub nominal_gpus: Option<u64>,
     /// The whole machine's memory, while no node has shown how much of it can be used.
     pub nominal_memory: Option<u64>,
     pub host_ports: Vec<String>,
@@ -71,7 +73,7 @@ impl Profile {
         self.nano_cpus = Some(resources.nano_cpus);
         self.memory = Some(resources.memory);
         self.generic = Some(resources.generic.clone());
-        self.nominal_memory = None;
+        (self.nominal_memory, self.nominal_gpus) = (None, None);
     }
 
     /// Puts a task on it.
@@ -82,6 +84,8 @@ impl Profile {
         for (kind, left) in self.generic.iter_mut().flatten() {
             *left = left.saturating_sub(wanted.generic.get(kind).copied().unwrap_or(0));
         }
+        let gpus = wanted.generic.iter().filter(|(kind, _)| is_gpu(kind)).map(|(_, count)| *count);
+        self.nominal_gpus = self.nominal_gpus.map(|left| gpus.fold(left, u64::saturating_sub));
         self.host_ports.extend_from_slice(&task.host_ports);
         self.services.push(task.service.clone());
     }
@@ -128,7 +132,12 @@ impl Profile {
             return Err(Obstacle::Memory { wanted: reserved.memory, offered });
         }
         for (kind, &wanted) in &reserved.generic {
-            let offered = self.generic.as_ref().map(|generic| generic.get(kind).copied().unwrap_or(0));
+            let named = self.generic.as_ref().map(|generic| generic.get(kind).copied());
+            let offered = match (named.flatten(), self.nominal_gpus.filter(|_| is_gpu(kind))) {
+                // It has enough, but perhaps under another name.
+                (None, Some(gpus)) => Some(gpus).filter(|gpus| *gpus < wanted),
+                _ => named.map(Option::unwrap_or_default),
+            };
             if let Some(offered) = lacks(wanted, offered) {
                 return Err(Obstacle::Generic { kind, wanted, offered });
             }
@@ -147,6 +156,12 @@ impl Profile {
             (os, architecture) => os.and(architecture),
         }
     }
+}
+
+/// Whether a generic resource is a GPU. Each Swarm names them as it likes, such as `NVIDIA-GPU`.
+pub fn is_gpu(kind: &str) -> bool {
+    let kind = kind.to_ascii_lowercase();
+    ["gpu", "nvidia", "cuda"].iter().any(|word| kind.contains(word))
 }
 
 /// An architecture as engines report it. Images and clouds have other names for some.

@@ -17,6 +17,10 @@ pub struct Settings {
     pub spare: u32,
     pub park_after: Duration,
     pub terminate_after: Duration,
+    pub consolidate: Consolidate,
+    /// The share of a node below which it is thinly used.
+    pub close_below: f64,
+    pub close_after: Duration,
     pub park: Park,
     pub label: Label,
     /// The labels that a service must have for its tasks to count.
@@ -28,6 +32,13 @@ pub struct Settings {
 pub enum Park {
     Label,
     Drain,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Consolidate {
+    Off,
+    Close,
 }
 
 #[derive(Clone, Deserialize)]
@@ -54,6 +65,9 @@ impl Default for Settings {
             spare: 0,
             park_after: Duration::from_secs(30),
             terminate_after: Duration::from_mins(10),
+            consolidate: Consolidate::Off,
+            close_below: 0.5,
+            close_after: Duration::from_secs(30),
             park: Park::Label,
             label: Label::default(),
             services: Labels::new(),
@@ -71,6 +85,9 @@ impl Settings {
         }
         if let Some((name, _)) = self.prices.iter().find(|(_, price)| **price < 0.0) {
             return Err(format!("prices: the price of {name} cannot be negative"));
+        }
+        if !(0.0..=1.0).contains(&self.close_below) {
+            return Err("close_below: it must be a share of a node from 0 to 1, such as 0.5".into());
         }
         let Label { key, active, parked } = &self.label;
         if key.is_empty() || active.is_empty() {

@@ -3,7 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use reeve_sdk::{Availability, Fleet, Labels, Machine, Node, Platform, Resources, State, Swarm, Timestamp};
+use reeve_sdk::{
+    Availability, Duration, Fleet, Labels, Machine, Node, Platform, Resources, State, Swarm, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog;
@@ -15,6 +17,8 @@ const MAX_TIMES: usize = 128;
 const MAX_TRACKED_SERVICES: usize = 24;
 /// The most bytes for all that is learned of machine types.
 const MAX_LEARNED_BYTES: usize = 5 * 1024;
+/// How long what a node or a trial has shown is believed, once there is no such node to look at.
+const MEMORY: Duration = Duration::from_mins(60);
 /// The engine label by which the host knows its node. No two nodes share its value.
 const MACHINE_LABEL: &str = "reeve.machine";
 
@@ -27,11 +31,15 @@ pub fn digest(id: &str) -> Digest {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct PolicyState {
-    /// The revision of which `types` and `cases` are true.
+    /// The revision and the global services of which `types` and `cases` are true.
     revision: String,
+    global_services: String,
     pub types: BTreeMap<String, ObservedType>,
-    /// Since when machines have been parked and without work.
+    /// The machine that consolidation closes next, and since when it has been that.
+    pub next_to_close: Option<(Digest, Timestamp)>,
+    /// Since when machines have been closed, or parked and without work.
     parked: BTreeMap<Digest, Timestamp>,
     /// By the pending task that began each. An entry ends when that task stops waiting.
     cases: BTreeMap<Digest, Attempts>,
@@ -46,6 +54,8 @@ pub struct ObservedType {
     pub host_ports: Vec<String>,
     pub platform: Platform,
     pub engine_labels: Option<Labels>,
+    /// Since when the group has had no open node of the type.
+    unseen_since: Option<Timestamp>,
 }
 
 /// What has been tried for a service whose tasks wait.
@@ -65,23 +75,37 @@ impl PolicyState {
     /// Brings it up to date with a fresh snapshot.
     pub fn observe(mut self, fleet: &Fleet, swarm: &Swarm) -> Self {
         let now = fleet.now();
-        if self.revision != fleet.group().revision {
-            self.revision = fleet.group().revision.clone();
+        let global_services = swarm.attributes.get("global_services").cloned().unwrap_or_default();
+        if self.revision != fleet.group().revision || self.global_services != global_services {
+            (self.revision, self.global_services) = (fleet.group().revision.clone(), global_services);
             self.types.clear();
             self.cases.clear();
         }
         self.learn(fleet);
         self.time_parked(fleet);
         self.cases.retain(|key, _| swarm.pending.iter().any(|task| digest(&task.id) == *key));
+        self.cases.retain(|_, attempts| attempts.trial_opened_at.is_none_or(|at| now.since(at) < MEMORY));
+        self.types.retain(|_, learned| learned.unseen_since.is_none_or(|at| now.since(at) < MEMORY));
         // A time in the future shows a clock set back. Its wait starts afresh.
         let cases = self
             .cases
             .values_mut()
             .flat_map(|attempts| [&mut attempts.offered_at, &mut attempts.trial_opened_at]);
-        for time in cases.flatten().chain(self.parked.values_mut()) {
+        let types = self.types.values_mut().map(|learned| &mut learned.unseen_since);
+        let closing = self.next_to_close.iter_mut().map(|(_, since)| since);
+        for time in cases.chain(types).flatten().chain(self.parked.values_mut()).chain(closing) {
             *time = now.min(*time);
         }
         self
+    }
+
+    /// When the next thing that was learned is forgotten.
+    pub fn next_expiry(&self) -> Option<Timestamp> {
+        let trials = self.cases.values().filter_map(|attempts| attempts.trial_opened_at);
+        trials
+            .chain(self.types.values().filter_map(|learned| learned.unseen_since))
+            .min()
+            .map(|at| at + MEMORY)
     }
 
     pub fn parked_at(&self, machine: Machine) -> Option<Timestamp> {
@@ -107,7 +131,7 @@ impl PolicyState {
     /// Machines beyond the limit get their time once earlier ones have gone.
     fn time_parked(&mut self, fleet: &Fleet) {
         let resting = |machine: &Machine| {
-            let free = machine.node().is_none_or(|node| node.work().next().is_none());
+            let free = machine.node().is_none_or(|node| node.is_closed() || node.work().next().is_none());
             let terminable = !machine.is_disrupted() && !machine.is_protected() && !machine.is_leader();
             machine.state() == State::Parked && free && terminable
         };
@@ -131,6 +155,8 @@ impl PolicyState {
             if let Some(learned) = learned.or_else(|| nodes.clone().find(|_| unseen).map(ObservedType::from))
             {
                 self.types.insert(kind.name.clone(), learned);
+            } else if let Some(known) = self.types.get_mut(&kind.name) {
+                known.unseen_since.get_or_insert(fleet.now());
             }
         }
         let too_big = |types: &BTreeMap<_, _>| reeve_sdk::json!(types).to_string().len() > MAX_LEARNED_BYTES;
@@ -159,6 +185,7 @@ impl From<&Node> for ObservedType {
             host_ports: empty.host_ports,
             platform: node.platform.clone(),
             engine_labels: Some(engine_labels),
+            unseen_since: None,
         }
     }
 }

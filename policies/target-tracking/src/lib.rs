@@ -1,9 +1,12 @@
 //! The built-in `target-tracking` policy: sizes a group so that each machine gets a set share of a
 //! signal.
 
-use reeve_sdk::{Answer, Autoscale, Duration, Fleet, Scaling, Scope, Signal, Timestamp, Value};
-use serde::{Deserialize, Deserializer, Serialize, de};
+use reeve_sdk::{Answer, Autoscale, Duration, Fleet, Scaling, Scope, Signal, Value};
+use serde::{Deserialize, Deserializer, de};
 
+use crate::history::History;
+
+mod history;
 #[cfg(test)]
 mod tests;
 
@@ -49,39 +52,6 @@ enum Measure {
     Average,
 }
 
-/// When the group last changed. It records what happened and not what was proposed, because a
-/// later policy may refuse a proposal.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-struct History {
-    target: Option<u32>,
-    grew_at: Option<Timestamp>,
-    resized_at: Option<Timestamp>,
-    /// For an average: how many machines are ready, and since when.
-    ready: Option<u32>,
-    ready_since: Option<Timestamp>,
-}
-
-impl History {
-    fn next(&self, fleet: &Fleet, measure: Measure) -> Self {
-        let (now, group) = (fleet.now(), fleet.group());
-        // `min`, so that a clock set back starts a cooldown afresh and does not add to it.
-        let stamp = |happened: bool, before: Option<Timestamp>| {
-            if happened { Some(now) } else { before.map(|at| at.min(now)) }
-        };
-        let ready = (measure == Measure::Average).then_some(group.ready);
-        Self {
-            target: Some(group.target),
-            grew_at: stamp(self.target.is_some_and(|before| group.target > before), self.grew_at),
-            resized_at: stamp(self.target.is_some_and(|before| group.target != before), self.resized_at),
-            ready,
-            ready_since: stamp(self.ready.is_some() && self.ready != ready, self.ready_since),
-        }
-    }
-}
-
-/// Why the size stays as it is, and for how long at least.
-struct Hold(String, Option<Duration>);
-
 struct TargetTracking;
 
 reeve_sdk::export!(TargetTracking: Autoscale, priority = 100, scope = Scope::Named);
@@ -105,69 +75,92 @@ impl Autoscale for TargetTracking {
             return Answer::pending(format!("the group file has no [signals.{}] table", settings.signal));
         };
         let stored: History = fleet.state();
-        let history = stored.next(fleet, settings.measure);
-        let (size, message, wait) = match resize(fleet, settings, signal, &history) {
-            Ok((size, message)) => (size, message, None),
-            Err(Hold(message, wait)) => (fleet.group().target, message, wait),
-        };
-        // Where an earlier policy has changed the size too, the larger wish wins.
-        let earlier = proposal.grows() || proposal.shrinks();
-        let answer = if size == proposal.target || (earlier && size < proposal.target) {
-            Answer::keep().because(message)
-        } else {
-            Answer::amend(proposal.without_removals().with_target(size), message)
-        };
-        answer.wake_after(wait).remember_if_changed(&stored, &history)
+        let mut history = stored.next(fleet, settings.measure == Measure::Average);
+        let Sizing { size, message, wait } = resize(fleet, settings, signal, &mut history);
+        // Only where no earlier policy has had a wish does a smaller size count.
+        let is_first = !proposal.grows() && !proposal.shrinks();
+        let target = if is_first { size.max(proposal.at_least) } else { proposal.target };
+        Answer::amend(proposal.with_target(target).with_floor(size), message)
+            .wake_after(wait)
+            .remember_if_changed(&stored, &history)
     }
 }
 
-/// The group's new size, and the reason for it.
-fn resize(
-    fleet: &Fleet,
-    settings: &Settings,
-    signal: &Signal,
-    history: &History,
-) -> Result<(u32, String), Hold> {
-    let (now, group) = (fleet.now(), fleet.group());
-    let value = reading(signal, settings)?;
-    let facts = format!("{} is {value}", signal.name);
-    let hold = |why: &str, wait| Err(Hold(format!("{facts}; {why}"), wait));
+/// The size that the group needs, why, and when that changes by itself.
+struct Sizing {
+    size: u32,
+    message: String,
+    wait: Option<Duration>,
+}
+
+fn resize(fleet: &Fleet, settings: &Settings, signal: &Signal, history: &mut History) -> Sizing {
+    let (now, present) = (fleet.now(), fleet.group().target);
+    let is_outdated = history.ready_since.is_some_and(|since| now - signal.age < since);
+    if is_outdated && fleet.group().ready > 0 && reading(signal, settings).is_ok() {
+        // This is no wish: each removal changes that number, and must not start the cooldown afresh.
+        let message = format!("{}; it was read before the number of ready machines changed", facts(signal));
+        return Sizing { size: present, message, wait: Some(POLL) };
+    }
+    // An average over no machine could never call for one.
+    let least = u32::from(settings.measure == Measure::Average);
+    let mut wish = wish(fleet, settings, signal);
+    wish.size = wish.size.max(least).min(fleet.group().max.unwrap_or(u32::MAX));
+
+    let read_at = if wish.size < present { now - signal.age } else { now };
+    let scale_in_cooldown = settings.scale_in_cooldown.unwrap_or(DEFAULT_SCALE_IN_COOLDOWN);
+    history.record_wish(wish.size, present, read_at, scale_in_cooldown);
+    let (size, cooldown, end) = match (history.grew_at, history.highest_earlier_wish()) {
+        (Some(grew_at), _) if wish.size > present => {
+            let cooldown = settings.scale_out_cooldown.unwrap_or(DEFAULT_SCALE_OUT_COOLDOWN);
+            if now >= grew_at + cooldown {
+                return wish;
+            }
+            (present, cooldown, grew_at + cooldown)
+        }
+        (_, Some(earlier)) if wish.size < present => {
+            (earlier.size.min(present), scale_in_cooldown, earlier.until + scale_in_cooldown)
+        }
+        _ => return wish,
+    };
+    let message = format!("{}; a size of {} waits for the cooldown of {cooldown}", facts(signal), wish.size);
+    Sizing { size, message, wait: Some(end.since(now).max(POLL)) }
+}
+
+fn facts(signal: &Signal) -> String {
+    format!("{} is {}", signal.name, signal.value.unwrap_or_default())
+}
+
+/// The size that this reading calls for. One that cannot be trusted calls for the present size.
+fn wish(fleet: &Fleet, settings: &Settings, signal: &Signal) -> Sizing {
+    let group = fleet.group();
+    let value = match reading(signal, settings) {
+        Ok(value) => value,
+        Err(message) => return Sizing { size: group.target, message, wait: None },
+    };
+    let facts = facts(signal);
+    let hold = |why: &str| Sizing { size: group.target, message: format!("{facts}; {why}"), wait: None };
 
     let load = match settings.measure {
         Measure::Total => value,
-        Measure::Average if group.ready == 0 => return hold("an average needs a ready machine", None),
-        Measure::Average if history.ready_since.is_some_and(|since| now - signal.age < since) => {
-            return hold("it was read before the number of ready machines changed", Some(POLL));
-        }
+        Measure::Average if group.ready == 0 => return hold("an average needs a ready machine"),
         Measure::Average => value * f64::from(group.ready),
     };
-    let needed = load / settings.target;
+    let (needed, present) = (load / settings.target, f64::from(group.target));
     let size = ((needed * (1.0 - ROUNDING)).ceil() as u32).min(group.max.unwrap_or(u32::MAX)).max(group.min);
-    let present = f64::from(group.target);
-    if (needed - present).abs() <= present * settings.tolerance {
-        return hold("that is within tolerance", None);
-    }
-    if size == group.target {
-        return hold(&format!("the size stays at {size}"), None);
-    }
-
-    let (since, cooldown) = if size > group.target {
-        (history.grew_at, settings.scale_out_cooldown.unwrap_or(DEFAULT_SCALE_OUT_COOLDOWN))
-    } else if let Some(error) = &signal.error {
-        return hold(&format!("scale-in waits, as its last reading failed: {error}"), None);
-    } else if settings.measure == Measure::Average && group.ready < group.target {
-        return hold("scale-in waits until all machines are ready", None);
-    } else {
-        (history.resized_at, settings.scale_in_cooldown.unwrap_or(DEFAULT_SCALE_IN_COOLDOWN))
-    };
-    match since.map(|since| cooldown - now.since(since)).filter(|left| *left > Duration::ZERO) {
-        Some(left) => hold(&format!("a size of {size} waits for the cooldown of {cooldown}"), Some(left)),
-        None => Ok((size, format!("{facts}, which calls for a size of {size}"))),
+    let is_short = settings.measure == Measure::Average && group.ready < group.target;
+    match &signal.error {
+        _ if (needed - present).abs() <= present * settings.tolerance => hold("that is within tolerance"),
+        _ if size == group.target => hold(&format!("the size stays at {size}")),
+        Some(error) if size < group.target => {
+            hold(&format!("scale-in waits, as its last reading failed: {error}"))
+        }
+        _ if size < group.target && is_short => hold("scale-in waits until all machines are ready"),
+        _ => Sizing { size, message: format!("{facts}, which calls for a size of {size}"), wait: None },
     }
 }
 
 /// The signal's value, if that can be trusted.
-fn reading(signal: &Signal, settings: &Settings) -> Result<f64, Hold> {
+fn reading(signal: &Signal, settings: &Settings) -> Result<f64, String> {
     let name = &signal.name;
     let max_age = settings.max_signal_age.unwrap_or(DEFAULT_MAX_SIGNAL_AGE);
     let problem = match signal.value {
@@ -177,5 +170,5 @@ fn reading(signal: &Signal, settings: &Settings) -> Result<f64, Hold> {
         Some(value) => return Ok(value),
     };
     let cause = signal.error.as_ref().map(|error| format!(": {error}")).unwrap_or_default();
-    Err(Hold(format!("the size is held, as {name} {problem}{cause}"), None))
+    Err(format!("the size is held, as {name} {problem}{cause}"))
 }

@@ -191,8 +191,11 @@ pub(crate) fn expiry(expiry: lifetime::Expiry) -> Expiry {
 }
 
 pub(crate) fn scaling(scaling: autoscale::Scaling, present: u32) -> Scaling {
+    let mut attributes = labels(scaling.attributes);
     Scaling {
         present,
+        at_least: attributes.remove("at_least").and_then(|count| count.parse().ok()).unwrap_or(0),
+        close: attributes.remove("close").iter().flat_map(|ids| ids.split(' ')).map(String::from).collect(),
         target: scaling.target,
         launch: scaling.launch,
         activate: scaling.activate,
@@ -206,6 +209,6 @@ pub(crate) fn scaling(scaling: autoscale::Scaling, present: u32) -> Scaling {
         }),
         claimed: scaling.claimed,
         unplaceable: each(scaling.unplaceable, |it| Unplaceable { task: it.task, reason: it.reason }),
-        attributes: labels(scaling.attributes),
+        attributes,
     }
 }

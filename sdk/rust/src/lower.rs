@@ -146,6 +146,10 @@ pub(crate) fn scaling(answer: Answer<Scaling>) -> autoscale::Answer {
         unplaceable: (scaling.unplaceable.into_iter())
             .map(|Unplaceable { task, reason }| autoscale::Unplaceable { task, reason })
             .collect(),
-        attributes: pairs(scaling.attributes),
+        attributes: pairs(
+            (scaling.attributes.into_iter())
+                .chain((scaling.at_least > 0).then(|| ("at_least".into(), scaling.at_least.to_string())))
+                .chain((!scaling.close.is_empty()).then(|| ("close".into(), scaling.close.join(" ")))),
+        ),
     })
 }

@@ -45,12 +45,17 @@ pub struct Scaling {
     pub(crate) present: u32,
     /// How many machines the group should have, parked ones included.
     pub target: u32,
+    /// The largest size that a policy has said it needs. The built-in policies do not go below it.
+    pub at_least: u32,
     /// The types of the machines that a higher target adds. Any more get the preferred type.
     pub launch: Vec<String>,
     /// Ids of parked machines to open for work.
     pub activate: Vec<String>,
     /// Ids of idle machines to park.
     pub park: Vec<String>,
+    /// Ids of machines whose nodes are to take no new work, and to be parked once they are empty.
+    /// `activate` opens them again.
+    pub close: Vec<String>,
     /// Ids of the machines that a lower target removes. The host picks any more.
     pub terminate: Vec<String>,
     /// How the group parks. Once set, new nodes start parked.
@@ -77,6 +82,14 @@ impl Scaling {
     /// The same with another target.
     pub fn with_target(self, target: u32) -> Self {
         Self { target, ..self }
+    }
+
+    /// The same, with a floor under this target and those of the built-in policies that follow. As
+    /// few removals are called off as it takes.
+    pub fn with_floor(mut self, floor: u32) -> Self {
+        let missing = floor.saturating_sub(self.target) as usize;
+        self.terminate.truncate(self.terminate.len().saturating_sub(missing));
+        Self { target: self.target.max(floor), at_least: self.at_least.max(floor), ..self }
     }
 
     /// The same, but every machine stays. Launches go ahead.

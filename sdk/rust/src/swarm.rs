@@ -53,6 +53,27 @@ impl Node {
     pub fn work(&self) -> impl Iterator<Item = &Task> {
         self.tasks.iter().filter(|task| !task.global)
     }
+
+    /// Whether an autoscaler has closed it to new work. Its machine then counts as parked.
+    pub fn is_closed(&self) -> bool {
+        is_set(&self.attributes, "closed")
+    }
+
+    /// Whether its machine is to be replaced, and waits only for its turn or for its work to end.
+    pub fn is_due(&self) -> bool {
+        is_set(&self.attributes, "due")
+    }
+}
+
+impl Task {
+    /// Whether it runs to an end, so that stopping it loses work.
+    pub fn is_job(&self) -> bool {
+        is_set(&self.attributes, "job")
+    }
+}
+
+fn is_set(attributes: &Labels, key: &str) -> bool {
+    attributes.get(key).is_some_and(|value| value == "true")
 }
 
 /// A task that is waiting for a node, or is on one.

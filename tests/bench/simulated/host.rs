@@ -72,7 +72,7 @@ async fn start(folder: &Path, machines: &Arc<Machines>, meters: &Arc<Meters>) ->
         signals: Arc::new(HttpSignals::new()),
         journal: Arc::new(FileJournal::new(&state)),
     };
-    // A built-in is compiled when it is first called. All eight are to count in what is measured.
+    // A built-in is compiled when it is first called. All are to count in what is measured.
     ports.policies.current().in_order().iter().for_each(|policy| drop(policy.validate(&Default::default())));
     let api = ServerSettings {
         id: host.id,

@@ -19,6 +19,7 @@ const NETWORKS: usize = 4;
 const WANTED_RATIO: f64 = 3.0;
 /// An engine goes on tidying after its last container has gone. That is not charged to the wake-up.
 const REST: Duration = Duration::from_secs(2);
+const SLOW: Duration = Duration::from_secs(10);
 const PARKS: [Park; 2] = [Park::Label, Park::Drain];
 
 fn main() -> ExitCode {
@@ -68,6 +69,13 @@ fn wake(site: &Site, park: Park) -> Duration {
     let began = Instant::now();
     site.run(&job.template("Networks", networks.into()));
     let took = began.elapsed();
+    if took > SLOW {
+        // What the job's tasks went through shows why.
+        site.manager
+            .tasks("job")
+            .iter()
+            .for_each(|task| println!("  {}: {} {}", park.word(), task.state, task.error));
+    }
     site.manager.remove("job");
     took
 }

@@ -36,6 +36,8 @@ pub fn calls(seed: u64) -> [Call; 5] {
     let label = Parking::Label { key: random.word(), active: random.word(), parked: random.word() };
     let scaling = Scaling {
         target: random.0.u32(..9),
+        at_least: random.0.u32(..3),
+        close: ids(&mut random),
         launch: random.some(1, Generator::word),
         activate: ids(&mut random),
         park: ids(&mut random),
@@ -117,6 +119,7 @@ impl Generator {
             max,
             machines,
             ready,
+            autoscalers: self.0.u32(..3),
         }
     }
 
@@ -168,6 +171,8 @@ impl Generator {
             engine_labels: self.labels(),
             tasks: self.some(1, Self::task),
             idle_since: self.maybe(Self::time),
+            closed: self.flag(),
+            due: self.flag(),
         }
     }
 
@@ -209,6 +214,7 @@ impl Generator {
             role: random.one_of(Role::ALL),
             labels: random.labels(),
             pending: random.some(2, Self::task),
+            global_services: random.word(),
         });
         Fleet { machines, machine_types, hosts, swarm }
     }

@@ -1,5 +1,7 @@
 //! `reeve simulate`, on scenarios small enough to work out by hand.
 
+mod traces;
+
 use std::fs;
 use std::process::{Command, Output};
 

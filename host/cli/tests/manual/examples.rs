@@ -131,7 +131,7 @@ fn every_file_of_host_settings_is_accepted() {
 #[test]
 fn every_scenario_is_accepted() {
     let folder = workspace_dir().join("examples/simulation");
-    let beside = |name: &str| fs::read(folder.join(name)).map_err(|error| error.to_string());
+    let beside = |name: &str, _| fs::read(folder.join(name)).map_err(|error| error.to_string());
     assert_all_pass(examples(Kind::Scenario).iter().map(|Example { place, text, .. }| {
         Scenario::parse(place, text.as_bytes(), beside).map(drop).map_err(|error| error.to_string())
     }));

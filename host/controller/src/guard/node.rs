@@ -39,8 +39,18 @@ pub fn drain(group: &mut Editor, guard: Guard, slot: Slot) -> Result<(), Refusal
     Ok(())
 }
 
-/// Begins to park a machine, by pausing its node. A commit that is full leaves that to the next pass.
+/// Begins to park an idle machine, by pausing its node. A task that arrives calls that off.
 pub fn park(group: &mut Editor, guard: Guard, slot: Slot) -> Result<(), Refusal> {
+    begin_parking(group, guard, slot, false)
+}
+
+/// Pauses a machine's node, which stops none of its tasks. It is parked once they have ended.
+pub fn close(group: &mut Editor, guard: Guard, slot: Slot) -> Result<(), Refusal> {
+    begin_parking(group, guard, slot, true)
+}
+
+/// A commit that is full leaves it to the next pass.
+fn begin_parking(group: &mut Editor, guard: Guard, slot: Slot, waits_for_work: bool) -> Result<(), Refusal> {
     let machine = &group[slot];
     let (record, node) = machine.node().zip(group.nodes().of(machine)).ok_or(Refusal::NoNode)?;
     if !record.is_active() || !group.has_room() {
@@ -50,10 +60,10 @@ pub fn park(group: &mut Editor, guard: Guard, slot: Slot) -> Result<(), Refusal>
     check_not_own(machine)?;
     check_protection(guard, machine)?;
     require(machine.is_undisturbed(), Refusal::Disrupted)?;
-    require(!may_have_work(group, guard, slot), Refusal::MayHaveWork)?;
+    require(waits_for_work || !may_have_work(group, guard, slot), Refusal::MayHaveWork)?;
     require(!record.has_pending_write(), Refusal::BeingOpened)?;
     require(node.spec.availability == Availability::Active, Refusal::ClosedByOperator)?;
-    group.edit_node(slot, |record| record.begin_parking(PERMIT));
+    group.edit_node(slot, |record| record.begin_parking(PERMIT, waits_for_work));
     Ok(())
 }
 

@@ -20,6 +20,7 @@ pub fn announce(pass: &mut Pass) {
     if let Some(scaling) = capacity::propose_scaling(pass) {
         let acts = scaling.target != pass.group.record.target()
             || !scaling.park.is_empty()
+            || !scaling.close.is_empty()
             || !scaling.activate.is_empty();
         intentions.extend(acts.then(|| format!("would scale: {}", scaling.describe())));
     }

@@ -13,7 +13,7 @@ use reeve_model::placeholders::Values;
 use reeve_model::policy::{Decision, PolicySet};
 use reeve_model::ports::backend::{BackendError, Handle, Instance, Launch, Marks, Notice, Offer};
 use reeve_model::ports::coordinator::HostRecord;
-use reeve_model::ports::local::{Probe, ProbeResult};
+use reeve_model::ports::local::{Probe, ProbeResult, Reading};
 use reeve_model::ports::swarm::SwarmError;
 use reeve_model::serving::Poller;
 use reeve_model::time::Moment;
@@ -68,7 +68,7 @@ pub enum Observation {
     Hint(BackendId),
     Offer(TemplateKey, Result<Offer, BackendError>),
     Unrecorded(Unrecorded, Result<Option<Box<Instance>>, BackendError>),
-    Signal(String, Result<f64, String>),
+    Signal(String, Result<Reading, String>),
     /// With the `changed_at` of the serving set that it got, or why it was refused.
     Polled(Poller, Result<Moment, String>),
     Machine(Slot, WorkResult),

@@ -277,7 +277,10 @@ impl Machine {
     }
 
     pub fn succeeding(self, predecessor: &Self) -> Self {
-        Self { starts_active: predecessor.node().is_some_and(NodeRecord::is_active), ..self }
+        Self {
+            starts_active: predecessor.node().is_some_and(|node| node.is_active() || node.is_closed()),
+            ..self
+        }
     }
 
     /// A machine that was running before the group knew of it. It may hold work, so it gets the

@@ -8,6 +8,7 @@ use reeve_model::event::PolicyAnswer;
 use reeve_model::ids::{BackendId, Location, MachineId, MemberName, PolicyName, Revision};
 use reeve_model::policy::{Kind, OnFailure, Policy, PolicyInfo, PolicyMode, PolicySet, Scope};
 use reeve_model::ports::backend::{Notice, Offer, Placement};
+use reeve_model::ports::local::Reading;
 use reeve_model::spec::GroupSpec;
 use reeve_model::status::DecisionSummary;
 use reeve_model::template::overlay;
@@ -45,6 +46,9 @@ pub struct Memory {
     pub late_tags: BTreeMap<Slot, (Revision, Moment)>,
     /// When a node that had work was last drained or retired.
     pub tasks_moved_at: Option<Moment>,
+    /// In a group that parks: the machines that are to be replaced, and wait only for their turn or
+    /// for their work to end.
+    pub due_nodes: BTreeSet<MachineId>,
     pub labels: BTreeMap<TemplateKey, Arc<Labels>>,
     pub signals: BTreeMap<String, ObservedSignal>,
     pub policies: GroupPolicies,
@@ -77,6 +81,17 @@ pub struct Memory {
 pub struct ObservedSignal {
     pub last: Option<(f64, Moment)>,
     pub error: Option<String>,
+}
+
+impl ObservedSignal {
+    /// A partial reading is an error, and its value counts only if it is no lower than the last.
+    pub fn record(&mut self, reading: Result<Reading, String>, now: Moment) {
+        let counts =
+            |it: &&Reading| it.partial.is_none() || self.last.is_none_or(|(last, _)| it.value >= last);
+        self.last = reading.as_ref().ok().filter(counts).map(|it| (it.value, now)).or(self.last);
+        self.error =
+            reading.map_or_else(Some, |it| it.partial.map(|why| format!("the result is partial: {why}")));
+    }
 }
 
 /// The policies that apply to a group. It is made anew when they or the group's file change, which

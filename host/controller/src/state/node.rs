@@ -15,6 +15,10 @@ pub struct NodeRecord {
     id: NodeId,
     #[serde(rename = "duty")]
     parking: ParkingState,
+    /// While it is parking: its work may go on, and it is parked once that has ended. An older host
+    /// does not know this, and calls the parking off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    waits_for_work: bool,
     /// Whether its first labels and availability have been written.
     #[serde(default, skip_serializing_if = "is_default")]
     prepared: bool,
@@ -62,6 +66,11 @@ impl NodeRecord {
         self.parking == ParkingState::Active
     }
 
+    /// Whether an autoscaler has closed it to new work.
+    pub fn is_closed(&self) -> bool {
+        self.parking == ParkingState::Parking && self.waits_for_work
+    }
+
     pub fn has_pending_write(&self) -> bool {
         self.pending_availability.is_some() || self.pending_label
     }
@@ -87,7 +96,8 @@ impl NodeRecord {
         }
     }
 
-    pub fn begin_parking(&mut self, _: Permit) {
+    pub fn begin_parking(&mut self, _: Permit, waits_for_work: bool) {
+        self.waits_for_work = waits_for_work;
         (self.parking, self.pending_availability) = (ParkingState::Parking, Some(Availability::Pause));
     }
 
@@ -160,6 +170,7 @@ impl NodeRecord {
     pub fn confirm(&mut self, labels: Labels) {
         (self.prepared, self.pending_label, self.pending_availability, self.labels) =
             (true, false, None, labels);
+        self.waits_for_work = self.is_closed();
     }
 
     /// Makes a change, and notes if it takes back one that was pending.

@@ -110,6 +110,8 @@ pub fn service(wire::Service { id, spec }: &wire::Service, tasks: &Tasks) -> Ser
         name: spec.name.clone(),
         global: is_global(spec),
         constraints: spec.task_template.placement.constraints.clone(),
+        reservations: resources(&spec.task_template.resources.reservations),
+        host_ports: host_ports(spec),
         warming_up: tasks.warming_up.contains(id.as_str()),
     }
 }

@@ -19,7 +19,31 @@ use crate::{SECRET, eventually, serve, values};
 
 async fn read(source: SignalSource) -> Result<f64, String> {
     let headers = [("X-Key".into(), "{{reeve.secret.key}}".into())].into();
-    HttpSignals::new().read(&SignalSpec { source, headers, interval: Duration::ZERO }, &values()).await
+    let signal = SignalSpec { source, headers, interval: Duration::ZERO };
+    HttpSignals::new().read(&signal, &values()).await.map(|reading| reading.value)
+}
+
+#[tokio::test]
+async fn a_warning_makes_a_result_partial_unless_it_is_about_the_query() {
+    let remark = "PromQL info: metric might not be a counter";
+    for (extra, partial) in [
+        (json!({"warnings": [remark, format!("store b of {SECRET} is down")]}), Some("store b of ")),
+        (json!({"isPartial": true}), Some("isPartial")),
+        (
+            json!({"warnings": [remark, "PromQL warning: mixed histograms"], "infos": ["x"], "isPartial": false}),
+            None,
+        ),
+    ] {
+        let mut reply = extra;
+        reply["data"] = json!({"resultType": "scalar", "result": [0, "4"]});
+        let url = serve(Router::new().fallback(async move || Json(reply))).await;
+        let source = SignalSource::Prometheus { url, query: "up".into() };
+        let signal = SignalSpec { source, headers: [].into(), interval: Duration::ZERO };
+        let reading = HttpSignals::new().read(&signal, &values()).await.unwrap();
+        assert_eq!((reading.value, reading.partial.is_some()), (4.0, partial.is_some()));
+        let said = reading.partial.unwrap_or_default();
+        assert!(said.contains(partial.unwrap_or_default()) && !said.contains(SECRET), "{said}");
+    }
 }
 
 #[tokio::test]
@@ -94,7 +118,7 @@ async fn a_redirect_is_followed_only_within_the_origin_and_without_a_credential(
         let signal = SignalSpec { source: source(path), headers: [].into(), interval: Duration::ZERO };
         HttpSignals::new().read(&signal, &values()).await
     };
-    assert_eq!(plain("/moved").await, Ok(7.0));
+    assert_eq!(plain("/moved").await, Ok(7.0.into()));
     assert!(plain("/away").await.unwrap_err().contains("not followed"));
     assert!(plain("/loop").await.unwrap_err().contains("more than 10"));
     assert!(read(source("/moved")).await.unwrap_err().contains("not followed"));

@@ -42,14 +42,14 @@ pub struct Expiry {
     pub rotate: Vec<MachineId>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Parking {
     Label { key: String, active: String, parked: String },
     Drain,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Unplaceable {
     pub task: String,
@@ -60,12 +60,18 @@ pub struct Unplaceable {
 #[serde(default, deny_unknown_fields)]
 pub struct Scaling {
     pub target: u32,
+    /// The largest size that a policy has said it needs. The built-in policies do not go below it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub at_least: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub launch: Vec<TypeName>,
     #[serde(skip_serializing_if = "is_default")]
     pub activate: Vec<MachineId>,
     #[serde(skip_serializing_if = "is_default")]
     pub park: Vec<MachineId>,
+    /// The machines whose nodes are to take no new work, and to be parked once they are empty.
+    #[serde(skip_serializing_if = "is_default")]
+    pub close: Vec<MachineId>,
     #[serde(skip_serializing_if = "is_default")]
     pub terminate: Vec<MachineId>,
     #[serde(skip_serializing_if = "is_default")]
@@ -84,7 +90,7 @@ impl Expiry {
 
 impl Scaling {
     pub fn machines(&self) -> impl Iterator<Item = &MachineId> {
-        self.activate.iter().chain(&self.park).chain(&self.terminate)
+        self.activate.iter().chain(&self.park).chain(&self.close).chain(&self.terminate)
     }
 }
 

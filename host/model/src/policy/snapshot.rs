@@ -46,6 +46,9 @@ pub struct GroupSummary {
     pub max: Option<u32>,
     pub machines: u32,
     pub ready: u32,
+    /// How many autoscale policies are in force for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub autoscalers: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -108,6 +111,12 @@ pub struct NodeSnapshot {
     pub engine_labels: Labels,
     pub tasks: Vec<Task>,
     pub idle_since: Option<Timestamp>,
+    /// An autoscaler has closed it to new work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub closed: bool,
+    /// Its machine is to be replaced, and waits only for its turn or for its work to end.
+    #[serde(skip_serializing_if = "is_default")]
+    pub due: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -168,6 +177,9 @@ pub struct SwarmSnapshot {
     pub role: Role,
     pub labels: Labels,
     pub pending: Vec<Task>,
+    /// Changes whenever a global service is added or removed, or takes something else of a node.
+    #[serde(skip_serializing_if = "is_default")]
+    pub global_services: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

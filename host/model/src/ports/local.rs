@@ -78,10 +78,23 @@ pub trait Secrets: Send + Sync {
     async fn read(&self, name: &str) -> Result<String, String>;
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reading {
+    pub value: f64,
+    /// Why the value may cover only a part of what was asked for.
+    pub partial: Option<String>,
+}
+
+impl From<f64> for Reading {
+    fn from(value: f64) -> Self {
+        Self { value, partial: None }
+    }
+}
+
 #[async_trait]
 pub trait Signals: Send + Sync {
     /// Reads one finite number. No result, several results and NaN are all errors.
-    async fn read(&self, signal: &SignalSpec, values: &Values) -> Result<f64, String>;
+    async fn read(&self, signal: &SignalSpec, values: &Values) -> Result<Reading, String>;
 }
 
 /// This host's record of policy calls, within a size limit.

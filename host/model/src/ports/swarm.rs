@@ -73,12 +73,14 @@ impl Node {
     }
 }
 
-/// A service's name and where it may run.
+/// A service's name, where it may run, and what each of its tasks takes of a node.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Service {
     pub name: String,
     pub global: bool,
     pub constraints: Vec<String>,
+    pub reservations: Resources,
+    pub host_ports: Vec<String>,
     /// Some of its replicas have lost their node or are starting, and do not run yet.
     pub warming_up: bool,
 }

@@ -72,8 +72,9 @@ impl Policy for Reckless {
                 let mut park = terminate.split_off(terminate.len().saturating_sub(target as usize));
                 terminate.truncate(call.group.target.saturating_sub(target) as usize);
                 park.retain(|id| proposal.parking.is_some() && !proposal.activate.contains(id));
-                let launch = Vec::new();
-                Answer::Scale(Verdict::Amend(Scaling { target, launch, park, terminate, ..proposal.clone() }))
+                let (launch, close) = (Vec::new(), park.split_off(park.len() / 2));
+                let scaling = Scaling { target, launch, park, close, terminate, ..proposal.clone() };
+                Answer::Scale(Verdict::Amend(scaling))
             }
             Question::Judge { .. } if choice(call, "judge").is_multiple_of(2) => {
                 Answer::Judge(Judgement::Hold)

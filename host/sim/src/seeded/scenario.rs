@@ -242,7 +242,8 @@ fn draw_shape(random: &mut Rng, spec: &mut GroupSpec, shape: Shape) {
     }
     if shape == Shape::Elastic {
         let settings = json!({"cpus": 2, "memory": "4GiB", "spare": random.u32(0..=1), "park_after": "5s",
-                              "terminate_after": "20s", "park": pick(random, &["label", "label", "drain"])});
+                              "terminate_after": "20s", "park": pick(random, &["label", "label", "drain"]),
+                              "consolidate": pick(random, &["off", "close"]), "close_below": 0.6, "close_after": "3s"});
         enable(spec, "swarm-autoscale", settings);
     }
 }

@@ -28,7 +28,7 @@ pub(super) fn arm(world: &mut World) {
     let mut delay = || world.draw(DELAY);
     let mut faults: Vec<(&[Call], Fault, f64)> = vec![
         (&[Call::List], Stale, 0.2),
-        (&[Call::List], Partial, 0.2),
+        (&[Call::List, Call::Signal], Partial, 0.2),
         (&[Call::List], Empty, 0.1),
         (&[Call::List, Call::Inspect, Call::Signal], LostRequest, 0.3),
         (&[Call::Create], Refusal, 0.25),

@@ -1,12 +1,13 @@
 //! Puts what a scenario describes in the world's queue: machine types, load and deaths.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_model::ids::GroupName;
 use reeve_model::policy::Task;
 use reeve_model::ports::backend::Offer;
 
-use super::scenario::{Scenario, Service, Signal};
+use super::scenario::{Jobs, Scenario, Service, Signal};
 use crate::world::World;
 
 /// How often a per-machine signal is shared out anew.
@@ -42,6 +43,21 @@ pub fn set_up(world: &mut World, scenario: &Scenario) {
         });
         follow_service(world, service.clone());
     }
+    for (trace, jobs) in scenario.jobs.iter().enumerate() {
+        submit_from(world, Arc::new(jobs.clone()), trace, 0);
+    }
+}
+
+/// Submits a trace's jobs as they arrive, from the `next` one on. Each is a service of its own.
+fn submit_from(world: &mut World, jobs: Arc<Jobs>, trace: usize, next: usize) {
+    let Some(job) = jobs.list.get(next).cloned() else { return };
+    world.after(job.arrival.saturating_sub(world.now()), move |world| {
+        let (constraints, labels) = (jobs.constraints.clone(), jobs.labels.clone());
+        let service = format!("job-{}-{}", trace + 1, next + 1);
+        let task = Task { service, reservations: job.reserves, constraints, labels, ..Task::default() };
+        world.submit_job(task, job.duration);
+        submit_from(world, jobs, trace, next + 1);
+    });
 }
 
 /// The URL under which the world serves a group's signal.

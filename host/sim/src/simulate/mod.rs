@@ -1,10 +1,13 @@
 //! A user's groups and policies against a described load: what `reeve simulate` runs.
 
+mod curve;
+mod demand;
 mod load;
 mod range;
 mod reply;
 mod report;
 mod scenario;
+mod workload;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -68,7 +71,8 @@ pub fn run(scenario: &Scenario, policies: &[Arc<dyn Policy>]) -> Result<Report, 
         runner.meter.sample(&runner.simulation.world(), &status, end);
     }
     let world = runner.simulation.world();
-    Ok(runner.meter.finish(&world, scenario.seed, scenario.duration(), !scenario.services.is_empty()))
+    let has_tasks = !scenario.services.is_empty() || !scenario.jobs.is_empty();
+    Ok(runner.meter.finish(&world, scenario.seed, scenario.duration(), has_tasks))
 }
 
 struct Runner<'a> {
@@ -102,7 +106,9 @@ impl<'a> Runner<'a> {
         }
         let events = simulation.ask(|controller| async move { controller.events().await })?;
         let specs = scenario.groups.iter().map(|group| &scenario.files[&group.file].spec);
-        let meter = Meter::new(specs.map(|spec| (spec.name.clone(), spec.clamp(spec.size))));
+        let demand = |name| demand::Demand::of(scenario, name, &simulation.world());
+        let meter =
+            Meter::new(specs.map(|spec| (spec.name.clone(), spec.clamp(spec.size), demand(&spec.name))));
         let mut runner = Self { scenario, simulation, meter, events: futures::stream::pending().boxed() };
         runner.events = runner.accepted("following events", events)?.1;
         Ok(runner)

@@ -9,15 +9,19 @@ use reeve_model::policy::Reason;
 use reeve_model::status::{Phase, Status};
 use serde::Serialize;
 
+use super::demand::Demand;
 use crate::executor::BEGINNING;
 use crate::world::World;
+
+/// Keeps a rounding error from adding a machine to the lower bound.
+const ROUNDING: f64 = 1e-9;
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Report {
     pub seed: u64,
     pub duration_seconds: f64,
     pub groups: Vec<GroupReport>,
-    /// `None` if the scenario has no services.
+    /// `None` if the scenario has no services and no jobs.
     pub tasks: Option<TaskReport>,
 }
 
@@ -25,6 +29,10 @@ pub struct Report {
 pub struct GroupReport {
     pub name: GroupName,
     pub machine_hours: f64,
+    /// What perfect packing would need if nothing waited. `None` if the scenario does not tell its demand.
+    pub lower_bound_machine_hours: Option<f64>,
+    /// By how much its healthy machines fell short of that.
+    pub shortfall_machine_hours: Option<f64>,
     /// The fewest healthy machines, from when the group first had its size. `None` if it never did.
     pub lowest_capacity: Option<u32>,
     pub most_machines: u32,
@@ -53,6 +61,8 @@ pub struct Sample {
     pub machines: u32,
     /// The fewest in the interval.
     pub healthy: u32,
+    /// The most machines' worth of work in the interval.
+    pub demand: Option<f64>,
     pub oldest_age_seconds: f64,
 }
 
@@ -81,6 +91,7 @@ pub(super) struct Meter {
 struct Gauge {
     report: GroupReport,
     first_size: u32,
+    demand: Demand,
     machines: u32,
     healthy: u32,
     /// When the oldest machine was launched.
@@ -89,14 +100,28 @@ struct Gauge {
     final_status: Vec<String>,
 }
 
+impl Gauge {
+    /// Accounts for a span in which the machines did not change.
+    fn meet_demand(&mut self, from: Duration, to: Duration) {
+        for (span, machines) in self.demand.steps(from, to) {
+            let (hours, whole) = (span.as_secs_f64() / 3600.0, (machines * (1.0 - ROUNDING)).ceil());
+            *self.report.lower_bound_machine_hours.get_or_insert(0.0) += hours * whole;
+            *self.report.shortfall_machine_hours.get_or_insert(0.0) +=
+                hours * (machines - f64::from(self.healthy)).max(0.0);
+            self.interval.demand = Some(self.interval.demand.unwrap_or(0.0).max(machines));
+        }
+    }
+}
+
 impl Meter {
-    pub fn new(sizes: impl Iterator<Item = (GroupName, u32)>) -> Self {
-        let gauge = |(name, first_size): (GroupName, u32)| {
+    pub fn new(sizes: impl Iterator<Item = (GroupName, u32, Demand)>) -> Self {
+        let gauge = |(name, first_size, demand): (GroupName, u32, Demand)| {
             (
                 name.clone(),
                 Gauge {
                     report: GroupReport { name, ..GroupReport::default() },
                     first_size,
+                    demand,
                     ..Gauge::default()
                 },
             )
@@ -120,8 +145,10 @@ impl Meter {
 
     fn read(&mut self, world: &World) {
         let now = world.now();
-        let hours = (now - std::mem::replace(&mut self.read_at, now)).as_secs_f64() / 3600.0;
+        let since = std::mem::replace(&mut self.read_at, now);
+        let hours = (now - since).as_secs_f64() / 3600.0;
         for (name, gauge) in &mut self.groups {
+            gauge.meet_demand(since, now);
             let (report, interval) = (&mut gauge.report, &mut gauge.interval);
             report.machine_hours += hours * f64::from(gauge.machines);
             let age = gauge.oldest.map_or(0.0, |launched| (now - launched).as_secs_f64());

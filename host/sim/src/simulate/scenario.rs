@@ -5,25 +5,28 @@ use std::time::Duration;
 
 use reeve_model::Labels;
 use reeve_model::ids::{GroupName, TypeName};
-use reeve_model::input::{self, InputError};
+use reeve_model::input::{self, InputError, MAX_FILE_SIZE};
 use reeve_model::policy::Resources;
 use reeve_model::ports::backend::Offer;
 use reeve_model::spec::{GroupFile, MAX_GROUP_SIZE};
-use reeve_model::time::{DurationText, parse_duration};
+use reeve_model::time::DurationText;
 use serde::Deserialize;
 
+use super::curve::Curve;
 use super::range::Range;
 use super::reply::Reply;
+use super::workload::{self, Job, MAX_TRACE_SIZE};
 
 /// The longest time that can be simulated.
-const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
+pub(super) const LONGEST: Duration = Duration::from_secs(366 * 24 * 3600);
 /// The shortest period of anything that repeats.
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
-    pub(super) duration: DurationText,
+    /// By default, until the last trace ends.
+    duration: Option<DurationText>,
     #[serde(default)]
     pub seed: u64,
     /// Relative to the scenario's file, as all its paths are.
@@ -35,6 +38,8 @@ pub struct Scenario {
     pub(super) signals: Vec<Signal>,
     #[serde(default)]
     pub(super) services: Vec<Service>,
+    #[serde(default)]
+    pub(super) jobs: Vec<Jobs>,
     #[serde(default)]
     pub(super) replies: Vec<Reply>,
     #[serde(default)]
@@ -70,7 +75,14 @@ pub(super) struct Capacity {
 pub(super) struct Signal {
     pub group: GroupName,
     pub name: String,
+    #[serde(default)]
     pub values: Curve<f64>,
+    /// A CSV file, in place of `values`.
+    trace: Option<String>,
+    /// The trace's column, if it has several beside the time.
+    column: Option<String>,
+    /// How much of the total one machine handles. By default, the `target` of a policy that follows it.
+    pub capacity: Option<f64>,
     pub repeat: Option<DurationText>,
     /// The values are a total, and the signal shows each serving machine's share of it.
     #[serde(default)]
@@ -88,6 +100,25 @@ pub(super) struct Service {
     pub constraints: Vec<String>,
     #[serde(default)]
     pub labels: Labels,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Jobs {
+    trace: String,
+    /// The group whose lower bound they count towards. By default, the first with a `[swarm]` table.
+    pub group: Option<GroupName>,
+    #[serde(default = "parking_constraint")]
+    pub constraints: Vec<String>,
+    #[serde(default)]
+    pub labels: Labels,
+    /// In the order of their arrival.
+    #[serde(skip)]
+    pub list: Vec<Job>,
+}
+
+fn parking_constraint() -> Vec<String> {
+    vec!["node.labels.reeve.ready==true".into()]
 }
 
 #[derive(Clone, Deserialize)]
@@ -127,42 +158,12 @@ impl Capacity {
     }
 }
 
-/// A value that changes in steps, written as `{ "0s" = 10, "9h" = 40 }`.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "BTreeMap<String, T>")]
-pub(super) struct Curve<T>(pub BTreeMap<Duration, T>);
-
-impl<T> TryFrom<BTreeMap<String, T>> for Curve<T> {
-    type Error = String;
-
-    fn try_from(steps: BTreeMap<String, T>) -> Result<Self, String> {
-        steps
-            .into_iter()
-            .map(|(at, value)| Ok((parse_duration(&at)?, value)))
-            .collect::<Result<_, _>>()
-            .map(Self)
-    }
-}
-
-impl<T: Copy + Default> Curve<T> {
-    /// Its value at a time, and how long that lasts, unless it is for ever.
-    pub fn at(&self, time: Duration, repeat: Option<DurationText>) -> (T, Option<Duration>) {
-        let period = repeat.map(|period| period.0);
-        let time =
-            period.map_or(time, |it| Duration::from_millis((time.as_millis() % it.as_millis()) as u64));
-        let wrapped = period.and(self.0.values().next_back());
-        let value = self.0.range(..=time).next_back().map(|(_, value)| value).or(wrapped);
-        let next = self.0.keys().copied().find(|step| *step > time).or(period);
-        (value.copied().unwrap_or_default(), next.map(|next| next - time))
-    }
-}
-
 impl Scenario {
-    /// Reads and checks a scenario. `read` gives the bytes of a group file that it names.
+    /// Reads and checks a scenario. `read` gives the bytes of a file that it names, up to a size.
     pub fn parse(
         name: &str,
         bytes: &[u8],
-        read: impl Fn(&str) -> Result<Vec<u8>, String>,
+        read: impl Fn(&str, usize) -> Result<Vec<u8>, String>,
     ) -> Result<Self, InputError> {
         let mut scenario: Self = input::parse(name, bytes)?;
         let groups =
@@ -170,15 +171,55 @@ impl Scenario {
         let events = scenario.events.iter().enumerate();
         let applied = events.filter_map(|(n, it)| Some((format!("events[{n}].apply"), it.apply.as_ref()?)));
         for (key, path) in groups.chain(applied) {
-            let file = read(path).map_err(|error| input::locate(name, bytes, &key, error))?;
+            let file = read(path, MAX_FILE_SIZE).map_err(|error| input::locate(name, bytes, &key, error))?;
             scenario.files.insert(path.clone(), input::parse_group(path, &file)?);
         }
-        scenario.check().map_err(|(key, message)| input::locate(name, bytes, &key, message))?;
+        let checked = scenario.read_traces(read).and_then(|()| scenario.check());
+        checked.map_err(|(key, message)| input::locate(name, bytes, &key, message))?;
         Ok(scenario)
     }
 
     pub fn duration(&self) -> Duration {
-        self.duration.0
+        self.duration.unwrap_or_default().0
+    }
+
+    /// The file with which a group begins.
+    pub(super) fn file_of(&self, group: &GroupName) -> Option<&GroupFile> {
+        self.groups.iter().map(|it| &self.files[&it.file]).find(|file| file.spec.name == *group)
+    }
+
+    fn read_traces(
+        &mut self,
+        read: impl Fn(&str, usize) -> Result<Vec<u8>, String>,
+    ) -> Result<(), (String, String)> {
+        let mut end = None;
+        for (n, signal) in self.signals.iter_mut().enumerate() {
+            let refuse = |message: String| (format!("signals[{n}].trace"), message);
+            let path = match (&signal.trace, signal.values.0.is_empty()) {
+                (Some(path), true) => path,
+                (None, false) if signal.column.is_none() => continue,
+                _ => {
+                    return Err(refuse(
+                        "a signal needs either `values`, or a `trace` with its `column`".into(),
+                    ));
+                }
+            };
+            let bytes = read(path, MAX_TRACE_SIZE).map_err(refuse)?;
+            let (values, length) = workload::signal(&bytes, signal.column.as_deref())
+                .map_err(|why| refuse(format!("{path}: {why}")))?;
+            (signal.values, end) = (values, end.max(Some(length)));
+        }
+        let mut specs = self.groups.iter().map(|group| &self.files[&group.file].spec);
+        let first_swarm = specs.find(|spec| spec.swarm.is_some()).map(|spec| &spec.name);
+        for (n, jobs) in self.jobs.iter_mut().enumerate() {
+            let refuse = |message: String| (format!("jobs[{n}].trace"), message);
+            let bytes = read(&jobs.trace, MAX_TRACE_SIZE).map_err(refuse)?;
+            jobs.list = workload::jobs(&bytes).map_err(|why| refuse(format!("{}: {why}", jobs.trace)))?;
+            jobs.group = jobs.group.take().or(first_swarm.cloned());
+            end = end.max(jobs.list.iter().map(|job| job.arrival + job.duration).max());
+        }
+        self.duration = self.duration.or(end.map(|end| DurationText(end.clamp(SHORTEST_PERIOD, LONGEST))));
+        Ok(())
     }
 
     /// Returns the key and the message of the first mistake.
@@ -202,9 +243,9 @@ impl Scenario {
             )
         };
         require(
-            (SHORTEST_PERIOD..=LONGEST).contains(&self.duration.0),
+            (SHORTEST_PERIOD..=LONGEST).contains(&self.duration()),
             "duration".into(),
-            "it must be from 1s to 366d",
+            "give a duration from 1s to 366d",
         )?;
         require(!names.is_empty(), "groups".into(), "a scenario needs at least one group")?;
         for (n, group) in self.groups.iter().enumerate() {
@@ -236,16 +277,27 @@ impl Scenario {
                 .values()
                 .any(|it| it.spec.name == signal.group && it.spec.signals.contains_key(&signal.name));
             require(defined, format!("signals[{n}].name"), "the group's file defines no such signal")?;
+            let is_positive = signal.capacity.is_none_or(|it| it.is_finite() && it > 0.0);
+            require(is_positive, format!("signals[{n}].capacity"), "it must be above 0")?;
             covers(signal.repeat, signal.values.0.keys().next_back(), format!("signals[{n}].repeat"))?;
+        }
+        let compare = |constraints: &[String], key| {
+            let all_compare = constraints.iter().all(|it| it.contains("==") || it.contains("!="));
+            require(all_compare, key, "a constraint is KEY==VALUE or KEY!=VALUE")
+        };
+        for (n, jobs) in self.jobs.iter().enumerate() {
+            let file = jobs.group.as_ref().and_then(|name| self.file_of(name));
+            let has_swarm = file.is_some_and(|file| file.spec.swarm.is_some());
+            require(
+                has_swarm,
+                format!("jobs[{n}].group"),
+                "jobs need one of [[groups]] with a [swarm] table",
+            )?;
+            compare(&jobs.constraints, format!("jobs[{n}].constraints"))?;
         }
         for (n, service) in self.services.iter().enumerate() {
             service.reserves.iter().try_for_each(|it| cpus(it, format!("services[{n}].reserves.cpus")))?;
-            let compares = service.constraints.iter().all(|it| it.contains("==") || it.contains("!="));
-            require(
-                compares,
-                format!("services[{n}].constraints"),
-                "a constraint is KEY==VALUE or KEY!=VALUE",
-            )?;
+            compare(&service.constraints, format!("services[{n}].constraints"))?;
             let sane = service.replicas.0.values().all(|count| *count <= MAX_GROUP_SIZE);
             require(
                 sane,
@@ -262,7 +314,7 @@ impl Scenario {
         }
         for (n, event) in self.events.iter().enumerate() {
             let key = format!("events[{n}].at");
-            require(event.at.0 < self.duration.0, key.clone(), "it is not before the end")?;
+            require(event.at.0 < self.duration(), key.clone(), "it is not before the end")?;
             require(!event.broken || event.apply.is_some(), key.clone(), "`broken` goes with `apply`")?;
             let applied = event.apply.iter().map(|path| &self.files[path].spec.name);
             let named: Vec<_> =
@@ -271,22 +323,5 @@ impl Scenario {
             named.into_iter().try_for_each(|name| known(name, key.clone()))?;
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_repeating_curve_carries_its_last_value_over_midnight() {
-        let hours = |count: u64| Duration::from_secs(count * 3600);
-        let curve = Curve([(hours(9), 40), (hours(17), 5)].into());
-        let daily = Some(DurationText(hours(24)));
-        assert_eq!(curve.at(hours(1), None), (0, Some(hours(8))));
-        assert_eq!(curve.at(hours(30), None), (5, None));
-        assert_eq!(curve.at(hours(25), daily), (5, Some(hours(8))));
-        assert_eq!(curve.at(hours(33), daily), (40, Some(hours(8))));
-        assert_eq!(curve.at(hours(41), daily), (5, Some(hours(7))));
     }
 }

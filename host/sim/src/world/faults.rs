@@ -67,9 +67,9 @@ pub enum Fault {
     Refusal,
     /// A listing of machines shows what the one before it showed.
     Stale,
-    /// A listing of machines lacks about half of them, and does not say so.
+    /// A listing of machines lacks about half of them, and does not say so. A signal is too low, and says so.
     Partial,
-    /// A listing of machines, or of a Swarm's tasks, is empty and does not say why.
+    /// A listing of machines, or of a Swarm's tasks, is empty and does not say why. A signal reads 0.
     Empty,
 }
 

@@ -13,7 +13,7 @@ use reeve_model::ids::{BackendId, GroupName, MachineId};
 use reeve_model::placeholders::Values;
 use reeve_model::policy::{Decision, LifecycleEvent};
 use reeve_model::ports::local::{
-    EffectContext, Effects, Journal, Probe, ProbeResult, Prober, Secrets, Signals,
+    EffectContext, Effects, Journal, Probe, ProbeResult, Prober, Reading, Secrets, Signals,
 };
 use reeve_model::spec::{Check, SignalSource, SignalSpec};
 use reeve_model::{Labels, Table};
@@ -267,10 +267,18 @@ impl Secrets for Link {
 
 #[async_trait]
 impl Signals for Link {
-    async fn read(&self, signal: &SignalSpec, _: &Values) -> Result<f64, String> {
+    async fn read(&self, signal: &SignalSpec, _: &Values) -> Result<Reading, String> {
         let (SignalSource::Prometheus { url, .. } | SignalSource::Json { url, .. }) = signal.source.clone();
-        self.call(Call::Signal, String::from, move |world, _| {
-            world.local.signals.get(&url).copied().ok_or_else(|| format!("nothing gives a value for {url}"))
+        self.call(Call::Signal, String::from, move |world, fault| {
+            let value =
+                *world.local.signals.get(&url).ok_or_else(|| format!("nothing gives a value for {url}"))?;
+            Ok(match fault {
+                Some(Fault::Partial) => {
+                    Reading { value: value / 4.0, partial: Some("a store is down".into()) }
+                }
+                Some(Fault::Empty) => 0.0.into(),
+                _ => value.into(),
+            })
         })
         .await
     }

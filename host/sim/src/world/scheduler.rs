@@ -34,6 +34,8 @@ pub(super) struct Scheduler {
     warm_up: BTreeMap<String, Duration>,
     /// The replicas that were moved or are starting, and do not run yet.
     warming: BTreeSet<String>,
+    /// How long the task of each service runs, for those that are one job.
+    run_times: BTreeMap<String, Duration>,
     made: u64,
     round_due: bool,
     evictions: u64,
@@ -50,6 +52,8 @@ impl Scheduler {
             name: task.service.clone(),
             global: task.global,
             constraints: task.constraints.clone(),
+            reservations: task.reservations.clone(),
+            host_ports: task.host_ports.clone(),
             warming_up: self
                 .wanted
                 .get(&task.service)
@@ -100,12 +104,13 @@ impl FakeSwarm {
         self.running_work(node).any(|task| !admits(node, spec, task))
     }
 
-    /// The least loaded node on which the task can run.
+    /// Of the nodes on which the task can run, that with the fewest tasks of its service, and then of all.
     fn best_node(&self, task: &Task, promised: &BTreeMap<NodeId, Vec<Task>>) -> Option<NodeId> {
         let open = self.nodes().filter(|node| is_open(node) && admits(node, &node.spec, task));
         let loads = open.filter_map(|node| {
             let tasks = node.tasks.iter().chain(promised.get(&node.id).into_iter().flatten());
-            fits(task, tasks.clone(), &node.capacity).then(|| (tasks.count(), &node.id))
+            let siblings = || tasks.clone().filter(|other| other.service == task.service).count();
+            fits(task, tasks.clone(), &node.capacity).then(|| ((siblings(), tasks.clone().count()), &node.id))
         });
         loads.min().map(|(_, id)| id.clone())
     }
@@ -156,6 +161,38 @@ impl World {
         nodes.iter().for_each(|node| self.enforce(node));
     }
 
+    /// Makes a service of one task, which goes when that has run for this long. An evicted task starts over.
+    pub fn submit_job(&mut self, model: Task, runs_for: Duration) {
+        let (scheduler, service) = (&mut self.swarm.scheduler, model.service.clone());
+        scheduler.run_times.insert(service.clone(), runs_for);
+        scheduler.services.insert(service.clone(), Task { job: true, ..model });
+        self.add_task(&service);
+    }
+
+    fn end_job(&mut self, service: &str, task: &str, node: &NodeId) {
+        let scheduler = &mut self.swarm.scheduler;
+        if scheduler.wanted.get(service).is_some_and(|tasks| tasks.contains_key(task)) {
+            scheduler.wanted.remove(service);
+            scheduler.services.remove(service);
+            scheduler.run_times.remove(service);
+            self.remove_task(node, task);
+        }
+    }
+
+    /// Removes a global service, with its tasks.
+    pub fn remove_service(&mut self, service: &str) {
+        self.swarm.scheduler.services.remove(service);
+        self.swarm.nodes.values_mut().for_each(|member| member.node.tasks.retain(|it| it.service != service));
+        self.call_round();
+    }
+
+    fn remove_task(&mut self, node: &NodeId, task: &str) {
+        if let Some(member) = self.swarm.nodes.get_mut(node) {
+            member.node.tasks.retain(|it| it.id != task);
+            self.enforce(node);
+        }
+    }
+
     /// Sets a service's number of replicas. The newest tasks go first.
     pub fn scale_service(&mut self, service: &str, replicas: usize) {
         self.note(format_args!("the service {service} wants {replicas} tasks"));
@@ -203,10 +240,7 @@ impl World {
         }
         self.sometime(TASK_STOP, move |world| {
             world.swarm.scheduler.stopping.remove(&task);
-            if let Some(member) = world.swarm.nodes.get_mut(&node) {
-                member.node.tasks.retain(|it| it.id != task);
-                world.enforce(&node);
-            }
+            world.remove_task(&node, &task);
         });
     }
 
@@ -293,7 +327,12 @@ impl World {
                 .insert(task.id.clone(), Some(node.clone()));
             self.trace.note(self.now, format_args!("{} of {} is assigned to {node}", task.id, task.service));
             let (id, warm_up) = (task.id.clone(), scheduler.warm_up.get(&task.service).copied());
+            let (service, run_time) = (task.service.clone(), scheduler.run_times.get(&task.service).copied());
             member.node.tasks.push(task);
+            if let Some(span) = run_time {
+                let (id, node) = (id.clone(), node.clone());
+                self.after(span, move |world| world.end_job(&service, &id, &node));
+            }
             if let Some(span) = warm_up {
                 self.after(span, move |world| _ = world.swarm.scheduler.warming.remove(&id));
             }

@@ -9,11 +9,11 @@ use reeve_sim::world::{Call, Fault, World};
 
 use crate::stage::{Stage, live, web, with_release};
 
-const ELASTIC: &str = "max = 4; swarm.role = 'worker'; \
+pub const ELASTIC: &str = "max = 4; swarm.role = 'worker'; \
     policies.swarm-autoscale = { cpus = 2, memory = '4GiB', park_after = '30s', terminate_after = '2m' }";
 const READY: &str = "node.labels.reeve.ready==true";
 
-fn service(name: &str, cpus: u64) -> Task {
+pub fn service(name: &str, cpus: u64) -> Task {
     let reservations = Resources { nano_cpus: cpus * 1_000_000_000, ..Resources::default() };
     Task { service: name.into(), reservations, constraints: vec![READY.into()], ..Task::default() }
 }
@@ -29,7 +29,7 @@ fn running(tasks: usize, rest: &str) -> Stage {
     stage
 }
 
-fn availability(world: &World, node: &NodeId) -> Option<Availability> {
+pub fn availability(world: &World, node: &NodeId) -> Option<Availability> {
     world.swarm.node(node).map(|node| node.spec.availability)
 }
 
@@ -125,6 +125,22 @@ fn a_task_that_can_never_fit_is_reported_after_one_launch_at_most() {
         assert!(status.warnings.concat().contains("no-room"), "{status:#?}");
         stage.finish();
     }
+}
+
+#[test]
+fn a_task_gets_a_machine_once_the_global_service_that_left_no_room_is_removed() {
+    let mut stage = Stage::new();
+    stage.world().deploy(Task { global: true, constraints: Vec::new(), ..service("monitor", 1) });
+    stage.world().deploy(service("jobs", 2));
+    stage.world().scale_service("jobs", 1);
+    stage.apply(&web("ec2", ELASTIC));
+    stage.pass(600);
+    stage.assert_says(&["a machine offers 1"]);
+    assert_eq!(stage.live(), []);
+    stage.world().remove_service("monitor");
+    stage.pass(60);
+    assert_eq!(stage.made(), 2);
+    assert_eq!(stage.world().swarm.running("jobs"), 1);
 }
 
 #[test]

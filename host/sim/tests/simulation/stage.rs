@@ -21,16 +21,21 @@ const TIMEOUT: Duration = Duration::from_secs(1800);
 /// How many lines of the trace a failure prints.
 pub const TAIL: usize = 120;
 
-pub static POLICIES: LazyLock<Vec<Arc<dyn Policy>>> = LazyLock::new(|| {
-    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies");
-    let (sandbox, folder) = (Sandbox::new(Some(&cache)).unwrap(), tempfile::tempdir().unwrap());
-    let copies = SIDECARS.map(|(name, sidecar)| {
-        let path = folder.path().join(format!("{name}.toml"));
-        std::fs::write(&path, sidecar).unwrap();
-        sandbox.load_file(&path).unwrap()
-    });
-    sandbox.builtins().into_iter().chain(copies).collect()
+static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| {
+    Sandbox::new(Some(&Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled-policies"))).unwrap()
 });
+
+pub static POLICIES: LazyLock<Vec<Arc<dyn Policy>>> = LazyLock::new(|| {
+    SANDBOX.builtins().into_iter().chain(SIDECARS.map(|(name, sidecar)| copy_of(name, sidecar))).collect()
+});
+
+/// The named copy of a built-in that a sidecar makes.
+pub fn copy_of(name: &str, sidecar: &str) -> Arc<dyn Policy> {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join(format!("{name}.toml"));
+    std::fs::write(&path, sidecar).unwrap();
+    SANDBOX.load_file(&path).unwrap()
+}
 
 /// The group `web` at release 1, with a health check. `rest` is more of its file, in dotted keys.
 pub fn web(backend: &str, rest: &str) -> GroupFile {

@@ -173,10 +173,14 @@ answers! {
     ScaleAnswer(Decision) {
         /// How many machines the group should have, parked ones included.
         target: u32,
+        /// The size that this policy needs. The built-in policies do not go below it.
+        at_least: u32,
         /// The types of the machines that a higher target adds.
         launch: Vec<String>,
         activate: Vec<String>,
         park: Vec<String>,
+        /// The machines whose nodes are to take no new work, and to be parked once they are empty.
+        close: Vec<String>,
         /// The machines that a lower target removes. The host picks any beyond these.
         terminate: Vec<String>,
         parking: Parking,
@@ -351,9 +355,11 @@ fn scaling(read: ScaleAnswer, proposal: &Scaling) -> Checked<Verdict<Scaling>> {
         |it: Unplaceable| Ok(model::Unplaceable { task: name(it.task)?, reason: one_line(&it.reason) });
     let tasks = read.unplaceable.map(|tasks| tasks.into_iter().flatten().map(task).collect::<Checked<_>>());
     amendment.set("target", &mut new.target, read.target.flatten())?;
+    amendment.set("at_least", &mut new.at_least, read.at_least.flatten())?;
     amendment.names("launch", &mut new.launch, read.launch)?;
     amendment.machines("activate", &mut new.activate, read.activate)?;
     amendment.machines("park", &mut new.park, read.park)?;
+    amendment.machines("close", &mut new.close, read.close)?;
     amendment.machines("terminate", &mut new.terminate, read.terminate)?;
     amendment.set(
         "parking",

@@ -145,6 +145,8 @@ struct Group<'a> {
     machines: u32,
     /// How many of them are ready or parked.
     ready: u32,
+    /// How many autoscale policies are in force for it.
+    autoscalers: u32,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -255,6 +257,8 @@ struct Swarm<'a> {
     labels: &'a Labels,
     /// The tasks that wait for a node, less those that another group has claimed.
     pending: Vec<Task<'a>>,
+    /// Changes whenever a global service is added or removed, or takes something else of a node.
+    global_services: &'a str,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -270,6 +274,10 @@ struct Node<'a> {
     tasks: Vec<Task<'a>>,
     /// `null` if it has work, or if that is not known for sure.
     idle_since: Option<u64>,
+    /// An autoscaler has closed it to new work.
+    closed: bool,
+    /// Its machine is to be replaced, and waits only for its turn or for its work to end.
+    due: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -322,9 +330,12 @@ struct Expiry<'a> {
 #[derive(Serialize, JsonSchema)]
 struct Scaling<'a> {
     target: u32,
+    /// The largest size that an earlier policy has said it needs.
+    at_least: u32,
     launch: Vec<&'a str>,
     activate: Vec<&'a str>,
     park: Vec<&'a str>,
+    close: Vec<&'a str>,
     terminate: Vec<&'a str>,
     parking: Option<Parking>,
     claimed: &'a [String],
@@ -438,6 +449,7 @@ fn context(call: &Call) -> Context<'_> {
             max: group.max,
             machines: group.machines,
             ready: group.ready,
+            autoscalers: group.autoscalers,
         },
         signals: signals.collect(),
     }
@@ -504,6 +516,7 @@ fn fleet(it: &model::Fleet) -> Fleet<'_> {
             role: it.role.as_str(),
             labels: &it.labels,
             pending: each(&it.pending, task),
+            global_services: &it.global_services,
         }),
     }
 }
@@ -539,6 +552,8 @@ fn node(it: &model::NodeSnapshot) -> Node<'_> {
         engine_labels: &it.engine_labels,
         tasks: each(&it.tasks, task),
         idle_since: it.idle_since.map(|since| since.0),
+        closed: it.closed,
+        due: it.due,
     }
 }
 
@@ -573,6 +588,8 @@ fn scaling(it: &model::Scaling) -> Scaling<'_> {
         launch: each(&it.launch, word),
         activate: each(&it.activate, word),
         park: each(&it.park, word),
+        close: each(&it.close, word),
+        at_least: it.at_least,
         terminate: each(&it.terminate, word),
         parking: it.parking.clone().map(|parking| match parking {
             model::Parking::Label { key, active, parked } => Parking::Label { key, active, parked },

@@ -78,11 +78,19 @@ pub fn expiry(verdict: lifetime::Verdict, fleet: &Fleet) -> Checked<Verdict<Expi
 pub fn scaling(verdict: autoscale::Verdict) -> Checked<Verdict<Scaling>> {
     let unplaceable =
         |it: autoscale::Unplaceable| Ok(Unplaceable { task: name(it.task)?, reason: one_line(&it.reason) });
+    let attribute = |scaling: &autoscale::Scaling, key: &str| {
+        scaling.attributes.iter().find(|it| it.key == key).map(|it| it.value.clone())
+    };
+    let count =
+        |text: String| text.parse().map_err(|_| invalid(format!("`at_least` is {text:?}, not a count")));
+    let ids = |text: String| names(text.split_whitespace().map(String::from).collect());
     Ok(match verdict {
         autoscale::Verdict::Keep => Verdict::Keep,
         autoscale::Verdict::Pending => Verdict::Pending,
         autoscale::Verdict::Amend(returned) => Verdict::Amend(Scaling {
             target: returned.target,
+            at_least: attribute(&returned, "at_least").map_or(Ok(0), count)?,
+            close: attribute(&returned, "close").map_or(Ok(Vec::new()), ids)?,
             launch: names(returned.launch)?,
             activate: names(returned.activate)?,
             park: names(returned.park)?,

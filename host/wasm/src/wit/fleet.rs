@@ -10,7 +10,7 @@ use reeve_model::Labels;
 use reeve_model::ids::MachineId;
 use reeve_model::policy::{Fleet, MachineSnapshot, NodeSnapshot, Platform, Resources, Task};
 
-use super::question::pairs;
+use super::question::{attributes, fact, pairs};
 use super::types::{self, Span, Traits};
 
 const NO_ENTRIES: Span = Span { start: 0, end: 0 };
@@ -103,7 +103,7 @@ fn flatten<M>(fleet: &Fleet, convert: impl Fn(types::Machine) -> M) -> (Vec<M>, 
             role: swarm.role.to_string(),
             labels: pairs(&swarm.labels),
             pending: swarm.pending.iter().map(task).collect(),
-            attributes: Vec::new(),
+            attributes: attributes([("global_services", fact(&swarm.global_services))]),
         }),
         attributes: Vec::new(),
     };
@@ -187,7 +187,7 @@ pub fn node(node: &NodeSnapshot) -> types::Node {
         engine_labels: pairs(&node.engine_labels),
         tasks: node.tasks.iter().map(task).collect(),
         idle_since: node.idle_since.map(|since| since.0),
-        attributes: Vec::new(),
+        attributes: attributes([("closed", fact(&node.closed)), ("due", fact(&node.due))]),
     }
 }
 
@@ -204,11 +204,7 @@ fn task(task: &Task) -> types::Task {
         host_ports: task.host_ports.clone(),
         labels: pairs(&task.labels),
         message: task.message.clone(),
-        attributes: task
-            .job
-            .then(|| types::Pair { key: "job".into(), value: "true".into() })
-            .into_iter()
-            .collect(),
+        attributes: attributes([("job", fact(&task.job))]),
     }
 }
 

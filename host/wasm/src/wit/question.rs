@@ -19,6 +19,18 @@ pub fn pairs(labels: &Labels) -> Vec<types::Pair> {
     labels.iter().map(|(key, value)| types::Pair { key: key.clone(), value: value.clone() }).collect()
 }
 
+/// Facts that are newer than the interface. One that has its default value is left out.
+pub fn attributes<const N: usize>(facts: [(&str, Option<String>); N]) -> Vec<types::Pair> {
+    facts
+        .into_iter()
+        .filter_map(|(key, value)| Some(types::Pair { key: key.into(), value: value? }))
+        .collect()
+}
+
+pub fn fact<T: Default + PartialEq + ToString>(value: &T) -> Option<String> {
+    (*value != T::default()).then(|| value.to_string())
+}
+
 fn strings(names: &[impl ToString]) -> Vec<String> {
     names.iter().map(ToString::to_string).collect()
 }
@@ -53,7 +65,7 @@ pub fn context(call: &Call) -> types::Context {
             max: group.max,
             machines: group.machines,
             ready: group.ready,
-            attributes: Vec::new(),
+            attributes: attributes([("autoscalers", fact(&group.autoscalers))]),
         },
         signals: signals.collect(),
         attributes: Vec::new(),
@@ -141,6 +153,9 @@ pub fn scaling(proposal: &Scaling) -> autoscale::Scaling {
         }),
         claimed: proposal.claimed.clone(),
         unplaceable: unplaceable.collect(),
-        attributes: Vec::new(),
+        attributes: attributes([
+            ("at_least", fact(&proposal.at_least)),
+            ("close", fact(&proposal.close.join(" "))),
+        ]),
     }
 }

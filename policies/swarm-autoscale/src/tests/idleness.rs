@@ -71,7 +71,7 @@ fn a_stale_swarm_changes_nothing() {
     let answer = decide(stale.clone().after(&seen).later("1h"), json!({"spare": 5}));
     let mut scaling = answer.amended().unwrap().clone();
     scaling.parking = None;
-    assert_eq!((scaling, answer.state), (testing::scaling(&stale.build()), None));
+    assert_eq!((scaling, answer.state), (testing::scaling(&stale.build()).with_floor(2), None));
 }
 
 #[test]

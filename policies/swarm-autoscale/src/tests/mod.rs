@@ -1,5 +1,6 @@
 //! The policy's behaviour, call by call and against a small model of a Swarm.
 
+mod closing;
 mod cycles;
 mod idleness;
 mod model;

@@ -88,6 +88,52 @@ fn a_new_revision_is_not_judged_by_the_old_one() {
 }
 
 #[test]
+fn what_was_learned_lapses_after_an_hour_or_when_the_global_services_change() {
+    let monitor = Task { global: true, ..task("monitor", 1) };
+    let learned = decide(group(vec![]).machine(open("a", vec![monitor])), json!({}));
+    let empty = decide(group(tasks(1, 2)).after(&learned), json!({}));
+    assert_eq!((empty.amended().unwrap().target, empty.wake_after), (0, Some(duration("1h"))));
+    assert_eq!(scale(group(tasks(1, 2)).after(&empty).later("1h"), json!({})).target, 1);
+    let attributes = labels([("global_services", "others")]);
+    let changed =
+        group(vec![]).swarm(Swarm { fresh: true, pending: tasks(1, 2), attributes, ..Swarm::default() });
+    assert_eq!(scale(changed.after(&empty), json!({})).target, 1);
+}
+
+#[test]
+fn a_gpu_of_any_name_gets_a_type_that_has_one() {
+    let offering =
+        |name: &str, count| Resources { generic: [(name.into(), count)].into(), ..resources(4, GIB) };
+    let launch = |name: &str, settings| {
+        let wants =
+            |task| Task { reservations: Resources { nano_cpus: 0, memory: 0, ..offering(name, 1) }, ..task };
+        let gpu = MachineType { capacity: Some(offering("gpu", 1)), ..kind("g4dn.xlarge", 4, GIB) };
+        let group = group(tasks(2, 0).into_iter().map(wants).collect());
+        scale(group.machine_type(kind("m5.large", 2, GIB)).machine_type(gpu), settings).launch
+    };
+    assert_eq!(launch("NVIDIA-GPU", json!({"generic": {"NVIDIA-GPU": 1}})), ["g4dn.xlarge"; 2]);
+    assert_eq!(launch("NVIDIA-GPU", json!({})), ["g4dn.xlarge"], "one shows the name");
+    assert_eq!(launch("gpu", json!({"generic": {"gpu": 8}})), ["g4dn.xlarge"; 2]);
+    assert_eq!(launch("licence", json!({"generic": {"licence": 2}})), ["m5.large"]);
+}
+
+#[test]
+fn near_the_max_it_picks_types_that_run_every_task() {
+    let big =
+        |task| Task { reservations: Resources { nano_cpus: 1_500_000_000, ..Resources::default() }, ..task };
+    let group = |count| {
+        let group = group(tasks(count, 0).into_iter().map(big).collect()).bounds(0, 3);
+        group.machine_type(kind("m5.large", 2, 8 * GIB)).machine_type(kind("m5.4xlarge", 16, 64 * GIB))
+    };
+    assert_eq!(scale(group(3), json!({})).launch, ["m5.large"; 3]);
+    let eight = scale(group(8), json!({}));
+    assert_eq!((eight.launch, eight.claimed.len()), (vec!["m5.4xlarge".to_owned()], 8));
+    let small = ["a", "b", "c"].map(|id| parked(id).machine_type("m5.large"));
+    let crowded = scale(group(8).machines(small), json!({"spare": 1}));
+    assert_eq!((crowded.target, crowded.terminate, crowded.activate.len()), (2, vec!["a".to_owned()], 2));
+}
+
+#[test]
 fn an_amd64_image_runs_on_an_x86_64_node() {
     let platforms = vec![Platform { os: "linux".into(), architecture: "amd64".into() }];
     let group = group(vec![Task { platforms, ..task("t0", 1) }]).machine(parked("a"));

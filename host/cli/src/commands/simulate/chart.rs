@@ -17,8 +17,8 @@ const MOST_TICKS: f64 = 14.0;
 
 /// One line of a chart.
 struct Series {
-    run: usize,
-    dashed: bool,
+    /// Its classes in the style sheet.
+    class: String,
     values: Vec<f64>,
 }
 
@@ -27,19 +27,28 @@ pub fn page(scenario: &str, runs: &[Run]) -> String {
     let mut body =
         format!("<h1>{}</h1><p>{}, seed {}</p>", escape(scenario), duration(span), runs[0].report.seed);
     for group in figures::groups(runs) {
-        let series = |dashed, value: fn(&Sample) -> f64| {
+        let series = |style: &'static str, value: fn(&Sample) -> f64| {
             let values = group.iter().map(move |report| report.timeline.iter().map(value).collect());
-            values.enumerate().map(move |(run, values)| Series { run, dashed, values })
+            values
+                .enumerate()
+                .map(move |(run, values)| Series { class: format!("line run{run}{style}"), values })
         };
-        let size = series(false, |it| it.healthy.into()).chain(series(true, |it| it.target.into()));
+        let size = series("", |it| it.healthy.into()).chain(series(" dashed", |it| it.target.into()));
         body += &format!("<h2>{}</h2>", escape(group[0].name.as_str()));
         body += &table(runs, figures::of_group(&group));
         body.extend(figures::notes(runs, &group).map(|note| format!("<p>{}</p>", escape(&note))));
+        if group[0].lower_bound_machine_hours.is_some() {
+            let values = group[0].timeline.iter().map(|it| it.demand.unwrap_or_default()).collect();
+            let both = [Series { class: "demand".into(), values }]
+                .into_iter()
+                .chain(series("", |it| it.machines.into()));
+            body += &chart("Demand (shaded) against capacity, in machines, each at its highest", span, both);
+        }
         body += &chart("Healthy machines, and the target (dashed)", span, size);
         body += &chart(
             "Age of the oldest machine, in hours",
             span,
-            series(false, |it| it.oldest_age_seconds / 3600.0),
+            series("", |it| it.oldest_age_seconds / 3600.0),
         );
     }
     if let Some(tasks) = figures::tasks(runs) {
@@ -49,7 +58,7 @@ pub fn page(scenario: &str, runs: &[Run]) -> String {
         body += &chart(
             "Pending tasks",
             span,
-            pending.enumerate().map(|(run, values)| Series { run, dashed: false, values }),
+            pending.enumerate().map(|(run, values)| Series { class: format!("line run{run}"), values }),
         );
     }
     let head = format!(
@@ -101,17 +110,14 @@ fn chart(title: &str, span: f64, series: impl Iterator<Item = Series>) -> String
             duration(time)
         );
     }
-    for Series { run, dashed, values } in &series {
+    for Series { class, values } in &series {
         let x = |index: usize| WIDTH * (index + 1) as f64 / values.len() as f64;
         let steps: String = values
             .iter()
             .enumerate()
             .map(|(index, value)| format!("V{:.1}H{:.1}", y(*value), x(index)))
             .collect();
-        svg += &format!(
-            "<path class=\"line run{run}{}\" d=\"M0 {HEIGHT}{steps}\"/>",
-            if *dashed { " dashed" } else { "" }
-        );
+        svg += &format!("<path class=\"{class}\" d=\"M0 {HEIGHT}{steps}V{HEIGHT}\"/>");
     }
     let view = format!("-50 -10 {} {}", WIDTH + 70.0, HEIGHT + 36.0);
     format!(

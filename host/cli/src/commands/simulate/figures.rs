@@ -15,15 +15,24 @@ pub fn of_group(groups: &[&GroupReport]) -> Vec<Row> {
     let row = |name: &str, value: &dyn Fn(&GroupReport) -> String| {
         (name.to_owned(), groups.iter().map(|it| value(it)).collect())
     };
-    let mut rows = vec![
-        row("machine-hours", &|it| format!("{:.1}", it.machine_hours)),
+    let mut rows = vec![row("machine-hours", &|it| format!("{:.1}", it.machine_hours))];
+    if let Some(bound) = groups[0].lower_bound_machine_hours {
+        rows.push(row("  lower bound", &|_| format!("{bound:.1}")));
+        rows.extend(
+            (bound > 0.0).then(|| row("  times the bound", &|it| format!("{:.2}", it.machine_hours / bound))),
+        );
+        rows.push(row("  short of demand", &|it| {
+            format!("{:.1}", it.shortfall_machine_hours.unwrap_or_default())
+        }));
+    }
+    rows.extend([
         row("lowest capacity", &|it| {
             it.lowest_capacity.map_or("never at its size".into(), |count| count.to_string())
         }),
         row("most machines", &|it| it.most_machines.to_string()),
         row("oldest age", &|it| seconds(it.oldest_age_seconds)),
         row("disruptions", &|it| it.disruptions.values().sum::<u32>().to_string()),
-    ];
+    ]);
     let occurred =
         Reason::ALL.iter().filter(|reason| groups.iter().any(|it| it.disruptions.contains_key(reason)));
     rows.extend(occurred.map(|reason| {

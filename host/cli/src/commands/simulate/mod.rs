@@ -37,7 +37,7 @@ pub struct Args {
     /// In place of the scenario's seed
     #[arg(long)]
     seed: Option<u64>,
-    /// Also write a page with a chart of the timeline
+    /// Also write a page with charts of demand and capacity over time
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
@@ -62,7 +62,7 @@ impl Args {
         let folder = self.scenario.parent().unwrap_or(Path::new(""));
         let name = self.scenario.display().to_string();
         let beside =
-            |path: &str| files::read(&folder.join(path), MAX_FILE_SIZE).map_err(|error| format!("{error:#}"));
+            |path: &str, limit| files::read(&folder.join(path), limit).map_err(|error| format!("{error:#}"));
         let mut scenario = Scenario::parse(&name, &files::read(&self.scenario, MAX_FILE_SIZE)?, beside)?;
         scenario.seed = self.seed.unwrap_or(scenario.seed);
 

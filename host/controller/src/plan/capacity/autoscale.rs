@@ -5,20 +5,19 @@ use reeve_model::ids::MachineId;
 use reeve_model::policy::{Kind, Parking, Scaling};
 
 use super::services::warn_of_tasks;
-use crate::guard;
+use crate::guard::{self, Refusal};
 use crate::plan::notes::Warning;
 use crate::plan::pass::Pass;
 use crate::plan::{policies, swarm};
-use crate::state::{Group, Requested, Slot};
+use crate::state::{Group, NodeRecord, Requested, Slot};
 
 /// The longest key or value of a parking label, and the longest name of a type.
 const MAX_WORD: usize = 256;
 
 /// Whether policies decide the target. One that this leader lacks may be among them.
 pub fn is_autoscaled(pass: &Pass) -> bool {
-    let in_force =
-        || pass.group.memory.policies.of_kind(Kind::Autoscale).iter().any(|policy| !policy.is_shadow());
-    pass.group.record.spec().max.is_some() && (pass.missing_policy.is_some() || in_force())
+    pass.group.record.spec().max.is_some()
+        && (pass.missing_policy.is_some() || policies::count_autoscalers(&pass.group) > 0)
 }
 
 /// What the autoscale policies propose, if the group has any and they decide.
@@ -32,13 +31,17 @@ pub fn propose_scaling(pass: &mut Pass) -> Option<Scaling> {
 }
 
 pub fn autoscale(pass: &mut Pass) {
-    if pass.group.record.spec().swarm.is_some() && !is_autoscaled(pass) {
+    if !is_autoscaled(pass) {
         // Nothing else would ever open them.
-        for slot in pass.group.machines.select(|it| it.node().is_some_and(|node| !node.is_active())) {
-            swarm::activate(&mut pass.group, slot);
-        }
+        open_nodes(pass, |node| !node.is_active());
     }
-    let Some(scaling) = propose_scaling(pass) else { return };
+    let scaling = propose_scaling(pass);
+    if scaling.is_none() || pass.missing_policy.is_some() {
+        // No policy may be there to open them when work comes.
+        // See `closed_nodes_open_while_their_policy_is_missing`.
+        open_nodes(pass, NodeRecord::is_closed);
+    }
+    let Some(scaling) = scaling else { return };
     pass.out.claimed_tasks = Some(scaling.claimed.iter().cloned().collect());
     let is_invalid = matches!(&scaling.parking, Some(Parking::Label { key, active, parked })
         if key.is_empty() || [key, active, parked].iter().any(|word| word.len() > MAX_WORD));
@@ -57,8 +60,33 @@ pub fn autoscale(pass: &mut Pass) {
             overrule(pass, Some(slot), format!("not parked: {refusal}"));
         }
     }
+    for slot in slots(&pass.group, &scaling.close).into_iter().filter(|_| may_shrink) {
+        close(pass, slot);
+    }
     resize(pass, &scaling, may_shrink);
     warn_of_tasks(&pass.group, &scaling, &mut pass.notes);
+}
+
+fn open_nodes(pass: &mut Pass, chosen: fn(&NodeRecord) -> bool) {
+    if pass.group.record.spec().swarm.is_some() {
+        for slot in pass.group.machines.select(|it| it.node().is_some_and(chosen)) {
+            swarm::activate(&mut pass.group, slot);
+        }
+    }
+}
+
+fn close(pass: &mut Pass, slot: Slot) {
+    let is_closed = |pass: &Pass| pass.group[slot].node().is_some_and(NodeRecord::is_closed);
+    let was_closed = is_closed(pass);
+    match guard::close(&mut pass.group, pass.guard, slot) {
+        // The next reading wakes the group, and the policy asks again.
+        Err(Refusal::BeingOpened) => {}
+        Err(refusal) => overrule(pass, Some(slot), format!("not closed: {refusal}")),
+        Ok(()) if is_closed(pass) && !was_closed => {
+            pass.event(EventKind::Node, Some(slot), "its node is closed to new work, until it is empty");
+        }
+        Ok(()) => {}
+    }
 }
 
 fn resize(pass: &mut Pass, scaling: &Scaling, may_shrink: bool) {

@@ -5,6 +5,7 @@ use reeve_model::policy::{Ordering, OwnMachine, Reason};
 use super::assess::{assess, record_assessment};
 use super::begin::begin;
 use super::candidates::{Candidate, Queue, queue};
+use super::due_nodes;
 use super::handlers::{defer, poll_deferral};
 use super::retag::retag;
 use crate::guard::{self, Cause, Refusal};
@@ -63,19 +64,27 @@ struct Walk {
 /// Begins as many disruptions as the handlers and the guard allow. Returns what the self-update
 /// policies decided, if they were asked and did decide.
 pub fn begin_voluntary(pass: &mut Pass) -> Option<Ordering> {
-    let Queue { ordering, candidates, .. } = queue(pass)?;
+    let Some(Queue { ordering, candidates, .. }) = queue(pass) else {
+        due_nodes::announce(pass, &[]);
+        return None;
+    };
     let group = &pass.group;
     let missing = group.record.target().saturating_sub(group.counts().staying);
     let canaries_left =
         group.record.canaries().map(|count| count.saturating_sub(group.count_updated() + missing));
     let mut walk = Walk { canaries_left, ..Walk::default() };
+    let mut unhindered = Vec::new();
     for candidate in candidates {
-        match obstacle(pass, candidate, &ordering, walk.canaries_left == Some(0)) {
-            Some(obstacle) => note_obstacle(pass, candidate, obstacle, &mut walk),
-            None if poll_deferral(pass, candidate.slot) => {}
-            None => admit(pass, candidate, &ordering, &mut walk),
+        if let Some(obstacle) = obstacle(pass, candidate, &ordering, walk.canaries_left == Some(0)) {
+            note_obstacle(pass, candidate, obstacle, &mut walk);
+            continue;
+        }
+        unhindered.push(candidate);
+        if !poll_deferral(pass, candidate.slot) {
+            admit(pass, candidate, &ordering, &mut walk);
         }
     }
+    due_nodes::announce(pass, &unhindered);
     let counts = *pass.group.counts();
     pass.notes.blocked |= walk.protected && counts.disrupted + counts.proving + counts.leaving == 0;
     if walk.queued > 0 {
@@ -165,6 +174,10 @@ fn admit(pass: &mut Pass, candidate: Candidate, ordering: &Ordering, walk: &mut 
     if assessment.only_retags {
         walk.canaries_left = walk.canaries_left.map(|left| left.saturating_sub(1));
         return retag(pass, slot);
+    }
+    if due_nodes::is_news(pass, candidate) {
+        (walk.assessed, walk.queued) = (walk.assessed + 1, walk.queued + 1);
+        return;
     }
     let method = assessment.draft.method();
     let surges = may_surge && method == Method::Replace;

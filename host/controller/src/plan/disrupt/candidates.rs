@@ -66,7 +66,8 @@ pub fn queue(pass: &mut Pass) -> Option<Queue> {
     Some(Queue { ordering, candidates, held_back: left.into_iter().filter_map(candidate).collect() })
 }
 
-/// The machines that are due: removals, those asked for by name, dirty ones, then the oldest.
+/// The machines that are due: removals, those asked for by name, dirty ones, then the oldest. Nodes
+/// with work come after idle ones, and those with a job last, as the rest would wait behind them.
 fn mark_due(pass: &mut Pass) -> Vec<Slot> {
     let (mut expired, surplus) = (ask_lifetime(pass), surplus(&pass.group, pass.guard, &mut pass.notes));
     expired.extend(capacity::due_for_market(pass));
@@ -89,7 +90,14 @@ fn mark_due(pass: &mut Pass) -> Vec<Slot> {
         group.machines.iter().filter_map(|(slot, it)| Some((slot, reason(slot, it)?))).collect();
     due.sort_by_cached_key(|&(slot, reason)| {
         let machine = &group[slot];
-        (reason != Reason::ScaleIn, machine.requested().is_none(), !machine.dirty(), machine.launched_at())
+        let work = group.nodes().of(machine).and_then(|node| node.work().map(|task| task.job).max());
+        (
+            reason != Reason::ScaleIn,
+            machine.requested().is_none(),
+            !machine.dirty(),
+            work,
+            machine.launched_at(),
+        )
     });
     due.iter().for_each(|&(slot, reason)| group.observed_mut(slot).due = Some(reason));
     due.into_iter().map(|(slot, _)| slot).collect()

@@ -10,6 +10,7 @@ mod assess;
 mod begin;
 mod call_off;
 mod candidates;
+mod due_nodes;
 mod finish;
 mod handlers;
 mod repair;

@@ -44,9 +44,7 @@ pub fn take_in(pass: &mut Pass, observations: Vec<Observation>) {
             },
             Observation::Unrecorded(key, result) => take_unrecorded(pass, key, result),
             Observation::Signal(name, result) => {
-                let signal = pass.group.memory_mut().signals.entry(name).or_default();
-                signal.last = result.as_ref().ok().map(|value| (*value, now)).or(signal.last);
-                signal.error = result.err();
+                pass.group.memory_mut().signals.entry(name).or_default().record(result, now);
             }
             Observation::Polled(poller, seen) => serving::take_poll(pass, poller, seen),
             Observation::Machine(slot, result) => take_result(pass, slot, result),

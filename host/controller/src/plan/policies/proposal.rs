@@ -1,4 +1,8 @@
 //! Passing a proposal through the self-update, lifetime or autoscale policies, in order.
+//!
+//! Autoscale policies of one priority are peers, and their names decide nothing. All are shown the same
+//! proposal, and their amendments are merged. Those that kept it are then shown the result, since they
+//! may object to that.
 
 use std::borrow::Borrow;
 use std::collections::BTreeSet;
@@ -6,12 +10,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_model::event::{EventKind, PolicyAnswer};
+use reeve_model::ids::PolicyName;
 use reeve_model::policy::{Answer, Expiry, Fleet, Kind, Ordering, OwnMachine, Question, Scaling, Verdict};
 use reeve_model::status::DecisionSummary;
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::call::{call, next_state, requested_wait};
+use super::merge::merge;
 use super::priority::{Turn, round};
 use super::snapshot::fleet;
 use crate::plan::notes::NoAnswer;
@@ -25,6 +31,8 @@ const NAMED: usize = 5;
 
 pub trait Proposal: Clone + PartialEq + Serialize {
     const KIND: Kind;
+    /// How the amendments of peers become one, for a kind that has peers.
+    const MERGE: Option<Merge<Self>> = None;
 
     fn question(self, fleet: Arc<Fleet>) -> Question;
 
@@ -32,14 +40,83 @@ pub trait Proposal: Clone + PartialEq + Serialize {
 
     /// What it comes to, in a few words. A change of these words makes an event.
     fn describe(&self) -> String;
+
+    /// The same, without what it says only to later policies.
+    fn for_host(self) -> Self {
+        self
+    }
+}
+
+type Merge<P> = fn(&P, &[P]) -> P;
+
+/// One step of a decision.
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Ask(&'a ConfiguredPolicy),
+    /// Asks a peer again, if it kept another proposal than the present one.
+    AskAgain(&'a ConfiguredPolicy),
+    /// Makes the amendments since the last such step the proposal.
+    Adopt,
+    /// The same, but the proposal stands for the peers that made it, and counts as an amendment.
+    AdoptObjections,
+}
+
+/// The steps for these policies, each with whether it is serial. One in shadow comes after its peers.
+fn steps(policies: &[Arc<ConfiguredPolicy>], has_peers: bool) -> Vec<(Step<'_>, bool)> {
+    let mut steps = Vec::new();
+    for tier in policies.chunk_by(|one, next| has_peers && one.info().priority == next.info().priority) {
+        let peers = tier.iter().filter(|it| !it.is_shadow());
+        steps.extend(peers.clone().map(|it| (Step::Ask(it), it.info().serial)));
+        steps.push((Step::Adopt, false));
+        if peers.clone().count() > 1 {
+            steps.extend(peers.map(|it| (Step::AskAgain(it), false)));
+            steps.push((Step::AdoptObjections, false));
+        }
+        steps.extend(tier.iter().filter(|it| it.is_shadow()).map(|it| (Step::Ask(it), false)));
+    }
+    steps
 }
 
 /// The proposal so far, and how it came about.
 struct Draft<P> {
     fleet: Arc<Fleet>,
     proposal: P,
+    amendments: Vec<P>,
+    /// The peers that have kept a proposal which has not been changed since.
+    keepers: Vec<PolicyName>,
     answers: Vec<PolicyAnswer>,
     holds: Vec<NoAnswer>,
+}
+
+impl<P: Proposal> Draft<P> {
+    fn take(&mut self, pass: &mut Pass, step: Step) -> Turn {
+        match step {
+            Step::Ask(policy) => return give_turn(pass, policy, self),
+            Step::AskAgain(policy) => {
+                let name = &policy.info().name;
+                let has_kept = |it: &PolicyAnswer| it.policy == *name && it.answer == "keep";
+                if !self.keepers.contains(name) && self.answers.extract_if(.., |it| has_kept(it)).count() > 0
+                {
+                    return give_turn(pass, policy, self);
+                }
+            }
+            Step::Adopt => self.adopt(),
+            Step::AdoptObjections => {
+                self.amendments.push(self.proposal.clone());
+                self.adopt();
+            }
+        }
+        Turn::Done
+    }
+
+    fn adopt(&mut self) {
+        let mut amendments = std::mem::take(&mut self.amendments);
+        let merged =
+            P::MERGE.filter(|_| amendments.len() > 1).map(|merge| merge(&self.proposal, &amendments));
+        if let Some(proposal) = merged.or(amendments.pop()).filter(|it| *it != self.proposal) {
+            (self.proposal, self.keepers) = (proposal, Vec::new());
+        }
+    }
 }
 
 /// The proposal as the policies leave it, or why they have not decided.
@@ -50,9 +127,9 @@ pub fn decide<P: Proposal>(pass: &mut Pass, proposal: P) -> Result<P, Vec<NoAnsw
     }
     pass.group.share_labels();
     let (fleet, at_first) = (Arc::new(fleet(pass)), proposal.describe());
-    let mut draft = Draft { fleet, proposal, answers: Vec::new(), holds: Vec::new() };
-    let in_order = policies.iter().map(|it| (it, it.info().serial && !it.is_shadow()));
-    let decided = round(in_order, |policy| give_turn(pass, policy, &mut draft));
+    let (amendments, keepers, answers, holds) = Default::default();
+    let mut draft = Draft { fleet, proposal, amendments, keepers, answers, holds };
+    let decided = round(steps(&policies, P::MERGE.is_some()), |step| draft.take(pass, step));
 
     let Draft { proposal, answers, holds, .. } = draft;
     let verdict = if decided { proposal.describe() } else { "held".to_owned() };
@@ -91,28 +168,30 @@ fn give_turn<P: Proposal>(pass: &mut Pass, policy: &ConfiguredPolicy, draft: &mu
     if reply.wake_after.is_some() || verdict == Verdict::Pending {
         pass.wake_in(requested_wait(&reply, DEFAULT_WAIT));
     }
-    let (words, differs) = match &verdict {
-        Verdict::Keep => ("keep".to_owned(), false),
-        Verdict::Amend(proposal) => (proposal.describe(), *proposal != draft.proposal),
-        Verdict::Pending => ("pending".to_owned(), true),
+    let words = match &verdict {
+        Verdict::Keep => "keep".to_owned(),
+        Verdict::Amend(proposal) => proposal.describe(),
+        Verdict::Pending => "pending".to_owned(),
     };
     let answer = policy.answered(&words, &reply.message);
     draft.answers.push(answer.clone());
     match verdict {
         _ if policy.is_shadow() => {
-            let (its, actual) = match &verdict {
-                Verdict::Amend(proposal) if words == draft.proposal.describe() => {
-                    contrast(proposal, &draft.proposal)
-                }
-                _ => (words, draft.proposal.describe()),
+            let (is_pending, actual) = (verdict == Verdict::Pending, draft.proposal.clone().for_host());
+            let amended =
+                if let Verdict::Amend(proposal) = verdict { Some(proposal.for_host()) } else { None };
+            let differs = amended.as_ref().map_or(is_pending, |it| *it != actual);
+            let (its, actual) = match &amended {
+                Some(proposal) if words == actual.describe() => contrast(proposal, &actual),
+                _ => (words, actual.describe()),
             };
             let difference = format!("policy {name} would have answered: {its} (in place of: {actual})");
             if pass.update_message(&key, if differs { &difference } else { "" }) && differs {
                 pass.event(EventKind::Shadow, None, difference).answers = vec![answer];
             }
         }
-        Verdict::Keep => {}
-        Verdict::Amend(proposal) => draft.proposal = proposal,
+        Verdict::Keep => draft.keepers.push(name.clone()),
+        Verdict::Amend(proposal) => draft.amendments.push(proposal),
         Verdict::Pending => {
             draft.holds.push(NoAnswer::Pending(name.clone(), reply.message));
             return Turn::Pending;
@@ -187,6 +266,7 @@ impl Proposal for Expiry {
 
 impl Proposal for Scaling {
     const KIND: Kind = Kind::Autoscale;
+    const MERGE: Option<Merge<Self>> = Some(merge);
 
     fn question(self, fleet: Arc<Fleet>) -> Question {
         Question::Scale { fleet, proposal: self }
@@ -200,10 +280,15 @@ impl Proposal for Scaling {
         let actions = [
             list("activate ", &self.activate),
             list("park ", &self.park),
+            list("close ", &self.close),
             list("terminate ", &self.terminate),
         ];
         let target = format!("target {}", self.target);
         [target].into_iter().chain(actions.into_iter().flatten()).collect::<Vec<_>>().join(", ")
+    }
+
+    fn for_host(self) -> Self {
+        Self { at_least: 0, ..self }
     }
 }
 

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use reeve_model::Labels;
+use reeve_model::ids::Digest;
 use reeve_model::policy::{
-    DisruptionSnapshot, Fleet, GroupSummary, HostSnapshot, LifecycleSnapshot, MachineSnapshot, MachineType,
-    NodeSnapshot, Signal, Subject, SwarmSnapshot,
+    DisruptionSnapshot, Fleet, GroupSummary, HostSnapshot, Kind, LifecycleSnapshot, MachineSnapshot,
+    MachineType, NodeSnapshot, Signal, Subject, SwarmSnapshot,
 };
 use reeve_model::ports::coordinator::HostRecord;
-use reeve_model::ports::swarm::NodeState;
+use reeve_model::ports::swarm::{NodeState, SwarmView};
 use reeve_model::status::MachineState;
+use serde_json::json;
 
 use crate::guard;
 use crate::plan::pass::Pass;
@@ -29,7 +31,14 @@ pub fn group_summary(group: &Editor) -> GroupSummary {
         max: spec.max,
         machines: group.machines.len() as u32,
         ready: group.counts().ready,
+        autoscalers: count_autoscalers(group),
     }
+}
+
+pub fn count_autoscalers(group: &Editor) -> u32 {
+    let count =
+        |_| group.memory.policies.of_kind(Kind::Autoscale).iter().filter(|it| !it.is_shadow()).count();
+    group.record.spec().max.map_or(0, count) as u32
 }
 
 pub fn signals(group: &Editor) -> Vec<Signal> {
@@ -114,6 +123,8 @@ fn node_snapshot(group: &Editor, machine: &Entry) -> Option<NodeSnapshot> {
         engine_labels: node.engine_labels.clone(),
         tasks: node.tasks.clone(),
         idle_since: idle.map(|observed| observed.idle_since),
+        closed: record.is_closed(),
+        due: group.memory.due_nodes.contains(machine.id()),
     })
 }
 
@@ -128,7 +139,16 @@ fn swarm_snapshot(pass: &Pass) -> Option<SwarmSnapshot> {
         role: spec.role,
         labels: spec.labels.clone(),
         pending: pending.filter(|task| pass.cluster.offered_tasks.contains(&task.id)).cloned().collect(),
+        global_services: reading.map(|it| sum_up_global_services(&it.view)).unwrap_or_default(),
     })
+}
+
+fn sum_up_global_services(view: &SwarmView) -> String {
+    let global = view.services.iter().filter(|service| service.global);
+    let mut needs: Vec<_> =
+        global.map(|it| json!([it.reservations, it.host_ports, it.constraints]).to_string()).collect();
+    needs.sort();
+    if needs.is_empty() { String::new() } else { format!("{:.12}", Digest::of(needs.concat().as_bytes())) }
 }
 
 fn machine_types(group: &Editor) -> Vec<MachineType> {

@@ -1,7 +1,8 @@
 //! Opening and closing nodes: parking for an autoscaler, and cordons for a disruption.
 //!
 //! Changing a label evicts the running tasks whose constraint it breaks. So a node is parked in
-//! three steps: pause it, see that no task was on its way, and only then write the label.
+//! three steps: pause it, see that no task was on its way, and only then write the label. A node that
+//! an autoscaler has closed stays at the first step for as long as it has work.
 
 use std::time::Duration;
 
@@ -48,7 +49,11 @@ pub fn advance_parking(pass: &mut Pass, slot: Slot) {
     let Some((record, node)) = machine.node().zip(pass.group.nodes().of(machine)) else { return };
     let (parking, labelled_parked) = (record.parking(), has_parked_label(&pass.group, node));
     let label_pending = parking == ParkingState::Parked && record.pending_label();
-    if (parking == ParkingState::Parking || label_pending) && !labelled_parked && node.work().next().is_some()
+    let has_work = node.work().next().is_some();
+    if (parking == ParkingState::Parking || label_pending)
+        && !record.is_closed()
+        && !labelled_parked
+        && has_work
     {
         pass.event(EventKind::Node, Some(slot), "parking is called off: work arrived");
         return activate(&mut pass.group, slot);
@@ -71,6 +76,7 @@ pub fn advance_parking(pass: &mut Pass, slot: Slot) {
             pass.group.edit_node(slot, |record| record.follow_operator(true));
             pass.wake_now();
         }
+        ParkingState::Parking if has_work && record.is_closed() => {}
         ParkingState::Parking => {
             pass.out.wants_reading = true;
             // A refusal only means that it is too soon to be sure.
