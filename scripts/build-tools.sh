@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Sourced by the scripts that build Reeve. It changes to the root of the checkout, and makes sure
-# that the build has what it needs: a C compiler, and protoc for the etcd client.
+# that the build has what it needs: a C compiler.
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 tools=${CARGO_TARGET_DIR:-target}/tools
@@ -9,15 +9,6 @@ tools=${CARGO_TARGET_DIR:-target}/tools
 if ! command -v cc >/dev/null; then
     echo "Rust needs a C compiler to link with. On Debian or Ubuntu: sudo apt-get install build-essential" >&2
     exit 1
-fi
-
-# Debian packs protoc and its standard .proto files apart, so having the one proves little.
-if ! "${PROTOC:-protoc}" ${PROTOC_INCLUDE:+"-I$PROTOC_INCLUDE"} -o /dev/null google/protobuf/descriptor.proto 2>/dev/null; then
-    paths=$(cargo run --quiet --locked --manifest-path scripts/protoc/Cargo.toml --target-dir "$tools/protoc") || {
-        echo "Install protoc. On Debian or Ubuntu: sudo apt-get install protobuf-compiler libprotobuf-dev" >&2
-        exit 1
-    }
-    export PROTOC=${paths%%$'\n'*} PROTOC_INCLUDE=${paths##*$'\n'}
 fi
 
 # The `docker` backend is tested on Podman too.

@@ -36,8 +36,6 @@ type Group struct {
 	Max      *int `json:"max"`
 	Machines int  `json:"machines"`
 	Ready    int  `json:"ready"`
-	// Autoscalers is how many autoscale policies are in force for it.
-	Autoscalers int `json:"autoscalers"`
 }
 
 // Signal is a number that the host fetches.

@@ -4,10 +4,13 @@
 use reeve_api::wire::*;
 use reeve_model::control::Accepted;
 use reeve_model::event::Event;
+use reeve_model::ids::HostId;
+use reeve_model::log::MachineLog;
 use reeve_model::policy::Decision;
 use reeve_model::ports::coordinator::Leader;
 use reeve_model::serving::ServingSet;
 use reeve_model::status::{Explanation, Plan, RolloutEntry, Status};
+use reeve_model::token::Token;
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -18,7 +21,9 @@ use crate::simplify;
 /// The tokens that an operation accepts.
 type Tokens = &'static [&'static str];
 const OPEN: Tokens = &[];
-const READ: Tokens = &["readToken", "fullToken"];
+const READ: Tokens = &["readToken", "readRole", "operateRole", "fullToken"];
+const PLAN: Tokens = &["readRole", "operateRole", "fullToken"];
+const OPERATE: Tokens = &["operateRole", "fullToken"];
 const FULL: Tokens = &["fullToken"];
 
 #[rustfmt::skip]
@@ -45,6 +50,10 @@ fn add_operations(api: &mut Api) {
         .query::<StatusParameters>().answer::<Status>("The status; with `watch`, one a line.").stream::<Status>();
     api.add("GET /v1/events", READ, "listEvents", "What happened")
         .query::<EventParameters>().answer::<Vec<Event>>("Recent events, oldest first; with `follow`, one a line.").stream::<Event>();
+    api.add("GET /v1/hosts/silent", READ, "listSilentHosts", "The hosts that do not answer the leader now")
+        .answer::<Vec<HostId>>("Their ids.");
+    api.add("GET /v1/machines/{machine}/log", READ, "getLog", "A page of a machine's output")
+        .query::<LogParameters>().answer::<MachineLog>("It is there for a while after the machine has gone.");
     api.add("GET /v1/explain/{subject}", READ, "explain", "Why a group or a machine is as it is")
         .answer::<Explanation>("Decisions, and the events behind them.");
     api.add("GET /v1/discovery/prometheus", READ, "discoverForPrometheus", "The serving sets, for Prometheus's `http_sd_configs`")
@@ -61,7 +70,12 @@ fn add_operations(api: &mut Api) {
     api.add("GET /v1/groups/{group}/sizes", READ, "listSizes", "A group's size over time")
         .answer::<Vec<Sample>>("What this leader has seen, oldest first. The last is the present.");
 
-    api.add("POST /v1/plan", FULL, "plan", "What applying a group file would do")
+    api.add("GET /v1/tokens", FULL, "listTokens", "The named tokens").answer::<Vec<Token>>("By name.");
+    api.command("POST /v1/tokens", "createToken", "Store a token's hash").body::<CreateToken>();
+    api.command("DELETE /v1/tokens/{token}", "revokeToken", "Have every host refuse a token");
+    api.add("GET /v1/groups/{group}", PLAN, "getGroupFile", "A group's file as it is in force")
+        .content("`group.schema.json` in the manual describes it.", json!({JSON: {"schema": {"type": "object"}}}));
+    api.add("POST /v1/plan", PLAN, "plan", "What applying a group file would do")
         .group_file().answer::<Plan>("The plan. Nothing is stored.");
     api.add("GET /v1/policies/{policy}/module", FULL, "getPolicyModule", "The module of a loaded policy")
         .content("The module.", json!({"application/wasm": {}}));
@@ -80,15 +94,16 @@ fn add_operations(api: &mut Api) {
     api.command("POST /v1/groups", "apply", "Create or update a group").group_file();
     api.command("DELETE /v1/groups/{group}", "destroy", "Terminate a group's machines, and remove it");
     api.command("POST /v1/groups/{group}/abandon", "abandon", "Forget a group, and leave its machines as they are");
-    api.command("POST /v1/groups/{group}/scale", "scale", "Set a group's target").body::<Scale>();
+    api.operation("POST /v1/groups/{group}/scale", "scale", "Set a group's target").body::<Scale>();
     api.command("POST /v1/groups/{group}/adopt", "adopt", "Take running machines in").body::<Adopt>();
     api.command("POST /v1/groups/{group}/relocate", "relocate", "Declare that a group lives where the leader looks");
-    api.command("POST /v1/groups/{group}/rollout/skip", "skipHandler", "Go on without a handler that holds a machine up").body::<Skip>();
-    api.command("POST /v1/groups/{group}/rollout/{verb}", "steerRollout", "Pause, resume, promote, undo or retry a rollout");
-    api.command("POST /v1/machines/{machine}/replace", "replaceMachine", "Replace a machine").body::<Replace>();
-    api.command("POST /v1/machines/{machine}/protect", "protectMachine", "Keep a machine from being disrupted");
-    api.command("POST /v1/machines/{machine}/unprotect", "unprotectMachine", "End a machine's protection");
-    api.command("POST /v1/machines/{machine}/release", "releaseMachine", "Let a machine run on, unmanaged");
+    api.operation("POST /v1/groups/{group}/rollout/skip", "skipHandler", "Go on without a handler that holds a machine up").body::<Skip>();
+    api.operation("POST /v1/groups/{group}/rollout/{verb}", "steerRollout", "Pause, resume, promote, undo, retry or restart a rollout")
+        .query::<RolloutParameters>();
+    api.operation("POST /v1/machines/{machine}/replace", "replaceMachine", "Replace a machine").body::<Replace>();
+    api.operation("POST /v1/machines/{machine}/protect", "protectMachine", "Keep a machine from being disrupted");
+    api.operation("POST /v1/machines/{machine}/unprotect", "unprotectMachine", "End a machine's protection");
+    api.operation("POST /v1/machines/{machine}/release", "releaseMachine", "Let a machine run on, unmanaged");
     api.command("PUT /v1/policies/{policy}", "installPolicy", "Put a policy in force on every host").body::<Install>();
     api.command("DELETE /v1/policies/{policy}", "uninstallPolicy", "Take a policy out of force on every host");
     api.command("POST /v1/policies/{policy}/forget", "forgetPolicy", "Stop waiting for a policy that no host can supply");
@@ -107,6 +122,7 @@ pub fn generate() -> Value {
         "group": in_path("group", "A group's name.", &text),
         "machine": in_path("machine", "A machine's id.", &text),
         "policy": in_path("policy", "A policy's name.", &text),
+        "token": in_path("token", "A token's name.", &text),
         "subject": in_path("subject", "A group's name or a machine's id.", &text),
         "digest": in_path("digest", "Its SHA-256, in hex.", &text),
         "file": in_path("file", "The file's name.", &text),
@@ -159,7 +175,9 @@ pub fn generate() -> Value {
         "paths": paths,
         "components": {
             "securitySchemes": {
-                "fullToken": {"type": "http", "scheme": "bearer", "description": "REEVE_TOKEN, or the file `token` in the state directory."},
+                "fullToken": {"type": "http", "scheme": "bearer", "description": "REEVE_TOKEN, the file `token` in the state directory, or a named token with the role admin."},
+                "operateRole": {"type": "http", "scheme": "bearer", "description": "A named token with the role operate."},
+                "readRole": {"type": "http", "scheme": "bearer", "description": "A named token with the role read."},
                 "readToken": {"type": "http", "scheme": "bearer", "description": "REEVE_READ_TOKEN."},
             },
             "requestBodies": {"GroupFile": {
@@ -220,7 +238,16 @@ impl Api {
 
     /// A write, which is stored before it is answered.
     fn command(&mut self, route: &str, id: &str, summary: &str) -> Operation<'_> {
-        let operation = self.add(route, FULL, id, summary);
+        self.write(route, FULL, id, summary)
+    }
+
+    /// A write that the role `operate` allows too.
+    fn operation(&mut self, route: &str, id: &str, summary: &str) -> Operation<'_> {
+        self.write(route, OPERATE, id, summary)
+    }
+
+    fn write(&mut self, route: &str, tokens: Tokens, id: &str, summary: &str) -> Operation<'_> {
+        let operation = self.add(route, tokens, id, summary);
         operation.value["responses"]["200"] = component("responses", "Accepted");
         operation.parameter(component("parameters", "idempotencyKey"))
     }

@@ -18,7 +18,7 @@ let [drawn, wanted] = ["", ""];
 function redraw() {
   drawing = false;
   draw(root, state.token ? frame() : [signInForm()]);
-  document.title = [state.place.group, state.status?.cluster, "Reeve"].filter(Boolean).join(" · ");
+  document.title = [state.token && state.place.group, state.status?.cluster, "Reeve"].filter(Boolean).join(" · ");
   const view = state.token ? JSON.stringify(state.place) : "sign-in";
   if (view === drawn) return;
   // As after following a link to another document.
@@ -29,7 +29,7 @@ function redraw() {
 
 onUpdate((change) => {
   if ("token" in change) restartFeed();
-  const wanting = JSON.stringify([state.link.kind === "live", state.why?.subject]);
+  const wanting = JSON.stringify([state.link.kind === "live", state.drawer?.kind, state.drawer?.subject]);
   if ("filter" in change || wanting !== wanted) {
     wanted = wanting;
     restartDetails();

@@ -1,10 +1,14 @@
 // Fetches what only the present view needs: one page of one group's machines, its sizes and its
-// rollouts, and the answer to an open "why?".
+// rollouts, and what an open drawer shows.
 
 import { get, pause, reasonOf } from "./api.js";
 import { shownGroup, state, update } from "./state.js";
 
+/** @import { Log } from "./types.js" */
+
 export const PAGE_SIZE = 50;
+/** How many characters of a log the page keeps. */
+const MAX_LOG = 256 * 1024;
 /** The least time between two fetches that the user did not ask for. */
 const COOLDOWN = 500;
 /** Ages move without any change in the status. */
@@ -23,10 +27,11 @@ export function restartDetails() {
 async function keepFresh(signal) {
   let [fetchedFor, fetchedAt] = ["", -Infinity];
   while (!signal.aborted) {
-    const group = JSON.stringify({ ...shownGroup(), signals: null });
-    if (state.link.kind === "live" && (group !== fetchedFor || performance.now() - fetchedAt > STALE_AFTER)) {
+    const group = JSON.stringify({ ...shownGroup(), signals: null, age_seconds: null });
+    const staleAfter = state.drawer?.kind === "log" ? COOLDOWN : STALE_AFTER;
+    if (state.link.kind === "live" && (group !== fetchedFor || performance.now() - fetchedAt > staleAfter)) {
       [fetchedFor, fetchedAt] = [group, performance.now()];
-      await Promise.all([fetchGroup(signal), fetchExplanation(signal)]);
+      await Promise.all([fetchGroup(signal), fetchDrawer(signal)]);
     }
     await pause(COOLDOWN);
   }
@@ -52,12 +57,27 @@ async function fetchGroup(signal) {
 }
 
 /** @param {AbortSignal} signal */
-async function fetchExplanation(signal) {
-  const subject = state.why?.subject;
-  if (!subject) return;
-  const answer = await get(`explain/${encodeURIComponent(subject)}`, signal).then(
-    (explanation) => ({ explanation }),
-    (error) => ({ error: reasonOf(error) }),
-  );
-  if (!signal.aborted) update({ why: { subject, ...answer } });
+async function fetchDrawer(signal) {
+  const { drawer } = state;
+  if (!drawer) return;
+  const subject = encodeURIComponent(drawer.subject);
+  try {
+    const answer = drawer.kind === "why" ? { explained: await get(`explain/${subject}`, signal) } : { log: await readOn(subject, drawer.log, signal) };
+    if (!signal.aborted) update({ drawer: { ...drawer, ...answer, error: undefined } });
+  } catch (error) {
+    if (!signal.aborted) update({ drawer: { ...drawer, error: reasonOf(error) } });
+  }
+}
+
+/**
+ * @param {string} machine
+ * @param {Log | undefined} before
+ * @param {AbortSignal} signal
+ * @returns {Promise<Log>}
+ */
+async function readOn(machine, before, signal) {
+  const page = await get(`machines/${machine}/log${before ? `?after=${encodeURIComponent(before.cursor)}` : ""}`, signal);
+  const known = before?.text ?? "";
+  // A line that was unfinished comes again.
+  return { ...page, text: (page.text ? known.slice(0, known.lastIndexOf("\n") + 1) + page.text : known).slice(-MAX_LOG) };
 }

@@ -1,75 +1,82 @@
-// Keeps the status and the events current, and says when it cannot. The status has no machines, so
-// it is short however large the groups are.
+// Keeps the status and the events current, and says when it cannot. It polls: a browser allows six
+// connections to a host for all its windows together, and streams would use them up.
 
-import { Refusal, get, pause, reasonOf, stream } from "./api.js";
+import { Refusal, get, pause, reasonOf } from "./api.js";
 import { state, update } from "./state.js";
 
-/** @import { FleetEvent } from "./types.js" */
+/** @import { FleetEvent, Status } from "./types.js" */
 
-const RETRY_PAUSE = 500;
+const POLL_PAUSE = 500;
+/** A host that says nothing of itself for this long is lost. */
+const HOST_TIMEOUT = 5_000;
+/** After this long without the leader's answer, the page says so. */
+const LEADER_PATIENCE = 1_500;
+/** The request is then given up, so that other windows get the connection. */
+const LEADER_TIMEOUT = 8_000;
+/** How often the leader is asked to call the other hosts. */
+const ROLL_CALL_INTERVAL = 2_000;
 /** As many as the leader keeps. */
 const MAX_EVENTS = 4096;
 
 let running = new AbortController();
+let rollCallAt = -Infinity;
 
-/** A browser allows six connections to a host, so a tab that is out of sight gives its own up. */
+/** A tab that is out of sight asks nothing. */
 export function restartFeed() {
   running.abort();
   running = new AbortController();
   update({ link: { kind: "connecting" } });
-  if (!state.token || document.hidden) return;
-  void followStatus(running.signal);
-  void followEvents(running.signal);
+  if (state.token && !document.hidden) void follow(running.signal);
 }
 
 /** @param {AbortSignal} signal */
-async function followStatus(signal) {
+async function follow(signal) {
   while (!signal.aborted) {
-    const link = await watch(signal).catch((error) => {
+    const change = await poll(signal).catch((error) => {
       const leaderless = error instanceof Refusal && error.code === "no_leader";
-      return /** @type {const} */ ({ kind: leaderless ? "leaderless" : "lost", reason: reasonOf(error) });
+      return /** @type {const} */ ({ link: { kind: leaderless ? "leaderless" : "lost", reason: reasonOf(error) } });
     });
-    if (!signal.aborted) update({ link });
-    await pause(RETRY_PAUSE);
+    if (!signal.aborted) update(change);
+    await pause(POLL_PAUSE);
   }
 }
 
 /**
  * @param {AbortSignal} signal
- * @returns {Promise<import("./state.js").Link>} How things stand once the stream has ended.
+ * @returns {Promise<Partial<import("./state.js").State>>}
  */
-async function watch(signal) {
+async function poll(signal) {
   // The host answers these itself and at once, where a request for the status would wait for a leader.
-  const [{ access }, host] = await Promise.all([get("access", signal), get("host", signal)]);
-  update({ access });
-  if (!host.leader) return { kind: "leaderless", reason: host.leaderless };
-  await stream("status?machines=false&watch=true", signal, (lines) => {
-    update({ status: JSON.parse(lines[lines.length - 1]), link: { kind: "live" } });
-  });
-  return { kind: "connecting" };
-}
+  const access = await get("access", signal, HOST_TIMEOUT);
+  const host = await get("host", signal, HOST_TIMEOUT);
+  if (!host.leader) return { access, link: { kind: "leaderless", reason: host.leaderless } };
 
-/** @param {AbortSignal} signal */
-async function followEvents(signal) {
-  while (!signal.aborted) {
-    // Whatever stops this stream stops the status too, which reports it.
-    await stream("events?follow=true", signal, addEvents).catch(() => {});
-    await pause(RETRY_PAUSE);
+  const silent = /** @type {const} */ ({ kind: "leaderless", reason: `the leader at ${host.leader.url} does not answer` });
+  const isElsewhere = host.leader.host !== host.id;
+  const notice = setTimeout(() => isElsewhere && !signal.aborted && update({ link: silent }), LEADER_PATIENCE);
+  /** @type {Status | null} */
+  const status = await get("status?machines=false", signal, LEADER_TIMEOUT)
+    .catch((error) => (isElsewhere && !(error instanceof Refusal) ? null : Promise.reject(error)))
+    .finally(() => clearTimeout(notice));
+  if (!status) return { access, link: silent };
+
+  // Another leader may have another store, whose events have the same numbers.
+  const isSameTerm = JSON.stringify(status.leader) === JSON.stringify(state.status?.leader);
+  const known = isSameTerm ? state.events : [];
+  const last = known.at(-1);
+  /** @type {FleetEvent[]} */
+  const news = await get(last ? `events?after=${eventId(last)}` : "events", signal, LEADER_TIMEOUT);
+  const events = [...known, ...news].slice(-MAX_EVENTS);
+
+  let { silentHosts } = state;
+  if (!isSameTerm || performance.now() - rollCallAt > ROLL_CALL_INTERVAL) {
+    silentHosts = status.hosts.length > 1 ? await get("hosts/silent", signal, LEADER_TIMEOUT) : [];
+    rollCallAt = performance.now();
   }
+  return { access, status, events, silentHosts, link: { kind: "live" } };
 }
 
 /** @param {FleetEvent} event */
 export function eventId({ epoch, sequence }) {
   return `${epoch}.${sequence}`;
-}
-
-/**
- * A stream begins with the recent events, so each new one repeats some.
- * @param {string[]} lines
- */
-function addEvents(lines) {
-  /** @type {FleetEvent[]} */
-  const all = [...state.events, ...lines.map((line) => JSON.parse(line))];
-  const events = [...new Map(all.map((event) => [eventId(event), event])).values()];
-  update({ events: events.sort((a, b) => a.epoch - b.epoch || a.sequence - b.sequence).slice(-MAX_EVENTS) });
 }

@@ -1,6 +1,6 @@
 // The token. It is kept for this tab only, and never in a cookie, so no other site can use it.
 
-import { update } from "./state.js";
+import { NEW_PAGE, update } from "./state.js";
 
 const KEY = "reeve-token";
 
@@ -17,7 +17,14 @@ export function signIn(token) {
 
 export function signOut(refusal = "") {
   withStorage((storage) => storage.removeItem(KEY));
-  update({ token: null, refusal, access: null, status: null, events: [], details: null, why: null, confirming: false });
+  update({ ...NEW_PAGE, token: null, refusal, access: null, status: null, events: [], eventSearch: "", drawer: null });
+}
+
+/** Leaves nothing of where the user was. One whose token is refused signs in again at the same place. */
+export function leave() {
+  history.replaceState(null, "", location.pathname);
+  update({ place: { page: "overview" } });
+  signOut();
 }
 
 export function resumeSession() {

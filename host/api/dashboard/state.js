@@ -1,10 +1,11 @@
 // All that the page shows. Views read it, and everything else changes it through `update`.
 
-/** @import { Access, Explanation, FleetEvent, MachinePage, Rollout, Size, Status } from "./types.js" */
+/** @import { Access, Explanation, FleetEvent, Log, MachinePage, Rollout, Size, Status } from "./types.js" */
 
 /** @typedef {{ page: "overview" | "policies" | "events" | "group", group?: string }} Place */
 /** @typedef {{ kind: "connecting" | "live" | "lost" | "leaderless", reason?: string }} Link */
-/** @typedef {{ search: string, state: string, revision: string, offset: number }} Filter */
+/** @typedef {{ search: string, state: string, revision: string, serving: string, offset: number }} Filter */
+/** @typedef {{ kind: "why" | "log", subject: string, explained?: Explanation, log?: Log, error?: string }} Drawer */
 
 /**
  * @typedef {object} State
@@ -13,6 +14,7 @@
  * @property {Access | null} access
  * @property {Link} link
  * @property {Status | null} status
+ * @property {string[]} silentHosts The ids of those that do not answer the leader.
  * @property {FleetEvent[]} events Oldest first.
  * @property {string} eventSearch
  * @property {Place} place
@@ -21,14 +23,22 @@
  * @property {string} detailsError
  * @property {number} span The longest time that the chart covers, in milliseconds.
  * @property {number | null} pointer Where the chart is pointed at, from 0 to 1.
- * @property {{ subject: string, explanation?: Explanation, error?: string } | null} why
- * @property {boolean} confirming Whether undo waits for a yes.
+ * @property {number} shownChains How many disruptions, arrivals and departures are listed.
+ * @property {Drawer | null} drawer
+ * @property {{ from: string, to: string } | null} confirming The undo that waits for a yes.
  * @property {boolean} commanding Whether a command is under way.
  * @property {{ text: string, failed: boolean } | null} outcome Of the last command.
  */
 
-/** @type {Filter} */
-export const NO_FILTER = { search: "", state: "", revision: "", offset: 0 };
+/** What a page starts with. */
+export const NEW_PAGE = {
+  filter: { search: "", state: "", revision: "", serving: "", offset: 0 },
+  details: null,
+  detailsError: "",
+  shownChains: 5,
+  confirming: null,
+  outcome: null,
+};
 
 /** @type {State} */
 export const state = {
@@ -37,18 +47,15 @@ export const state = {
   access: null,
   link: { kind: "connecting" },
   status: null,
+  silentHosts: [],
   events: [],
   eventSearch: "",
   place: { page: "overview" },
-  filter: NO_FILTER,
-  details: null,
-  detailsError: "",
   span: 3_600_000,
   pointer: null,
-  why: null,
-  confirming: false,
+  drawer: null,
   commanding: false,
-  outcome: null,
+  ...NEW_PAGE,
 };
 
 /** @type {((change: Partial<State>) => void)[]} */

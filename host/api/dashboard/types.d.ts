@@ -1,8 +1,9 @@
 // The parts of the API's answers that the dashboard reads.
 
-export type Access = "read" | "full";
+export type Access = { name: string; role: "read" | "operate" | "admin" };
+export type Log = { text: string; cursor: string; ended: boolean };
 export type Phase = "steady" | "scaling" | "updating" | "paused" | "blocked";
-export type Verb = "pause" | "resume" | "promote" | "undo";
+export type Verb = "pause" | "resume" | "promote" | "retry" | "undo";
 
 export interface Status {
   cluster: string;
@@ -42,9 +43,21 @@ export interface Group {
   warnings: string[];
   halted: Failure | null;
   undone: Failure | null;
-  signals: { name: string; value: number | null }[];
+  undo_target?: string | null;
+  promotable?: boolean;
+  after?: string[];
+  demand?: { name: string; value: number } | null;
+  signals: Signal[];
   disruptions: Disruption[];
   lifecycle?: Lifecycle[];
+}
+
+export interface Signal {
+  name: string;
+  value: number | null;
+  error: string | null;
+  min?: number | null;
+  max?: number | null;
 }
 
 export interface Failure {
@@ -96,6 +109,7 @@ export interface Machine {
 
 export interface MachinePage {
   matching: number;
+  serving: number;
   machines: Machine[];
   states: Record<string, number>;
   revisions: Record<string, number>;
@@ -106,6 +120,7 @@ export interface Size {
   target: number;
   total: number;
   ready: number;
+  demand: number | null;
 }
 
 export interface Rollout {
@@ -144,6 +159,7 @@ export interface FleetEvent {
   group?: string;
   machine?: string;
   message: string;
+  by?: string;
   answers?: Answer[];
 }
 

@@ -1,4 +1,4 @@
-// Pause, resume, promote and undo.
+// Pause, resume, promote, retry and undo.
 
 import { Refusal, post, reasonOf } from "./api.js";
 import { h } from "./dom.js";
@@ -10,50 +10,51 @@ import { button, code, prose } from "./view-parts.js";
 /** A failure stays until it is dismissed. */
 const SUCCESS_SHOWN_FOR = 15_000;
 /** @type {[Verb, string][]} */
-const LABELS = [["pause", "Pause"], ["resume", "Resume"], ["promote", "Promote"], ["undo", "Undo"]];
-/**
- * The condition from which each command is the usual way on.
- * @type {Partial<Record<Verb, string>>}
- */
-const ENDS = { resume: "paused", promote: "at-canary" };
+const LABELS = [["pause", "Pause"], ["resume", "Resume"], ["promote", "Promote"], ["retry", "Retry"], ["undo", "Undo"]];
 
 /**
- * Whether this command is the way on.
- * @param {Verb} verb
  * @param {Group} group
+ * @param {string} wanted
  */
-function isAdvised(verb, { phase, conditions }) {
-  return phase === "paused" && !!conditions?.some(({ kind }) => kind === ENDS[verb]);
+export function hasCondition({ conditions }, wanted) {
+  return !!conditions?.some(({ kind }) => kind === wanted);
 }
 
+/** @type {Record<Verb, (group: Group) => unknown>} */
+const APPLIES = {
+  pause: (group) => !hasCondition(group, "paused"),
+  resume: (group) => hasCondition(group, "paused"),
+  promote: (group) => group.promotable,
+  retry: (group) => group.halted,
+  undo: (group) => group.undo_target,
+};
+
 /**
- * Whether the host might do something for it. The last word is the host's.
- * @param {Verb} verb
+ * The command that is the usual way on.
  * @param {Group} group
  */
-function applies(verb, group) {
-  const { phase, destroying } = group;
-  if (destroying) return false;
-  if (verb === "pause") return !isAdvised("resume", group);
-  if (verb === "resume") return phase === "blocked" || (phase === "paused" && !isAdvised("promote", group));
-  return verb !== "promote" || phase !== "steady";
+function advised(group) {
+  if (group.halted) return "retry";
+  if (hasCondition(group, "paused")) return "resume";
+  return group.phase === "paused" && group.promotable ? "promote" : null;
 }
 
 function mayCommand() {
-  return state.access === "full" && state.link.kind === "live" && !state.commanding;
+  return !!state.access && state.access.role !== "read" && state.link.kind === "live" && !state.commanding;
 }
 
 /** @param {Group} group */
 export function actions(group) {
-  const readOnly = state.access === "read";
+  const readOnly = state.access?.role === "read";
+  const confirm = () => update({ confirming: { from: group.revision, to: group.undo_target ?? "" } });
   const buttons = LABELS.map(([verb, label]) =>
-    button(label, () => (verb === "undo" ? update({ confirming: true }) : command(verb, group)), {
-      unavailable: !mayCommand() || !applies(verb, group),
-      class: isAdvised(verb, group) ? "primary" : null,
+    button(label, () => (verb === "undo" ? confirm() : command(verb, group)), {
+      unavailable: !mayCommand() || group.destroying || !APPLIES[verb](group),
+      class: advised(group) === verb ? "primary" : null,
       "aria-describedby": readOnly ? "read-only" : null,
     }),
   );
-  return h("div.actions", { role: "group", "aria-label": "Rollout actions" }, readOnly && h("span.soft", { id: "read-only" }, "These need the full token"), buttons);
+  return h("div.actions", { role: "group", "aria-label": "Rollout actions" }, readOnly && h("span.soft", { id: "read-only" }, "These need the role operate"), buttons);
 }
 
 /** What the host said to the last command. */
@@ -66,17 +67,23 @@ export function outcome() {
 
 /** @param {Group} group */
 export function undoDialog(group) {
-  const close = () => update({ confirming: false });
+  const close = () => update({ confirming: null });
+  // As they were when the dialog opened: the host refuses if someone has moved the group since.
+  const { from, to } = state.confirming ?? { from: "", to: "" };
+  const effect =
+    from === to
+      ? ["The group stays at revision ", code(to), ", and goes back to the health check before."]
+      : ["The group leaves revision ", code(from), " for revision ", code(to), ", and its machines are rolled back."];
   return h(
     "dialog.confirm",
-    { modal: state.confirming, "aria-labelledby": "undo-title", oncancel: close },
+    { modal: Boolean(state.confirming), "aria-labelledby": "undo-title", oncancel: close },
     h("h2", { id: "undo-title" }, `Undo the rollout of ${group.name}?`),
-    h("p", {}, "The group leaves revision ", code(group.revision), " for the last one that worked, and its machines are rolled back."),
+    h("p", {}, effect),
     h(
       "div.actions",
       {},
       button("Cancel", close),
-      button("Undo rollout", () => command("undo", group), { class: "danger", unavailable: !mayCommand() }),
+      button("Undo rollout", () => command("undo", group, `?to=${encodeURIComponent(to)}`), { class: "danger", unavailable: !mayCommand() }),
     ),
   );
 }
@@ -85,12 +92,12 @@ export function undoDialog(group) {
  * @param {Verb} verb
  * @param {Group} group
  */
-async function command(verb, { name }) {
+async function command(verb, { name }, query = "") {
   // The button is not redrawn between the clicks of a quick double click.
   if (!mayCommand()) return;
-  update({ commanding: true, confirming: false, outcome: null });
+  update({ commanding: true, confirming: null, outcome: null });
   try {
-    const { message } = await post(`groups/${encodeURIComponent(name)}/rollout/${verb}`);
+    const { message } = await post(`groups/${encodeURIComponent(name)}/rollout/${verb}${query}`);
     const said = { text: message, failed: false };
     update({ commanding: false, outcome: said });
     setTimeout(() => state.outcome === said && update({ outcome: null }), SUCCESS_SHOWN_FOR);

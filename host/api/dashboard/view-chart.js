@@ -1,9 +1,9 @@
-// A group's size over time.
+// A group's size over time, and the demand that it is sized by.
 
 import { h } from "./dom.js";
-import { clock, count } from "./format.js";
-import { state, update } from "./state.js";
-import { button, empty, panel } from "./view-parts.js";
+import { clock, count, measure } from "./format.js";
+import { shownGroup, state, update } from "./state.js";
+import { button, notLoaded, panel } from "./view-parts.js";
 
 /** @import { Size } from "./types.js" */
 
@@ -16,7 +16,7 @@ const UNITS = 1000;
 export function chartPanel() {
   const spans = SPANS.map(([label, span]) => button(label, () => update({ span }), { "aria-pressed": state.span === span }));
   const sizes = state.details?.sizes;
-  return panel("Size", h("div.chips", { role: "group", "aria-label": "Time span" }, spans), sizes?.length ? chart(sizes) : empty("Loading…"));
+  return panel("Size", h("div.chips", { role: "group", "aria-label": "Time span" }, spans), sizes?.length ? chart(sizes) : notLoaded());
 }
 
 /**
@@ -44,6 +44,15 @@ function chart(sizes) {
   const steps = (/** @type {(typeof SERIES)[number]} */ name) =>
     `M0 ${y(shown[0][name])}${shown.map((size) => `H${x(size.time)}V${y(size[name])}`).join("")}`;
 
+  // Demand has a unit of its own, so its peak is drawn as high as the largest size.
+  const peak = Math.max(0, ...shown.map((size) => size.demand ?? 0));
+  const demandPath = shown.slice(0, -1).map(({ time, demand }, index) => {
+    if (demand === null) return "";
+    const isJoined = index > 0 && shown[index - 1].demand !== null;
+    return `${isJoined ? "V" : `M${x(time)} `}${y(peak ? (demand * highest) / peak : 0)}H${x(shown[index + 1].time)}`;
+  });
+  const demandName = shownGroup()?.demand?.name;
+
   const pointed = start + (state.pointer ?? 1) * (end - start);
   const read = all[indexAt(pointed)];
   const onpointermove = (/** @type {PointerEvent & { currentTarget: Element }} */ event) => {
@@ -63,6 +72,7 @@ function chart(sizes) {
     h("path.grid", { d: levels.map((level) => `M0 ${y(level)}H${UNITS}`).join("") }),
     h("path.area", { d: `${steps("ready")}V${UNITS}H0Z` }),
     SERIES.map((name) => h(`path.${name}`, { d: steps(name) })),
+    demandName && h("path.demand", { d: demandPath.join("") }),
     state.pointer !== null && h("path.cursor", { d: `M${x(pointed)} 0V${UNITS}` }),
   );
   return h(
@@ -72,6 +82,7 @@ function chart(sizes) {
       "div.legend",
       {},
       SERIES.map((name) => h(`span.${name}`, {}, `${name} `, h("strong", {}, count(read[name])))),
+      demandName && h("span.demand", {}, `${demandName} `, h("strong", {}, read.demand === null ? "unknown" : measure(read.demand)), ` (peak ${measure(peak)})`),
       state.pointer !== null && h("time", {}, clock(pointed)),
     ),
     h("div.levels", { "aria-hidden": true }, levels.map((level) => h("span", {}, count(level)))),

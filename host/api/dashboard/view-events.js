@@ -5,16 +5,18 @@ import { h } from "./dom.js";
 import { eventId } from "./feed.js";
 import { count } from "./format.js";
 import { state, update } from "./state.js";
-import { empty, heading, mark, panel, prose, searchBox, time, whyButton } from "./view-parts.js";
+import { empty, heading, logButton, mark, panel, prose, searchBox, sender, time, whyButton } from "./view-parts.js";
 
 /** @import { FleetEvent } from "./types.js" */
 
 const SHOWN = 200;
+/** After these, the machine may be in no list, and its log tells why. */
+const FAILURES = ["lost", "unhealthy", "launch-failed", "halted"];
 
 export function eventsPage() {
   const words = state.eventSearch.toLowerCase().split(/\s+/);
-  const events = state.events.filter(({ kind, group, machine, message }) => {
-    const text = [kind, group, machine, message].join(" ").toLowerCase();
+  const events = state.events.filter(({ kind, group, machine, message, by }) => {
+    const text = [kind, group, machine, message, by].join(" ").toLowerCase();
     return words.every((word) => text.includes(word));
   });
   return [
@@ -46,8 +48,9 @@ export function eventList(events, limit, withGroups) {
         withGroups && event.group && h("a.origin", { href: groupAddress(event.group) }, event.group),
         event.machine && h("code.machine", {}, event.machine),
         prose(event.message),
+        sender(event),
       ),
-      event.machine && whyButton(event.machine),
+      event.machine && h("div.links", {}, whyButton(event.machine), FAILURES.includes(event.kind) && logButton(event.machine)),
     );
   return events.length ? h("ol.events", {}, events.slice(-limit).reverse().map(item)) : empty("No events.");
 }

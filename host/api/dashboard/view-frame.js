@@ -3,14 +3,14 @@
 import { groupAddress } from "./address.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { signOut } from "./session.js";
+import { leave } from "./session.js";
 import { state } from "./state.js";
+import { drawerDialog } from "./view-drawer.js";
 import { eventsPage } from "./view-events.js";
 import { groupPage } from "./view-group.js";
 import { overviewPage } from "./view-overview.js";
 import { button, callout, empty, mark, toneOf } from "./view-parts.js";
 import { policiesPage } from "./view-policies.js";
-import { whyDialog } from "./view-why.js";
 
 /** @import { Child } from "./dom.js" */
 
@@ -25,7 +25,7 @@ export function frame() {
     button("Skip to content", () => document.querySelector("main")?.focus(), { class: "skip" }),
     sidebar(),
     h("main", { tabindex: -1 }, h("div.trouble", { role: "alert" }, trouble()), page),
-    whyDialog(),
+    drawerDialog(),
   ];
 }
 
@@ -42,14 +42,14 @@ function sidebar() {
     entry(
       groupAddress(group.name),
       place.group === group.name,
-      h("span.mark", { class: toneOf(group.phase), title: group.phase }, h("span.clipped", {}, group.name)),
+      h("span.mark", { class: toneOf(group.phase), title: group.phase }, h("span.name", {}, group.name)),
       h("span.soft", {}, `${count(group.ready)}/${count(group.target)}`),
     ),
   );
   return h(
     "aside.sidebar",
     {},
-    h("div.brand", {}, h("img", { src: "dashboard/icon.svg", alt: "" }), "Reeve", h("span.soft.clipped", {}, status?.cluster)),
+    h("div.brand", {}, h("img", { src: "dashboard/icon.svg", alt: "" }), "Reeve", h("span.soft.name", {}, status?.cluster)),
     h(
       "nav",
       { "aria-label": "Pages", tabindex: -1 },
@@ -63,8 +63,8 @@ function sidebar() {
       "footer",
       {},
       h("span", { role: "status", "aria-label": "Connection" }, mark(link.kind, LINKS[link.kind])),
-      access === "read" && h("span.pill.quiet", {}, "read-only"),
-      button("Sign out", () => signOut(), { class: "plain" }),
+      access && h("span.tag", { title: `role ${access.role}` }, access.name),
+      button("Sign out", leave, { class: "plain" }),
     ),
   );
 }

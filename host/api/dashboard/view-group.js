@@ -1,22 +1,27 @@
 // One group's page.
 
 import { h } from "./dom.js";
-import { count } from "./format.js";
+import { count, measure } from "./format.js";
 import { shownGroup, state } from "./state.js";
-import { actions, outcome, undoDialog } from "./view-actions.js";
+import { actions, hasCondition, outcome, undoDialog } from "./view-actions.js";
 import { chartPanel } from "./view-chart.js";
 import { eventList } from "./view-events.js";
 import { machinesPanel } from "./view-machines.js";
-import { callout, code, empty, heading, panel, prose, toneOf, whyButton } from "./view-parts.js";
+import { callout, code, empty, heading, logBox, panel, prose, toneOf, whyButton } from "./view-parts.js";
 import { historyPanel, rolloutPanel } from "./view-rollout.js";
 
 /** @import { Failure, Group } from "./types.js" */
 
 const SHOWN_EVENTS = 30;
 
-/** @param {Group} group */
-export function phaseOf(group) {
-  return group.destroying ? "being destroyed" : group.phase;
+/**
+ * The group's phase, and then each state that the phase hides.
+ * @param {Group} group
+ */
+export function statesOf(group) {
+  if (group.destroying) return ["being destroyed"];
+  const states = [group.halted ? "halted" : group.phase, hasCondition(group, "paused") && "paused", group.undone && "undone"];
+  return [...new Set(states.flatMap((word) => word || []))];
 }
 
 export function groupPage() {
@@ -43,12 +48,13 @@ function title(group) {
     group.backend,
     group.mode === "observe" && "only observed",
     group.max !== null && `${count(group.min)} to ${count(group.max)} machines`,
-    ...group.signals.map(({ name, value }) => `${name} ${value === null ? "unknown" : count(value)}`),
+    ...group.signals.map(({ name, value }) => `${name} ${value === null ? "unknown" : measure(value)}`),
+    !!group.after?.length && `after ${group.after.join(", ")}`,
   ];
   return h(
     "div",
     {},
-    h("div.title", {}, h("h1", {}, group.name), h("span.pill", { class: toneOf(group.phase) }, phaseOf(group)), whyButton(group.name)),
+    h("div.title", {}, h("h1", {}, group.name), statesOf(group).map((word) => h("span.pill", { class: toneOf(word) }, word)), whyButton(group.name)),
     h("p.soft", {}, "revision ", code(group.revision), facts.map((fact) => fact && ` · ${fact}`)),
   );
 }
@@ -59,6 +65,6 @@ function title(group) {
  */
 function failure(label, failed) {
   if (!failed) return null;
-  const log = failed.log && h("pre", { tabindex: 0, "aria-label": `The log of ${failed.machine}` }, failed.log);
+  const log = failed.log && logBox(failed.machine ?? "the machine", failed.log);
   return callout("bad", h("p.lines", {}, h("strong", {}, label), ": ", prose(failed.cause)), log);
 }

@@ -4,7 +4,7 @@ import { PAGE_SIZE } from "./details.js";
 import { h } from "./dom.js";
 import { age, count } from "./format.js";
 import { state, update } from "./state.js";
-import { button, code, empty, mark, panel, row, searchBox, table, toneOf, whyButton } from "./view-parts.js";
+import { button, code, empty, logButton, mark, notLoaded, panel, row, searchBox, table, toneOf, whyButton } from "./view-parts.js";
 
 /** @import { Group, Machine, MachinePage } from "./types.js" */
 
@@ -18,19 +18,27 @@ function refilter(change) {
 /** @param {Group} group */
 export function machinesPanel(group) {
   const search = searchBox("Filter machines", state.filter.search, (text) => refilter({ search: text }));
-  if (!state.details) return panel("Machines", search, empty("Loading…"));
+  if (!state.details) return panel("Machines", search, notLoaded());
   const { page, offset } = state.details;
   const revisionTone = (/** @type {string} */ revision) => (revision === group.revision ? "busy" : "quiet");
   const rows = page.machines.map((machine) => machineRow(machine, group));
   return panel(
     "Machines",
-    [chips("state", page.states, toneOf), chips("revision", page.revisions, revisionTone), search],
+    [servingChip(page), chips("state", page.states, toneOf), chips("revision", page.revisions, revisionTone), search],
     // Above the rows, so that the keyboard need not pass them all to turn the page.
     page.matching > PAGE_SIZE && pager(page, offset),
     rows.length
       ? table(["Machine", "State", "Revision", "Age", "Address", "Notes"], rows)
       : empty(group.total ? "No machine matches." : "The group has no machines."),
   );
+}
+
+/** @param {MachinePage} page */
+function servingChip(page) {
+  const isChosen = Boolean(state.filter.serving);
+  const onclick = () => refilter({ serving: isChosen ? "" : "true" });
+  const chip = h("button", { type: "button", "aria-pressed": isChosen, onclick }, "serving ", h("strong", {}, count(page.serving)));
+  return h("div.chips", { role: "group", "aria-label": "Serving set" }, chip);
 }
 
 /**
@@ -72,7 +80,7 @@ function machineRow(machine, group) {
     revision === group.revision ? code(revision) : h("span.soft", {}, code(revision), " outdated"),
     h("time", { datetime: machine.launched_at, title: `launched ${machine.launched_at}` }, age(machine.age_seconds)),
     ip && code(port === null ? ip : `${ip}:${port}`),
-    h("div.notes", {}, notes, whyButton(id)),
+    h("div.notes", {}, notes, h("div.links", {}, whyButton(id), logButton(id))),
   ]);
 }
 

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { count } from "./format.js";
 import { state } from "./state.js";
 import { eventList } from "./view-events.js";
-import { phaseOf } from "./view-group.js";
+import { statesOf } from "./view-group.js";
 import { callout, code, empty, heading, mark, meter, panel, prose, row, table, toneOf } from "./view-parts.js";
 
 /** @import { Group, Host, Status } from "./types.js" */
@@ -39,12 +39,22 @@ function groupRow(group) {
   const { name, ready, target, total, updated } = group;
   return row(name, [
     h("a.strong", { href: groupAddress(name) }, name),
-    mark(group.phase, phaseOf(group)),
+    h("div.notes", {}, statesOf(group).map((word) => mark(word))),
     [meter(ready, target, toneOf(group.phase)), `${count(ready)}/${count(target)}`],
     [code(group.revision), updated < total && h("span.soft", {}, ` on ${count(updated)} of ${count(total)}`)],
     group.backend,
     h("span.soft", {}, prose(group.waiting_on[0] ?? "")),
   ]);
+}
+
+/**
+ * A host that has died is listed until its entry runs out.
+ * @param {boolean} leads
+ * @param {Host} host
+ */
+function roleOf(leads, host) {
+  if (leads) return state.link.kind === "leaderless" ? "not answering" : "leader";
+  return state.silentHosts.includes(host.id) ? "not answering" : "follower";
 }
 
 /**
@@ -58,7 +68,7 @@ function hostRow(host, { hosts, leader }) {
   );
   return row(host.id, [
     code(host.url),
-    mark(host.id === leader.host ? "leader" : "follower"),
+    mark(roleOf(host.id === leader.host, host)),
     host.version,
     host.machine ? code(host.machine) : h("span.soft", {}, "–"),
     [

@@ -1,8 +1,9 @@
 // The pieces that several views are made of.
 
+import { openDrawer } from "./address.js";
 import { h } from "./dom.js";
-import { clock } from "./format.js";
-import { update } from "./state.js";
+import { clock, plain } from "./format.js";
+import { state } from "./state.js";
 
 /** @import { Child } from "./dom.js" */
 
@@ -11,7 +12,7 @@ const TONES = {
   good: ["steady", "ready", "done", "active", "completed", "updated", "leader", "live"],
   busy: ["scaling", "updating", "starting", "compiling", "pending", "in-progress", "applied", "scaled", "launched", "operator"],
   held: ["paused", "undone", "shadow", "refused", "connecting", "disruption"],
-  bad: ["blocked", "unready", "failed", "halted", "rejected", "launch-failed", "unhealthy", "lost", "leaderless"],
+  bad: ["blocked", "unready", "failed", "halted", "rejected", "launch-failed", "unhealthy", "lost", "leaderless", "not answering"],
 };
 
 /** @param {string} word */
@@ -69,7 +70,26 @@ export function button(label, act, { unavailable = false, ...props } = {}) {
 
 /** @param {string} subject A group's name or a machine's id. */
 export function whyButton(subject) {
-  return button("Why?", () => update({ why: { subject } }), { class: "why", "aria-label": `Why? ${subject}` });
+  return button("Why?", () => openDrawer("why", subject), { class: "why", "aria-label": `Why? ${subject}` });
+}
+
+/** @param {string} machine */
+export function logButton(machine) {
+  return button("Log", () => openDrawer("log", machine), { class: "log-link", "aria-label": `Log of ${machine}` });
+}
+
+/**
+ * It opens at the log's end, and stays there as lines are added.
+ * @param {string} machine
+ * @param {string} text
+ */
+export function logBox(machine, text) {
+  return h("div.log", { tabindex: 0, role: "group", "aria-label": `The log of ${machine}` }, h("pre", {}, plain(text)));
+}
+
+/** @param {import("./types.js").FleetEvent} event */
+export function sender({ by }) {
+  return by && h("span.tag", {}, `by ${by}`);
 }
 
 /**
@@ -110,6 +130,11 @@ export function empty(...content) {
   return h("p.empty", {}, content);
 }
 
+/** Stands for details of the group that have not come. */
+export function notLoaded() {
+  return empty(state.detailsError || state.link.reason ? "This cannot be read just now." : "Loading…");
+}
+
 /** @param {string} text */
 export function code(text) {
   return h("code", {}, text);
@@ -128,5 +153,5 @@ export function heading(title, subtitle) {
  * @param {string} text
  */
 export function prose(text) {
-  return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code.quoted", {}, part) : part));
+  return plain(text).split(/`([^`]+)`/).map((part, index) => (index % 2 ? h("code.quoted", {}, part) : part));
 }

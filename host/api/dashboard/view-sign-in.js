@@ -27,7 +27,7 @@ export function signInForm() {
       h("input", { id: "token", name: "token", type: "password", autocomplete: "current-password", required: "" }),
       h("p.bad.tinted", { role: "alert" }, state.refusal),
       h("button.primary", { type: "submit" }, "Sign in"),
-      h("p.soft", {}, "The host's ", code("REEVE_TOKEN"), ", or the file ", code("token"), " in its state directory. The read-only token works too."),
+      h("p.soft", {}, "One from ", code("reeve token create"), ", or the host's ", code("REEVE_TOKEN"), ", or the file ", code("token"), " in its state directory."),
     ),
   );
 }

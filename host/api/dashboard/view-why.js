@@ -2,30 +2,13 @@
 
 import { h } from "./dom.js";
 import { eventId } from "./feed.js";
-import { state, update } from "./state.js";
-import { button, callout, code, empty, mark, prose, time } from "./view-parts.js";
+import { state } from "./state.js";
+import { mark, prose, sender, time } from "./view-parts.js";
 
 /** @import { Answer, Explanation, FleetEvent } from "./types.js" */
 
-export function whyDialog() {
-  const { why } = state;
-  const close = () => update({ why: null });
-  // The content fills the dialog, so a click on the dialog itself is one on its backdrop.
-  const onclick = (/** @type {MouseEvent} */ event) => event.target === event.currentTarget && close();
-  const content =
-    why &&
-    h(
-      "div",
-      {},
-      h("header.spread", {}, h("h2", { id: "why-title" }, "Why? ", code(why.subject)), button("Close", close)),
-      why.error && callout("bad", why.error),
-      why.explanation ? explanation(why.explanation) : !why.error && empty("Asking the leader…"),
-    );
-  return h("dialog.drawer", { modal: Boolean(why), "aria-labelledby": "why-title", oncancel: close, onclick }, content);
-}
-
 /** @param {Explanation} explained */
-function explanation({ summary, decisions, events }) {
+export function explanation({ summary, decisions, events }) {
   return [
     h("ul.block.waits", {}, summary.map((line) => h("li", {}, prose(line)))),
     ...decisions.map((decision) =>
@@ -45,10 +28,10 @@ function explanation({ summary, decisions, events }) {
 /** @param {FleetEvent} event */
 function step(event) {
   const { at, kind, machine, message } = event;
-  const other = machine && machine !== state.why?.subject && h("code.machine", {}, machine);
+  const other = machine && machine !== state.drawer?.subject && h("code.machine", {}, machine);
   // A handler's event is its answer.
   const given = kind !== "handler" && answers(event.answers ?? []);
-  return h("li", { key: eventId(event) }, time(at), mark(kind), h("div", {}, other, prose(message), given));
+  return h("li", { key: eventId(event) }, time(at), mark(kind), h("div", {}, other, prose(message), sender(event), given));
 }
 
 /** @param {Answer[]} given */

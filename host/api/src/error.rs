@@ -16,7 +16,7 @@ words! {
     ErrorCode {
         BadRequest = "bad_request",
         Unauthorized = "unauthorized",
-        /// The read-only token does not allow it.
+        /// The token's role or its groups do not allow it.
         Forbidden = "forbidden",
         NotFound = "not_found",
         MethodNotAllowed = "method_not_allowed",
@@ -100,6 +100,7 @@ impl From<ControlError> for ApiError {
             ControlError::Invalid { .. } => ErrorCode::Invalid,
             ControlError::NotFound(_) => ErrorCode::NotFound,
             ControlError::Refused(_) => ErrorCode::Refused,
+            ControlError::Forbidden(_) => ErrorCode::Forbidden,
             ControlError::NotLeader => ErrorCode::NoLeader,
             ControlError::Unavailable(_) => ErrorCode::Unavailable,
             ControlError::Stalled(_) => ErrorCode::Stalled,

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use axum::http::HeaderName;
 use reeve_model::control::StatusQuery;
-use reeve_model::ids::{GroupName, HostId, PolicyName};
+use reeve_model::ids::{Digest, GroupName, HostId, PolicyName, Revision};
 use reeve_model::ports::coordinator::Leader;
+use reeve_model::token::{Scope, TokenRole};
 use reeve_model::words;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,7 @@ words! {
         Promote = "promote",
         Undo = "undo",
         Retry = "retry",
+        Restart = "restart",
     }
 }
 
@@ -135,6 +137,39 @@ pub struct EventParameters {
     pub group: Option<GroupName>,
     /// Go on with each new event.
     pub follow: Option<bool>,
+    /// Only those of this last span of time, such as `10m`.
+    pub since: Option<String>,
+    /// Only those after this one, as `EPOCH.SEQUENCE`.
+    pub after: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LogParameters {
+    /// The `cursor` of an earlier answer. Without it, the answer has the end of the log.
+    pub after: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RolloutParameters {
+    /// With `undo`: refuse unless it leads to this revision, the `undo_target` of a status.
+    pub to: Option<Revision>,
+}
+
+/// The caller makes the secret, so that a request can be repeated and no host ever answers with one.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CreateToken {
+    pub name: String,
+    pub role: TokenRole,
+    /// The groups to which it is limited.
+    #[serde(default)]
+    pub groups: Scope,
+    /// How long it lasts, such as `90d`.
+    pub expires: Option<String>,
+    /// The SHA-256 of the secret, in lower-case hex. The secret is `reeve_` and 32 random bytes in hex.
+    pub sha256: Digest,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -8,7 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use reeve_api::RawFile;
 use reeve_local::check_ownership;
-use reeve_model::input::{MAX_FILE_SIZE, include_user_data};
+use reeve_model::Labels;
+use reeve_model::input::{MAX_FILE_SIZE, include_user_data, set_variables};
 use tempfile::NamedTempFile;
 
 /// The path that stands for standard input or output.
@@ -34,11 +35,18 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
 }
 
 pub fn read_group(path: &Path) -> Result<RawFile> {
+    read_group_with(path, &Labels::new())
+}
+
+/// Variables may be in the name of a `user_data_file`, and in its text.
+pub fn read_group_with(path: &Path, variables: &Labels) -> Result<RawFile> {
     let name = if path == STANDARD_STREAM { "standard input".into() } else { path.display().to_string() };
     let beside = |file: &str| {
         read(&folder_of(path).join(file), MAX_USER_DATA_FILE).map_err(|error| format!("{error:#}"))
     };
-    Ok(RawFile { bytes: include_user_data(&name, read(path, MAX_FILE_SIZE)?, beside)?.into(), name })
+    let bytes = set_variables(&name, read(path, MAX_FILE_SIZE)?, variables)?;
+    let bytes = set_variables(&name, include_user_data(&name, bytes, beside)?, variables)?;
+    Ok(RawFile { bytes: bytes.into(), name })
 }
 
 /// Refuses a path that another user could have written. `role` says what it is for. One that is

@@ -5,6 +5,7 @@ mod backends;
 mod commands;
 mod config;
 mod connection;
+mod deployment;
 mod files;
 mod findings;
 mod output;
@@ -27,6 +28,8 @@ use crate::connection::Connection;
 
 /// The exit code for wrong flags or a wrong `--config` file. Any other failure is 1.
 const BAD_USAGE: u8 = 2;
+/// That of `plan --exit-code` if there is something to apply.
+const HAS_CHANGES: u8 = 3;
 
 /// Keeps groups of machines at the right size, revision and age
 #[derive(Parser)]
@@ -54,6 +57,9 @@ fn main() -> ExitCode {
         Err(error) => (Err(error), ExitCode::from(BAD_USAGE)),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
+    if error.is::<commands::HasChanges>() {
+        return ExitCode::from(HAS_CHANGES);
+    }
     let advice = error.downcast_ref().and_then(connection::advice);
     output::error(&format!("{error:#}\n{}", advice.unwrap_or_default()));
     failure

@@ -9,7 +9,7 @@ use reeve_api::{Client, ClientError, ErrorCode, WITHOUT_MACHINES};
 use reeve_model::control::{Accepted, StatusQuery};
 use reeve_model::ids::GroupName;
 use reeve_model::spec::Mode;
-use reeve_model::status::{Failure, GroupStatus, Phase};
+use reeve_model::status::{ConditionKind, Failure, GroupStatus, Phase};
 use reeve_model::time::{format_duration, parse_duration};
 
 use crate::findings::next_steps;
@@ -36,6 +36,8 @@ pub enum Goal {
     Steady,
     /// Steady, at the revision that the command left the group with.
     Shipped,
+    /// A rollout holds at canaries that have proved themselves.
+    Canary,
     Gone,
 }
 
@@ -47,10 +49,24 @@ impl Wait {
         client: &Client,
         command: impl Future<Output = Answer>,
     ) -> Result<()> {
-        if self.wait || self.timeout.is_some() {
-            return until(goal, client, command, self.timeout).await;
+        self.submit_all(goal, client, [command]).await
+    }
+
+    /// Sends all before it waits for any, so that a caller who is stopped has left no work half ordered.
+    pub async fn submit_all(
+        &self,
+        goal: Goal,
+        client: &Client,
+        commands: impl IntoIterator<Item = impl Future<Output = Answer>>,
+    ) -> Result<()> {
+        if self.is_asked() {
+            return until_all(goal, client, commands, self.timeout).await;
         }
-        output::say(&command.await?.message)
+        send(commands).await.map(drop)
+    }
+
+    pub fn is_asked(&self) -> bool {
+        self.wait || self.timeout.is_some()
     }
 }
 
@@ -61,14 +77,45 @@ pub async fn until(
     command: impl Future<Output = Answer>,
     timeout: Option<Duration>,
 ) -> Result<()> {
-    // This tells the client of the other hosts first, since the command may end the one that takes it.
+    until_all(goal, client, [command], timeout).await
+}
+
+async fn until_all(
+    goal: Goal,
+    client: &Client,
+    commands: impl IntoIterator<Item = impl Future<Output = Answer>>,
+    timeout: Option<Duration>,
+) -> Result<()> {
+    // This tells the client of the other hosts first, since a command may end the one that takes it.
     client.status(&WITHOUT_MACHINES).await?;
-    let accepted = command.await?;
-    output::say(&accepted.message)?;
+    let (answers, began) = (send(commands).await?, Instant::now());
+    for accepted in &answers {
+        reach(goal, client, accepted, timeout, began).await?;
+    }
+    Ok(())
+}
+
+pub async fn send(commands: impl IntoIterator<Item = impl Future<Output = Answer>>) -> Result<Vec<Accepted>> {
+    let mut answers = Vec::new();
+    for command in commands {
+        output::say(&answers.push_mut(command.await?).message)?;
+    }
+    Ok(answers)
+}
+
+/// Follows the group of an answer to the goal. The timeout counts from `began`.
+pub async fn reach(
+    goal: Goal,
+    client: &Client,
+    accepted: &Accepted,
+    timeout: Option<Duration>,
+    began: Instant,
+) -> Result<()> {
     let Some(name) = &accepted.group else { bail!("the host did not say which group to wait for") };
     let mut progress = Progress::new();
-    let following = follow(goal, client, name, &accepted, &mut progress);
-    let outcome = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), following).await;
+    let following = follow(goal, client, name, accepted, &mut progress);
+    let left = timeout.map_or(Duration::MAX, |timeout| timeout.saturating_sub(began.elapsed()));
+    let outcome = tokio::time::timeout(left, following).await;
     let (took, latest) = progress.finish();
     match outcome {
         Ok(outcome) if took.as_secs() < 60 => {
@@ -147,6 +194,12 @@ fn judge(
             "{name} is only observed, so it will not become steady: `reeve explain {name}` shows what \
              mode = \"manage\" would do"
         ))),
+        (Goal::Canary, _) if group.phase == Phase::Steady => {
+            Some(Err(anyhow!("{name} is steady at revision {}, and has no canary", group.revision)))
+        }
+        (Goal::Canary, _) => (group.condition(ConditionKind::AtCanary)).map(|_| {
+            Ok(format!("{name} is at its canary, with {} at revision {}", group.updated, group.revision))
+        }),
         _ => (group.phase == Phase::Steady).then(|| {
             Ok(format!("{name} is steady, with {} ready at revision {}", group.ready, group.revision))
         }),

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
-use reeve_model::control::{Accepted, Command, Control, ControlError, Route, StatusQuery};
+use reeve_model::control::{Accepted, Command, Control, ControlError, Route, Sender, StatusQuery};
 use reeve_model::event::Event;
-use reeve_model::ids::GroupName;
+use reeve_model::ids::{Digest, GroupName};
+use reeve_model::log::MachineLog;
 use reeve_model::policy::PolicySource;
 use reeve_model::ports::Ports;
 use reeve_model::serving::{Poller, ServingSet};
 use reeve_model::spec::GroupFile;
 use reeve_model::status::{Explanation, Plan, RolloutEntry, Status};
+use reeve_model::token::{Scope, Token};
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -87,8 +89,22 @@ impl Control for Controller {
         self.host.set_problem(problem);
     }
 
-    async fn submit(&self, request: Option<String>, command: Command) -> Result<Accepted, ControlError> {
-        leader::submit(&self.election.leader()?, request, command).await
+    async fn token(&self, hash: &Digest) -> Result<Option<Token>, ControlError> {
+        let token = match self.election.leader() {
+            Ok(leader) => leader.term.tokens.lock().get(hash).cloned(),
+            Err(_) => self.host.find_token(hash).await?,
+        };
+        Ok(token.filter(|it| it.expires_at.is_none_or(|end| self.host.tasks.now().wall < end)))
+    }
+
+    async fn tokens(&self) -> Result<Vec<Token>, ControlError> {
+        let mut tokens: Vec<_> = self.election.leader()?.term.tokens.lock().values().cloned().collect();
+        tokens.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(tokens)
+    }
+
+    async fn submit(&self, sender: Sender, command: Command) -> Result<Accepted, ControlError> {
+        leader::submit(&self.election.leader()?, sender, command).await
     }
 
     async fn status(&self, query: &StatusQuery) -> Result<Status, ControlError> {
@@ -105,6 +121,19 @@ impl Control for Controller {
 
     async fn plan(&self, file: GroupFile) -> Result<Plan, ControlError> {
         leader::preview(&self.election.leader()?, file).await
+    }
+
+    async fn file(&self, group: &GroupName) -> Result<GroupFile, ControlError> {
+        leader::file(&self.election.leader()?.term, group).await
+    }
+
+    async fn log(
+        &self,
+        machine: &str,
+        after: Option<&str>,
+        scope: &Scope,
+    ) -> Result<MachineLog, ControlError> {
+        leader::log(&self.election.leader()?.term, machine, after, scope).await
     }
 
     async fn history(&self, group: &GroupName) -> Result<Vec<RolloutEntry>, ControlError> {

@@ -26,6 +26,7 @@ pub fn draft(kind: EventKind, at: Timestamp, mut message: String) -> Event {
         machine: None,
         reason: None,
         message,
+        by: None,
         answers: Vec::new(),
     }
 }
@@ -132,7 +133,7 @@ fn log(event: &Event) {
     let machine = event.machine.as_ref().map(|id| id.as_str());
     // A policy's or a probe's words must not be able to start a line of their own.
     let message = event.message.replace(char::is_control, " ");
-    tracing::info!(target: "reeve", kind = event.kind.as_str(), group, machine, "{message}");
+    tracing::info!(target: "reeve", kind = event.kind.as_str(), group, machine, by = event.by, "{message}");
 }
 
 #[cfg(test)]

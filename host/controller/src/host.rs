@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use parking_lot::Mutex;
-use reeve_model::control::Route;
-use reeve_model::ids::{Location, NodeId};
+use reeve_model::control::{ControlError, Route};
+use reeve_model::ids::{Digest, Location, NodeId};
 use reeve_model::policy::{PolicyMode, PolicySource};
 use reeve_model::ports::Ports;
 use reeve_model::ports::coordinator::HostRecord;
+use reeve_model::time::Moment;
+use reeve_model::token::Token;
 use tokio::sync::watch;
 
 use crate::policies::HostPolicies;
@@ -18,6 +20,9 @@ use crate::secrets::KnownSecrets;
 use crate::settings::Settings;
 use crate::store::{CLUSTER_KEY, ClusterRecord, decode_record};
 use crate::tasks::{Notifier, Tasks, tick};
+
+/// How long a follower goes on accepting a token without reading the store again.
+const TOKEN_TRUST: Duration = Duration::from_secs(1);
 
 /// What a host's tasks share.
 pub struct Host {
@@ -36,6 +41,8 @@ pub struct Host {
     write_error: Mutex<Option<String>>,
     /// The cluster's record, which is read far more often than it changes, and its text.
     last_read: Mutex<Option<(String, Arc<ClusterRecord>)>>,
+    /// The record as it was last read for a token, and when that reading began.
+    tokens: tokio::sync::Mutex<Option<(Moment, Arc<ClusterRecord>)>>,
     stop: watch::Sender<bool>,
 }
 
@@ -49,6 +56,7 @@ impl Host {
             policies: Arc::new(HostPolicies::new(ports.policies.clone(), ports.copies.clone())),
             write_error: Mutex::default(),
             last_read: Mutex::default(),
+            tokens: Default::default(),
             changed: Notifier::default(),
             record_changed: Notifier::default(),
             tasks: Tasks(ports.runtime.clone()),
@@ -136,6 +144,25 @@ impl Host {
             *last = Some((record.value.clone(), Arc::new(decode_record(&record).ok()?)));
         }
         last.as_ref().map(|(_, cluster)| cluster.clone())
+    }
+
+    /// For a host that does not lead. A token that it does not know may be new, so the store is read,
+    /// once for all who ask at the same time.
+    pub async fn find_token(&self, hash: &Digest) -> Result<Option<Token>, ControlError> {
+        let asked = self.tasks.moment();
+        let find = async {
+            let mut known = self.tokens.lock().await;
+            let is_fresh = |(at, cluster): &(Moment, Arc<ClusterRecord>)| {
+                *at > asked || (asked.since(*at) < TOKEN_TRUST && cluster.tokens.contains_key(hash))
+            };
+            if !known.as_ref().is_some_and(is_fresh) {
+                *known = Some((self.tasks.moment(), self.read_cluster().await?));
+            }
+            known.as_ref().map(|(_, cluster)| cluster.tokens.get(hash).cloned())
+        };
+        let unknown =
+            || ControlError::Unavailable("this host cannot read the store to check the token".into());
+        self.tasks.within(self.settings.lease_ttl, find).await.flatten().ok_or_else(unknown)
     }
 
     pub fn stop(&self) {

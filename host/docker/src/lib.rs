@@ -11,5 +11,5 @@ mod swarm;
 pub use backend::{DockerBackend, machine_schema};
 pub use coordinator::SwarmCoordinator;
 pub use engine::Engine;
-pub use own_container::own_container;
+pub use own_container::{own_container, own_swarm_address};
 pub use swarm::DockerSwarm;

@@ -1,4 +1,6 @@
-//! Finding the container that this host runs in.
+//! Finding the container that this host runs in, and the address of its Swarm node.
+
+use std::net::IpAddr;
 
 use reeve_model::ids::BackendId;
 
@@ -17,6 +19,12 @@ pub async fn own_container(engine: &Engine) -> Option<BackendId> {
     let answer =
         engine.call("find this host's container", async |docker| docker.inspect_container(id, None).await);
     (!matches!(found(answer.await), Ok(None))).then(|| id.into())
+}
+
+/// The address at which the other nodes reach this engine's.
+pub async fn own_swarm_address(engine: &Engine) -> Option<IpAddr> {
+    let info = engine.call("find this node's address", async |docker| docker.info().await).await.ok()?;
+    info.swarm?.node_addr?.parse().ok()
 }
 
 /// Docker mounts files from `containers/ID/` over `/etc/hostname` and its like. Unlike the host

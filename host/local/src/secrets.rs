@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use reeve_model::input::decode_secret;
 use reeve_model::ports::local::Secrets;
 
-use crate::os::files::{At, unblock};
+use crate::os::files::{At, names_in, unblock};
 use crate::ownership::check_ownership;
 
 /// The largest secret. Redaction relies on this limit.
@@ -36,6 +36,12 @@ impl Secrets for SecretDir {
         };
         let read = unblock(move || read_secret(&path).at(&path)).await;
         read.map_err(|error| format!("cannot read secret.{name} from {error}"))
+    }
+
+    async fn all(&self) -> Result<Vec<String>, String> {
+        let Some(dir) = self.dir.clone() else { return Ok(Vec::new()) };
+        let read = move || Ok(names_in(&dir)?.iter().flat_map(|name| read_secret(&dir.join(name))).collect());
+        unblock(read).await.map_err(|error| format!("cannot list the secrets in {error}"))
     }
 }
 

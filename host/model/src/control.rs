@@ -9,11 +9,23 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::event::Event;
-use crate::ids::{GroupName, MachineId, PolicyName, Revision};
+use crate::ids::{Digest, GroupName, MachineId, PolicyName, Revision};
+use crate::log::MachineLog;
 use crate::ports::coordinator::Leader;
 use crate::serving::{Poller, ServingSet};
 use crate::spec::GroupFile;
 use crate::status::{Explanation, Plan, RolloutEntry, Status};
+use crate::token::{NewToken, Scope, Token};
+
+/// Who sends a command.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sender {
+    /// A command whose id was seen lately, on any leader, is not carried out again.
+    pub request: Option<String>,
+    /// The name of the token. A host's own commands have none.
+    pub by: Option<String>,
+    pub scope: Scope,
+}
 
 /// Something that changes the cluster.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,6 +35,8 @@ pub enum Command {
     Install(PolicyName, PolicyUpload),
     /// Takes a policy out of the store, also one that no host has any more.
     Uninstall(PolicyName),
+    CreateToken(NewToken),
+    RevokeToken(String),
     StepDown,
     /// Takes what [`Control::backup`] gave.
     Restore(Value),
@@ -48,7 +62,11 @@ pub enum GroupCommand {
     Resume,
     Promote,
     Undo,
+    /// As `Undo`, but refused unless that leads to this revision.
+    UndoTo(Revision),
     Retry,
+    /// Replaces each machine that the group has now.
+    Restart,
     Skip(PolicyName),
     /// Takes in machines, by the backend's ids or names for them.
     Adopt(Vec<String>),
@@ -91,6 +109,9 @@ pub enum ControlError {
     /// The input is fine, but not in the present state.
     #[error("{0}")]
     Refused(String),
+    /// It is outside the sender's scope.
+    #[error("{0}")]
+    Forbidden(String),
     /// Ask the leader. A command may have been stored, and is safe to repeat with its request id.
     #[error("this host is not the leader")]
     NotLeader,
@@ -134,7 +155,7 @@ impl StatusQuery {
     }
 }
 
-/// All but `route`, `changes` and `report_problem` fail with `NotLeader` on other hosts.
+/// All but `route`, `changes`, `report_problem` and `token` fail with `NotLeader` on other hosts.
 #[async_trait]
 pub trait Control: Send + Sync {
     fn route(&self) -> Route;
@@ -145,9 +166,14 @@ pub trait Control: Send + Sync {
     /// Says what keeps this host from working with its peers, or that nothing does any more.
     fn report_problem(&self, problem: Option<String>);
 
-    /// Carries out a command. One whose `request` id was seen lately, on any leader, is not
-    /// carried out again.
-    async fn submit(&self, request: Option<String>, command: Command) -> Result<Accepted, ControlError>;
+    /// The token whose secret has this hash, unless it is revoked or has expired. The answer is
+    /// at most a second old.
+    async fn token(&self, hash: &Digest) -> Result<Option<Token>, ControlError>;
+
+    /// By name, with those that have expired.
+    async fn tokens(&self) -> Result<Vec<Token>, ControlError>;
+
+    async fn submit(&self, sender: Sender, command: Command) -> Result<Accepted, ControlError>;
 
     async fn status(&self, query: &StatusQuery) -> Result<Status, ControlError>;
 
@@ -160,6 +186,17 @@ pub trait Control: Send + Sync {
     ) -> Result<Vec<ServingSet>, ControlError>;
 
     async fn plan(&self, file: GroupFile) -> Result<Plan, ControlError>;
+
+    /// The group's file as it is in force.
+    async fn file(&self, group: &GroupName) -> Result<GroupFile, ControlError>;
+
+    /// The end of a machine's output, or what follows the cursor `after`. The machine may be gone.
+    async fn log(
+        &self,
+        machine: &str,
+        after: Option<&str>,
+        scope: &Scope,
+    ) -> Result<MachineLog, ControlError>;
 
     /// Oldest first.
     async fn history(&self, group: &GroupName) -> Result<Vec<RolloutEntry>, ControlError>;

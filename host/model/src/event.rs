@@ -23,6 +23,9 @@ pub struct Event {
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<Reason>,
     pub message: String,
+    /// The name of the token with which a person or a program asked for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by: Option<String>,
     /// The policies that had a say, in order.
     #[serde(default, skip_serializing_if = "is_default")]
     pub answers: Vec<PolicyAnswer>,

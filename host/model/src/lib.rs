@@ -8,6 +8,9 @@ pub mod event;
 pub mod exclusive;
 pub mod ids;
 pub mod input;
+pub mod log;
+pub mod notify;
+pub mod order;
 pub mod placeholders;
 pub mod policy;
 pub mod ports;
@@ -18,6 +21,7 @@ pub mod status;
 pub mod stop;
 pub mod template;
 pub mod time;
+pub mod token;
 pub mod urls;
 
 use std::collections::BTreeMap;

@@ -8,8 +8,8 @@ use std::fmt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-use crate::Table;
 use crate::redact::redact;
+use crate::{Labels, Table};
 
 const PREFIX: &str = "reeve.";
 
@@ -172,6 +172,31 @@ pub fn check_json(value: &Value) -> Result<(), PlaceholderError> {
         Value::Array(items) => items.iter().try_for_each(check_json),
         Value::Object(table) => table.values().try_for_each(check_json),
         _ => Ok(()),
+    }
+}
+
+/// Fills in each `{{reeve.var.NAME}}`, and leaves all other placeholders.
+pub fn fill_variables(text: &str, values: &Labels) -> Result<String, String> {
+    let (mut filled, mut rest, mut others) = (String::new(), text, Vec::new());
+    while let Some((before, name, after)) = next_placeholder(rest) {
+        match name.strip_prefix("var.") {
+            Some(variable) => {
+                let unset = || format!("{{{{reeve.{name}}}}} has no value: give --var {variable}=VALUE");
+                filled += before;
+                filled += values.get(variable).ok_or_else(unset)?;
+            }
+            None => {
+                filled += &rest[..rest.len() - after.len()];
+                others.push(name);
+            }
+        }
+        rest = after;
+    }
+    filled += rest;
+    // A value may come from a branch's name, and must not be able to ask for a secret.
+    match names_in(&filled).eq(others) {
+        true => Ok(filled),
+        false => Err("the value of a --var would make a placeholder here, which it may not".into()),
     }
 }
 

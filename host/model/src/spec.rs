@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::ids::{GroupName, MemberName, PolicyName};
+use crate::notify::Receiver;
 use crate::ports::backend::ContainerHealth;
 use crate::template::Template;
 use crate::time::{DurationText, duration, optional_duration, parse_duration};
@@ -23,6 +24,36 @@ pub const DEFAULT_SIGNAL_INTERVAL: Duration = Duration::from_secs(15);
 pub struct GroupFile {
     pub spec: GroupSpec,
     pub template: Template,
+}
+
+impl GroupFile {
+    /// With the keys of a group file. Reading it back gives the same group.
+    pub fn to_table(&self) -> Table {
+        let mut table = Table::from_iter([("name".into(), json!(self.spec.name))]);
+        table.extend(self.spec.to_table());
+        let machine = Table::from_iter([("machine".into(), json!(self.template.machine))]);
+        crate::template::overlay(&mut table, &machine);
+        if !self.template.overrides.is_empty() {
+            table.insert("member".into(), json!(self.template.overrides));
+        }
+        if !self.spec.members.is_empty() {
+            table.remove("min");
+        }
+        table.retain(|key, value| key == "machine" || *value != json!({}));
+        without_nulls(table)
+    }
+}
+
+/// TOML has no null, and to a group file it is the same as no key.
+fn without_nulls(table: Table) -> Table {
+    let keep = |(key, value)| match value {
+        Value::Null => None,
+        Value::Object(inner) if key != "machine" && key != "member" && key != "policies" => {
+            Some((key, without_nulls(inner).into()))
+        }
+        other => Some((key, other)),
+    };
+    table.into_iter().filter_map(keep).collect()
 }
 
 /// All of a group file but `[machine]` and `[member.*]`. Changing it rolls nothing.
@@ -42,6 +73,9 @@ pub struct GroupSpec {
     /// Autoscale policies are asked only about groups that have this.
     pub max: Option<u32>,
     pub mode: Mode,
+    /// Its voluntary disruptions wait for these groups.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<GroupName>,
     pub health: Health,
     pub disruption: DisruptionSpec,
     #[serde(default, skip_serializing_if = "crate::is_default")]
@@ -56,6 +90,8 @@ pub struct GroupSpec {
     pub policies: BTreeMap<PolicyName, PolicyUse>,
     #[serde(default)]
     pub signals: BTreeMap<String, SignalSpec>,
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub notify: BTreeMap<String, Receiver>,
     /// Fields that a later version stored.
     #[serde(flatten)]
     pub unknown: Table,
@@ -81,6 +117,8 @@ impl GroupSpec {
             spot: None,
             policies: BTreeMap::new(),
             signals: BTreeMap::new(),
+            after: Vec::new(),
+            notify: BTreeMap::new(),
             unknown: Table::new(),
         }
     }
@@ -124,6 +162,8 @@ impl GroupSpec {
             "min": self.min,
             "max": self.max,
             "mode": self.mode,
+            "after": (!self.after.is_empty()).then_some(&self.after),
+            "notify": self.notify,
             "health": with(check, &json!({
                 "interval": DurationText(health.interval),
                 "timeout": DurationText(health.timeout),

@@ -64,6 +64,18 @@ pub struct GroupStatus {
     /// During a rollout, the revision that an undo would go back to.
     #[serde(default)]
     pub undo_to: Option<Revision>,
+    /// Where `reeve rollout undo` would lead now. It is the group's own revision if only a health check would go.
+    #[serde(default)]
+    pub undo_target: Option<Revision>,
+    /// Whether it has a canary that `reeve rollout promote` would accept.
+    #[serde(default)]
+    pub promotable: bool,
+    /// The groups that it comes after.
+    #[serde(default)]
+    pub after: Vec<GroupName>,
+    /// What an autoscaled group is sized by.
+    #[serde(default)]
+    pub demand: Option<Demand>,
     pub phase: Phase,
     pub destroying: bool,
     /// How long ago the leader last finished a pass over it. An idle group gets one at each listing.
@@ -111,6 +123,13 @@ impl GroupStatus {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Demand {
+    /// A signal's name, or `tasks` for those that run on the group's nodes or wait for one.
+    pub name: String,
+    pub value: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Condition {
     pub kind: ConditionKind,
     /// The line of `waiting_on` or `warnings` that says it.
@@ -139,6 +158,8 @@ words! {
         Halted = "halted",
         Paused = "paused",
         AtCanary = "at-canary",
+        /// It waits for a group that it comes after.
+        AfterGroup = "after-group",
         /// A kind from a later release, as this one reads it.
         #[serde(other)]
         Other = "other",
@@ -189,6 +210,11 @@ pub struct SignalStatus {
     pub age_seconds: f64,
     /// Why the latest read failed.
     pub error: Option<String>,
+    /// The bounds within which a rollout policy holds it for a canary.
+    #[serde(default)]
+    pub min: Option<f64>,
+    #[serde(default)]
+    pub max: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -343,6 +369,16 @@ pub struct Plan {
     /// The machines that would be disrupted, in order.
     pub steps: Vec<PlanStep>,
     pub notes: Vec<String>,
+    /// The file has the revision or the health check that was applied last and then undone.
+    #[serde(default)]
+    pub was_undone: bool,
+}
+
+impl Plan {
+    /// Whether the file differs from what the group has. An autoscaler's next step is no change.
+    pub fn has_changes(&self) -> bool {
+        self.revision_before.as_ref() != Some(&self.revision) || !self.changes.is_empty()
+    }
 }
 
 words! {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_controller::Controller;
-use reeve_model::control::{Accepted, Command, Control, ControlError, GroupCommand, StatusQuery};
+use reeve_model::control::{Accepted, Command, Control, ControlError, GroupCommand, Sender, StatusQuery};
 use reeve_model::ports::backend::Marks;
 use reeve_model::ports::swarm::{Availability, Node};
 use reeve_model::spec::{GroupFile, OnRolloutFailure, UpdateMode};
@@ -62,7 +62,7 @@ impl Simulation {
         let before = self.world().record_command(&command);
         let answer = self.ask(|controller| {
             let (id, command) = (id.clone(), command.clone());
-            async move { controller.submit(Some(id), command).await }
+            async move { controller.submit(Sender { request: Some(id), ..Sender::default() }, command).await }
         })?;
         let mut world = self.world();
         world.note(format_args!("operator hears: {:?}", answer.as_ref().map(|accepted| &accepted.message)));

@@ -30,11 +30,11 @@ fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Weekly, D::
     Weekly::deserialize(entries).map_err(de::Error::custom)
 }
 
-/// What a schedule keeps that scales its group alone, and so has to take back what it has added.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
+/// What a floor has added, which the schedule takes back unless another policy needs it.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Raise {
-    /// The target before a floor raised it.
-    from: Option<u32>,
+    from: u32,
+    to: u32,
 }
 
 struct Schedule;
@@ -64,16 +64,23 @@ impl Autoscale for Schedule {
         }
         let allowed = floor.min(group.max.unwrap_or(floor));
 
-        let stored: Raise = fleet.state();
-        let is_alone = group.attributes.get("autoscalers").is_some_and(|count| count == "1");
-        let base = stored.from.unwrap_or(group.target).max(group.min).min(group.target);
-        let raise = Raise { from: (is_alone && base < allowed.max(group.target)).then_some(base) };
-        let proposal = if is_alone { proposal.with_target(base) } else { proposal };
+        let stored: Option<Raise> = fleet.state();
+        let standing = stored.filter(|raise| raise.from.max(group.min) < group.target);
+        let raise = match standing {
+            Some(raise) => Some(Raise { to: raise.to.max(allowed), ..raise }),
+            None => (allowed > group.target).then_some(Raise { from: group.target, to: allowed }),
+        };
+        // A size above its own floor, or a proposal that differs, is another policy's wish.
+        let is_its_own = |raise: &Raise| group.target <= raise.to && proposal.target == group.target;
+        let base = standing.filter(is_its_own).map(|raise| raise.from.max(group.min).max(proposal.at_least));
+        let takes_back = base.is_some_and(|base| base < proposal.target);
+        let proposal = match base {
+            Some(base) if takes_back => proposal.with_target(base),
+            _ => proposal,
+        };
 
         let answer = match floor {
-            0 if proposal.target == group.target || !is_alone => {
-                Answer::keep().because("no floor applies now")
-            }
+            0 if !takes_back => Answer::keep().because("no floor applies now"),
             0 => Answer::amend(proposal, "no floor applies now"),
             _ if allowed < floor => {
                 Answer::amend(proposal.with_floor(allowed), format!("the floor of {floor} is above max"))

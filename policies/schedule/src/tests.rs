@@ -38,11 +38,10 @@ fn the_highest_floor_of_the_hour_holds_up_to_max_and_the_next_change_wakes_it() 
 }
 
 #[test]
-fn it_takes_back_what_it_added_only_if_no_other_policy_scales_the_group() {
-    for (autoscalers, before, after) in [("1", 2, Some(2)), ("1", 8, None), ("2", 2, None)] {
-        let group = |target, time| group(target, time).group_attribute("autoscalers", autoscalers);
+fn it_takes_back_what_it_added_and_nothing_that_another_policy_did() {
+    for (before, meanwhile, after) in [(2, 6, Some(2)), (2, 4, Some(2)), (8, 8, None), (2, 7, None)] {
         let morning = decide(group(before, "2030-01-08T07:00:00Z"), None);
-        let evening = decide(group(before.max(6), "2030-01-08T17:00:00Z").after(&morning), None);
+        let evening = decide(group(meanwhile, "2030-01-08T17:00:00Z").after(&morning), None);
         assert_eq!((target(&morning), target(&evening)), (Some(before.max(6)), after));
     }
 }

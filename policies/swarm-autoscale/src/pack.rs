@@ -7,17 +7,19 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use reeve_sdk::{Duration, Swarm, Task, Unplaceable};
+use reeve_sdk::{Duration, Machine, State, Swarm, Task, Unplaceable};
 
 use crate::candidate::{Candidate, Stage, has_work, is_pinned};
 use crate::catalog::{Catalog, Offer};
 use crate::plan::Plan;
 use crate::profile::Fit;
-use crate::state::{Attempts, Digest, digest};
+use crate::state::{Attempts, Digest, Swap, digest};
 
 /// How long Swarm may leave a task waiting beside an open node before that node is held not to
 /// suit it. It places a task within a second when it can.
 pub const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a machine that was given up may take to go.
+const SWAP_TIME: Duration = Duration::from_mins(10);
 
 /// A plan, and what it leaves of each machine's room.
 pub type Packing<'a> = (Plan<'a>, Vec<Candidate<'a>>);
@@ -29,11 +31,15 @@ pub fn pending_tasks<'a>(
     candidates: &[Candidate<'a>],
     swarm: &Swarm,
 ) -> Packing<'a> {
+    let (mut plan, mut candidates) = (plan.clone(), candidates.to_vec());
+    follow_swap(&mut plan, &mut candidates);
+    let (plan, candidates) = (&plan, &candidates[..]);
     let packing = with_best_type(plan, catalog, candidates, swarm);
-    if packing.0.over_max == 0 || catalog.offers.len() == 1 || !plan.can_shrink() {
+    if packing.0.over_max == 0 || catalog.offers.len() == 1 || !plan.can_shrink() || plan.state.swap.is_some()
+    {
         return packing;
     }
-    // An idle machine may stand in the way of a larger one, which the next call launches.
+    // An idle machine may stand in the way of a larger one, which is launched once it has gone.
     let is_idle = |candidate: &Candidate| {
         let is_free =
             |it| !has_work(it) && !is_pinned(it) && it.node().is_some_and(|it| it.idle_since.is_some());
@@ -44,7 +50,12 @@ pub fn pending_tasks<'a>(
         return packing;
     };
     let (mut smaller, mut rest) = (plan.clone(), candidates.to_vec());
-    rest.remove(smallest).machine.into_iter().for_each(|machine| smaller.terminate(machine));
+    let Some(machine) = rest.remove(smallest).machine else { return packing };
+    smaller.terminate(machine);
+    let (at, target) = (plan.fleet.now(), smaller.scaling.target);
+    smaller.state.swap = Some(Swap { machine: digest(machine.id()), at, target });
+    // Another policy may keep the machine, which changes nothing that would wake this one.
+    smaller.reached(at + Duration::from_secs(1));
     let (mut better, mut room) = with_best_type(&smaller, catalog, &rest, swarm);
     if better.over_max >= packing.0.over_max || better.scaling.launch.len() > 1 {
         return packing;
@@ -53,6 +64,20 @@ pub fn pending_tasks<'a>(
     better.scaling.target = smaller.scaling.target;
     room.truncate(rest.len());
     (better, room)
+}
+
+/// Keeps tasks off the machine that was given up, and its place empty, until it is being terminated.
+/// If another policy or the guard has kept it, it is used, and none is given up for a while.
+fn follow_swap(plan: &mut Plan, candidates: &mut Vec<Candidate>) {
+    let Some(swap) = plan.state.swap else { return };
+    let is_it = |machine: &Machine| digest(machine.id()) == swap.machine;
+    let stays = plan.fleet.machines().find(is_it).is_some_and(|it| it.state() != State::Terminating);
+    if !stays || plan.reached(swap.at + SWAP_TIME) {
+        plan.state.swap = None;
+    } else if plan.fleet.group().target <= swap.target {
+        plan.is_making_room = true;
+        candidates.retain(|candidate| !candidate.machine.as_ref().is_some_and(is_it));
+    }
 }
 
 /// Launches the cheapest type that fits each task. If `max` then leaves some waiting, it tries each type

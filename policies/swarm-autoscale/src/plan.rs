@@ -17,6 +17,8 @@ pub struct Plan<'a> {
     pub over_max: usize,
     /// Tasks that get no room because launches of their types are backing off.
     pub backing_off: usize,
+    /// A machine is on its way out of the last place, and a higher target would call that off.
+    pub is_making_room: bool,
     wake_after: Option<Duration>,
 }
 
@@ -31,11 +33,21 @@ impl<'a> Plan<'a> {
         let present = fleet.machines().filter(|machine| !is_leaving(*machine)).count();
         let owed =
             (scaling.target.saturating_add(scaling.terminate.len() as u32)).saturating_sub(present as u32);
-        Self { fleet, settings, state, scaling, owed, over_max: 0, backing_off: 0, wake_after: None }
+        Self {
+            fleet,
+            settings,
+            state,
+            scaling,
+            owed,
+            over_max: 0,
+            backing_off: 0,
+            is_making_room: false,
+            wake_after: None,
+        }
     }
 
     pub fn has_headroom(&self) -> bool {
-        self.fleet.group().max.is_none_or(|max| self.scaling.target < max)
+        !self.is_making_room && self.fleet.group().max.is_none_or(|max| self.scaling.target < max)
     }
 
     pub fn launch(&mut self, machine_type: &str) {

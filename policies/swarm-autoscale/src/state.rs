@@ -39,10 +39,20 @@ pub struct PolicyState {
     pub types: BTreeMap<String, ObservedType>,
     /// The machine that consolidation closes next, and since when it has been that.
     pub next_to_close: Option<(Digest, Timestamp)>,
+    pub swap: Option<Swap>,
     /// Since when machines have been closed, or parked and without work.
     parked: BTreeMap<Digest, Timestamp>,
     /// By the pending task that began each. An entry ends when that task stops waiting.
     cases: BTreeMap<Digest, Attempts>,
+}
+
+/// An idle machine that was given up to make room for a larger one.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Swap {
+    pub machine: Digest,
+    pub at: Timestamp,
+    /// The target without it.
+    pub target: u32,
 }
 
 /// What nodes of one type have shown.
@@ -93,6 +103,7 @@ impl PolicyState {
             .flat_map(|attempts| [&mut attempts.offered_at, &mut attempts.trial_opened_at]);
         let types = self.types.values_mut().map(|learned| &mut learned.unseen_since);
         let closing = self.next_to_close.iter_mut().map(|(_, since)| since);
+        let closing = closing.chain(self.swap.iter_mut().map(|swap| &mut swap.at));
         for time in cases.chain(types).flatten().chain(self.parked.values_mut()).chain(closing) {
             *time = now.min(*time);
         }

@@ -101,6 +101,12 @@ fn resize(fleet: &Fleet, settings: &Settings, signal: &Signal, history: &mut His
         let message = format!("{}; it was read before the number of ready machines changed", facts(signal));
         return Sizing { size: present, message, wait: Some(POLL) };
     }
+    if let (Some(_), None, Err(message)) = (signal.value, &signal.error, reading(signal, settings))
+        && signal.age > settings.max_signal_age.unwrap_or(DEFAULT_MAX_SIGNAL_AGE)
+    {
+        // Nor is this, for a signal that is merely read seldom: the cooldown would never end.
+        return Sizing { size: present, message, wait: None };
+    }
     // An average over no machine could never call for one.
     let least = u32::from(settings.measure == Measure::Average);
     let mut wish = wish(fleet, settings, signal);

@@ -66,6 +66,19 @@ fn one_low_reading_is_not_enough_however_long_it_is_the_last() {
 }
 
 #[test]
+fn a_signal_that_is_read_seldom_shrinks_the_group_too() {
+    let settings = testing::settings(json!({"signal": "load", "target": 1, "measure": "total"}));
+    let decide = |group: Builder<FleetParts>, age| {
+        let fleet = group.signal("load", 2.0, age).build();
+        TargetTracking::decide(&fleet, &settings, testing::scaling(&fleet))
+    };
+    let first = decide(group(5), "0s");
+    let between = decide(group(5).after(&first).later("4m"), "4m");
+    assert_eq!((size(&between), &between.state), (None, &None));
+    assert_eq!(size(&decide(group(5).after(&first).later("5m"), "0s")), Some(2));
+}
+
+#[test]
 fn a_long_decline_fits_in_the_state_and_shrinks_no_sooner_for_that() {
     let (mut history, cooldown) = (History::default(), duration("1h"));
     for second in 0..500 {

@@ -119,12 +119,6 @@ impl<T> Builder<T> {
         self
     }
 
-    /// Sets one of the group's attributes, such as `autoscalers`.
-    pub fn group_attribute(mut self, key: &str, value: &str) -> Self {
-        self.context.group.attributes.insert(key.into(), value.into());
-        self
-    }
-
     /// Adds a signal that was read `age` ago.
     pub fn signal(mut self, name: &str, value: impl Into<Option<f64>>, age: &str) -> Self {
         let signal = Signal { name: name.into(), value: value.into(), age: duration(age), error: None };

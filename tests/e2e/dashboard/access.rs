@@ -48,8 +48,8 @@ fn a_wrong_token_is_told_so_and_the_read_only_token_sees_but_cannot_act() {
     browser.type_in(&format!("{READ_TOKEN}\n"));
 
     browser.lists(MACHINE_IDS, &[&stage.machines()[0].id]);
-    browser.sees("body", &["read-only", "These need the full token"]);
-    let actions = ["Pause", "Resume", "Promote", "Undo"];
+    browser.sees("body", &["read-only", "These need the role operate"]);
+    let actions = ["Pause", "Resume", "Promote", "Retry", "Undo"];
     browser.lists("[aria-label='Rollout actions'] [aria-disabled=true]", &actions);
     actions.iter().for_each(|action| browser.click_unavailable(&button(action)));
     browser.lists("dialog[open]", &[]);

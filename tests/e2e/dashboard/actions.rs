@@ -55,16 +55,14 @@ fn a_rollout_is_paused_resumed_promoted_and_undone_by_keyboard_alone() {
 }
 
 #[test]
-fn a_refusal_and_a_halt_are_shown_with_their_causes_and_undo_ends_the_halt() {
+fn a_halt_is_shown_with_its_cause_and_undo_ends_the_halt() {
     let Some(mut browser) = Browser::start() else { return };
     let stage = stage();
     handler(&stage, "backup", "", &format!("echo '{MARKUP}' >&2; test -e mended"));
     let (host, _) = host_with_web(&stage, 1);
     browser.sign_in(host.url(), TOKEN);
     browser.visit("web");
-    let undo = |browser: &mut Browser| ["Undo", "Undo rollout"].map(|name| browser.click(&button(name)));
-    undo(&mut browser);
-    browser.sees(OUTCOME, &["Cannot undo", "no earlier revision"]);
+    browser.sees("button[aria-disabled]", &["Undo"]);
 
     host.apply(&web(1, 2, ""));
     browser.sees(".page > .callout", &["Halted", "backup", MARKUP]);
@@ -74,7 +72,7 @@ fn a_refusal_and_a_halt_are_shown_with_their_causes_and_undo_ends_the_halt() {
     browser.inspect("halted");
 
     stage.write("mended", "");
-    undo(&mut browser);
+    ["Undo", "Undo rollout"].iter().for_each(|name| browser.click(&button(name)));
     host.wait_steady("web");
     assert_eq!(releases(&stage), ["1"]);
     browser.lists(".page > .callout", &[]);

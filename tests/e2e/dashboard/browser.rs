@@ -69,6 +69,20 @@ impl Browser {
         self.ask(json!(["reload"]));
     }
 
+    #[track_caller]
+    pub fn back(&mut self) {
+        self.ask(json!(["back"]));
+    }
+
+    /// Goes on in another window of the same browser. The earlier ones stay open and in sight.
+    pub fn new_window(&mut self) {
+        self.ask(json!(["window"]));
+    }
+
+    pub fn resize(&mut self, width: u32) {
+        self.ask(json!(["look", "light", width]));
+    }
+
     /// Follows a link of the navigation.
     #[track_caller]
     pub fn visit(&mut self, name: &str) {

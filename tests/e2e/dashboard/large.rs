@@ -21,7 +21,7 @@ const CHANGE_EVERY: Duration = Duration::from_millis(100);
 /// With all machines in the page there would be over 100,000.
 const MAX_ELEMENTS: u64 = 2000;
 
-fn disruption(machine: &MachineStatus, policy: &str, message: &str) -> DisruptionStatus {
+pub fn disruption(machine: &MachineStatus, policy: &str, message: &str) -> DisruptionStatus {
     let (policy, message) = (policy.into(), message.into());
     DisruptionStatus {
         machine: machine.id.clone(),

@@ -12,4 +12,5 @@ mod fake;
 mod harness;
 mod large;
 mod live;
+mod truth;
 mod views;

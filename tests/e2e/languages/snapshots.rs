@@ -119,7 +119,6 @@ impl Generator {
             max,
             machines,
             ready,
-            autoscalers: self.0.u32(..3),
         }
     }
 

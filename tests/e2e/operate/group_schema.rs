@@ -126,7 +126,8 @@ fn every_group_file_in_the_examples_and_the_manual_passes() {
             ["name = ", "backend = "].iter().all(|key| block.lines().any(|it| it.starts_with(key)))
         };
         for block in blocks.into_iter().filter(is_whole) {
-            parse_group(&path.to_string_lossy(), block.as_bytes()).unwrap();
+            parse_group(&path.to_string_lossy(), block.replace("{{reeve.var.release}}", "1").as_bytes())
+                .unwrap();
             found.push((path.clone(), toml::from_str::<Value>(block).unwrap()));
         }
     }

@@ -26,7 +26,9 @@ fn dependencies() -> BTreeMap<String, Vec<Value>> {
     let metadata: Value = run(Command::new(env!("CARGO")).args(args).current_dir(workspace_dir())).json();
     let tests = workspace_dir().join("tests");
     let packages = metadata["packages"].as_array().unwrap().iter();
+    // Only a build script runs this one.
     let shipped = packages
+        .filter(|it| name(it) != "tonic-prost-build")
         .filter(|it| !std::path::Path::new(it["manifest_path"].as_str().unwrap()).starts_with(&tests));
     let needs = |package: &Value| {
         package["dependencies"].as_array().unwrap().iter().filter(|it| it["kind"] != "dev").cloned().collect()

@@ -17,17 +17,17 @@ use serde_json::{Value, json};
 use crate::harness::{READ_TOKEN, REEVE, add_policy, group, handler, http, launch};
 use crate::json_schema::{self, NEEDS, resolve};
 
-const DESCRIPTION: &str = "host/api/openapi.json";
+pub const DESCRIPTION: &str = "host/api/openapi.json";
 
 /// Each operation, under a name such as `GET /v1/groups/{group}/history`.
-fn operations(description: &Value) -> impl Iterator<Item = (String, &Value)> {
+pub fn operations(description: &Value) -> impl Iterator<Item = (String, &Value)> {
     description["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
         let methods = methods.as_object().unwrap().iter();
         methods.map(move |(method, operation)| (format!("{} {path}", method.to_uppercase()), operation))
     })
 }
 
-fn request(client: &Client, host: &Host, line: &str) -> RequestBuilder {
+pub fn request(client: &Client, host: &Host, line: &str) -> RequestBuilder {
     let (method, path) = line.split_once(' ').unwrap();
     client.request(method.parse().unwrap(), format!("{}{path}", host.url()))
 }
@@ -74,7 +74,10 @@ fn each_operation_needs_the_token_and_takes_the_parameters_that_it_names() {
         assert_eq!(named("path"), name.split(['{', '}']).skip(1).step_by(2).collect(), "{name}");
         // Only reads are sent with the full token, and writes that lack their file.
         if name.starts_with("GET /v1") || !named("query").is_empty() {
-            let answer = request(&client, &host, &format!("{name}?zzz=1")).bearer_auth(TOKEN).send().unwrap();
+            let answer = request(&client, &host, &format!("{}?zzz=1", name.replace("{verb}", "undo")))
+                .bearer_auth(TOKEN)
+                .send()
+                .unwrap();
             let text = answer.text().unwrap();
             let offered = text.split_once("unknown field `zzz`").map_or("", |(_, rest)| rest);
             assert_eq!(named("query"), offered.split('`').skip(1).step_by(2).collect(), "{name}");
@@ -161,6 +164,7 @@ impl Tour<'_> {
         for path in [
             "status?group=G",
             "explain/G",
+            "groups/G",
             "groups/G/history",
             "groups/G/machines",
             "groups/G/sizes",
@@ -221,6 +225,12 @@ fn every_operation_answers_as_described() {
         tour.ask(&format!("GET {path}"));
     }
     tour.ask("POST /v1/policies/mislaid/forget");
+    tour.ask("GET /v1/hosts/silent");
+    let token =
+        json!({"name": "ci", "role": "read", "groups": ["web"], "expires": "1h", "sha256": "0".repeat(64)});
+    tour.send("POST /v1/tokens", token, 200);
+    tour.ask("GET /v1/tokens");
+    tour.ask("DELETE /v1/tokens/ci");
     tour.send("PUT /v1/policies/sent", json!({"sidecar": handler("true")}), 200);
     tour.ask("DELETE /v1/policies/sent");
     tour.ask(&format!("GET /v1/host/modules/{}", host.status().policies[0].info.digest));
@@ -244,6 +254,7 @@ fn every_operation_answers_as_described() {
         200,
     );
     let machine = host.wait_steady("db").machines.remove(0).id;
+    tour.ask(&format!("GET /v1/machines/{machine}/log"));
     tour.ask(&format!("POST /v1/machines/{machine}/protect"));
     tour.ask(&format!("POST /v1/machines/{machine}/unprotect"));
     tour.send(&format!("POST /v1/machines/{machine}/replace"), json!({"force": true}), 200);

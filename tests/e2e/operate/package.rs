@@ -1,4 +1,4 @@
-//! `scripts/package`, given the binary under test in place of a release build.
+//! `scripts/package`, given a static debug build in place of a release build.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,27 +6,27 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use reeve_support::host::{Output, Stage};
-use reeve_support::{require, wait_until, workspace_dir};
+use reeve_support::{require, tool, wait_until, workspace_dir};
 use rustix::process::Signal;
 
 use crate::harness::{REEVE, http, run};
 
-const TOOLS: &[&str] = &["dpkg-deb", "dpkg-shlibdeps", "strip"];
+pub const TOOLS: &[&str] = &["dpkg-deb", "dpkg-shlibdeps", "readelf", "static/reeve"];
 
-struct Packages {
-    tarball: PathBuf,
+pub struct Packages {
+    pub tarball: PathBuf,
     deb: PathBuf,
+    pub image: PathBuf,
 }
 
-static PACKAGES: LazyLock<Packages> = LazyLock::new(|| {
+pub static PACKAGES: LazyLock<Packages> = LazyLock::new(|| {
     let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("packages");
     let _ = fs::remove_dir_all(&out);
     fs::create_dir_all(&out).unwrap();
-    // Debugging information would only take time to compress.
-    run(Command::new("strip").arg(REEVE).arg("-o").arg(out.join("stripped"))).success();
-    let packed = package(&out, &["--binary", "stripped", "--out", "."]);
-    let (tarball, deb) = packed.success().trim_end().split_once('\n').expect("two paths");
-    Packages { tarball: tarball.into(), deb: deb.into() }
+    let packed = package(&out, &["--binary", tool("static/reeve").unwrap().to_str().unwrap(), "--out", "."]);
+    let paths: Vec<_> = packed.success().lines().map(PathBuf::from).collect();
+    let [tarball, deb, image] = paths.try_into().expect("three paths");
+    Packages { tarball, deb, image }
 });
 
 fn package(dir: &Path, args: &[&str]) -> Output {
@@ -97,7 +97,7 @@ fn the_unpacked_deb_does_the_main_job() {
     let root = tempfile::tempdir().unwrap();
     run(Command::new("dpkg-deb").arg("--extract").arg(&PACKAGES.deb).arg(root.path())).success();
     let control = run(Command::new("dpkg-deb").arg("--field").arg(&PACKAGES.deb));
-    for line in [concat!("Version: ", env!("CARGO_PKG_VERSION")), "Depends: libc6 (>= "] {
+    for line in [concat!("Version: ", env!("CARGO_PKG_VERSION")), "Depends: adduser"] {
         assert!(control.success().contains(&line.replace('-', "~")), "{control}");
     }
     assert_has_support_files(&root.path().join("usr"), "/usr", "vendor-completions");

@@ -16,6 +16,25 @@ const REQUESTS: &str =
     "groups = [{ file = 'web.toml' }]\nsignals = [{ group = 'web', name = 'load', trace = 'load.csv' }]";
 
 #[test]
+fn an_idle_small_machine_gives_way_to_a_large_one_unless_a_floor_keeps_it_and_then_it_works() {
+    let workers = "name = 'workers'\nbackend = 'ec2'\nmax = 3\nswarm.role = 'worker'\npolicies.swarm-autoscale = {}\n\
+        machine = { image = 'ami-0123456789abcdef0', types = ['small', 'large'], subnets = ['subnet-0a'] }\n";
+    let scenario = "duration = '30m'\ngroups = [{ file = 'workers.toml', boot = '90s' }]\njobs = [{ trace = 'jobs.csv' }]\n\
+        types = { small = { cpus = 2, memory = '8GiB' }, large = { cpus = 16, memory = '64GiB' } }";
+    let floor = "policies.schedule.at_least = [{ when = 'Mon', size = 3 }]";
+    for (more, first, gap, started) in [("", 0, 5, 8), (floor, 600, 0, 3)] {
+        let jobs: String = (0..8).map(|n| format!("{},7200,1.5,512\n", first + n * gap)).collect();
+        let files = [
+            ("workers.toml", &*format!("{workers}{more}")),
+            ("scenario.toml", scenario),
+            ("jobs.csv", &format!("arrival_s,duration_s,cpus,memory_mib\n{jobs}")),
+        ];
+        let tasks = runs(&folder(&files), &[])[0]["tasks"].take();
+        assert_eq!(json!([tasks["started"], tasks["evicted"]]), json!([started, 0]), "{more}");
+    }
+}
+
+#[test]
 fn closing_brings_the_cost_of_jobs_close_to_the_bound() {
     // A burst of ten minutes needs a second node, and then one job of 20 minutes comes every ten.
     let trickle: String = (1..17).map(|n| format!("{},1200,1,1024\n", n * 600)).collect();

@@ -19,8 +19,15 @@ pub fn tools_dir() -> PathBuf {
 /// A program among the fetched tools, on `PATH`, or where Debian keeps daemons.
 pub fn tool(program: &str) -> Option<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let fetched =
-        ["venv/bin", "assemblyscript/node_modules/.bin", "go/bin", "opa/bin", "podman/bin", "traefik/bin"];
+    let fetched = [
+        "venv/bin",
+        "assemblyscript/node_modules/.bin",
+        "go/bin",
+        "opa/bin",
+        "podman/bin",
+        "traefik/bin",
+        "",
+    ];
     let folders = fetched.map(|it| tools_dir().join(it)).into_iter().chain(env::split_paths(&path));
     folders.chain(["/usr/sbin".into()]).map(|folder| folder.join(program)).find(|file| file.is_file())
 }

@@ -9,13 +9,17 @@ use std::time::Duration;
 use axum::http::Method;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use reeve_model::Table;
 use reeve_model::control::{Accepted, MachineCommand, PolicyUpload, StatusQuery};
 use reeve_model::event::Event;
 use reeve_model::ids::{Digest, GroupName, MachineId, PolicyName};
+use reeve_model::log::MachineLog;
 use reeve_model::policy::Decision;
 use reeve_model::ports::coordinator::{HostRecord, Leader};
 use reeve_model::serving::ServingSet;
 use reeve_model::status::{Explanation, Plan, RolloutEntry, Status};
+use reeve_model::time::format_duration;
+use reeve_model::token::Token;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
@@ -97,16 +101,44 @@ impl Client {
         StatusWatch(Lines::new(self, self.status_request(query, true)))
     }
 
-    pub async fn events(&self, group: Option<&GroupName>) -> Result<Vec<Event>, ClientError> {
-        self.get(&["events"], &[("group", group.map(GroupName::as_str))]).await
+    pub async fn events(
+        &self,
+        group: Option<&GroupName>,
+        since: Option<Duration>,
+    ) -> Result<Vec<Event>, ClientError> {
+        let since = since.map(format_duration);
+        self.get(&["events"], &[("group", group.map(GroupName::as_str)), ("since", since.as_deref())]).await
     }
 
-    pub fn follow(&self, group: Option<&GroupName>) -> EventFollower<'_> {
-        let parameters = [("group", group.map(GroupName::as_str)), ("follow", Some("true"))];
+    pub fn follow(&self, group: Option<&GroupName>, since: Option<Duration>) -> EventFollower<'_> {
+        let since = since.map(format_duration);
+        let parameters =
+            [("group", group.map(GroupName::as_str)), ("since", since.as_deref()), ("follow", Some("true"))];
         EventFollower {
             lines: Lines::new(self, self.request(Method::GET, &["events"], &parameters)),
             last: None,
         }
+    }
+
+    pub async fn log(&self, machine: &str, after: Option<&str>) -> Result<MachineLog, ClientError> {
+        self.get(&["machines", machine, "log"], &[("after", after)]).await
+    }
+
+    /// With the keys of a group file.
+    pub async fn file(&self, group: &GroupName) -> Result<Table, ClientError> {
+        self.get(&["groups", group.as_str()], &[]).await
+    }
+
+    pub async fn tokens(&self) -> Result<Vec<Token>, ClientError> {
+        self.get(&["tokens"], &[]).await
+    }
+
+    pub async fn create_token(&self, token: &wire::CreateToken) -> Result<Accepted, ClientError> {
+        self.post(&["tokens"], &[], encode(token)).await
+    }
+
+    pub async fn revoke_token(&self, name: &str) -> Result<Accepted, ClientError> {
+        decode(&self.send(self.request(Method::DELETE, &["tokens", name], &[])).await?)
     }
 
     pub async fn endpoints(&self, group: &GroupName) -> Result<ServingSet, ClientError> {

@@ -2,22 +2,26 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::http::request::Parts;
 use axum::routing::{MethodRouter, post};
+use axum::{Extension, Json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use reeve_model::control::{
-    Accepted, Command, Control, ControlError, GroupCommand, MachineCommand, PolicyUpload,
+    Accepted, Command, Control, ControlError, GroupCommand, MachineCommand, PolicyUpload, Sender,
 };
 use reeve_model::ids::{GroupName, MachineId, PolicyName};
 use reeve_model::spec::GroupFile;
 use reeve_model::status::Plan;
+use reeve_model::time::parse_duration;
+use reeve_model::token::NewToken;
 use serde::de::DeserializeOwned;
 
 use super::Host;
-use crate::wire::{self, FileParameters, REQUEST_ID, RolloutVerb};
+use super::auth::Caller;
+use super::redact::Redact;
+use crate::wire::{self, FileParameters, REQUEST_ID, RolloutParameters, RolloutVerb};
 use crate::{ApiError, ErrorCode, RawFile};
 
 /// What errors call a group file that was sent without its name.
@@ -25,18 +29,21 @@ const UNNAMED_FILE: &str = "the group file";
 
 type Answer = Result<Json<Accepted>, ApiError>;
 
-/// The controller, and the id under which this request's command goes to it.
+/// The controller, and who sends it this request's command.
 pub struct Submission {
     control: Arc<dyn Control>,
-    request: Option<String>,
+    sender: Sender,
 }
 
 impl FromRequestParts<Arc<Host>> for Submission {
-    type Rejection = std::convert::Infallible;
+    type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, host: &Arc<Host>) -> Result<Self, Self::Rejection> {
         let request = parts.headers.get(REQUEST_ID).and_then(|id| id.to_str().ok()).map(str::to_owned);
-        Ok(Self { control: host.control.clone(), request })
+        let caller: &Caller =
+            parts.extensions.get().ok_or_else(|| ApiError::internal("no caller is known"))?;
+        let sender = Sender { request, by: Some(caller.name.clone()), scope: caller.scope.clone() };
+        Ok(Self { control: host.control.clone(), sender })
     }
 }
 
@@ -51,7 +58,7 @@ impl Submission {
         explain: impl FnOnce(ControlError) -> ApiError,
     ) -> Answer {
         // A task of its own, so that a caller who hangs up leaves no command half done.
-        let task = tokio::spawn(async move { self.control.submit(self.request, command).await });
+        let task = tokio::spawn(async move { self.control.submit(self.sender, command).await });
         task.await.map_err(ApiError::internal)?.map(Json).map_err(explain)
     }
 }
@@ -68,11 +75,21 @@ pub async fn apply(submission: Submission, Query(asked): Query<FileParameters>, 
 
 pub async fn plan(
     State(host): State<Arc<Host>>,
+    Extension(caller): Extension<Caller>,
     Query(asked): Query<FileParameters>,
     bytes: Bytes,
 ) -> Result<Json<Plan>, ApiError> {
     let (raw, file) = read_group(asked.file, bytes).await?;
-    host.control.plan(file).await.map(Json).map_err(|error| raw.explain(error))
+    caller.check_group(&file.spec.name)?;
+    let (view, policies) = (caller.view(), host.policies.current());
+    match host.control.plan(file).await {
+        Ok(plan) => Ok(Json(plan.shown_to(&view, &policies))),
+        // A policy that refuses its settings may quote those of its sidecar.
+        Err(ControlError::Invalid { key, message }) => {
+            Err(raw.explain(ControlError::Invalid { key, message: message.shown_to(&view, &policies) }))
+        }
+        Err(error) => Err(error.into()),
+    }
 }
 
 async fn read_group(name: Option<String>, bytes: Bytes) -> Result<(RawFile, GroupFile), ApiError> {
@@ -108,12 +125,18 @@ pub async fn skip(submission: Submission, Path(group): Path<GroupName>, body: By
     submission.submit(Command::Group(group, GroupCommand::Skip(policy))).await
 }
 
-pub async fn rollout(submission: Submission, Path((group, verb)): Path<(GroupName, RolloutVerb)>) -> Answer {
+pub async fn rollout(
+    submission: Submission,
+    Path((group, verb)): Path<(GroupName, RolloutVerb)>,
+    Query(asked): Query<RolloutParameters>,
+) -> Answer {
     let command = match verb {
+        RolloutVerb::Undo => asked.to.map_or(GroupCommand::Undo, GroupCommand::UndoTo),
+        _ if asked.to.is_some() => return Err(ApiError::new(ErrorCode::BadRequest, "only undo takes `to`")),
         RolloutVerb::Pause => GroupCommand::Pause,
         RolloutVerb::Resume => GroupCommand::Resume,
         RolloutVerb::Promote => GroupCommand::Promote,
-        RolloutVerb::Undo => GroupCommand::Undo,
+        RolloutVerb::Restart => GroupCommand::Restart,
         RolloutVerb::Retry => GroupCommand::Retry,
     };
     submission.submit(Command::Group(group, command)).await
@@ -145,6 +168,18 @@ pub async fn install(submission: Submission, Path(policy): Path<PolicyName>, bod
 
 pub async fn uninstall(submission: Submission, Path(policy): Path<PolicyName>) -> Answer {
     submission.submit(Command::Uninstall(policy)).await
+}
+
+pub async fn create_token(submission: Submission, body: Bytes) -> Answer {
+    let wire::CreateToken { name, role, groups, expires, sha256 } = arguments(&body)?;
+    let lifetime = expires.as_deref().map(parse_duration).transpose();
+    let lifetime =
+        lifetime.map_err(|error| ApiError::new(ErrorCode::BadRequest, format!("expires: {error}")))?;
+    submission.submit(Command::CreateToken(NewToken { name, role, groups, lifetime, hash: sha256 })).await
+}
+
+pub async fn revoke_token(submission: Submission, Path(name): Path<String>) -> Answer {
+    submission.submit(Command::RevokeToken(name)).await
 }
 
 pub async fn step_down(submission: Submission) -> Answer {

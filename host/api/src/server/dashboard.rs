@@ -1,20 +1,28 @@
 //! The dashboard's files, which are embedded. They hold no data, so they need no token.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use sha2::{Digest, Sha256};
 
 use super::Host;
 use crate::{ApiError, ErrorCode};
 
-/// Only this host's own files and API, and no way to turn a string into markup or code.
-const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
-    img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-    require-trusted-types-for 'script'; trusted-types 'none'";
+/// Only this host's own files and API and the page's one script, and no way to turn a string into markup or code.
+static CONTENT_SECURITY_POLICY: LazyLock<String> = LazyLock::new(|| {
+    let script = PAGE.split("<script>").nth(1).and_then(|rest| rest.split("</script>").next());
+    let hash = BASE64_STANDARD.encode(Sha256::digest(script.unwrap_or_default()));
+    format!(
+        "default-src 'none'; script-src 'self' 'sha256-{hash}'; style-src 'self'; \
+         img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+         require-trusted-types-for 'script'; trusted-types 'none'"
+    )
+});
 
 macro_rules! embed {
     ($($name:literal,)*) => {
@@ -39,6 +47,7 @@ const FILES: &[(&str, &str)] = embed![
     "theme.css",
     "view-actions.js",
     "view-chart.js",
+    "view-drawer.js",
     "view-events.js",
     "view-frame.js",
     "view-group.js",
@@ -81,7 +90,7 @@ pub async fn file(Path(name): Path<String>) -> Result<Response, ApiError> {
 fn serve(media: &'static str, text: impl Into<Body>) -> Response {
     let headers = [
         (header::CONTENT_TYPE, media),
-        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY.as_str()),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
         // So that an upgraded host's page never runs with the scripts of the version before.

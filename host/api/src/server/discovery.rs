@@ -16,6 +16,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Host;
+use super::auth::Caller;
 use crate::ApiError;
 use crate::wire::{DiscoveryParameters, FORWARDED_BY, FORWARDED_FOR, REFRESH_INTERVAL};
 
@@ -76,7 +77,13 @@ async fn poll(
     request: &Parts,
 ) -> Result<Vec<ServingSet>, ApiError> {
     let names = asked.group.iter().flat_map(|list| list.split(',')).map(str::trim);
-    let groups: Vec<GroupName> = names.filter(|name| !name.is_empty()).map(Into::into).collect();
+    let mut groups: Vec<GroupName> = names.filter(|name| !name.is_empty()).map(Into::into).collect();
+    let admitted: &Caller =
+        request.extensions.get().ok_or_else(|| ApiError::internal("no caller is known"))?;
+    groups.iter().try_for_each(|group| admitted.check_group(group))?;
+    if groups.is_empty() {
+        groups.extend(admitted.scope.0.iter().cloned());
+    }
     let seconds = request.headers.get(REFRESH_INTERVAL).and_then(|value| value.to_str().ok()?.parse().ok());
     let poller = Poller {
         name: format!("{route} at {}", caller(request)),

@@ -15,6 +15,7 @@ use reeve_model::control::{ControlError, Route};
 use reeve_model::ports::coordinator::Leader;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::auth::Caller;
 use super::{Host, discovery, peers, streams};
 use crate::transport::{Outgoing, Reply};
 use crate::wire::{
@@ -135,7 +136,8 @@ async fn pass_on(
         .with_header(FORWARDED_BY, host.settings.id.as_str())
         .with_header(FORWARDED_FOR, &discovery::caller(parts));
     let peer = peers::Peer { role: "the leader", id: &leader.host, url: &leader.url };
-    match peer.send(host, outgoing).await.inspect_err(|_| host.peers.check_soon())? {
+    let is_hosts_token = !parts.extensions.get().is_some_and(Caller::is_stored);
+    match peer.send(host, outgoing, is_hosts_token).await.inspect_err(|_| host.peers.check_soon())? {
         Reply::Lines(response) => {
             let chunks = response.bytes_stream().take_while(|chunk| std::future::ready(chunk.is_ok()));
             let chunks = chunks.filter_map(|chunk| std::future::ready(chunk.ok()));

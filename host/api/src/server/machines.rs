@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
-use super::auth::Access;
+use super::auth::Caller;
 use super::redact::Redact;
 use crate::{ApiError, ErrorCode};
 
@@ -28,6 +28,8 @@ pub struct MachineParameters {
     state: Option<MachineState>,
     /// Only machines at this revision.
     revision: Option<Revision>,
+    /// Only machines that are in the serving set, or only those that are not.
+    serving: Option<bool>,
     /// Words that must all occur, in any case, in a machine's ids, member, revision, address, type,
     /// node or labels.
     #[serde(default)]
@@ -46,6 +48,8 @@ pub struct MachinePage {
     /// How many machines pass the filters, on all pages.
     matching: usize,
     machines: Vec<MachineStatus>,
+    /// How many of the whole group are in its serving set.
+    serving: usize,
     /// Counts for the whole group, without zeros.
     states: BTreeMap<MachineState, usize>,
     /// Counts for the whole group.
@@ -54,7 +58,7 @@ pub struct MachinePage {
 
 pub async fn page(
     State(host): State<Arc<Host>>,
-    Extension(access): Extension<Access>,
+    Extension(caller): Extension<Caller>,
     Path(group): Path<GroupName>,
     Query(asked): Query<MachineParameters>,
 ) -> Result<Json<MachinePage>, ApiError> {
@@ -71,7 +75,10 @@ pub async fn page(
     let select = move || {
         let found = reading.status.groups.iter().find(|it| it.name == group);
         let page = select(found.map_or(&[], |group| &group.machines), &asked, limit);
-        Json(MachinePage { machines: page.machines.shown_to(access, &host.policies.current()), ..page })
+        Json(MachinePage {
+            machines: page.machines.shown_to(&caller.view(), &host.policies.current()),
+            ..page
+        })
     };
     tokio::task::spawn_blocking(select).await.map_err(ApiError::internal)
 }
@@ -79,6 +86,7 @@ pub async fn page(
 fn select(machines: &[MachineStatus], asked: &MachineParameters, limit: usize) -> MachinePage {
     let mut page = MachinePage::default();
     for machine in machines {
+        page.serving += usize::from(machine.serving);
         *page.states.entry(machine.state).or_default() += 1;
         *page.revisions.entry(machine.revision.clone()).or_default() += 1;
     }
@@ -88,6 +96,7 @@ fn select(machines: &[MachineStatus], asked: &MachineParameters, limit: usize) -
         .iter()
         .filter(|it| asked.state.is_none_or(|state| it.state == state))
         .filter(|it| asked.revision.as_ref().is_none_or(|revision| it.revision == *revision))
+        .filter(|it| asked.serving.is_none_or(|serving| it.serving == serving))
         .filter(|it| words.is_empty() || has_words(it, &words))
         .collect();
     // By nothing that changes, so that a machine keeps its place.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
@@ -19,6 +20,7 @@ use reeve_model::event::EventKind;
 use reeve_model::status::{ConditionKind, GroupStatus, MachineState, Phase, PolicyState, Status};
 
 use super::Host;
+use super::auth::Caller;
 use crate::{ApiError, ErrorCode};
 
 /// The pause before subscribing again after the stream of events has ended.
@@ -63,7 +65,13 @@ pub async fn count_events(host: Arc<Host>) {
     }
 }
 
-pub async fn scrape(State(host): State<Arc<Host>>) -> Result<Response, ApiError> {
+pub async fn scrape(
+    State(host): State<Arc<Host>>,
+    Extension(caller): Extension<Caller>,
+) -> Result<Response, ApiError> {
+    if caller.scope.is_limited() {
+        return Err(caller.out_of_scope());
+    }
     let reading = match host.status.read(&StatusQuery::default()).await {
         Ok(reading) => Some(reading),
         Err(error) if error.code == ErrorCode::Internal => return Err(error),

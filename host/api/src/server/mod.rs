@@ -19,7 +19,7 @@ mod streams;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use axum_server::tls_rustls::{RustlsAcceptor, RustlsConfig};
 use futures::StreamExt;
@@ -27,6 +27,7 @@ use reeve_model::control::{Control, Route};
 use reeve_model::ids::HostId;
 use reeve_model::policy::PolicySource;
 use reeve_model::ports::local::Journal;
+use reeve_model::time::Timestamp;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
@@ -102,6 +103,10 @@ impl Listener {
     pub fn url(&self) -> String {
         format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
     }
+}
+
+fn now() -> Timestamp {
+    Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
 /// What every request and background task shares.

@@ -3,12 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
+use axum::extract::State;
 use axum::http::{Method, StatusCode};
+use futures::future::join_all;
 use parking_lot::Mutex;
 use reeve_model::control::Route;
 use reeve_model::ids::HostId;
+use reeve_model::ports::coordinator::HostRecord;
 use tokio::sync::Notify;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
 use super::Host;
@@ -19,6 +23,7 @@ use crate::{ApiError, ErrorCode};
 const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 /// Checks are at least this far apart, however many forwards fail.
 const CHECK_PAUSE: Duration = Duration::from_millis(250);
+const ROLL_CALL_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Peers {
@@ -47,7 +52,12 @@ pub struct Peer<'a> {
 impl Peer<'_> {
     /// Sends a request that no other host will accept. A failure that a host's death or restart
     /// would explain is `NoLeader`; one that only its set-up explains is `PeerMismatch`.
-    pub async fn send(&self, host: &Host, outgoing: Outgoing) -> Result<Reply, ApiError> {
+    pub async fn send(
+        &self,
+        host: &Host,
+        outgoing: Outgoing,
+        is_hosts_token: bool,
+    ) -> Result<Reply, ApiError> {
         let Self { role, url, .. } = self;
         let address = parse_url(url).ok().filter(|url| !is_unspecified(url)).ok_or_else(|| {
             let message = format!(
@@ -76,8 +86,8 @@ impl Peer<'_> {
         match *status {
             status if status.is_success() => Ok(reply),
             StatusCode::MISDIRECTED_REQUEST => Err(unreachable("another host answers there")),
-            // This host let the token in for this route, so the two disagree.
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            // This host let the token in for this route, so the two disagree. Of a stored token, the leader knows more.
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if is_hosts_token => {
                 let message = format!(
                     "{role} at {url} does not accept the token of the host at {}: \
                      give every host the same REEVE_TOKEN and REEVE_READ_TOKEN",
@@ -92,8 +102,20 @@ impl Peer<'_> {
 
     async fn verify(&self, host: &Host) -> Result<(), ApiError> {
         let outgoing = Outgoing::new(Method::GET, "/v1/host".into()).with_token(&host.settings.token);
-        self.send(host, outgoing).await.map(drop)
+        self.send(host, outgoing, true).await.map(drop)
     }
+}
+
+/// The other hosts that do not answer now. One that has died is listed until its entry runs out.
+pub async fn silent(State(host): State<Arc<Host>>) -> Result<Json<Vec<HostId>>, ApiError> {
+    let mut others = host.control.status(&WITHOUT_MACHINES).await?.hosts;
+    others.retain(|other| other.id != host.settings.id);
+    let call = async |other: HostRecord| {
+        let peer = Peer { role: "the host", id: &other.id, url: &other.url };
+        let answers = matches!(timeout(ROLL_CALL_TIMEOUT, peer.verify(&host)).await, Ok(Ok(())));
+        (!answers).then_some(other.id)
+    };
+    Ok(Json(join_all(others.into_iter().map(call)).await.into_iter().flatten().collect()))
 }
 
 fn is_unspecified(url: &Url) -> bool {

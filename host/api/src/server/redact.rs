@@ -1,14 +1,15 @@
-//! What the read-only token is not shown: the values of policies' settings, and the parts of
-//! messages that may quote a credential from a sidecar or a group file.
+//! What only an admin is shown: the values of policies' settings, and the parts of messages that
+//! may quote a credential from a sidecar or a group file. A limited token sees only its own groups.
 
 use std::cmp::Reverse;
 
 use reeve_model::event::Event;
 use reeve_model::policy::{DepartureReason, PolicyInfo, PolicySet};
-use reeve_model::status::{Explanation, GroupStatus, MachineStatus, RolloutEntry, Status};
+use reeve_model::status::{Explanation, GroupStatus, MachineStatus, Plan, RolloutEntry, Status};
+use reeve_model::token::Scope;
 use serde_json::Value;
 
-use super::auth::Access;
+use super::auth::View;
 
 const HIDDEN: &str = "[hidden]";
 /// Shorter settings, such as `5s` or `last`, also occur in messages that do not quote them.
@@ -18,9 +19,15 @@ const MIN_QUOTED_LENGTH: usize = 6;
 pub trait Redact: Sized {
     fn redact(&mut self, redactor: &Redactor);
 
-    /// The answer as a caller with this access may see it.
-    fn shown_to(mut self, access: Access, policies: &PolicySet) -> Self {
-        if access == Access::Read {
+    /// Leaves out the groups beyond a limited scope.
+    fn narrow(&mut self, _: &Scope) {}
+
+    /// The answer as a caller may see it.
+    fn shown_to(mut self, view: &View, policies: &PolicySet) -> Self {
+        if view.scope.is_limited() {
+            self.narrow(&view.scope);
+        }
+        if !view.sees_settings {
             self.redact(&Redactor::new(policies.in_order().iter().map(|policy| policy.info())));
         }
         self
@@ -46,8 +53,10 @@ impl Redactor {
                 [text, text.trim_end_matches('=').rsplit([' ', '=']).next().unwrap_or_default()]
             });
             let private = quotable.filter(|text| text.len() >= MIN_QUOTED_LENGTH && !is_public(text));
-            // Each as it stands in a message that has been cut.
-            settings.extend(private.flat_map(|text| [cut(text), cut(&text.escape_debug().to_string())]));
+            // Each also as it stands in a message that has been cut.
+            settings.extend(
+                private.flat_map(|text| [text.into(), cut(text), cut(&text.escape_debug().to_string())]),
+            );
         }
         settings.sort_by_cached_key(|text| (Reverse(text.len()), text.clone()));
         settings.dedup();
@@ -57,10 +66,14 @@ impl Redactor {
     fn hide_in<'a>(&self, messages: impl IntoIterator<Item = &'a mut String>) {
         for message in messages {
             *message = cut(message);
-            for setting in &self.settings {
-                if message.contains(setting) {
-                    *message = message.replace(setting, HIDDEN);
-                }
+            self.hide_settings(message);
+        }
+    }
+
+    fn hide_settings(&self, text: &mut String) {
+        for setting in &self.settings {
+            if text.contains(setting) {
+                *text = text.replace(setting, HIDDEN);
             }
         }
     }
@@ -112,6 +125,14 @@ fn with_only_origins(mut line: &str) -> String {
 }
 
 impl Redact for Status {
+    fn narrow(&mut self, scope: &Scope) {
+        self.groups.retain(|group| scope.covers(&group.name));
+        self.unmanaged.retain(|group, _| scope.covers(group));
+        // These may name any group.
+        self.warnings.clear();
+        self.policies.iter_mut().for_each(|policy| policy.error = None);
+    }
+
     fn redact(&mut self, redactor: &Redactor) {
         for policy in &mut self.policies {
             policy.info.settings.values_mut().for_each(|value| *value = HIDDEN.into());
@@ -163,6 +184,27 @@ impl Redact for Explanation {
             redactor.hide_in(answers.chain([&mut decision.verdict]));
         }
         self.events.redact(redactor);
+    }
+}
+
+impl Redact for String {
+    fn redact(&mut self, redactor: &Redactor) {
+        redactor.hide_in([self]);
+    }
+}
+
+/// A machine's output, for a caller who may see the group's file. Its URLs hold nothing that the file does not.
+pub struct Output(pub String);
+
+impl Redact for Output {
+    fn redact(&mut self, redactor: &Redactor) {
+        redactor.hide_settings(&mut self.0);
+    }
+}
+
+impl Redact for Plan {
+    fn redact(&mut self, redactor: &Redactor) {
+        redactor.hide_in(self.steps.iter_mut().flat_map(|step| &mut step.note).chain(&mut self.notes));
     }
 }
 

@@ -15,7 +15,7 @@ use reeve_model::policy::PolicySource;
 use reeve_model::status::Status;
 use tokio::time::{Instant, sleep_until};
 
-use super::auth::Access;
+use super::auth::View;
 use super::redact::Redact;
 use crate::ApiError;
 
@@ -36,10 +36,10 @@ pub struct Reading {
 type Outcome = Result<Arc<Reading>, ApiError>;
 type Key = (StatusQuery, Form);
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Form {
     Value,
-    Line(Access),
+    Line(View),
 }
 
 #[derive(Clone)]
@@ -72,18 +72,19 @@ impl SharedStatus {
         self.join(query, Form::Value).await
     }
 
-    /// What a caller with this access may see of the status, as one line of JSON.
-    pub async fn line(&self, query: &StatusQuery, access: Access) -> Result<Bytes, ApiError> {
-        Ok(self.join(query, Form::Line(access)).await?.line.clone())
+    /// What a caller may see of the status, as one line of JSON.
+    pub async fn line(&self, query: &StatusQuery, view: &View) -> Result<Bytes, ApiError> {
+        Ok(self.join(query, Form::Line(view.clone())).await?.line.clone())
     }
 
     async fn join(&self, query: &StatusQuery, form: Form) -> Outcome {
         let begin = || {
             // A task of its own, so that a reader who hangs up fails no other.
-            let task = tokio::spawn(self.0.clone().read_queued(query.clone(), form));
+            let task = tokio::spawn(self.0.clone().read_queued(query.clone(), form.clone()));
             task.map(|joined| joined.map_err(ApiError::internal)?).boxed().shared()
         };
-        let reading = self.0.not_begun.lock().entry((query.clone(), form)).or_insert_with(begin).clone();
+        let reading =
+            self.0.not_begun.lock().entry((query.clone(), form.clone())).or_insert_with(begin).clone();
         reading.await
     }
 }
@@ -94,7 +95,7 @@ impl Inner {
             let _guard = self.fast_queue.lock().await;
             return self.gather(&query, form).await;
         }
-        let key = (query.clone(), form);
+        let key = (query.clone(), form.clone());
         let repeat_at = self.slow_queue.lock().await.repeats.remove(&key);
         if let Some(moment) = repeat_at {
             // Outside the queue, so that other questions are answered meanwhile.
@@ -107,7 +108,7 @@ impl Inner {
         let now = Instant::now();
         cooldowns.any = now + ((now - begun) * COOLDOWN_FACTOR).min(MAX_COOLDOWN);
         cooldowns.repeats.retain(|_, moment| *moment > now);
-        if let (Ok(reading), Form::Line(_)) = (&outcome, form) {
+        if let (Ok(reading), Form::Line(_)) = (&outcome, &key.1) {
             let machines: usize = reading.status.groups.iter().map(|group| group.machines.len()).sum();
             let cooldown = COOLDOWN_PER_MACHINE.saturating_mul(machines.try_into().unwrap_or(u32::MAX));
             cooldowns.repeats.insert(key, now + cooldown.min(MAX_COOLDOWN));
@@ -116,12 +117,12 @@ impl Inner {
     }
 
     async fn gather(&self, query: &StatusQuery, form: Form) -> Outcome {
-        self.not_begun.lock().remove(&(query.clone(), form));
+        self.not_begun.lock().remove(&(query.clone(), form.clone()));
         let status = self.control.status(query).await?;
-        let Form::Line(access) = form else { return Ok(Arc::new(Reading { status, line: Bytes::new() })) };
+        let Form::Line(view) = form else { return Ok(Arc::new(Reading { status, line: Bytes::new() })) };
         let policies = self.policies.current();
         let serialise = move || {
-            let status = status.shown_to(access, &policies);
+            let status = status.shown_to(&view, &policies);
             Ok(Arc::new(Reading { line: super::streams::line(&status)?, status }))
         };
         tokio::task::spawn_blocking(serialise).await.map_err(ApiError::internal)?

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, State};
@@ -34,16 +34,17 @@ pub struct Sample {
     total: u32,
     ready: u32,
     updated: u32,
+    /// The value of the group's `demand`.
+    demand: Option<f64>,
 }
 
 impl Sample {
-    fn of(&GroupStatus { target, total, ready, updated, .. }: &GroupStatus) -> Self {
-        let at = Timestamp(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { at, target, total, ready, updated }
+    fn of(&GroupStatus { target, total, ready, updated, ref demand, .. }: &GroupStatus) -> Self {
+        Self { at: super::now(), target, total, ready, updated, demand: demand.as_ref().map(|it| it.value) }
     }
 
-    fn counts(&self) -> [u32; 4] {
-        [self.target, self.total, self.ready, self.updated]
+    fn counts(&self) -> ([u32; 4], Option<f64>) {
+        ([self.target, self.total, self.ready, self.updated], self.demand)
     }
 }
 
@@ -119,7 +120,14 @@ mod tests {
         for (seconds, total) in sizes {
             add(
                 &mut samples,
-                Sample { at: Timestamp(seconds * 1000), target: 0, total, ready: 0, updated: 0 },
+                Sample {
+                    at: Timestamp(seconds * 1000),
+                    target: 0,
+                    total,
+                    ready: 0,
+                    updated: 0,
+                    demand: None,
+                },
             );
         }
         samples.iter().map(|it| (it.at.0 / 1000, it.total)).collect()

@@ -40,7 +40,7 @@ async fn followed_events_come_once_each_across_a_change_of_leader() {
     elect(&a, 1, &[&b]);
     a.fake.emit(event(1, 1));
     let client = b.client();
-    let mut events = client.follow(Some(&"web".into()));
+    let mut events = client.follow(Some(&"web".into()), None);
     assert_eq!(soon(events.next()).await.unwrap(), event(1, 1));
     a.fake.emit(Event { group: Some("other".into()), ..event(1, 2) });
     a.fake.emit(event(1, 3));

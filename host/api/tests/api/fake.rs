@@ -9,9 +9,10 @@ use futures::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
 use reeve_api::{Client, Listener, RawFile, Server, ServerSettings, Sources, Transport, parse_url};
 use reeve_model::Table;
-use reeve_model::control::{Accepted, Command, Control, ControlError, Route, StatusQuery};
+use reeve_model::control::{Accepted, Command, Control, ControlError, Route, Sender, StatusQuery};
 use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::{Digest, Epoch, GroupName};
+use reeve_model::log::MachineLog;
 use reeve_model::policy::{
     Call, Called, Decision, Policy, PolicyFailure, PolicyInfo, PolicySet, PolicySource,
 };
@@ -20,6 +21,7 @@ use reeve_model::ports::local::Journal;
 use reeve_model::serving::{Poller, ServingSet};
 use reeve_model::spec::GroupFile;
 use reeve_model::status::{Explanation, GroupStatus, Plan, PolicyStatus, RolloutEntry, Status};
+use reeve_model::token::{Scope, Token, Tokens};
 use reeve_support::TIMEOUT;
 use serde_json::{Value, json};
 use tokio::sync::{broadcast, watch};
@@ -47,6 +49,7 @@ pub struct State {
     pub submitted: Vec<(Option<String>, Command)>,
     /// Given once, in place of the next command's answer.
     pub refusal: Option<ControlError>,
+    pub tokens: Tokens,
     pub problem: Option<String>,
     pub readings: usize,
 }
@@ -90,9 +93,26 @@ impl Control for Fake {
         self.state.lock().problem = problem;
     }
 
-    async fn submit(&self, request: Option<String>, command: Command) -> Result<Accepted, ControlError> {
+    async fn token(&self, hash: &Digest) -> Result<Option<Token>, ControlError> {
+        Ok(self.state.lock().tokens.get(hash).cloned())
+    }
+
+    async fn tokens(&self) -> Result<Vec<Token>, ControlError> {
+        Ok(self.state.lock().tokens.values().cloned().collect())
+    }
+
+    async fn file(&self, _: &GroupName) -> Result<GroupFile, ControlError> {
+        Ok(group_file("").parse().unwrap())
+    }
+
+    async fn log(&self, machine: &str, _: Option<&str>, _: &Scope) -> Result<MachineLog, ControlError> {
+        let (text, cursor) = (format!("the log of {machine}"), String::new());
+        Ok(MachineLog { group: "web".into(), machine: machine.into(), text, cursor, ended: true })
+    }
+
+    async fn submit(&self, sender: Sender, command: Command) -> Result<Accepted, ControlError> {
         let leader = self.leading()?;
-        self.state.lock().submitted.push((request, command));
+        self.state.lock().submitted.push((sender.request, command));
         self.released().await;
         let accepted = Accepted { message: format!("done by {}", leader.host), ..Default::default() };
         self.state.lock().refusal.take().map_or(Ok(accepted), Err)
@@ -376,6 +396,7 @@ pub fn event(epoch: u64, sequence: u64) -> Event {
         machine: None,
         message: "two\nlines".into(),
         reason: None,
+        by: None,
         answers: Vec::new(),
     }
 }

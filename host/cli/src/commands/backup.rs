@@ -72,7 +72,7 @@ async fn loss(old: &Summary, new: &Summary, client: &Client) -> Result<Option<St
         return Ok(None);
     }
     // A store that has lost all of its groups' records still has its id.
-    let events = client.events(None).await?;
+    let events = client.events(None, None).await?;
     let destroyed = events.iter().filter(|event| event.kind == EventKind::Destroyed);
     groups.retain(|name| destroyed.clone().all(|event| event.group.as_ref() != Some(*name)));
     Ok((!groups.is_empty())

@@ -1,8 +1,11 @@
+use std::time::Duration;
+
 use anyhow::Result;
 use reeve_api::{Client, WITHOUT_MACHINES};
 use reeve_model::control::StatusQuery;
 use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::GroupName;
+use reeve_model::time::parse_duration;
 
 use crate::output::{self, Format, Page, Text, Tone, local_time};
 
@@ -10,7 +13,7 @@ use crate::output::{self, Format, Page, Text, Tone, local_time};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  reeve events web
+  reeve events web --since 1h
   reeve events --follow --json   # one JSON object a line")]
 pub struct Args {
     /// Only this group's events
@@ -18,6 +21,9 @@ pub struct Args {
     /// Go on printing events as they happen
     #[arg(long, short)]
     follow: bool,
+    /// Only those of this last span of time, such as 10m
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    since: Option<Duration>,
     #[command(flatten)]
     format: Format,
 }
@@ -25,7 +31,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self, client: &Client) -> Result<()> {
         if !self.follow {
-            let events = client.events(self.group.as_ref()).await?;
+            let events = client.events(self.group.as_ref(), self.since).await?;
             // A group that is gone may still have events. A mistyped one is refused here.
             if events.is_empty() && self.group.is_some() {
                 client.status(&StatusQuery::brief(self.group)).await?;
@@ -34,7 +40,7 @@ impl Args {
                 events.iter().for_each(|event| describe(page, event));
             });
         }
-        let mut events = client.follow(self.group.as_ref());
+        let mut events = client.follow(self.group.as_ref(), self.since);
         let print = async {
             while !output::reader_gone() {
                 let event = events.next().await?;
@@ -78,7 +84,7 @@ pub fn describe(page: &mut Page, event: &Event) {
         Tone::Quiet.of(local_time(event.at)),
         tone.of(format!("{:width$}", event.kind)),
         Text::optional(subject.filter(|subject| !message.contains(subject))),
-        message.into(),
+        event.by.as_ref().map_or(message.into(), |by| format!("{message} (by {by})")).into(),
     ]);
     output.lines().for_each(|line| page.line(format!("  | {line}")));
 }

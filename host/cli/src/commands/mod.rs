@@ -10,7 +10,9 @@ mod doctor;
 mod endpoints;
 mod events;
 mod explain;
+mod get;
 mod leader;
+mod logs;
 mod machine;
 mod plan;
 mod policy;
@@ -21,9 +23,12 @@ mod scale;
 mod serve;
 mod simulate;
 mod status;
+mod token;
+mod wait;
 
 use anyhow::Result;
 
+pub use self::plan::HasChanges;
 use crate::authoring;
 use crate::connection::Connection;
 
@@ -32,10 +37,13 @@ pub enum Command {
     Serve(Box<serve::Args>),
     Apply(apply::Args),
     Plan(plan::Args),
+    Get(get::Args),
+    Wait(wait::Args),
     Scale(scale::Args),
     Status(status::Args),
     Endpoints(endpoints::Args),
     Events(events::Args),
+    Logs(logs::Args),
     Explain(explain::Args),
     Destroy(destroy::Args),
     Relocate(relocate::Args),
@@ -46,6 +54,7 @@ pub enum Command {
     Replay(authoring::ReplayArgs),
     Simulate(simulate::Args),
     Leader(leader::Args),
+    Token(token::Args),
     Backup(backup::Args),
     Restore(restore::Args),
     Doctor(doctor::Args),
@@ -61,6 +70,10 @@ impl Command {
             Self::Serve(args) => args.run(connection).await,
             Self::Apply(args) => args.run(&client()?).await,
             Self::Plan(args) => args.run(&client()?).await,
+            Self::Get(args) => args.run(&client()?).await,
+            Self::Wait(args) => args.run(&client()?).await,
+            Self::Logs(args) => args.run(&client()?).await,
+            Self::Token(args) => args.run(&client()?).await,
             Self::Scale(args) => args.run(&client()?).await,
             Self::Status(args) => args.run(&client()?).await,
             Self::Endpoints(args) => args.run(&client()?).await,

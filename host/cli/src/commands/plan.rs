@@ -1,26 +1,50 @@
-use std::path::PathBuf;
-
 use anyhow::Result;
 use reeve_api::Client;
 use reeve_model::status::{Plan, PlanAction};
 use reeve_model::template::Change;
 
-use crate::files;
+use crate::deployment::Deployment;
 use crate::output::{Format, Page, Text, Tone, count, list};
 
-/// Show what applying a group file would do, and change nothing
+/// Ends `plan --exit-code` with its own code, and no message.
+#[derive(Debug, thiserror::Error)]
+#[error("there are changes")]
+pub struct HasChanges;
+
+/// Show what applying group files would do, and change nothing
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  reeve plan web.toml")]
+#[command(after_help = "\
+Examples:
+  reeve plan web.toml
+  reeve plan groups/ --var release=1.4.2 --exit-code")]
 pub struct Args {
-    /// The group file, in TOML or JSON; - reads standard input
-    file: PathBuf,
+    #[command(flatten)]
+    deployment: Deployment,
+    /// Exit with 3 if a group would change, and with 0 if none would
+    #[arg(long)]
+    exit_code: bool,
     #[command(flatten)]
     format: Format,
 }
 
 impl Args {
     pub async fn run(self, client: &Client) -> Result<()> {
-        self.format.show(&client.plan(&files::read_group(&self.file)?).await?, describe)
+        let planned = self.deployment.plan(client).await?;
+        let plans: Vec<_> = planned.iter().map(|it| &it.plan).collect();
+        match plans[..] {
+            [only] if self.deployment.is_one_file() => self.format.show(only, describe)?,
+            _ => self.format.show(&plans, |page, _| {
+                for file in &planned {
+                    match file.why_left_out() {
+                        Some(why) => page.line(why),
+                        None => describe(page, &file.plan),
+                    }
+                    page.gap();
+                }
+            })?,
+        }
+        let has_changes = planned.iter().any(|it| it.plan.has_changes());
+        if self.exit_code && has_changes { Err(HasChanges.into()) } else { Ok(()) }
     }
 }
 

@@ -6,7 +6,7 @@ use reeve_model::status::{RolloutEntry, RolloutOutcome};
 use crate::output::{self, Format, Page, Text, Tone, list, local_time};
 use crate::wait::{Goal, Wait};
 
-/// Pause, resume, promote, undo or retry a group's rollout, or see its history
+/// Pause, resume, promote, undo, retry or restart a group's rollout, or see its history
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -38,6 +38,9 @@ enum Action {
     /// Go on after a halt, with the same revision
     #[command(after_help = "Example:\n  reeve rollout retry web --wait")]
     Retry(Awaited),
+    /// Replace each machine at the same revision, within the group's budget
+    #[command(after_help = "Example:\n  reeve rollout restart web --wait")]
+    Restart(Awaited),
     /// Go on without a handler that holds a machine up; later machines go through it again
     #[command(after_help = "Example:\n  reeve rollout skip web backup --wait")]
     Skip {
@@ -71,6 +74,7 @@ impl Args {
             Action::Promote(awaited) => (RolloutVerb::Promote, awaited),
             Action::Undo(awaited) => (RolloutVerb::Undo, awaited),
             Action::Retry(awaited) => (RolloutVerb::Retry, awaited),
+            Action::Restart(awaited) => (RolloutVerb::Restart, awaited),
             Action::Pause { group } => {
                 return output::say(&client.rollout(&group, RolloutVerb::Pause).await?.message);
             }

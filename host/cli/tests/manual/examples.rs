@@ -35,7 +35,9 @@ impl Example {
         let has = |keys: &[&str]| keys.iter().any(|key| self.table.contains_key(*key));
         match () {
             () if has(&["duration", "groups"]) => Kind::Scenario,
-            () if has(&["machine", "health", "disruption", "policies", "signals"]) => Kind::Group,
+            () if has(&["machine", "health", "disruption", "policies", "signals", "notify", "after"]) => {
+                Kind::Group
+            }
             () if has(&["module", "priority", "allow", "settings"]) => Kind::Sidecar,
             () if has(&["case"]) => Kind::Cases,
             () if has(&["dependencies"]) => Kind::CargoManifest,

@@ -34,8 +34,10 @@ impl Budget {
     }
 
     /// How many machines to launch so that `target` are staying, as far as the ceiling allows.
+    /// A machine in its departure takes up surge, but keeps no group below its target.
     pub(super) fn launches(&self, counts: &Counts) -> u32 {
-        self.target.saturating_sub(counts.staying).min(self.ceiling().saturating_sub(counts.occupying))
+        let ceiling = self.target.saturating_add(self.surge.saturating_sub(counts.departing));
+        self.target.saturating_sub(counts.staying).min(ceiling.saturating_sub(counts.occupying))
     }
 
     /// Whether one more machine fits, with none missing that would need the room more.
@@ -196,6 +198,15 @@ mod tests {
     fn a_quarter_of_ten_surges_three_and_spares_two() {
         let quarter = Amount::Percent(25);
         assert_eq!(budget(10, quarter, quarter), Budget { target: 10, surge: 3, unavailable: 2 });
+    }
+
+    #[test]
+    fn a_departure_holds_up_a_successor_and_never_a_missing_machine() {
+        let budget = budget(4, Amount::Count(1), Amount::Count(0));
+        let launches = |occupying, departing| {
+            budget.launches(&Counts { staying: 3, occupying, departing, ..Counts::default() })
+        };
+        assert_eq!([launches(4, 0), launches(4, 1), launches(3, 5)], [1, 0, 1]);
     }
 
     proptest! {

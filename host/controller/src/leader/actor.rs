@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use reeve_model::control::{Accepted, ControlError, GroupCommand};
+use reeve_model::control::{Accepted, ControlError, GroupCommand, Sender};
 use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::GroupName;
 use reeve_model::ports::coordinator::StoreError;
@@ -47,7 +47,7 @@ struct Actor {
 #[derive(Default)]
 struct Inputs {
     observations: Vec<Observation>,
-    requests: Vec<(Option<String>, Box<GroupRequest>, Reply<Accepted>)>,
+    requests: Vec<(Sender, Box<GroupRequest>, Reply<Accepted>)>,
 }
 
 impl Inputs {
@@ -97,10 +97,10 @@ impl Actor {
         let until = term.tasks.moment() + RELOAD_AFTER;
         while let Some(Some(input)) = term.tasks.until(until, self.inbox.recv()).await {
             match input {
-                Input::Request(_, request, reply)
+                Input::Request(sender, request, reply)
                     if matches!(*request, GroupRequest::Group(GroupCommand::Abandon, _)) =>
                 {
-                    let abandoned = self.abandon().await;
+                    let abandoned = self.abandon(sender.by).await;
                     let is_gone = abandoned.is_ok();
                     let _ = reply.send(abandoned.map_err(control_error));
                     if is_gone {
@@ -108,21 +108,22 @@ impl Actor {
                     }
                 }
                 Input::Request(_, _, reply) => drop(reply.send(Err(refusal.clone()))),
-                Input::Copy(reply) => drop(reply.send(Err(refusal.clone()))),
+                Input::Look(look) => look(Err(refusal.clone())),
                 Input::Observation(_) | Input::Wake => {}
             }
         }
         false
     }
 
-    async fn abandon(&self) -> Result<Accepted, StoreError> {
+    async fn abandon(&self, by: Option<String>) -> Result<Accepted, StoreError> {
         let (term, name) = (&self.leader.term, self.name.clone());
         let store_id = term.view.lock().store.clone();
         GroupStore::create(term.store.clone(), store_id, name.clone()).await?.delete().await?;
         let message = format!(
             "group {name} is abandoned; its record could not be read, so `reeve status` lists what it leaves"
         );
-        term.announce(EventKind::Destroyed, Some(name.clone()), message.clone()).await?;
+        let event = Event { kind: EventKind::Destroyed, by, ..self.event(message.clone()) };
+        term.edit_cluster_with_events(|_| vec![event]).await?;
         Ok(Accepted { message, group: Some(name), ..Accepted::default() })
     }
 
@@ -246,8 +247,8 @@ impl Actor {
             };
             match input {
                 None => return inputs,
-                Some(Input::Copy(reply)) => {
-                    let _ = reply.send(Ok(group.clone()));
+                Some(Input::Look(look)) => {
+                    look(Ok(group));
                     continue;
                 }
                 Some(Input::Observation(observation)) => inputs.observations.push(observation),
@@ -265,7 +266,9 @@ impl Actor {
         mut group: Group,
         inputs: Inputs,
     ) -> Result<(Group, Replies, Option<(PassOutput, GroupReport)>), StoreError> {
-        let (term, view) = (&self.leader.term, self.leader.view_for(&self.name));
+        let asked_after = inputs.requests.iter().flat_map(|(_, request, _)| request.after());
+        let after = group.record.spec().after.iter().chain(asked_after);
+        let (term, view) = (&self.leader.term, self.leader.view_for(&self.name, after));
         let runtime = term.ports.runtime.clone();
         let span = tracing::info_span!("pass", group = self.name.as_str(), epoch = term.leader.epoch.0);
         let planned = term.tasks.blocking(move || {

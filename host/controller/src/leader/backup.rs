@@ -3,8 +3,8 @@
 
 use std::collections::BTreeSet;
 
-use reeve_model::control::ControlError;
-use reeve_model::event::EventKind;
+use reeve_model::control::{ControlError, Sender};
+use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::{ClusterName, MachineId, check_name};
 use reeve_model::time::{Moment, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -43,14 +43,17 @@ pub async fn backup(term: &Term) -> Result<Value, ControlError> {
         record.retain_revisions(|revision| templates.contains_key(revision));
         groups.push(GroupBackup { record, templates, machines: machines.map(|it| Machine::clone(it)) });
     }
-    let cluster = ClusterRecord { events: Default::default(), ..term.cluster().await };
+    // A restore must not bring back a token that has been revoked since.
+    let cluster =
+        ClusterRecord { events: Default::default(), tokens: Default::default(), ..term.cluster().await };
     let format = groups.iter().map(|group| format_of(&group.record)).max().unwrap_or(FIRST_FORMAT);
     let content =
         Backup { name: term.host.settings.cluster.clone(), taken_at: term.tasks.now().wall, cluster, groups };
     Ok(json!(Envelope { format, content }))
 }
 
-pub async fn restore(term: &Term, request: Option<String>, backup: &Value) -> Result<String, ControlError> {
+pub async fn restore(term: &Term, sender: Sender, backup: &Value) -> Result<String, ControlError> {
+    let Sender { request, by, .. } = sender;
     let invalid = |message: String| ControlError::Invalid { key: None, message };
     let backup: Backup =
         decode("the backup", &backup.to_string()).map_err(|error| invalid(error.to_string()))?;
@@ -87,7 +90,7 @@ pub async fn restore(term: &Term, request: Option<String>, backup: &Value) -> Re
         groups.push(restored(group, present, &cluster.released).map_err(invalid)?);
     }
     // It is the next term that announces it.
-    let event = draft(EventKind::Operator, term.tasks.now().wall, message.clone());
+    let event = Event { by, ..draft(EventKind::Operator, term.tasks.now().wall, message.clone()) };
     cluster.events.extend(term.events.number(vec![event]).events.clone());
     term.request_restore(Restore { cluster, request, groups }).await?;
     Ok(message)

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use reeve_model::control::ControlError;
 use reeve_model::ids::PolicyName;
 use reeve_model::input::closest;
+use reeve_model::order::{Dependencies, in_order};
 use reeve_model::placeholders::{names_in_json, secret_name};
 use reeve_model::policy::{FailureKind, Kind, PolicySet, PolicySource, Scope};
 use reeve_model::ports::backend::BackendError;
@@ -49,7 +50,10 @@ pub async fn check_file(term: &Term, file: &mut GroupFile) -> Result<(), Control
         }
     }
     let (check, provider) = (file.spec.health.texts(), json!(file.spec.provider));
-    for (key, text) in [("machine", &template), ("machine.connection", &provider), ("health", &check)] {
+    let notify = json!(file.spec.notify);
+    for (key, text) in
+        [("machine", &template), ("machine.connection", &provider), ("health", &check), ("notify", &notify)]
+    {
         for secret in names_in_json(text).into_iter().filter_map(secret_name) {
             term.ports.secrets.read(secret).await.map_err(|error| invalid(key, error))?;
         }
@@ -63,6 +67,18 @@ pub async fn check_file(term: &Term, file: &mut GroupFile) -> Result<(), Control
     let (set, spec) = (term.host.policies.current(), file.spec.clone());
     known.extend(set.loading.iter().chain(set.rejected.iter().map(|it| &it.name)).cloned());
     term.tasks.blocking(move || check_policies(&set, &spec, &known)).await.unwrap_or(Ok(()))
+}
+
+/// A plan does without this, since the other files of a folder may turn the order around.
+pub async fn check_order(term: &Term, spec: &GroupSpec) -> Result<(), ControlError> {
+    if spec.after.is_empty() {
+        return Ok(());
+    }
+    let reports = term.groups.reports().await?.into_iter();
+    let mut after: Dependencies =
+        reports.filter_map(|(name, it)| Some((name, it.last?.status.after.clone()))).collect();
+    after.insert(spec.name.clone(), spec.after.clone());
+    in_order([&spec.name], &after).map(drop).map_err(|cycle| invalid("after", cycle.to_string()))
 }
 
 /// What the group has already is not checked again, and neither is that which new tags leave as it

@@ -1,17 +1,18 @@
 //! Looking up what a command needs, and passing it to its group.
 
-use reeve_model::control::{Accepted, Command, ControlError, GroupCommand, MachineCommand};
+use reeve_model::control::{Accepted, Command, ControlError, GroupCommand, MachineCommand, Sender};
 use reeve_model::ids::{GroupName, MachineId};
 use reeve_model::ports::backend::{Handle, Instance, InstanceState};
-use reeve_model::spec::{BackendKind, GroupFile};
+use reeve_model::spec::{BackendKind, GroupFile, GroupSpec};
 use reeve_model::status::Plan;
+use reeve_model::template::Template;
 
-use super::check_file::check_file;
+use super::check_file::{check_file, check_order};
 use super::context::LeaderContext;
 use super::groups::Input;
 use super::source::Source;
 use super::term::Term;
-use super::{actor, backup, hosts, policies, swarm};
+use super::{actor, backup, hosts, policies, swarm, tokens};
 use crate::plan::{self, ClusterView, GroupRequest};
 use crate::state::Group;
 
@@ -20,34 +21,36 @@ const MAX_ADOPTIONS: usize = 200;
 
 pub async fn submit(
     leader: &LeaderContext,
-    request: Option<String>,
+    sender: Sender,
     command: Command,
 ) -> Result<Accepted, ControlError> {
     let term = &leader.term;
     let message = match command {
-        Command::Group(name, command) => return command_group(leader, request, name, command).await,
-        Command::Machine(id, command) => return command_machine(term, request, id, command).await,
-        Command::Install(name, upload) => policies::install(term, request, &name, upload).await?,
-        Command::Uninstall(name) => policies::uninstall(term, request, &name).await?,
-        Command::StepDown => hosts::step_down(term, request).await?,
-        Command::Restore(backup) => backup::restore(term, request, &backup).await?,
+        Command::Group(name, command) => return command_group(leader, sender, name, command).await,
+        Command::Machine(id, command) => return command_machine(term, sender, id, command).await,
+        Command::Install(name, upload) => policies::install(term, sender, &name, upload).await?,
+        Command::Uninstall(name) => policies::uninstall(term, sender, &name).await?,
+        Command::CreateToken(token) => tokens::create(term, sender, token).await?,
+        Command::RevokeToken(name) => tokens::revoke(term, sender, &name).await?,
+        Command::StepDown => hosts::step_down(term, sender).await?,
+        Command::Restore(backup) => backup::restore(term, sender, &backup).await?,
     };
     Ok(Accepted { message, ..Accepted::default() })
 }
 
 async fn command_group(
     leader: &LeaderContext,
-    request: Option<String>,
+    sender: Sender,
     name: GroupName,
     mut command: GroupCommand,
 ) -> Result<Accepted, ControlError> {
-    let (term, mut found) = (&leader.term, Vec::new());
+    let (term, request, mut found) = (&leader.term, &sender.request, Vec::new());
     term.groups.check_stores(&name)?;
     match &mut command {
         GroupCommand::Bootstrap(_) if term.groups.contains(&name) => {}
         GroupCommand::Apply(file) | GroupCommand::Bootstrap(file) => {
             // A file that an earlier leader has applied is not refused, whatever this one lacks.
-            if let Err(refusal) = check_file(term, file).await {
+            if let Err(refusal) = check_file(term, file).await.and(check_order(term, &file.spec).await) {
                 match term.groups.copy(&name).await {
                     Ok(group) if group.record.requests().contains(request.as_ref()) => {}
                     // A refusal says that nothing was stored, which this leader cannot tell just now.
@@ -69,17 +72,22 @@ async fn command_group(
         _ => {}
     }
     term.groups
-        .ask(&name, |reply| Input::Request(request, Box::new(GroupRequest::Group(command, found)), reply))
+        .ask(&name, |reply| Input::Request(sender, Box::new(GroupRequest::Group(command, found)), reply))
         .await
 }
 
 async fn command_machine(
     term: &Term,
-    request: Option<String>,
+    sender: Sender,
     id: MachineId,
     command: MachineCommand,
 ) -> Result<Accepted, ControlError> {
-    let (report, machine) = term.groups.find_machine(id.as_str()).await?;
+    let (report, machine) = match term.groups.find_machine(id.as_str()).await {
+        Ok((report, _)) if !sender.scope.covers(&report.status.name) => {
+            return Err(ControlError::Forbidden(sender.scope.refusal()));
+        }
+        found => found?,
+    };
     term.groups.check_stores(&report.status.name)?;
     let released_from = match command {
         MachineCommand::Release => {
@@ -89,7 +97,7 @@ async fn command_machine(
     };
     let command = Box::new(GroupRequest::Machine(machine.id.clone(), command));
     let mut accepted =
-        term.groups.ask(&report.status.name, |reply| Input::Request(request, command, reply)).await?;
+        term.groups.ask(&report.status.name, |reply| Input::Request(sender, command, reply)).await?;
     if let Some(backend) = released_from {
         let handle = Handle { machine: machine.id, backend_id: machine.backend_id, ..Handle::default() };
         if let Err(error) = term.look_up(backend.mark(&handle, None)).await {
@@ -162,6 +170,20 @@ async fn owner_of(
     Ok(None)
 }
 
+pub async fn file(term: &Term, name: &GroupName) -> Result<GroupFile, ControlError> {
+    let look = term.groups.look(name, |group| {
+        let (record, revision) = (&group.record, group.record.revision());
+        let template = Template::clone(group.templates.get(revision)?);
+        Some(GroupFile {
+            spec: GroupSpec { health: group.health(revision).clone(), ..record.spec().clone() },
+            template,
+        })
+    });
+    let lost =
+        || ControlError::Refused(format!("the revision of group {name} is damaged: apply its file again"));
+    look.await?.ok_or_else(lost)
+}
+
 pub async fn preview(leader: &LeaderContext, mut file: GroupFile) -> Result<Plan, ControlError> {
     let term = &leader.term;
     check_file(term, &mut file).await?;
@@ -169,7 +191,8 @@ pub async fn preview(leader: &LeaderContext, mut file: GroupFile) -> Result<Plan
         Err(ControlError::NotFound(_)) => Group::empty(file.spec.clone()),
         copy => copy?,
     };
-    let (mut view, mut offer) = (ClusterView { stopwatch: None, ..leader.view_for(&file.spec.name) }, None);
+    let view = leader.view_for(&file.spec.name, &file.spec.after);
+    let (mut view, mut offer) = (ClusterView { stopwatch: None, ..view }, None);
     // An autoscaler needs what the group's first pass would fetch.
     if file.spec.max.is_some() {
         if let Ok(backend) = Source::new(&term.host, &file.spec, Some(&copy.record)).backend {

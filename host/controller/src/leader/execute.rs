@@ -21,6 +21,7 @@ use serde_json::json;
 
 use super::context::LeaderContext;
 use super::groups::{Input, Mailbox};
+use super::notify;
 use super::source::Source;
 use super::term::Term;
 use crate::guard::{Approved, GuardedCall};
@@ -120,6 +121,14 @@ impl Executor {
                 }
                 Action::StopProbe(slot) => drop(self.probes.remove(&slot)),
                 Action::Stop(slot, lane) => drop(self.lanes.remove(&(slot, lane))),
+                Action::Notify(receiver, post) => drop(self.others.insert(
+                    format!("notify {receiver}"),
+                    term.tasks.spawn(async move {
+                        let (to, notice) = *post;
+                        let delivery = notify::deliver(&worker.term, &to, &notice).await;
+                        worker.observe(Observation::Notified { receiver, notice: notice.id, delivery });
+                    }),
+                )),
                 Action::HandOver(host) => term.store.authority.step_down(host),
             }
         }

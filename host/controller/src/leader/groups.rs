@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use reeve_model::control::{Accepted, ControlError};
+use reeve_model::control::{Accepted, ControlError, Sender};
 use reeve_model::ids::GroupName;
-use reeve_model::status::MachineStatus;
+use reeve_model::status::{MachineStatus, Phase};
 use reeve_model::time::{Moment, format_duration};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::host::Host;
-use crate::plan::{GroupReport, GroupRequest, Observation};
+use crate::plan::{GroupReport, GroupRequest, Observation, Unsettled};
 use crate::state::{Group, Locations};
 use crate::store::ClusterRecord;
 use crate::tasks::{Task, tick};
@@ -26,13 +26,13 @@ const HUNG: Duration = Duration::from_secs(300);
 pub type Mailbox = mpsc::UnboundedSender<Input>;
 pub type Inbox = mpsc::UnboundedReceiver<Input>;
 pub type Reply<T> = oneshot::Sender<Result<T, ControlError>>;
+type Reader = Box<dyn FnOnce(Result<&Group, ControlError>) + Send>;
 
 pub enum Input {
     Observation(Observation),
-    /// With the id that makes it safe to repeat.
-    Request(Option<String>, Box<GroupRequest>, Reply<Accepted>),
-    /// Asks for a copy of the group as it is stored.
-    Copy(Reply<Group>),
+    Request(Sender, Box<GroupRequest>, Reply<Accepted>),
+    /// Is shown the group as it is stored, or told why not.
+    Look(Reader),
     /// The policies, the hosts or the Swarm have changed.
     Wake,
 }
@@ -46,6 +46,15 @@ pub struct Report {
 }
 
 impl Report {
+    fn unsettled(self) -> Option<Unsettled> {
+        match (self.problem, self.last.map(|last| (last.status.phase, last.is_taken_back))) {
+            (Some(_), _) | (_, Some((Phase::Blocked, _))) => Some(Unsettled::Blocked),
+            (_, Some((Phase::Steady, is_taken_back))) => is_taken_back.then_some(Unsettled::Undone),
+            (_, Some((Phase::Paused, _))) => Some(Unsettled::Paused),
+            _ => Some(Unsettled::Busy),
+        }
+    }
+
     pub fn current(self) -> Result<Arc<GroupReport>, ControlError> {
         match self.problem {
             Some(problem) => Err(problem),
@@ -162,8 +171,30 @@ impl Groups {
     }
 
     pub async fn copy(&self, name: &GroupName) -> Result<Group, ControlError> {
+        self.look(name, Group::clone).await
+    }
+
+    pub async fn look<T: Send + 'static>(
+        &self,
+        name: &GroupName,
+        read: impl FnOnce(&Group) -> T + Send + 'static,
+    ) -> Result<T, ControlError> {
         self.check_stores(name)?;
-        self.ask(name, Input::Copy).await
+        self.ask(name, |reply| Input::Look(Box::new(|group| drop(reply.send(group.map(read)))))).await
+    }
+
+    /// Which of this group and all that it comes after hold up later ones. A command's answer follows
+    /// its report, so this reflects every command that has been answered.
+    pub fn unsettled(&self, name: &GroupName) -> Vec<(GroupName, Unsettled)> {
+        let (running, now) = (self.running.lock(), self.host.tasks.moment());
+        let (mut found, mut seen, mut left) = (Vec::new(), BTreeSet::new(), vec![name.clone()]);
+        while let Some(name) = left.pop() {
+            let report = running.as_ref().and_then(|it| it.get(&name)).map(|group| group.report(now));
+            let earlier = report.iter().flat_map(|it| &it.last).flat_map(|last| &last.status.after);
+            left.extend(earlier.filter(|it| seen.insert((*it).clone())).cloned());
+            found.extend(report.map_or(Some(Unsettled::Absent), Report::unsettled).map(|why| (name, why)));
+        }
+        found
     }
 
     fn edit(&self, name: &GroupName, change: impl FnOnce(&mut RunningGroup, Moment)) {

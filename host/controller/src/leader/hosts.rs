@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use reeve_model::control::ControlError;
-use reeve_model::event::EventKind;
+use reeve_model::control::{ControlError, Sender};
+use reeve_model::event::{Event, EventKind};
 use reeve_model::policy::CopyState;
 use reeve_model::policy::PolicySource;
 use reeve_model::ports::coordinator::HostRecord;
@@ -124,7 +124,7 @@ fn not_ready(term: &Term) -> Option<String> {
     })
 }
 
-pub async fn step_down(term: &Term, request: Option<String>) -> Result<String, ControlError> {
+pub async fn step_down(term: &Term, Sender { request, by, .. }: Sender) -> Result<String, ControlError> {
     if term.cluster().await.requests.contains(request.as_ref()) {
         return Ok(format!("the lead has passed to {}", term.leader.url));
     }
@@ -149,7 +149,7 @@ pub async fn step_down(term: &Term, request: Option<String>) -> Result<String, C
     let message = format!("the leader steps down in favour of {}", next.url);
     let record = term.edit_cluster_with_events(|cluster| {
         cluster.requests.remember(request);
-        vec![draft(EventKind::Leader, term.tasks.now().wall, message.clone())]
+        vec![Event { by, ..draft(EventKind::Leader, term.tasks.now().wall, message.clone()) }]
     });
     record.await.map_err(control_error)?;
     term.store.authority.step_down(next.id);

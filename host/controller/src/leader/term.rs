@@ -14,6 +14,7 @@ use reeve_model::ports::Ports;
 use reeve_model::ports::backend::BackendError;
 use reeve_model::ports::coordinator::{Leader, StoreError, Version};
 use reeve_model::time::format_duration;
+use reeve_model::token::Tokens;
 use serde_json::Value;
 use tokio::sync::{Mutex as AsyncMutex, mpsc, oneshot};
 
@@ -48,6 +49,8 @@ pub struct Term {
     pub locations: Mutex<Locations>,
     /// Likewise of its `secrets`.
     pub secrets: Mutex<BTreeSet<String>>,
+    /// Likewise of its `tokens`.
+    pub tokens: Mutex<Tokens>,
     cluster: AsyncMutex<(ClusterRecord, Option<Version>)>,
     /// `None` once the term has ended.
     background: Mutex<Option<Vec<Task>>>,
@@ -84,6 +87,7 @@ impl Term {
             named_policies: Mutex::default(),
             locations: Mutex::default(),
             secrets: Mutex::default(),
+            tokens: Mutex::default(),
             cluster: AsyncMutex::new((cluster, version)),
             background: Mutex::new(Some(Vec::new())),
             restores: (restore, AsyncMutex::new(restores)),
@@ -185,6 +189,7 @@ impl Term {
         self.host.policies.set_stored(&stored.0.stored_policies);
         self.locations.lock().clone_from(&stored.0.locations);
         self.secrets.lock().clone_from(&stored.0.secrets);
+        self.tokens.lock().clone_from(&stored.0.tokens);
         batch.publish();
         Ok(())
     }

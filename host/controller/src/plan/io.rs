@@ -8,7 +8,8 @@ use std::time::Duration;
 use reeve_model::Table;
 use reeve_model::effect::{Effect, Grants, Outcome};
 use reeve_model::event::Event;
-use reeve_model::ids::{BackendId, HostId, Location, MachineId, PolicyName, Revision, StoreId};
+use reeve_model::ids::{BackendId, GroupName, HostId, Location, MachineId, PolicyName, Revision, StoreId};
+use reeve_model::notify::{self, Receiver};
 use reeve_model::placeholders::Values;
 use reeve_model::policy::{Decision, PolicySet};
 use reeve_model::ports::backend::{BackendError, Handle, Instance, Launch, Marks, Notice, Offer};
@@ -16,9 +17,10 @@ use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::ports::local::{Probe, ProbeResult, Reading};
 use reeve_model::ports::swarm::SwarmError;
 use reeve_model::serving::Poller;
+use reeve_model::status::Failure;
 use reeve_model::time::Moment;
 
-use super::notes::MissingPolicy;
+use super::notes::{MissingPolicy, Unsettled};
 use crate::guard::{Approved, GuardedCall};
 use crate::settings::Settings;
 use crate::state::{Slot, SwarmReading, TemplateKey, Unrecorded};
@@ -48,6 +50,9 @@ pub struct ClusterView {
     pub swarm: Option<Result<Arc<SwarmReading>, String>>,
     /// The pending tasks that this group may make room for.
     pub offered_tasks: BTreeSet<String>,
+    /// For each group that this one comes after: which of it and those before it are not steady at
+    /// what was last applied to them.
+    pub unsettled: BTreeMap<GroupName, Vec<(GroupName, Unsettled)>>,
 }
 
 /// Something that was learned since the last pass.
@@ -72,6 +77,19 @@ pub enum Observation {
     /// With the `changed_at` of the serving set that it got, or why it was refused.
     Polled(Poller, Result<Moment, String>),
     Machine(Slot, WorkResult),
+    Notified {
+        receiver: String,
+        notice: String,
+        delivery: Delivery,
+    },
+}
+
+/// What came of posting a notice.
+pub enum Delivery {
+    Taken,
+    /// The receiver wants no more.
+    Unwanted,
+    Failed(String),
 }
 
 /// What came of [`Work`] on one machine.
@@ -108,6 +126,8 @@ pub enum Action {
     /// Abandons the machine's call or effect.
     Stop(Slot, Lane),
     HandOver(HostId),
+    /// With the receiver's name.
+    Notify(String, Box<(Receiver, notify::Notice)>),
 }
 
 pub enum Work {
@@ -164,6 +184,8 @@ pub struct PassOutput {
     pub actions: Vec<Action>,
     /// Not yet numbered.
     pub events: Vec<Event>,
+    /// The failure with which the group's launches have begun to count as failing for good.
+    pub failing_launches: Option<Failure>,
     pub decisions: Vec<Decision>,
     /// When to pass again if nothing else happens.
     pub wake_at: Option<Moment>,

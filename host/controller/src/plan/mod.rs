@@ -15,6 +15,7 @@ mod hand_over;
 mod io;
 mod lifecycle;
 mod notes;
+mod notify;
 mod observe;
 mod pass;
 mod policies;
@@ -28,8 +29,8 @@ mod sweep;
 
 pub use commands::{GroupRequest, run_command};
 pub use io::*;
-pub use notes::MissingPolicy;
 use notes::Wait;
+pub use notes::{MissingPolicy, Unsettled};
 pub use pass::Pass;
 pub use report::{GroupReport, preview};
 
@@ -49,6 +50,7 @@ pub fn run(mut pass: Pass, observations: Vec<Observation>) -> (PassOutput, Group
     }
     audit::drop_harmful_actions(&mut pass);
     let progress = rollout::conclude(&mut pass);
+    notify::send(&mut pass);
     let report = report::status(&pass, &progress);
     (pass.finish(report.machines.clone()), report)
 }

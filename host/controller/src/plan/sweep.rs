@@ -9,12 +9,15 @@ use reeve_model::status::HandlerState;
 
 use super::pass::Pass;
 use super::{chain, rollout};
-use crate::state::{Chain, Editor, Slot, Step, Sweep, SweepChange};
+use crate::state::{Chain, Editor, Requested, Slot, Step, Sweep, SweepChange};
 
 pub fn resume(pass: &mut Pass) {
     while let Some(Sweep { change, next, end }) = pass.group.record.sweep().cloned() {
         let machines = pass.group.machines.range(next, end);
-        let concerned = machines.filter(|(_, it)| it.chain().is_some() || it.failed_by().is_some());
+        let concerned = machines.filter(|(_, it)| match change {
+            SweepChange::Restart => it.is_live() && it.requested().is_none(),
+            _ => it.chain().is_some() || it.failed_by().is_some(),
+        });
         for slot in concerned.map(|(slot, _)| slot).collect::<Vec<_>>() {
             if !pass.group.has_room() {
                 return pass.group.record_mut().pause_sweep(slot);
@@ -29,6 +32,7 @@ fn change_machine(pass: &mut Pass, slot: Slot, change: &SweepChange) {
     match change {
         SweepChange::Revision { halted_by } => rollout::reconsider(pass, slot, halted_by.as_ref()),
         SweepChange::RetryHandlers => pass.group.edit(slot, |it| it.edit_chain(Chain::retry_failed)),
+        SweepChange::Restart => pass.group.edit(slot, |it| it.set_requested(Some(Requested::Replacement))),
         SweepChange::Skip(policy) => {
             if let Some(index) = waits_on_handler(&pass.group, slot, policy) {
                 chain::settle(pass, slot, index, HandlerState::Skipped, "skipped by the operator");

@@ -30,6 +30,9 @@ pub struct Link {
     claimant: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     message: String,
+    /// While its effects run: why it last had the machine wait.
+    #[serde(default, skip_serializing_if = "is_default")]
+    last_reason: String,
     #[serde(default, skip_serializing_if = "is_default")]
     state: Option<Value>,
     /// Asked for, and not yet answered. A new leader runs them again.
@@ -58,6 +61,14 @@ impl Link {
     getters! {
         copy { progress: HandlerState, serial: bool, claimant: bool, timer: Option<Timer>, }
         borrow { policy: PolicyName, message: String, }
+    }
+
+    /// A slow command that keeps answering "not yet" is mostly running, which says less than its answer.
+    pub fn full_message(&self) -> String {
+        match self.last_reason.as_str() {
+            "" => self.message.clone(),
+            reason => format!("{}; before that: {reason}", self.message),
+        }
     }
 
     pub fn round(&self) -> u32 {
@@ -89,7 +100,7 @@ impl Link {
     /// Ends the handler's turn, and drops what it needed only while that lasted.
     fn settle(&mut self, progress: HandlerState) {
         self.drop_effects();
-        (self.progress, self.state) = (progress, None);
+        (self.progress, self.state, self.last_reason) = (progress, None, String::new());
     }
 }
 
@@ -116,6 +127,11 @@ impl Chain {
         timer: Option<Timer>,
     ) {
         let link = &mut self.0[index];
+        if effects.is_empty() || message == link.message {
+            link.last_reason.clear();
+        } else if link.effects().is_empty() && link.progress == HandlerState::Pending {
+            link.last_reason = std::mem::take(&mut link.message);
+        }
         link.drop_effects();
         (link.progress, link.message) = (HandlerState::Pending, message);
         if json!(effects).to_string().len() > MAX_STORED_EFFECTS {

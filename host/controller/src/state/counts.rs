@@ -39,6 +39,8 @@ counts! {
     occupying,
     /// Live, or retired and not yet terminated. A successor needs room beside all of these.
     present,
+    /// Retired without being replaced, and not yet terminated, because it is owed a departure.
+    departing,
     /// Live, and not yet started.
     launching,
     /// Live and ready.
@@ -80,9 +82,11 @@ impl Counts {
         if let Life::Retired(retirement) = machine.life() {
             let running = observed.ended.is_none() && !retirement.lost;
             let replaced_for = retirement.replaced_for.filter(|_| running && !retirement.terminated);
+            let is_present = running && !retirement.terminated && !machine.interrupted;
             return Self {
                 occupying: (replaced_for.is_some() && !machine.interrupted).into(),
-                present: (running && !retirement.terminated && !machine.interrupted).into(),
+                present: is_present.into(),
+                departing: (is_present && replaced_for.is_none() && machine.owes_departure()).into(),
                 repairs: (replaced_for == Some(Reason::Unhealthy)).into(),
                 leaving: running.into(),
                 hooked: machine.owes_departure().into(),
@@ -112,6 +116,7 @@ impl Counts {
             failing: (machine.needs_repair() || (machine.verified && observed.is_unready())).into(),
             repairs: disruption.is_some_and(|it| it.reason == Reason::Unhealthy).into(),
             removals: (machine.requested == Some(Requested::Removal) && disruption.is_none()).into(),
+            departing: 0,
             leaving: 0,
             serving: machine.serves_as_before().into(),
             hooked: machine.hook_run().is_some().into(),

@@ -137,9 +137,15 @@ impl Group {
             spec.provider,
             spec.health.texts(),
             spec.signals,
+            spec.notify,
             settings
         ]);
         names_in_json(&texts).into_iter().filter_map(secret_name).map(str::to_owned).collect()
+    }
+
+    pub fn has_proven_canary(&self) -> bool {
+        self.record.canaries().is_some()
+            && self.machines.values().any(|it| it.is_live() && it.verified() && !self.is_outdated(it))
     }
 
     pub fn is_outdated(&self, machine: &Machine) -> bool {

@@ -51,6 +51,12 @@ pub struct Memory {
     pub due_nodes: BTreeSet<MachineId>,
     pub labels: BTreeMap<TemplateKey, Arc<Labels>>,
     pub signals: BTreeMap<String, ObservedSignal>,
+    /// The posts of notices, by receiver.
+    pub receivers: BTreeMap<String, Retry>,
+    /// The receivers that have answered that they want no more.
+    pub gone_receivers: BTreeSet<String>,
+    /// How many notices there was no room for since the outbox was last empty.
+    pub dropped_notices: u32,
     pub policies: GroupPolicies,
     pub decisions: BTreeMap<Kind, DecisionSummary>,
     /// The last message on each subject, so that a standing condition makes one event.

@@ -25,6 +25,7 @@ mod machines;
 mod memory;
 mod node;
 mod observed;
+mod outbox;
 mod permit;
 mod record;
 mod retry;

@@ -16,6 +16,7 @@ use serde_json::Value;
 
 use super::health::KnownRevision;
 use super::machines::Slot;
+use super::outbox::Outbox;
 use super::permit::Permit;
 use super::sweep::Sweep;
 use super::vacancy::Vacancy;
@@ -71,6 +72,11 @@ pub struct GroupRecord {
     pub(super) halt: Option<Failure>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) undone: Option<Failure>,
+    /// The revision and the digest of the health check that were applied last, if they have been undone since.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) taken_back: Option<(Revision, String)>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) outbox: Outbox,
     /// Machines of this rollout that were verified, and died soon after.
     #[serde(default, skip_serializing_if = "is_default", rename = "casualties")]
     pub(super) early_failures: u32,
@@ -111,7 +117,8 @@ impl GroupRecord {
                 history: Vec<RolloutEntry>, locations: BTreeMap<String, Location>, base_dir: Option<Arc<Path>>,
                 released: BTreeSet<MachineId>, former: VecDeque<MachineId>, requests: Requests,
                 backoffs: BTreeMap<MemberName, Backoff>, shortages: Vec<Shortage>, wanted_types: VecDeque<TypeName>,
-                policy_state: BTreeMap<String, Value>, pollers: BTreeMap<String, u64>,
+                policy_state: BTreeMap<String, Value>, pollers: BTreeMap<String, u64>, outbox: Outbox,
+                taken_back: Option<(Revision, String)>,
             }
         }
 
@@ -138,6 +145,8 @@ impl GroupRecord {
             vacancies: VecDeque::new(),
             halt: None,
             undone: None,
+            taken_back: None,
+            outbox: Outbox::default(),
             early_failures: 0,
             backoffs: BTreeMap::new(),
             shortages: Vec::new(),
@@ -172,7 +181,12 @@ impl GroupRecord {
 
     /// Returns the spec before.
     pub fn replace_spec(&mut self, spec: GroupSpec) -> GroupSpec {
+        self.taken_back = None;
         std::mem::replace(&mut self.spec, spec)
+    }
+
+    pub fn outbox_mut(&mut self) -> &mut Outbox {
+        &mut self.outbox
     }
 
     pub fn set_target(&mut self, _: Permit, target: u32) {
@@ -273,6 +287,7 @@ impl GroupRecord {
         self.backoffs.clear();
         self.wanted_types.clear();
         self.former.clear();
+        self.outbox = Outbox::default();
         self.sweeps.clear();
         self.vacancies.clear();
         self.locations.extend(present.into_iter().flat_map(|present| present.locations.clone()));

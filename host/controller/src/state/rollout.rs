@@ -108,6 +108,15 @@ impl GroupRecord {
         }
     }
 
+    /// An undo of an undo leads back to what was applied.
+    pub fn take_back(&mut self, to: &Revision) {
+        match &self.taken_back {
+            Some((applied, _)) if applied == to && *to != self.revision => self.taken_back = None,
+            Some(_) => {}
+            None => self.taken_back = Some((self.revision.clone(), self.spec.health.digest())),
+        }
+    }
+
     pub fn give_up_rollout(&mut self) {
         if self.fallback().is_some() {
             self.history.last_mut().into_iter().for_each(|entry| entry.outcome = RolloutOutcome::Undone);
@@ -151,10 +160,17 @@ impl GroupRecord {
         })
     }
 
-    /// Puts the health check before the one on trial back into the spec, and says whether there is one.
+    /// The health check before the one on trial.
+    pub fn previous_check(&self) -> Option<&Health> {
+        self.revisions.get(&self.revision).and_then(KnownRevision::previous)
+    }
+
+    /// Puts that check back into the spec, and says whether there is one.
     pub fn restore_previous_check(&mut self) -> bool {
-        let previous = self.revisions.get(&self.revision).and_then(KnownRevision::previous);
-        previous.map(|previous| self.spec.health = previous.clone()).is_some()
+        let Some(previous) = self.previous_check().cloned() else { return false };
+        self.take_back(&self.revision.clone());
+        self.spec.health = previous;
+        true
     }
 
     /// The machines of the stored failures whose logs are yet to be read.
@@ -174,6 +190,10 @@ impl GroupRecord {
 
     pub fn begin_sweep(&mut self, change: SweepChange) {
         self.sweeps.push_back(Sweep { change, next: Slot(0), end: self.next_slot });
+    }
+
+    pub fn is_restarting(&self) -> bool {
+        self.sweeps.iter().any(|sweep| sweep.change == SweepChange::Restart)
     }
 
     /// The oldest sweep that has not ended.

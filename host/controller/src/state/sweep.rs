@@ -23,6 +23,8 @@ pub enum SweepChange {
         halted_by: Option<PolicyName>,
     },
     RetryHandlers,
+    /// Each machine is to be replaced.
+    Restart,
     /// The operator goes on without this handler, where a machine waits on it.
     Skip(PolicyName),
     /// The group's file gives this handler other settings, or no longer has it.

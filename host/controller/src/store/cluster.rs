@@ -7,6 +7,7 @@ use reeve_model::event::Event;
 use reeve_model::ids::{Epoch, HostId, MachineId, PolicyName, StoreId};
 use reeve_model::policy::{MAX_STORED_POLICIES, StoredPolicies, StoredPolicy};
 use reeve_model::ports::coordinator::{Record, StoreError};
+use reeve_model::token::Tokens;
 use serde::{Deserialize, Serialize};
 
 use super::format::{decode_record, salvage};
@@ -38,6 +39,8 @@ pub struct ClusterRecord {
     /// The secrets that groups use, so that each host can say whether it has them.
     #[serde(default, skip_serializing_if = "reeve_model::is_default")]
     pub secrets: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "reeve_model::is_default")]
+    pub tokens: Tokens,
     #[serde(default)]
     pub requests: Requests,
     #[serde(default)]

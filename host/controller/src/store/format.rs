@@ -9,13 +9,15 @@ use crate::state::{GroupRecord, KnownRevision};
 
 /// A record has the oldest format that can hold it, so that an older host reads all that it can.
 pub const FIRST_FORMAT: u32 = 1;
-/// The newest that this version reads. It adds the `exec` backend, a check's `headers` and `container = true`.
+/// The newest that this version reads. It adds the `exec` backend, a check's `headers`, `container = true`,
+/// `after` and restarts.
 const FORMAT: u32 = 2;
 
 pub fn format_of(record: &GroupRecord) -> u32 {
     let is_new = |health: &Health| !health.headers.is_empty() || health.container == ContainerCheck::Required;
     let mut checks = record.revisions().values().map(KnownRevision::in_force).chain([&record.spec().health]);
-    if record.spec().provider.is_some() || checks.any(is_new) { 2 } else { FIRST_FORMAT }
+    let has_new_keys = record.spec().provider.is_some() || !record.spec().after.is_empty();
+    if has_new_keys || record.is_restarting() || checks.any(is_new) { 2 } else { FIRST_FORMAT }
 }
 
 #[derive(Serialize, Deserialize)]

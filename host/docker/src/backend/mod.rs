@@ -5,6 +5,7 @@ mod container;
 mod image;
 mod location;
 mod login;
+mod logs;
 mod provenance;
 mod spec;
 
@@ -23,6 +24,7 @@ use futures::{StreamExt, TryStreamExt, future};
 use provenance::ImageMarks;
 use reeve_model::Table;
 use reeve_model::ids::{ClusterName, Location};
+use reeve_model::log::LogPage;
 use reeve_model::placeholders::names_in_json;
 use reeve_model::policy::{MachineType, Platform, Resources};
 use reeve_model::ports::backend::{
@@ -326,6 +328,13 @@ impl Backend for DockerBackend {
         };
         let tail = found(self.engine.call(&format!("read the output of {}", handle.machine), read).await)?;
         Ok(String::from_utf8_lossy(&tail.unwrap_or_default()).into_owned())
+    }
+
+    async fn read_log(&self, handle: &Handle, after: Option<&str>) -> Result<LogPage, BackendError> {
+        let Some(Resolved { id, .. }) = self.resolve(handle).await? else { return Ok(LogPage::default()) };
+        let read = async |docker| logs::page(docker, &id, after).await;
+        let page = found(self.engine.call(&format!("read the output of {}", handle.machine), read).await)?;
+        Ok(page.unwrap_or_default())
     }
 
     fn events(&self, cluster: &ClusterName) -> BoxStream<'static, BackendEvent> {

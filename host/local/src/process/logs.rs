@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use reeve_model::ids::MachineId;
+use reeve_model::log::{LogPage, MAX_LOG_PAGE};
 
 use crate::os::files::{self, At, if_present};
 
@@ -49,17 +50,57 @@ impl Logs {
     pub fn tail(&self, id: &MachineId) -> io::Result<String> {
         let mut bytes = Vec::new();
         for name in file_names(id.as_str()) {
-            // In the order in which a file moves, so that it cannot slip between the two.
-            for path in [self.dir.join(&name), self.ended.join(&name)] {
-                if let Some(mut file) = if_present(File::open(&path).at(&path))? {
-                    last_of(&mut file, TAIL_SIZE)?.read_to_end(&mut bytes).at(&path)?;
-                    break;
-                }
+            if let Some((mut file, path)) = self.find(&name)? {
+                last_of(&mut file, TAIL_SIZE)?.read_to_end(&mut bytes).at(&path)?;
             }
         }
         let text = String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(TAIL_SIZE as usize)..]);
         let lines: Vec<_> = text.lines().collect();
         Ok(lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n"))
+    }
+
+    /// The end of the log, or its whole lines from the offset `after`.
+    pub fn page(&self, id: &MachineId, after: Option<u64>) -> io::Result<LogPage> {
+        let [older, current] = file_names(id.as_str());
+        let Some((mut file, path)) = self.find(&current)? else { return Ok(LogPage::default()) };
+        let (length, most) = (file.metadata().at(&path)?.len(), MAX_LOG_PAGE as u64);
+        let start = match after {
+            // It has been emptied since.
+            Some(offset) if offset > length => 0,
+            Some(offset) => offset,
+            None => length.saturating_sub(most),
+        };
+        // What comes before tells where the first line starts: one byte, or the end of the older file.
+        let mut bytes = Vec::new();
+        if let Some((mut file, path)) = self.find(&older)?.filter(|_| after.is_none() && start == 0) {
+            last_of(&mut file, most - length + 1)?.read_to_end(&mut bytes).at(&path)?;
+        }
+        let (from, earlier) = (start.saturating_sub(1), bytes.len());
+        file.seek(SeekFrom::Start(from)).at(&path)?;
+        let is_full = file.take(most + 1).read_to_end(&mut bytes).at(&path)? > MAX_LOG_PAGE;
+
+        let is_break = |byte: &u8| *byte == b'\n';
+        let first_break = bytes.iter().position(is_break).map_or(bytes.len(), |at| at + 1);
+        let first = if start == 0 && earlier == 0 { 0 } else { first_break };
+        let whole = bytes.iter().rposition(is_break).map_or(0, |at| at + 1).max(first);
+        // A line that fills the page is cut, or nothing behind it could be read. One that an ended
+        // machine has left unfinished is all there is.
+        let takes_rest = if is_full { whole == first } else { path.starts_with(&self.ended) };
+        let end = if takes_rest { bytes.len() } else { whole };
+        // Any other unfinished line is shown at first, and again once it is whole.
+        let shown = if after.is_none() { bytes.len() } else { end };
+        let cursor = (from + end.saturating_sub(earlier) as u64).max(start).to_string();
+        Ok(LogPage { text: String::from_utf8_lossy(&bytes[first..shown]).into_owned(), cursor })
+    }
+
+    fn find(&self, name: &str) -> io::Result<Option<(File, PathBuf)>> {
+        // In the order in which a file moves, so that it cannot slip between the two.
+        for path in [self.dir.join(name), self.ended.join(name)] {
+            if let Some(file) = if_present(File::open(&path).at(&path))? {
+                return Ok(Some((file, path)));
+            }
+        }
+        Ok(None)
     }
 
     /// Files a removed machine's log with the others, and drops the oldest of those.

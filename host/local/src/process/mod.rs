@@ -21,6 +21,7 @@ use async_trait::async_trait;
 use futures::stream::{self, BoxStream, StreamExt};
 use reeve_model::Table;
 use reeve_model::ids::{ClusterName, Location, MachineId};
+use reeve_model::log::LogPage;
 use reeve_model::policy::MachineType;
 use reeve_model::ports::backend::{
     Backend, BackendError, BackendEvent, Handle, Instance, Launch, Marks, Offer,
@@ -170,6 +171,11 @@ impl Backend for ProcessBackend {
     async fn log_tail(&self, handle: &Handle) -> Result<String, BackendError> {
         let id = checked(&handle.machine)?;
         self.call("read a log", move |machines| machines.logs.tail(&id)).await
+    }
+
+    async fn read_log(&self, handle: &Handle, after: Option<&str>) -> Result<LogPage, BackendError> {
+        let (id, after) = (checked(&handle.machine)?, after.and_then(|offset| offset.parse().ok()));
+        self.call("read a log", move |machines| machines.logs.page(&id, after)).await
     }
 
     fn events(&self, cluster: &ClusterName) -> BoxStream<'static, BackendEvent> {

@@ -15,7 +15,7 @@ mod tree;
 
 use error::KeyError;
 pub use error::{InputError, Place, closest};
-pub use group::{ExecTable, GroupTable, include_user_data, parse_group};
+pub use group::{ExecTable, GroupTable, include_user_data, parse_group, set_variables};
 pub use outcome::scripted_outcome;
 use serde::de::DeserializeOwned;
 pub use size::parse_size;

@@ -34,8 +34,7 @@ pub(super) struct Document<'a> {
 pub(super) struct Node {
     /// Where its key starts, or the value itself if it is in a list.
     offset: usize,
-    /// Where its value ends.
-    end: usize,
+    value: Range<usize>,
     pub content: Content,
 }
 
@@ -94,7 +93,7 @@ impl<'a> Document<'a> {
 impl Node {
     pub fn from_table(table: &Table) -> Self {
         let entries = table.iter().map(|(key, value)| (key.clone(), Self::from_value(value)));
-        Self { offset: 0, end: 0, content: Content::Table(entries.collect()) }
+        Self { offset: 0, value: 0..0, content: Content::Table(entries.collect()) }
     }
 
     fn from_value(value: &Value) -> Self {
@@ -108,12 +107,16 @@ impl Node {
             Value::Array(items) => Content::List(items.iter().map(Self::from_value).collect()),
             Value::Object(table) => return Self::from_table(table),
         };
-        Self { offset: 0, end: 0, content }
+        Self { offset: 0, value: 0..0, content }
     }
 
     /// Where its key and its value stand in the text.
     pub fn span(&self) -> Range<usize> {
-        self.offset..self.end
+        self.offset..self.value.end
+    }
+
+    pub fn value_span(&self) -> Range<usize> {
+        self.value.clone()
     }
 
     /// The entries of a table. Anything else has none.
@@ -223,7 +226,7 @@ fn toml_root(text: &str) -> Result<Node, Malformed> {
         let line = text.lines().nth(Place::of(text, offset).line - 1).unwrap_or_default();
         Malformed(offset, format!("not valid TOML: {}{}", error.message(), syntax_hint(line)))
     })?;
-    Ok(Node { offset: 0, end: text.len(), content: toml_table(text, table.get_ref(), 0)? })
+    Ok(Node { offset: 0, value: 0..text.len(), content: toml_table(text, table.get_ref(), 0)? })
 }
 
 /// The fix for the typos that people most often make on a line of TOML.
@@ -276,7 +279,7 @@ fn toml_node(
         ),
         DeValue::Table(table) => toml_table(text, table, depth)?,
     };
-    Ok(Node { offset, end: value.span().end, content })
+    Ok(Node { offset, value: value.span(), content })
 }
 
 fn json_root(text: &str) -> Result<Node, Malformed> {
@@ -336,7 +339,7 @@ fn json_node(text: &str, raw: &RawValue, offset: usize, depth: usize) -> Result<
         b"false" => Content::Boolean(false),
         _ => number(raw.get().parse().ok(), raw.get().to_owned()),
     };
-    Ok(Node { offset, end: start_of(raw) + raw.get().len(), content })
+    Ok(Node { offset, value: start_of(raw)..start_of(raw) + raw.get().len(), content })
 }
 
 struct RawEntries;

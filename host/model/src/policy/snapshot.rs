@@ -46,9 +46,6 @@ pub struct GroupSummary {
     pub max: Option<u32>,
     pub machines: u32,
     pub ready: u32,
-    /// How many autoscale policies are in force for it.
-    #[serde(skip_serializing_if = "is_default")]
-    pub autoscalers: u32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

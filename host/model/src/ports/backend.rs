@@ -16,6 +16,7 @@ use crate::ids::{
     Address, BackendId, ClusterName, GroupName, ImageId, Location, MachineId, MemberName, Revision, StoreId,
     TypeName,
 };
+use crate::log::LogPage;
 use crate::placeholders::Values;
 use crate::policy::MachineType;
 use crate::spec::Provider;
@@ -339,6 +340,12 @@ pub trait Backend: Send + Sync {
 
     /// The last lines of the machine's output, also after it has ended.
     async fn log_tail(&self, handle: &Handle) -> Result<String, BackendError>;
+
+    /// The end of the machine's output, or the lines that follow the cursor of an earlier page.
+    /// A cursor comes from a user, and may be anything.
+    async fn read_log(&self, handle: &Handle, after: Option<&str>) -> Result<LogPage, BackendError> {
+        Ok(LogPage::of_tail(&self.log_tail(handle).await?, after))
+    }
 
     /// Hints about this backend's machines, for as long as the stream is held. It never ends.
     fn events(&self, cluster: &ClusterName) -> BoxStream<'static, BackendEvent>;

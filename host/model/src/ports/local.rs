@@ -76,6 +76,9 @@ pub trait Effects: Send + Sync {
 pub trait Secrets: Send + Sync {
     /// The present value of `secret.NAME`, or why there is none.
     async fn read(&self, name: &str) -> Result<String, String>;
+
+    /// The values of all that can be read, for hiding them.
+    async fn all(&self) -> Result<Vec<String>, String>;
 }
 
 #[derive(Clone, Debug, PartialEq)]

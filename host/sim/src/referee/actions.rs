@@ -27,7 +27,7 @@ pub(super) type RuleViolation = (Rule, String);
 
 impl World {
     pub(crate) fn judge_call(&mut self, host: Host, call: Call) {
-        if self.referee.judging && call.acts() && self.leader() != Some(host) {
+        if self.referee.judging && (call.acts() || call == Call::Notify) && self.leader() != Some(host) {
             self.violate(Invariant::Lease, format_args!("{host} sent {call:?} without holding the lease"));
         }
         if self.referee.judging && call.acts() && self.hosts[host.0].looks_elsewhere {

@@ -159,6 +159,7 @@ impl World {
                     (Some(desired), GroupCommand::Apply(file)) => desired.apply(file),
                     (Some(desired), GroupCommand::Scale(size)) => desired.set_target(*size),
                     (Some(desired), GroupCommand::Destroy) => desired.destroying = true,
+                    (Some(desired), GroupCommand::Restart) => desired.has_cause = true,
                     (Some(desired), GroupCommand::Adopt(references)) => {
                         desired.has_cause = true;
                         for reference in references {
@@ -172,6 +173,7 @@ impl World {
             }
             Command::Machine(machine, command) => self.record_machine_command(machine, *command),
             Command::Install(..) | Command::Uninstall(_) | Command::StepDown | Command::Restore(_) => {}
+            Command::CreateToken(_) | Command::RevokeToken(_) => {}
         }
         before
     }

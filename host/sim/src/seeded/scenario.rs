@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use reeve_model::Table;
+use reeve_model::notify::{DEFAULT_KINDS, NoticeFormat, Receiver};
 use reeve_model::policy::{Resources, Task};
 use reeve_model::ports::backend::Marks;
 use reeve_model::spec::{
@@ -145,6 +146,11 @@ impl Scenario {
             file.template.machine.insert("spot".into(), true.into());
             file.spec.spot =
                 Some(SpotSpec { fallback: !one_in(random, 4), on_demand_base: random.u32(0..=1) });
+        }
+        if one_in(random, 3) {
+            let (url, events) = ("https://chat/".into(), DEFAULT_KINDS.into());
+            let receiver = Receiver { url, events, format: NoticeFormat::Json, signing_key: None };
+            file.spec.notify.insert("chat".into(), receiver);
         }
         draw_disruption(random, &mut file.spec);
         draw_shape(random, &mut file.spec, shape);

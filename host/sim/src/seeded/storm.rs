@@ -34,9 +34,9 @@ pub(super) fn arm(world: &mut World) {
         (&[Call::Create], Refusal, 0.25),
         (&[Call::CopyModule], Partial, 0.3),
         (&[Call::CopyModule], LostRequest, 0.3),
-        (&[Call::Effect], Refusal, 0.05),
-        (&[Call::Effect], LostReply, 0.05),
-        (&[Call::Effect], Crash, 0.05),
+        (&[Call::Effect, Call::Notify], Refusal, 0.05),
+        (&[Call::Effect, Call::Notify], LostReply, 0.05),
+        (&[Call::Effect, Call::Notify], Crash, 0.05),
         (&[Call::WriteStore], Crash, 0.03),
         (&[Call::WriteStore], Freeze(delay()), 0.03),
         (&[Call::WriteStore], LostReply, 0.1),
@@ -176,7 +176,7 @@ impl Scenario {
             11 => GroupCommand::Undo,
             _ => {
                 use GroupCommand::*;
-                pick(&mut world.random, &[Pause, Resume, Promote, Promote, Retry])
+                pick(&mut world.random, &[Pause, Resume, Promote, Promote, Retry, Restart])
             }
         };
         Some(Command::Group(GROUP.into(), command))

@@ -55,8 +55,9 @@ pub(super) fn signal(bytes: &[u8], column: Option<&str>) -> Result<(Curve<f64>, 
     let [(time, unit)] = times.collect::<Vec<_>>()[..] else {
         return Err("give the time in one column only: second, minute or hour".into());
     };
-    let others =
-        Vec::from_iter((0..sheet.header.len()).filter(|it| *it != time && !sheet.header[*it].is_empty()));
+    let others = Vec::from_iter(
+        (0..sheet.header.len()).filter(|it| *it != time && !["", "#"].contains(&&*sheet.header[*it])),
+    );
     let value = match (column, &others[..]) {
         (Some(name), _) => sheet.column(name)?,
         (None, [only]) => *only,
@@ -92,19 +93,18 @@ impl Sheet {
         let text = input::decode(bytes)?;
         for delimiter in DELIMITERS {
             let mut builder = ReaderBuilder::new();
-            builder
-                .delimiter(delimiter)
-                .has_headers(false)
-                .flexible(true)
-                .trim(Trim::All)
-                .comment(Some(b'#'));
+            builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
             let mut records = builder.from_reader(text.as_bytes()).into_records();
             let is_header = |row: &StringRecord| row.iter().any(|cell| names.contains(&key(cell).as_str()));
             let Some(header) = records.by_ref().take(MAX_PREAMBLE).flatten().find(is_header) else {
                 continue;
             };
             let mut rows = records.collect::<Result<Vec<_>, _>>().map_err(|error| error.to_string())?;
-            rows.retain(|row| row.iter().any(|cell| !cell.is_empty()) && *row != header);
+            // A full row may start with `#` too, as an id does.
+            let is_comment =
+                |row: &StringRecord| row[0].starts_with('#') && row.iter().skip(1).all(str::is_empty);
+            rows.retain(|row| row.iter().any(|cell| !cell.is_empty()) && *row != header && !is_comment(row));
+            rows.iter_mut().for_each(|row| skip_blank_lines(row, &text));
             let sheet = Self { header: header.iter().map(key).collect(), rows, delimiter };
             return match sheet.rows.iter().find(|row| row.iter().skip(header.len()).any(|it| !it.is_empty()))
             {
@@ -134,7 +134,8 @@ impl Sheet {
     }
 
     fn number(&self, row: &StringRecord, column: usize) -> Result<f64, String> {
-        let cell = row.get(column).unwrap_or_default();
+        // After a space, the reader leaves a cell its quotes.
+        let cell = row.get(column).unwrap_or_default().trim_matches('"');
         let is_thousands =
             |(whole, rest): (&str, &str)| rest.len() == 3 && (1..=3).contains(&whole.len()) && whole != "0";
         let has_decimal_commas = self.delimiter == b';';
@@ -142,7 +143,10 @@ impl Sheet {
             return Err(self.fault(
                 row,
                 column,
-                "that may be thousands or a decimal: write it without a thousands separator",
+                &format!(
+                    "that may be thousands or a decimal: write 1250, or 1{}250 for a decimal",
+                    if has_decimal_commas { ',' } else { '.' }
+                ),
             ));
         }
         let number = cell.replace(',', ".").parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0);
@@ -154,6 +158,15 @@ impl Sheet {
         let too_late = || self.fault(row, column, "that is over 366 days; count from the start of the trace");
         Some(time).filter(|time| *time <= LONGEST).ok_or_else(too_late)
     }
+}
+
+/// The reader says that a row starts at the blank lines before it.
+fn skip_blank_lines(row: &mut StringRecord, text: &str) {
+    let Some(mut position) = row.position().cloned() else { return };
+    let blank =
+        text.as_bytes().iter().skip(position.byte() as usize).take_while(|byte| **byte == b'\n').count();
+    position.set_line(position.line() + blank as u64);
+    row.set_position(Some(position));
 }
 
 fn line(row: &StringRecord) -> u64 {
@@ -175,6 +188,7 @@ mod tests {
             "minute,requests\n0,2.5\n1,1200\n",
             "\u{feff}Minute;Requests\r\n0;2,5\r\n1;1200\r\n;\r\n",
             "Exported load\n\n requests \t minute\n1.2e3\t1\n\"2.5\"\t0",
+            "#,minute,requests\n#1,0, \"2.5\"\n# a remark\n#2,1,1200\n",
             "# by the second\nsecond,requests,\n0,2.5,\n\nsecond,requests,\n60,1200,\n",
         ] {
             assert_eq!(values(text), Ok(vec![(0, 2.5), (60, 1200.0)]), "{text}");
@@ -183,6 +197,7 @@ mod tests {
 
     #[test]
     fn a_mistake_is_refused_with_its_line() {
+        assert!(values("minute,requests\n0,1\n\n\n# c\n\n#N/A,1\n").unwrap_err().starts_with("line 7"));
         for (text, words) in [
             ("", "a header line"),
             ("minute,requests\n", "no line below"),

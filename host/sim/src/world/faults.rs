@@ -26,6 +26,8 @@ pub enum Call {
     UpdateNode,
     RemoveNode,
     Effect,
+    /// Posting a notice, which needs the lease, but touches no machine.
+    Notify,
     Signal,
     /// Asking another host for a policy's module.
     CopyModule,
@@ -45,7 +47,7 @@ impl Call {
     }
 
     pub fn changes_something(self) -> bool {
-        self.acts() || self == Self::WriteStore
+        self.acts() || matches!(self, Self::WriteStore | Self::Notify)
     }
 }
 

@@ -190,6 +190,7 @@ impl World {
 impl Link {
     async fn run(
         &self,
+        call: Call,
         program: &str,
         release: Option<String>,
         context: &EffectContext,
@@ -197,7 +198,7 @@ impl Link {
         let (name, key) = (program.to_owned(), context.key.clone());
         let machine = self.world.lock().subject(&context.values);
         let subject = machine.clone();
-        let exited = self.call(Call::Effect, String::from, move |world, fault| {
+        let exited = self.call(call, String::from, move |world, fault| {
             let run = EffectRun { at: world.now, program: name, machine, key, exit_code: 0 };
             Ok(world.run(run, release, fault == Some(Fault::Refusal)))
         });
@@ -237,7 +238,7 @@ impl Effects for Link {
         let for_ledger = event.filter(|_| program == LEDGER);
         for_ledger.into_iter().for_each(|event| self.world.lock().record_hook(machine.clone(), event));
         let name = event.map_or(program.clone(), |event| format!("{program} {event}"));
-        let exit = self.run(&name, release, context).await?;
+        let exit = self.run(Call::Effect, &name, release, context).await?;
         let output = exit.output(|exit_code| ExecOutput { exit_code, ..ExecOutput::default() })?;
         if for_ledger == Some(LifecycleEvent::Arrival) && output.exit_code == 0 {
             self.world.lock().record_arrived(&machine);
@@ -251,7 +252,8 @@ impl Effects for Link {
             EXIT_PENDING => 202,
             _ => 400,
         };
-        self.run(&http.url, None, context)
+        let call = if http.headers.contains_key("webhook-id") { Call::Notify } else { Call::Effect };
+        self.run(call, &http.url, None, context)
             .await?
             .output(|code| HttpOutput { status: status(code), ..HttpOutput::default() })
     }
@@ -262,6 +264,10 @@ impl Secrets for Link {
     async fn read(&self, name: &str) -> Result<String, String> {
         let secret = self.world.lock().local.secrets.get(name).cloned();
         secret.ok_or_else(|| format!("there is no secret named {name}"))
+    }
+
+    async fn all(&self) -> Result<Vec<String>, String> {
+        Ok(self.world.lock().local.secrets.values().cloned().collect())
     }
 }
 

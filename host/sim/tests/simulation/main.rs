@@ -22,6 +22,7 @@ mod seeds;
 mod serving;
 mod stage;
 mod swarm;
+mod teams;
 mod timing;
 mod tracking;
 mod truth;

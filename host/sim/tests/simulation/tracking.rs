@@ -98,6 +98,22 @@ fn the_larger_wish_of_two_signals_wins_in_any_order_and_at_any_priority() {
 }
 
 #[test]
+fn two_schedules_take_back_what_they_added_and_a_busy_signal_keeps_it() {
+    let schedule = |name: &str, hours: &str, size: u32| {
+        let settings = format!("settings.at_least = [{{ when = 'Mon {hours}', size = {size} }}]");
+        copy_of(name, &format!("module = 'builtin:schedule'\n{settings}"))
+    };
+    for (first, second) in [("00:00-00:05", "00:02-00:08"), ("00:00-00:08", "00:02-00:05")] {
+        for sizes in [[8, 9], [9, 8]] {
+            let both = [schedule("a", first, sizes[0]), schedule("b", second, sizes[1])];
+            assert_eq!(size_in_the_end(six(both, [None, None], "")).0, 6, "{first} {sizes:?}");
+        }
+    }
+    let stage = six([tracking("a", 100), schedule("b", "00:00-00:05", 9)], [Some(800.0), None], "");
+    assert_eq!(size_in_the_end(stage).0, 8);
+}
+
+#[test]
 fn names_decide_nothing_among_users_policies_and_a_lower_priority_has_the_last_word() {
     let (wants_two, wants_five): (fn(_) -> _, fn(_) -> _) = (|_| Some(2), |_| Some(5));
     let floor_of_four: fn(u32) -> _ = |target| (target < 4).then_some(4);

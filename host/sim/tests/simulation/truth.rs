@@ -10,7 +10,7 @@ use crate::stage::{Stage, live, seconds, serving, web, with_release};
 
 fn send_once(stage: &mut Stage, command: GroupCommand) -> Result<(), ControlError> {
     let send = |controller: std::sync::Arc<reeve_controller::Controller>| async move {
-        controller.submit(None, Command::Group("web".into(), command)).await
+        controller.submit(Default::default(), Command::Group("web".into(), command)).await
     };
     stage.on_leader(seconds(5), send).unwrap().expect("an answer within five seconds").map(drop)
 }

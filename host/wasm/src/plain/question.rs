@@ -145,8 +145,6 @@ struct Group<'a> {
     machines: u32,
     /// How many of them are ready or parked.
     ready: u32,
-    /// How many autoscale policies are in force for it.
-    autoscalers: u32,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -449,7 +447,6 @@ fn context(call: &Call) -> Context<'_> {
             max: group.max,
             machines: group.machines,
             ready: group.ready,
-            autoscalers: group.autoscalers,
         },
         signals: signals.collect(),
     }

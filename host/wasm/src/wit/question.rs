@@ -65,7 +65,7 @@ pub fn context(call: &Call) -> types::Context {
             max: group.max,
             machines: group.machines,
             ready: group.ready,
-            attributes: attributes([("autoscalers", fact(&group.autoscalers))]),
+            attributes: Vec::new(),
         },
         signals: signals.collect(),
         attributes: Vec::new(),

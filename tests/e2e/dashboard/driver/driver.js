@@ -20,17 +20,19 @@ const ONLY_LOOPBACK = [
 ];
 
 const browser = await chromium.launch({ executablePath: process.argv[2], args: ONLY_LOOPBACK });
-const page = await browser.newPage({ viewport: { width: 1280, height: 860 }, reducedMotion: "reduce" });
-page.setDefaultTimeout(TIMEOUT);
+// The only certificates that it meets are those that a test has just made.
+const context = await browser.newContext({ viewport: { width: 1280, height: 860 }, reducedMotion: "reduce", ignoreHTTPSErrors: true });
+context.setDefaultTimeout(TIMEOUT);
+let page = await context.newPage();
 
 /** What the page must never do. It fails whichever command comes next. */
 const faults = [];
 let origin = "";
-page.on("pageerror", (error) => faults.push(error.stack));
-page.on("request", (request) => {
+context.on("weberror", (thrown) => faults.push(thrown.error().stack));
+context.on("request", (request) => {
   if (!request.url().startsWith(`${origin}/`)) faults.push(`it asked for ${request.url()}`);
 });
-page.on("console", (message) => {
+context.on("console", (message) => {
   // Breaches of the content security policy show here. Failed requests do too, and some are expected.
   const expected = message.text().startsWith("Failed to load resource");
   if (message.type() === "error" && !expected) faults.push(message.text());
@@ -44,6 +46,8 @@ const verbs = {
     await page.goto(url);
   },
   reload: async () => void (await page.reload()),
+  back: async () => void (await page.goBack()),
+  window: async () => void (page = await context.newPage()),
   // With `force`, a button that says it is unavailable is clicked all the same.
   click: (selector, force) => page.locator(selector).click({ force }).then(drawn),
   press: (key) => page.keyboard.press(key).then(drawn),

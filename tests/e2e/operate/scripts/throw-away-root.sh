@@ -14,7 +14,7 @@ for folder in etc usr var; do
     mount -t overlay none -o "lowerdir=/$folder,upperdir=changes/$folder,workdir=work/$folder" root/$folder
 done
 cp -P /bin /sbin /lib* root
-for device in null urandom; do
+for device in null random urandom; do
     touch root/dev/$device
     mount --bind /dev/$device root/dev/$device
 done

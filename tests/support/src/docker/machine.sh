@@ -25,6 +25,8 @@ run_engine() {
     for shared in /run /etc/docker /opt; do
         [[ ! -d $shared ]] || mount -t tmpfs tmpfs "$shared"
     done
+    # Where a container that mounts the engine's socket expects it.
+    ln -s "$home/sock" /run/docker.sock
     while true; do
         flock "$home/held" true
         dockerd --host "unix://$home/sock" --data-root "$home/data" --pidfile /run/dockerd.pid \

@@ -163,7 +163,6 @@ impl Scene {
             max: (kind == Kind::Autoscale).then_some(DEFAULT_MAX),
             machines: count(&|_| true),
             ready: count(&|machine| matches!(machine.state, MachineState::Ready | MachineState::Parked)),
-            autoscalers: 0,
         };
         with_overrides(group, &self.group, "group")
     }

@@ -32,7 +32,7 @@ impl Bootstrap {
         let mut changes = control.changes();
         let mut logged = None;
         loop {
-            match control.submit(None, command.clone()).await {
+            match control.submit(Default::default(), command.clone()).await {
                 Ok(accepted) => return tracing::info!("bootstrap: {}", accepted.message),
                 Err(ControlError::NotLeader) => {
                     drop(tokio::time::timeout(RETRY_INTERVAL, changes.next()).await)

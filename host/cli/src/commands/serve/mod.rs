@@ -9,7 +9,7 @@ mod ports;
 use std::collections::BTreeMap;
 use std::env;
 use std::fs::DirBuilder;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 
@@ -18,13 +18,14 @@ use reeve_api::{
     Client, Listener, Server, ServerSettings, Sources, dashboard_link, is_in_the_clear, parse_url, random_hex,
 };
 use reeve_controller::{Controller, Settings};
-use reeve_docker::{Engine, own_container};
+use reeve_docker::{Engine, own_container, own_swarm_address};
 use reeve_model::Table;
 use reeve_model::ids::PolicyName;
 use reeve_model::ports::coordinator::HostRecord;
 
 use self::bootstrap::Bootstrap;
 use self::dev::Demo;
+use self::options::CoordinatorChoice;
 pub use self::options::{Args, DEFAULT_POLICY_DIR};
 use crate::connection::Connection;
 use crate::signals::Signals;
@@ -61,7 +62,7 @@ impl Args {
         Ok(())
     }
 
-    pub async fn run(self, connection: &Connection) -> Result<()> {
+    pub async fn run(mut self, connection: &Connection) -> Result<()> {
         logging::start(self.log_format, self.log_level.clone());
         let mut signals = Signals::new().context("cannot catch signals")?;
 
@@ -81,6 +82,10 @@ impl Args {
         {
             files::check_trusted("token file", file)?;
         }
+        let engine = Engine::from_env();
+        if self.advertise.is_none() {
+            self.advertise = self.swarm_url(&listener, &engine).await;
+        }
         let api = self.api_settings(connection, &listener, &state_dir)?;
         let _listing = self.list_urls(&listener, &api, &state_dir)?;
         let (bound, url) = (listener.url(), api.url.clone());
@@ -88,7 +93,6 @@ impl Args {
         let own_url = parse_url(&own_url.replace("//0.0.0.0:", "//127.0.0.1:")).map_err(Error::msg)?;
         let dashboard = dashboard_link(own_url.as_str(), &api.token);
         let own_client = Client::new(vec![own_url], Some(api.token.clone()), api.transport.clone());
-        let engine = Engine::from_env();
         let ports = ports::assemble(&self, connection, &state_dir, &engine, &api)?;
         let working_dir = env::current_dir().context("cannot find the working directory")?;
         let settings = Settings {
@@ -166,6 +170,14 @@ impl Args {
             () = signals.next() => Err(anyhow!("interrupted")),
         };
         removed.context("the example group may still run, until `reeve serve --dev` is next stopped")
+    }
+
+    /// One service on all managers cannot be given an `--advertise` for each.
+    async fn swarm_url(&self, listener: &Listener, engine: &Engine) -> Option<String> {
+        let bound = listener.address();
+        (matches!(self.coordinator, CoordinatorChoice::Swarm) && bound.ip().is_unspecified()).then_some(())?;
+        let address = SocketAddr::new(own_swarm_address(engine).await?, bound.port());
+        Some(format!("{}://{address}", if self.tls_cert.is_some() { "https" } else { "http" }))
     }
 
     fn api_settings(

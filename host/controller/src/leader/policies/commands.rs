@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use reeve_model::control::{ControlError, PolicyUpload};
-use reeve_model::event::EventKind;
+use reeve_model::control::{ControlError, PolicyUpload, Sender};
+use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::{Digest, PolicyName, check_name};
 use reeve_model::policy::{PolicyMode, PolicySource, PolicyVersion, StoredPolicy};
 use reeve_model::{Table, input};
@@ -20,7 +20,7 @@ fn invalid(message: String) -> ControlError {
 /// Stores a policy once it has loaded here and its module is on this host's disk.
 pub async fn install(
     term: &Term,
-    request: Option<String>,
+    Sender { request, by, .. }: Sender,
     name: &PolicyName,
     upload: PolicyUpload,
 ) -> Result<String, ControlError> {
@@ -47,7 +47,7 @@ pub async fn install(
             return Vec::new();
         }
         cluster.requests.remember(request);
-        vec![draft(EventKind::Policy, term.tasks.now().wall, message.clone())]
+        vec![Event { by, ..draft(EventKind::Policy, term.tasks.now().wall, message.clone()) }]
     });
     edit.await.map_err(control_error)?;
     result.map_err(invalid)?;
@@ -103,7 +103,7 @@ async fn complete(
 /// Takes a policy out of the store, whether or not any host still has it.
 pub async fn uninstall(
     term: &Term,
-    request: Option<String>,
+    Sender { request, by, .. }: Sender,
     name: &PolicyName,
 ) -> Result<String, ControlError> {
     let set = term.host.policies.current();
@@ -124,7 +124,7 @@ pub async fn uninstall(
         }
         known = true;
         cluster.requests.remember(request);
-        vec![draft(EventKind::Policy, term.tasks.now().wall, message.clone())]
+        vec![Event { by, ..draft(EventKind::Policy, term.tasks.now().wall, message.clone()) }]
     });
     edit.await.map_err(control_error)?;
     enforce(term, None);

@@ -16,8 +16,9 @@ const MAX_WORD: usize = 256;
 
 /// Whether policies decide the target. One that this leader lacks may be among them.
 pub fn is_autoscaled(pass: &Pass) -> bool {
-    pass.group.record.spec().max.is_some()
-        && (pass.missing_policy.is_some() || policies::count_autoscalers(&pass.group) > 0)
+    let in_force =
+        || pass.group.memory.policies.of_kind(Kind::Autoscale).iter().any(|policy| !policy.is_shadow());
+    pass.group.record.spec().max.is_some() && (pass.missing_policy.is_some() || in_force())
 }
 
 /// What the autoscale policies propose, if the group has any and they decide.

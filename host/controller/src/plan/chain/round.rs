@@ -32,7 +32,7 @@ pub fn run(pass: &mut Pass, owner: &dyn Owner, slot: Slot) -> bool {
 
 fn give_turn(pass: &mut Pass, owner: &dyn Owner, slot: Slot, index: usize) -> Turn {
     let link = link(&pass.group, slot, index).clone();
-    let (name, message) = (link.policy().clone(), link.message().clone());
+    let (name, message) = (link.policy().clone(), link.full_message());
     if link.progress() == HandlerState::Failed {
         if let Some(why) = owner.excuse(&pass.group, slot) {
             return excuse(pass, slot, index, why, &message);
@@ -134,10 +134,13 @@ fn take_reply(
         .observed_mut(slot)
         .effects
         .insert(name.clone(), EffectProgress { not_before, ..Default::default() });
-    pass.wait_on(slot, MachineWait::HandlerPending(name.clone(), reply.message.clone()));
     pass.group.edit(slot, |it| {
         it.edit_chain(|chain| chain.record_pending(index, reply.message, state, effects, timer))
     });
+    pass.wait_on(
+        slot,
+        MachineWait::HandlerPending(name.clone(), link(&pass.group, slot, index).full_message()),
+    );
     if acts {
         owner.record_effects(&mut pass.group, slot, &before);
     }

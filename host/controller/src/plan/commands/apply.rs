@@ -26,6 +26,7 @@ pub fn apply(pass: &mut Pass, GroupFile { spec, template }: GroupFile) -> Reply 
     }
     let memory = pass.group.memory_mut();
     memory.labels.clear();
+    memory.gone_receivers.clear();
     memory.signals.retain(|name, _| before.signals.get(name) == spec.signals.get(name));
     pass.reload_policies();
     rollout::restart_gates(pass, &before);
@@ -67,10 +68,16 @@ pub fn apply(pass: &mut Pass, GroupFile { spec, template }: GroupFile) -> Reply 
             "group {name} {what} revision {revision}, with a target of {target}{size_note}{once}"
         ));
     }
-    // What was changed may be what made it fail. A change of size alone cannot be.
-    if (GroupSpec { size: spec.size, size_omitted: spec.size_omitted, ..before.clone() }) != spec {
+    // What was changed may be what made it fail. Its size, its receivers and its order cannot be.
+    let (notify, after) = (spec.notify.clone(), spec.after.clone());
+    if (GroupSpec { size: spec.size, size_omitted: spec.size_omitted, notify, after, ..before.clone() })
+        != spec
+    {
         rollout::clear_halt(pass);
-    } else if before.size == spec.size && target == target_before && size_note.is_empty() {
+    } else if (GroupSpec { size_omitted: spec.size_omitted, ..before }) == spec
+        && target == target_before
+        && size_note.is_empty()
+    {
         return Ok(format!("group {name} is unchanged, at revision {revision}"));
     }
     Ok(format!("group {name} stays at revision {revision}, with a target of {target}{size_note}"))

@@ -1,12 +1,12 @@
 //! Carrying out each request once, and recording that it was.
 
-use reeve_model::control::{Accepted, ControlError, GroupCommand, MachineCommand};
+use reeve_model::control::{Accepted, ControlError, GroupCommand, MachineCommand, Sender};
 use reeve_model::event::EventKind;
-use reeve_model::ids::MachineId;
+use reeve_model::ids::{GroupName, MachineId};
 use reeve_model::ports::backend::Instance;
 
 use super::apply::apply;
-use super::group::{abandon, destroy, promote, resume, scale, skip, undo};
+use super::group::{abandon, destroy, promote, restart, resume, scale, skip, undo, undo_to};
 use super::machine::{adopt, command_machine};
 use super::reply::{Reply, refused};
 use crate::plan::pass::Pass;
@@ -19,9 +19,19 @@ pub enum GroupRequest {
     Machine(MachineId, MachineCommand),
 }
 
+impl GroupRequest {
+    /// The groups that it would put the group after.
+    pub fn after(&self) -> &[GroupName] {
+        match self {
+            Self::Group(GroupCommand::Apply(file) | GroupCommand::Bootstrap(file), _) => &file.spec.after,
+            _ => &[],
+        }
+    }
+}
+
 pub fn run_command(
     pass: &mut Pass,
-    id: Option<String>,
+    Sender { request: id, by, .. }: Sender,
     request: GroupRequest,
 ) -> Result<Accepted, ControlError> {
     let record = &pass.group.record;
@@ -48,9 +58,11 @@ pub fn run_command(
             ))?
         }
         request => {
+            let earlier = pass.out.events.len();
             let message = carry_out(pass, request)?;
             pass.group.record_mut().accept_command(id);
             sweep::resume(pass);
+            pass.out.events[earlier..].iter_mut().for_each(|event| event.by.clone_from(&by));
             pass.hurry();
             message
         }
@@ -104,6 +116,8 @@ fn command_group(pass: &mut Pass, command: GroupCommand, found: Vec<Instance>) -
         GroupCommand::Resume => resume(pass, &name),
         GroupCommand::Promote => promote(pass, &name),
         GroupCommand::Undo => undo(pass, &name),
+        GroupCommand::UndoTo(revision) => undo_to(pass, &name, &revision),
+        GroupCommand::Restart => restart(pass, &name),
         GroupCommand::Retry => {
             rollout::clear_halt(pass);
             pass.reload_policies();

@@ -1,6 +1,6 @@
 //! The commands on a group's size and its rollout.
 
-use reeve_model::ids::{GroupName, PolicyName};
+use reeve_model::ids::{GroupName, PolicyName, Revision};
 
 use super::reply::{Reply, once_free, refused};
 use crate::guard;
@@ -71,8 +71,16 @@ pub fn resume(pass: &mut Pass, name: &GroupName) -> Reply {
     Ok(format!("group {name} {state} paused{halted}"))
 }
 
+pub fn restart(pass: &mut Pass, name: &GroupName) -> Reply {
+    if pass.group.record.is_observed() {
+        return refused(format!("group {name} is only observed"));
+    }
+    pass.group.record_mut().begin_sweep(SweepChange::Restart);
+    Ok(format!("each machine of group {name} will be replaced{}", once_free(&pass.group)))
+}
+
 pub fn promote(pass: &mut Pass, name: &GroupName) -> Reply {
-    let (group, record) = (&pass.group, &pass.group.record);
+    let record = &pass.group.record;
     if record.canaries().is_none() {
         return refused(format!("group {name} has no canary to promote"));
     }
@@ -82,7 +90,7 @@ pub fn promote(pass: &mut Pass, name: &GroupName) -> Reply {
             halt.cause
         ));
     }
-    if !group.machines.values().any(|it| it.is_live() && it.verified() && !group.is_outdated(it)) {
+    if !pass.group.has_proven_canary() {
         return refused(format!(
             "no canary of group {name} has proved itself yet: `reeve status {name}` shows what it waits on"
         ));
@@ -90,6 +98,17 @@ pub fn promote(pass: &mut Pass, name: &GroupName) -> Reply {
     let record = pass.group.record_mut();
     record.promote();
     Ok(format!("revision {} is promoted", record.revision()))
+}
+
+/// For a sender who has been shown where it leads, and may have been overtaken since.
+pub fn undo_to(pass: &mut Pass, name: &GroupName, to: &Revision) -> Reply {
+    match rollout::undo_target(&pass.group) {
+        Some(target) if target == *to => undo(pass, name),
+        _ => refused(format!(
+            "group {name} has changed, and an undo no longer leads to revision {to}: it is at revision {}",
+            pass.group.record.revision()
+        )),
+    }
 }
 
 pub fn undo(pass: &mut Pass, name: &GroupName) -> Reply {

@@ -1,5 +1,7 @@
 //! Why a rollout is waiting: each candidate in the queue is admitted, or has what keeps it out noted.
 
+use std::time::Duration;
+
 use reeve_model::policy::{Ordering, OwnMachine, Reason};
 
 use super::assess::{assess, record_assessment};
@@ -17,6 +19,8 @@ use crate::state::{Method, Stage};
 
 /// How many machines' handlers are assessed in one pass, so that a pass stays short.
 const MAX_ASSESSMENTS: usize = 64;
+/// How often a group looks whether those that it comes after have become steady.
+const AFTER_POLL: Duration = Duration::from_millis(500);
 
 /// What keeps a candidate waiting before the budget is looked at, or any handler asked.
 pub enum Obstacle {
@@ -38,6 +42,9 @@ pub fn obstacle(pass: &Pass, candidate: Candidate, ordering: &Ordering, at_canar
         OwnMachine::Exempt if machine.observed.own => Some(Obstacle::Exempt),
         _ if refusal.is_some() => refusal,
         _ if let Some(hold) = rollout::hold(pass, machine, reason) => Some(Obstacle::Held(hold)),
+        _ if let Some(hold) = rollout::earlier_group(pass).filter(|_| !machine.is_forced()) => {
+            Some(Obstacle::Held(hold))
+        }
         _ if reason == Reason::Update && at_canary && !machine.dirty() => Some(Obstacle::Canary),
         OwnMachine::Wait if machine.observed.own => Some(Obstacle::GoesLast),
         _ => None,
@@ -110,7 +117,12 @@ fn note_obstacle(
             pass.record_refusal(Some(slot), format!("not disrupted ({reason}): {refusal}"));
             pass.wait_on(slot, MachineWait::DueButRefused(reason, refusal));
         }
-        Obstacle::Held(hold) => pass.notes.hold(hold),
+        Obstacle::Held(hold) => {
+            if matches!(hold, Hold::After(..)) {
+                pass.wake_in(AFTER_POLL);
+            }
+            pass.notes.hold(hold);
+        }
         Obstacle::Canary => pass.notes.at_canary = true,
         Obstacle::GoesLast => pass.wait_on(slot, MachineWait::LeaderGoesLast),
     }

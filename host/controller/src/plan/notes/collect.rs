@@ -43,7 +43,7 @@ impl Notes {
     }
 
     pub fn hold(&mut self, hold: Hold) {
-        self.blocked |= hold != Hold::Paused;
+        self.blocked |= hold.blocks();
         self.waits.push_shared(Wait::Held(hold));
     }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use reeve_model::ids::PolicyName;
+use reeve_model::ids::{GroupName, PolicyName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Hold {
@@ -12,12 +12,42 @@ pub enum Hold {
         can_undo: bool,
     },
     Paused,
+    After(GroupName, Unsettled),
+}
+
+/// Why a group holds up those that come after it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unsettled {
+    Absent,
+    /// What was last applied to it has been undone.
+    Undone,
+    Blocked,
+    /// By the operator, or at a canary.
+    Paused,
+    Busy,
+}
+
+impl Hold {
+    /// Whether something has gone wrong, which someone must put right.
+    pub fn blocks(&self) -> bool {
+        !matches!(self, Self::Paused | Self::After(_, Unsettled::Busy | Unsettled::Paused))
+    }
 }
 
 impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::MissingPolicy(missing) => return missing.fmt(f),
+            Self::After(group, why) => {
+                let why = match why {
+                    Unsettled::Absent => "does not exist: apply it, or take it out of `after`",
+                    Unsettled::Undone => "has had its latest rollout undone: apply a corrected file to it",
+                    Unsettled::Blocked => "is blocked",
+                    Unsettled::Paused => "is not steady yet, and is paused or at its canary",
+                    Unsettled::Busy => "is not steady yet",
+                };
+                return write!(f, "it comes after group {group}, which {why}");
+            }
             Self::Halted { can_undo: false } => "disruptions are halted: `reeve rollout retry` ends that",
             Self::Halted { can_undo: true } => {
                 "the rollout is halted: `reeve rollout retry` or `undo` ends that"

@@ -117,6 +117,7 @@ impl Wait {
             Self::ListingFailed(_) => ConditionKind::BackendFailing,
             Self::Halted(_) | Self::LaunchesFail(_) => ConditionKind::Halted,
             Self::Held(Hold::Paused) => ConditionKind::Paused,
+            Self::Held(Hold::After(..)) => ConditionKind::AfterGroup,
             Self::Canary => ConditionKind::AtCanary,
             Self::WrongLocation { .. } => ConditionKind::WrongLocation,
             Self::RevisionLost => ConditionKind::RevisionLost,

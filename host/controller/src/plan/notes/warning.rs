@@ -35,6 +35,13 @@ pub enum Warning {
 
     /// With the poller's name, and why.
     PollerRefused(String, String),
+    NoticesWait {
+        receiver: String,
+        waiting: usize,
+        dropped: u32,
+        error: String,
+    },
+    NoticeUnwanted(String),
     /// So many serving machines have a late arrival that has failed, with the first one's policy and message.
     ArrivalFailed(u32, PolicyName, String),
 
@@ -124,6 +131,15 @@ impl fmt::Display for Warning {
             Self::PollerRefused(name, why) => {
                 write!(f, "the poller {name} is refused, and keeps its last list: {why}")
             }
+            Self::NoticesWait { receiver, waiting, dropped, error } => {
+                let dropped =
+                    if *dropped > 0 { format!(", and {dropped} had no room") } else { String::new() };
+                write!(f, "notify.{receiver} takes no notice, so {waiting} wait{dropped}: {error}")
+            }
+            Self::NoticeUnwanted(receiver) => write!(
+                f,
+                "notify.{receiver} has answered 410 Gone, and gets no notices until the group's file is applied again"
+            ),
             Self::ArrivalFailed(count, name, message) => write!(
                 f,
                 "the arrival of {} has failed, and `reeve rollout retry` runs it again: {name}: {message}",

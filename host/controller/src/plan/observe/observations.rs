@@ -47,6 +47,9 @@ pub fn take_in(pass: &mut Pass, observations: Vec<Observation>) {
                 pass.group.memory_mut().signals.entry(name).or_default().record(result, now);
             }
             Observation::Polled(poller, seen) => serving::take_poll(pass, poller, seen),
+            Observation::Notified { receiver, notice, delivery } => {
+                crate::plan::notify::take_delivery(pass, receiver, &notice, delivery);
+            }
             Observation::Machine(slot, result) => take_result(pass, slot, result),
         }
     }

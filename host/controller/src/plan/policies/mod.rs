@@ -9,6 +9,4 @@ mod snapshot;
 pub use call::{SHORTEST_WAIT, call, next_state, requested_wait};
 pub use priority::{Turn, round};
 pub use proposal::{Proposal, amend_verdict, decide};
-pub use snapshot::{
-    count_autoscalers, disruption_snapshot, host_snapshots, lifecycle_snapshot, machine_state, signals,
-};
+pub use snapshot::{disruption_snapshot, host_snapshots, lifecycle_snapshot, machine_state, signals};

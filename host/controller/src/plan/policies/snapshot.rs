@@ -5,8 +5,8 @@ use std::sync::Arc;
 use reeve_model::Labels;
 use reeve_model::ids::Digest;
 use reeve_model::policy::{
-    DisruptionSnapshot, Fleet, GroupSummary, HostSnapshot, Kind, LifecycleSnapshot, MachineSnapshot,
-    MachineType, NodeSnapshot, Signal, Subject, SwarmSnapshot,
+    DisruptionSnapshot, Fleet, GroupSummary, HostSnapshot, LifecycleSnapshot, MachineSnapshot, MachineType,
+    NodeSnapshot, Signal, Subject, SwarmSnapshot,
 };
 use reeve_model::ports::coordinator::HostRecord;
 use reeve_model::ports::swarm::{NodeState, SwarmView};
@@ -31,14 +31,7 @@ pub fn group_summary(group: &Editor) -> GroupSummary {
         max: spec.max,
         machines: group.machines.len() as u32,
         ready: group.counts().ready,
-        autoscalers: count_autoscalers(group),
     }
-}
-
-pub fn count_autoscalers(group: &Editor) -> u32 {
-    let count =
-        |_| group.memory.policies.of_kind(Kind::Autoscale).iter().filter(|it| !it.is_shadow()).count();
-    group.record.spec().max.map_or(0, count) as u32
 }
 
 pub fn signals(group: &Editor) -> Vec<Signal> {

@@ -40,7 +40,7 @@ fn handlers(chain: &Chain) -> Vec<HandlerStatus> {
         policy: link.policy().clone(),
         serial: link.serial(),
         state: link.progress(),
-        message: link.message().clone(),
+        message: link.full_message(),
     });
     handlers.collect()
 }

@@ -2,6 +2,7 @@
 
 mod machines;
 mod preview;
+mod signals;
 mod status;
 
 pub use preview::preview;

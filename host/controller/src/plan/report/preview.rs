@@ -37,6 +37,12 @@ pub fn preview(
         GroupSpec { health: copy.health(revision).clone(), ..copy.record.spec().clone() }.to_table()
     });
 
+    if copy.record.destroying() {
+        let name = &file.spec.name;
+        return Err(ControlError::Refused(format!("group {name} is being destroyed: wait until it is gone")));
+    }
+    let (taken_back, health) = (copy.record.taken_back().clone(), file.spec.health.digest());
+
     let pass = &mut Pass::new(&mut copy, cluster, now, 0);
     commands::apply(pass, file)?;
     // The copy is never committed, so it has all the room that it needs.
@@ -66,7 +72,22 @@ pub fn preview(
     let steps = dry_run::list_steps(pass, MAX_STEPS);
     notes.extend(std::mem::take(&mut pass.notes.waits).into_vec().iter().map(ToString::to_string));
     notes.extend(std::mem::take(&mut pass.notes.warnings).into_vec().iter().map(ToString::to_string));
-    Ok(Plan { group, revision_before, revision, target_before, target, changes, launches, steps, notes })
+    let was_undone = taken_back == Some((revision.clone(), health));
+    notes.extend(
+        was_undone.then(|| "this revision and health check were applied last, and then undone".into()),
+    );
+    Ok(Plan {
+        group,
+        revision_before,
+        revision,
+        target_before,
+        target,
+        changes,
+        launches,
+        steps,
+        notes,
+        was_undone,
+    })
 }
 
 /// What changes for all machines, and then what changes only for some member.
@@ -119,6 +140,7 @@ fn remarks(pass: &Pass, existed: bool) -> Vec<String> {
         observe::wrong_location(group).map(|wait| wait.to_string()),
         record.canaries().map(|count| format!("the rollout holds after {} until it is promoted", count_machines(count))),
         (!hooks.is_empty()).then(|| format!("machines arrive and depart through {}", hooks.join(", "))),
+        rollout::earlier_group(pass).map(|hold| hold.to_string()),
         record.paused().then(|| "the group is paused".into()),
         record.halt().map(|halt| format!("the rollout stays halted: {}", halt.cause)),
         record.is_observed().then(|| "the group is only observed, so none of this is done".into()),

@@ -7,16 +7,17 @@ use reeve_model::ids::{MachineId, PolicyName};
 use reeve_model::policy::Signal;
 use reeve_model::ports::local::ProbeResult;
 use reeve_model::status::{
-    Condition, DecisionSummary, DisruptionStatus, Failure, GroupStatus, Phase, RolloutEntry, SignalStatus,
+    Condition, DecisionSummary, DisruptionStatus, Failure, GroupStatus, Phase, RolloutEntry,
 };
 use reeve_model::time::Moment;
 
 use super::machines::{disruption_status, lifecycle_statuses, machine_status};
+use super::signals::{demand, signal_statuses};
 use crate::guard::Budget;
 use crate::plan::notes::{Hold, MachineWait, NoAnswer, Notes, Wait, Warning};
 use crate::plan::pass::Pass;
 use crate::plan::policies::signals;
-use crate::plan::rollout::Progress;
+use crate::plan::rollout::{Progress, undo_target};
 use crate::state::{Editor, Entry, Locations, StatusPages};
 
 /// What readers are given until the next pass. Ages are filled in when it is read.
@@ -29,6 +30,8 @@ pub struct GroupReport {
     pub warnings: Vec<Warning>,
     /// The waits of the machines that the status has no room for.
     pub more_waits: Vec<Wait>,
+    /// What was last applied to the group has been undone.
+    pub is_taken_back: bool,
     pub secrets: Arc<BTreeSet<String>>,
     pub disruptions: Vec<DisruptionStatus>,
     pub machines: StatusPages,
@@ -98,6 +101,10 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
         revision: record.revision().clone(),
         health: spec.health.digest(),
         undo_to: record.fallback().filter(|it| group.templates.contains_key(*it)).cloned(),
+        undo_target: undo_target(group),
+        promotable: record.halt().is_none() && group.has_proven_canary(),
+        after: spec.after.clone(),
+        demand: demand(pass),
         phase,
         destroying: record.destroying(),
         age_seconds: 0.0,
@@ -110,7 +117,7 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
         // Whoever waits for a failure wants its log too.
         halted: failure.filter(|failure| failure.log.is_some()).map(without_empty_log),
         undone: record.undone().map(without_empty_log),
-        signals: signals(group).into_iter().map(signal_status).collect(),
+        signals: signal_statuses(group),
         disruptions: Vec::new(),
         lifecycle: lifecycle_statuses(group),
         machines: Vec::new(),
@@ -121,6 +128,7 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
         waits,
         warnings,
         more_waits,
+        is_taken_back: record.taken_back().is_some(),
         secrets: group.memory.secrets.clone().unwrap_or_default().1,
         disruptions: group.disrupted().into_iter().map(|slot| disruption_status(group, slot)).collect(),
         machines: group.memory.status.next(&group.machines, |machine| machine_status(group, machine)),
@@ -238,10 +246,6 @@ fn in_order(notes: Notes, phase: Phase, cause: Option<Wait>) -> (Vec<Wait>, Vec<
         waits.push(Wait::NextPass);
     }
     (waits, warnings.into_vec())
-}
-
-fn signal_status(Signal { name, value, age, error }: Signal) -> SignalStatus {
-    SignalStatus { name, value, age_seconds: age.as_secs_f64(), error }
 }
 
 fn without_empty_log(failure: &Failure) -> Failure {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::halt::{failure, halt};
 use crate::plan::pass::Pass;
 use crate::plan::{capacity, retire};
+use crate::state::GroupRecord;
 use crate::state::{PERSISTENT_FAILURES, Slot, YOUNG, placements};
 
 /// A verified machine that stops being ready this soon after it got a new revision counts against
@@ -53,6 +54,8 @@ pub fn machine_failed(pass: &mut Pass, slot: Slot, kind: FailureKind, cause: &st
         capacity::avoid_placement(pass, slot);
     }
 
+    let keeps_failing = |record: &GroupRecord| record.backoffs().values().any(|backoff| backoff.persistent);
+    let kept_failing = keeps_failing(&pass.group.record);
     let record = pass.group.record_mut();
     let failed_launches = match (!verified || (kind == FailureKind::Lost && is_young)) && !already_halted {
         true => record.count_failure(slot, member, failure.clone(), kind == FailureKind::Unhealthy),
@@ -70,6 +73,9 @@ pub fn machine_failed(pass: &mut Pass, slot: Slot, kind: FailureKind, cause: &st
     };
     if halts {
         halt(pass, failure);
+    } else if !kept_failing && keeps_failing(&pass.group.record) && pass.group.record.halt().is_none() {
+        // Status shows this as a halt, so those who are told of halts hear of it too.
+        pass.out.failing_launches = Some(failure);
     }
     if kind == FailureKind::Unhealthy && (predecessor.is_some() || (is_new && !verified)) {
         retire::give_up_on(pass, slot);

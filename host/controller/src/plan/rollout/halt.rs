@@ -5,7 +5,7 @@ use reeve_model::ids::Revision;
 use reeve_model::policy::Reason;
 use reeve_model::status::Failure;
 
-use crate::plan::notes::Hold;
+use crate::plan::notes::{Hold, Unsettled};
 use crate::plan::pass::Pass;
 use crate::plan::probes;
 use crate::state::{Entry, KnownRevision, Slot, Stage, SweepChange};
@@ -21,6 +21,15 @@ pub fn hold(pass: &Pass, machine: &Entry, reason: Reason) -> Option<Hold> {
         None if is_halted => Some(Hold::Halted { can_undo: record.fallback().is_some() }),
         None => record.paused().then_some(Hold::Paused),
     }
+}
+
+/// Why none may begin. One that has begun goes on, so that no node is left half drained.
+pub fn earlier_group(pass: &Pass) -> Option<Hold> {
+    let record = &pass.group.record;
+    let earlier = record.spec().after.iter().filter_map(|name| pass.cluster.unsettled.get(name));
+    // An undo waits only for what ends by itself, or a release of both groups could not be taken back.
+    let holds = |(_, why): &&(_, Unsettled)| record.taken_back().is_none() || *why == Unsettled::Busy;
+    earlier.flatten().find(holds).map(|(name, why)| Hold::After(name.clone(), *why))
 }
 
 pub fn failure(pass: &Pass, slot: Option<Slot>, cause: String) -> Failure {

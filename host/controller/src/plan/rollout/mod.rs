@@ -11,7 +11,8 @@ pub use checks::{LONGEST_TRIAL, apply_check, fail_trial, pass_trial, undo_check}
 pub use completion::{Progress, conclude};
 pub use failures::{FailureKind, machine_failed};
 pub use gate::{judge_canaries, restart_gates};
-pub use halt::{clear_halt, failure, halt, hold};
+pub use halt::{clear_halt, earlier_group, failure, halt, hold};
 pub use revision::{
     abandon_update, advance, carry_over, carry_over_machine, reconsider, roll_to, undo, undo_revision,
+    undo_target, will_undo,
 };

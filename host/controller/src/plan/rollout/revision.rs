@@ -26,8 +26,7 @@ pub fn advance(pass: &mut Pass) {
         pass.group.record_mut().attach_log(&id, "");
     }
     let record = &pass.group.record;
-    let is_automatic = record.spec().disruption.on_failure == OnRolloutFailure::Undo && !record.paused();
-    if let Some(halt) = record.halt().filter(|halt| is_automatic && halt.log.is_some()).cloned() {
+    if let Some(halt) = record.halt().filter(|halt| will_undo(&pass.group) && halt.log.is_some()).cloned() {
         let revision = undo_revision(&pass.group).filter(|_| record.fallback().is_some());
         if record.revisions()[record.revision()].has_failed_trial() && undo_check(pass) {
             pass.group.record_mut().record_undone(halt);
@@ -36,6 +35,17 @@ pub fn advance(pass: &mut Pass) {
             pass.group.record_mut().record_undone(halt);
         }
     }
+}
+
+/// Whether the group is halted, and goes back by itself.
+pub fn will_undo(group: &Group) -> bool {
+    let record = &group.record;
+    let is_automatic = record.spec().disruption.on_failure == OnRolloutFailure::Undo && !record.paused();
+    let has_failed_check =
+        || record.revisions()[record.revision()].has_failed_trial() && record.previous_check().is_some();
+    is_automatic
+        && record.halt().is_some()
+        && (has_failed_check() || (record.fallback().is_some() && undo_revision(group).is_some()))
 }
 
 /// Makes a revision, whose content the group has, the one that machines should have.
@@ -119,11 +129,20 @@ pub fn undo_revision(group: &Group) -> Option<Revision> {
     fallback.filter(|revision| group.templates.contains_key(*revision)).cloned()
 }
 
+/// Where the command `undo` leads: to the group's own revision, if only a health check would go.
+pub fn undo_target(group: &Group) -> Option<Revision> {
+    match group.record.previous_check() {
+        Some(_) => Some(group.record.revision().clone()),
+        None => undo_revision(group),
+    }
+}
+
 /// The revision keeps the health check that it last had. The file's may be what failed, or may
 /// look for something that only the undone revision offers, and would condemn every machine.
 pub fn undo(pass: &mut Pass, revision: Revision) {
     let message = format!("going back from revision {} to {revision}", pass.group.record.revision());
     pass.event(EventKind::Undone, None, message);
+    pass.group.record_mut().take_back(&revision);
     pass.group.record_mut().give_up_rollout();
     roll_to(pass, revision);
     // It has run here before, so it needs no canary.

@@ -2,26 +2,33 @@
 
 mod health;
 mod machine;
+mod notify;
 mod provider;
 mod tables;
 mod user_data;
+mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use health::HealthTable;
+use notify::NotifyTable;
 pub use provider::ExecTable;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tables::{DisruptionTable, PolicyTable, SignalTable, SpotTable, SwarmTable, TrafficTable};
 pub use user_data::include_user_data;
+pub use variables::set_variables;
 
 use super::deserializer;
 use super::error::{InputError, KeyError};
 use super::schema::{Name, name_pattern};
 use super::tree::{Document, Node};
 use crate::Table;
-use crate::ids::{MemberName, PolicyName, check_name};
+use crate::ids::{GroupName, MemberName, PolicyName, check_name};
 use crate::spec::{BackendKind, GroupFile, GroupSpec, MAX_GROUP_SIZE, Mode};
+
+/// How many groups one may come after.
+const MAX_AFTER: usize = 100;
 
 /// Reads and checks a group file. What is in `[machine]` and in a policy's table is left for the
 /// backend and the policy to judge.
@@ -69,6 +76,10 @@ pub struct GroupTable {
     max: Option<u32>,
     #[schemars(extend("default" = Mode::Manage))]
     mode: Option<Mode>,
+    /// Its voluntary disruptions wait until these groups are steady at their latest revision.
+    #[serde(default)]
+    #[schemars(with = "Vec<Name>", length(max = MAX_AFTER))]
+    after: Vec<GroupName>,
     /// What each machine is made from; the keys depend on the backend. Changing it rolls the group.
     machine: Table,
     /// A table for each member that differs, laid over `machine`.
@@ -90,6 +101,10 @@ pub struct GroupTable {
     #[serde(default)]
     #[schemars(extend("propertyNames" = {"pattern": name_pattern()}))]
     signals: BTreeMap<String, SignalTable>,
+    /// Who is told of halts, undos and finished rollouts, by a name of your choice.
+    #[serde(default)]
+    #[schemars(extend("propertyNames" = {"pattern": name_pattern()}))]
+    notify: BTreeMap<String, NotifyTable>,
 }
 
 impl GroupTable {
@@ -99,6 +114,7 @@ impl GroupTable {
             Some(members) => self.count_members(members)?,
             None => self.bounded_size()?,
         };
+        self.check_after().map_err(|message| KeyError::at("after", message))?;
         let members = self.members.unwrap_or_default();
         let policies = self.policies.into_iter().map(|(name, table)| {
             let used = tables::policy_use(table).map_err(under(&format!("policies.{name}")))?;
@@ -123,10 +139,25 @@ impl GroupTable {
             spot: self.spot.map(|spot| spot.check(&template)).transpose().map_err(under("spot"))?,
             policies: policies.collect::<Result<_, KeyError>>()?,
             signals: signals.collect::<Result<_, KeyError>>()?,
+            notify: notify::receivers(self.notify).map_err(under("notify"))?,
+            after: self.after,
             members,
             ..GroupSpec::new(self.name.into(), self.backend, size)
         };
         Ok(GroupFile { spec, template })
+    }
+
+    fn check_after(&self) -> Result<(), String> {
+        if self.after.len() > MAX_AFTER {
+            return Err(format!("a group may come after at most {MAX_AFTER} others"));
+        }
+        if self.after.iter().any(|other| other.as_str() == self.name) {
+            return Err(format!(
+                "a group cannot come after itself: this cycle would hold {} for ever",
+                self.name
+            ));
+        }
+        self.after.iter().try_for_each(|other| check_name(other.as_str()))
     }
 
     fn counts(&self) -> impl Iterator<Item = (&'static str, u32)> {

@@ -59,8 +59,7 @@ pub fn include_user_data(
             }
             Err(why) => return Err(refuse(format!("{why}, or give its bytes as `user_data_base64`"))),
         };
-        // A JSON string is a TOML string too, but for this one character.
-        let value = Value::from(value).to_string().replace('\x7f', r"\u007f");
+        let value = quoted(&value);
         edits.push((node.span(), format!("\"{name}\"{} {value}", if document.is_json { ":" } else { " =" })));
     }
     if edits.is_empty() {
@@ -70,6 +69,11 @@ pub fn include_user_data(
     edits.sort_by_key(|(span, _)| span.start);
     edits.into_iter().rev().for_each(|(span, entry)| text.replace_range(span, &entry));
     Ok(text.into())
+}
+
+/// A JSON string is a TOML string too, but for one character.
+pub(super) fn quoted(text: &str) -> String {
+    Value::from(text).to_string().replace('\x7f', r"\u007f")
 }
 
 #[cfg(test)]
