@@ -21,6 +21,7 @@ export function readAddress() {
   }
   const [path, query = ""] = location.hash.split("?");
   const [kind, subject] = query.split("=");
+  /** @type {Drawer | null} */
   const drawer = (kind === "why" || kind === "log") && subject ? { kind, subject: decode(subject) } : null;
   const place = placeOf(path);
   mayGoBack = false;
