@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use reeve_model::control::ControlError;
+use reeve_model::control::{ControlError, Sender};
 use reeve_model::event::{Event, EventKind};
 use reeve_model::ids::{GroupName, PolicyName};
 use reeve_model::placeholders::{self, Values};
@@ -192,6 +192,31 @@ impl Term {
         self.tokens.lock().clone_from(&stored.0.tokens);
         batch.publish();
         Ok(())
+    }
+
+    /// Carries out a command on the cluster's record, with its event, unless it was carried out before.
+    /// A `change` that refuses must leave the record as it was.
+    pub async fn edit_cluster_once<Refusal>(
+        &self,
+        Sender { request, by, .. }: Sender,
+        kind: EventKind,
+        message: &str,
+        change: impl FnOnce(&mut ClusterRecord) -> Result<(), Refusal>,
+    ) -> Result<Result<(), Refusal>, ControlError> {
+        let mut result = Ok(());
+        let edit = self.edit_cluster_with_events(|cluster| {
+            if cluster.requests.contains(request.as_ref()) {
+                return Vec::new();
+            }
+            result = change(cluster);
+            if result.is_err() {
+                return Vec::new();
+            }
+            cluster.requests.remember(request);
+            vec![Event { by, ..draft(kind, self.tasks.now().wall, message.into()) }]
+        });
+        edit.await.map_err(control_error)?;
+        Ok(result)
     }
 
     pub async fn announce(

@@ -1,11 +1,10 @@
 //! `reeve token create` and `revoke`.
 
 use reeve_model::control::{ControlError, Sender};
-use reeve_model::event::{Event, EventKind};
+use reeve_model::event::EventKind;
 use reeve_model::token::{NewToken, Token, Tokens};
 
-use super::term::{Term, control_error};
-use crate::events::draft;
+use super::term::Term;
 
 /// As JSON. They are part of the cluster's record, and this is room for some 700.
 const MAX_TOKENS_SIZE: usize = 128 * 1024;
@@ -47,24 +46,13 @@ pub async fn revoke(term: &Term, sender: Sender, name: &str) -> Result<String, C
 
 async fn change(
     term: &Term,
-    Sender { request, by, .. }: Sender,
+    sender: Sender,
     message: String,
     change: impl FnOnce(&mut Tokens) -> Result<(), ControlError>,
 ) -> Result<String, ControlError> {
-    let mut result = Ok(());
-    let edit = term.edit_cluster_with_events(|cluster| {
-        if cluster.requests.contains(request.as_ref()) {
-            return Vec::new();
-        }
+    let edit = term.edit_cluster_once(sender, EventKind::Operator, &message, |cluster| {
         let mut tokens = cluster.tokens.clone();
-        result = change(&mut tokens);
-        if result.is_err() {
-            return Vec::new();
-        }
-        cluster.tokens = tokens;
-        cluster.requests.remember(request);
-        vec![Event { by, ..draft(EventKind::Operator, term.tasks.now().wall, message.clone()) }]
+        change(&mut tokens).map(|()| cluster.tokens = tokens)
     });
-    edit.await.map_err(control_error)?;
-    result.map(|()| message)
+    edit.await?.map(|()| message)
 }

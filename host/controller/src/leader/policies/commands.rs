@@ -3,15 +3,14 @@
 use std::sync::Arc;
 
 use reeve_model::control::{ControlError, PolicyUpload, Sender};
-use reeve_model::event::{Event, EventKind};
+use reeve_model::event::EventKind;
 use reeve_model::ids::{Digest, PolicyName, check_name};
 use reeve_model::policy::{PolicyMode, PolicySource, PolicyVersion, StoredPolicy};
 use reeve_model::{Table, input};
 
 use super::missing::enforce;
 use crate::copying;
-use crate::events::draft;
-use crate::leader::term::{Term, control_error};
+use crate::leader::term::Term;
 
 fn invalid(message: String) -> ControlError {
     ControlError::Invalid { key: None, message }
@@ -20,7 +19,7 @@ fn invalid(message: String) -> ControlError {
 /// Stores a policy once it has loaded here and its module is on this host's disk.
 pub async fn install(
     term: &Term,
-    Sender { request, by, .. }: Sender,
+    sender: Sender,
     name: &PolicyName,
     upload: PolicyUpload,
 ) -> Result<String, ControlError> {
@@ -37,20 +36,10 @@ pub async fn install(
     let stored = StoredPolicy { id: term.new_id(), version, shadow, origin: None };
     let place = if shadow { " in shadow" } else { "" };
     let message = format!("policy {name} is installed{place}, with digest {:.12}{kept}", info.digest);
-    let mut result = Ok(());
-    let edit = term.edit_cluster_with_events(|cluster| {
-        if cluster.requests.contains(request.as_ref()) {
-            return Vec::new();
-        }
-        result = cluster.store_policy(name, stored.clone());
-        if result.is_err() {
-            return Vec::new();
-        }
-        cluster.requests.remember(request);
-        vec![Event { by, ..draft(EventKind::Policy, term.tasks.now().wall, message.clone()) }]
+    let edit = term.edit_cluster_once(sender, EventKind::Policy, &message, |cluster| {
+        cluster.store_policy(name, stored.clone())
     });
-    edit.await.map_err(control_error)?;
-    result.map_err(invalid)?;
+    edit.await?.map_err(invalid)?;
     // Disruptions wait for the moment that it takes to put the copy in force.
     enforce(term, None);
     term.host.policies.set_copy(name, &stored, Ok(policy));
@@ -101,11 +90,7 @@ async fn complete(
 }
 
 /// Takes a policy out of the store, whether or not any host still has it.
-pub async fn uninstall(
-    term: &Term,
-    Sender { request, by, .. }: Sender,
-    name: &PolicyName,
-) -> Result<String, ControlError> {
+pub async fn uninstall(term: &Term, sender: Sender, name: &PolicyName) -> Result<String, ControlError> {
     let set = term.host.policies.current();
     // The leader would store its files again, unless they are in shadow where the cluster's policy is not.
     let is_held_in_shadow = term.named_policies.lock().contains(name)
@@ -116,17 +101,10 @@ pub async fn uninstall(
         )));
     }
     let message = format!("policy {name} is uninstalled");
-    let mut known = false;
-    let edit = term.edit_cluster_with_events(|cluster| {
-        known = cluster.requests.contains(request.as_ref());
-        if known || !cluster.remove_policy(name) {
-            return Vec::new();
-        }
-        known = true;
-        cluster.requests.remember(request);
-        vec![Event { by, ..draft(EventKind::Policy, term.tasks.now().wall, message.clone()) }]
+    let edit = term.edit_cluster_once(sender, EventKind::Policy, &message, |cluster| {
+        cluster.remove_policy(name).then_some(()).ok_or(())
     });
-    edit.await.map_err(control_error)?;
+    let known = edit.await?.is_ok();
     enforce(term, None);
     known.then_some(message).ok_or_else(|| match set.get(name) {
         Some(_) => ControlError::Refused(format!(
