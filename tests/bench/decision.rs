@@ -1,15 +1,17 @@
-//! One decision of the built-in `max-lifetime`, beside OPA making the same one.
+//! One decision of the built-in `max-lifetime`, and of its like in Go, beside OPA making the same one.
 
 use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reeve_model::policy::{Answer, Call, Expiry, Fleet, GroupSummary, MachineSnapshot, Question, Verdict};
+use reeve_model::policy::{
+    Answer, Call, Expiry, Fleet, GroupSummary, MachineSnapshot, Policy, Question, Verdict,
+};
 use reeve_model::status::MachineState;
 use reeve_model::time::Timestamp;
 use reeve_model::{Labels, Table};
 use reeve_support::tool;
-use reeve_wasm::Sandbox;
+use reeve_wasm::{Compiler, Sandbox};
 use serde_json::{Value, json};
 
 use crate::report::{Report, Target, count, median, time};
@@ -19,38 +21,65 @@ const MAX_AGE: Duration = Duration::from_secs(24 * 3600);
 const QUERY: &str = "data.lifetime.decision";
 
 pub fn run(report: &mut Report) {
-    let policies = Sandbox::new(None).unwrap().builtins();
-    let policy = policies.iter().find(|policy| policy.info().name.as_str() == "max-lifetime").unwrap();
-    for size in report.size(&[1000, 10_000][..], &[200]) {
-        let machines = machines(*size);
-        let opa = Opa::new(&machines);
-        let call = call(machines);
-        let decide = || match policy.call(&call).result.unwrap().answer {
-            Answer::Expire(Verdict::Amend(expiry)) => expiry,
-            other => panic!("no machine is overdue: {other:?}"),
-        };
-        let Expiry { overdue, rotate } = decide();
-        assert_eq!(json!({"overdue": overdue, "rotate": rotate}), opa.decide());
-
-        // A mean over a second or more, as `opa bench` gives.
-        let mean = || {
-            let (began, mut calls) = (Instant::now(), 0);
-            while began.elapsed() < report.size(Duration::from_secs(1), Duration::from_millis(10)) {
-                std::hint::black_box(decide());
-                calls += 1;
-            }
-            began.elapsed() / calls
-        };
-        let (reeve, opa): (Vec<_>, Vec<_>) = (0..report.size(7, 1)).map(|_| (mean(), opa.bench())).unzip();
-        let (reeve, opa) = (median(&reeve), median(&opa));
-        let work = format!("One `max-lifetime` decision on {} machines", count(*size));
-        report.row(
-            &work,
-            &time(reeve),
-            &format!("OPA: {}", time(opa)),
-            Target::Faster(opa.div_duration_f64(reeve), 10.0),
-        );
+    let sandbox = Sandbox::with_compiler(report.size(Compiler::Optimising, Compiler::Quick), None).unwrap();
+    let (builtins, go) = (sandbox.builtins(), go_policy(&sandbox));
+    let builtin = builtins.iter().find(|policy| policy.info().name.as_str() == "max-lifetime").unwrap();
+    for &(size, least) in report.size(&[(1000, 10.0), (10_000, 20.0)][..], &[(200, 0.0)]) {
+        let work = format!("One `max-lifetime` decision on {} machines", count(size));
+        let mut fleet = machines(size);
+        compare(report, &fleet, &[(work, &**builtin, Some(least))]);
+        for machine in &mut fleet {
+            Arc::make_mut(&mut machine.labels).insert("name".into(), machine.id.to_string());
+        }
+        let labelled = ("The same, with a different label on each".into(), &**builtin, Some(5.0));
+        compare(report, &fleet, &[labelled, ("That as a plain Go policy".into(), &*go, None)]);
     }
+}
+
+/// Each policy comes with its row's title, and how many times faster than OPA it must be.
+fn compare(
+    report: &mut Report,
+    machines: &[MachineSnapshot],
+    policies: &[(String, &dyn Policy, Option<f64>)],
+) {
+    let (opa, call) = (Opa::new(machines), call(machines.to_vec()));
+    let decide = |policy: &dyn Policy| match policy.call(&call).result.unwrap().answer {
+        Answer::Expire(Verdict::Amend(expiry)) => expiry,
+        other => panic!("no machine is overdue: {other:?}"),
+    };
+    for (_, policy, _) in policies {
+        let Expiry { overdue, rotate } = decide(*policy);
+        assert_eq!(json!({"overdue": overdue, "rotate": rotate}), opa.decide());
+    }
+    // A mean over a second or more, as `opa bench` gives.
+    let mean = |policy| {
+        let (began, mut calls) = (Instant::now(), 0);
+        while began.elapsed() < report.size(Duration::from_secs(1), Duration::from_millis(10)) {
+            std::hint::black_box(decide(policy));
+            calls += 1;
+        }
+        began.elapsed() / calls
+    };
+    let round = |_| (policies.iter().map(|it| mean(it.1)).collect::<Vec<_>>(), opa.bench());
+    let (reeve, opa): (Vec<_>, Vec<_>) = (0..report.size(7, 1)).map(round).unzip();
+    let opa = median(&opa);
+    for (index, (work, _, least)) in policies.iter().enumerate() {
+        let reeve = median(&reeve.iter().map(|round| round[index]).collect::<Vec<_>>());
+        let target = least.map_or(Target::None, |least| Target::Faster(opa.div_duration_f64(reeve), least));
+        report.row(work, &time(reeve), &format!("OPA: {}", time(opa)), target);
+    }
+}
+
+/// The `lifetime` policy that `reeve policy new` starts a user with.
+fn go_policy(sandbox: &Sandbox) -> Arc<dyn Policy> {
+    let stage = crate::stage();
+    let path = [tool("go").unwrap().parent().unwrap(), "/usr/bin".as_ref()].map(ToOwned::to_owned);
+    let client = stage.client().env("PATH", std::env::join_paths(path).unwrap());
+    let client = client.env("GOPROXY", "off").env("GOTOOLCHAIN", "local");
+    client.run(&["policy", "new", "age", "--kind", "lifetime", "--lang", "go"]).success();
+    let built = client.command(&["policy", "build"]).current_dir(stage.path("age")).output().unwrap();
+    assert!(built.status.success(), "{built:?}");
+    sandbox.load_file(&stage.path("age/age.wasm")).unwrap()
 }
 
 /// Ready machines in no order of age, of which one in a hundred is overdue. As in a host, the

@@ -3,10 +3,12 @@
 //! `scripts/bench` measures, and fails if a target is missed. `cargo test` runs each benchmark at a
 //! toy size, to show that it still runs, and judges no figure.
 
+mod checks;
 mod container;
 mod decision;
 mod failover;
 mod footprint;
+mod idle_swarm;
 mod machine;
 mod readers;
 mod real_fleet;
@@ -16,6 +18,7 @@ mod scaling;
 mod simulated;
 mod traces;
 mod usage;
+mod week;
 
 use std::process::ExitCode;
 
@@ -31,18 +34,24 @@ struct Benchmark {
 }
 
 const BENCHMARKS: &[Benchmark] = &[
-    Benchmark { name: "decision", needs: &[&["opa"]], run: decision::run },
+    Benchmark { name: "decision", needs: &[&["opa", "go"]], run: decision::run },
     Benchmark { name: "container", needs: &[reeve_support::docker::NEEDS], run: container::run },
     Benchmark { name: "rolling", needs: &[], run: rolling::run },
     Benchmark { name: "failover-file", needs: &[], run: failover::on_file },
     Benchmark { name: "failover-etcd", needs: &[reeve_support::etcd::Etcd::NEEDS], run: failover::on_etcd },
     Benchmark { name: "failover-swarm", needs: &[reeve_support::docker::NEEDS], run: failover::on_swarm },
     Benchmark { name: "pass", needs: &[], run: scaling::full_pass },
+    Benchmark { name: "million", needs: &[], run: scaling::million },
+    Benchmark { name: "apply", needs: &[], run: scaling::many_groups },
     Benchmark { name: "replacement", needs: &[], run: scaling::one_replacement },
-    Benchmark { name: "readers", needs: &[], run: readers::run },
+    Benchmark { name: "readers-apart", needs: &[], run: readers::apart },
+    Benchmark { name: "readers-sharing", needs: &[], run: readers::sharing },
     Benchmark { name: "memory", needs: &[], run: footprint::at_rest },
     Benchmark { name: "soak", needs: &[], run: footprint::soak },
     Benchmark { name: "real-fleet", needs: &[reeve_support::etcd::Etcd::NEEDS], run: real_fleet::run },
+    Benchmark { name: "checks", needs: &[checks::NEEDS], run: checks::run },
+    Benchmark { name: "idle-swarm", needs: &[reeve_support::docker::NEEDS], run: idle_swarm::run },
+    Benchmark { name: "week", needs: &[], run: week::run },
     Benchmark { name: "traces", needs: &[], run: traces::run },
 ];
 

@@ -13,7 +13,7 @@ use crate::simulated::SimulatedHost;
 
 /// Readers stand for other people's computers, so they get one core and the host gets the others, with
 /// readers or without. All that the host does to answer them then takes time from its rollout.
-pub fn run(report: &mut Report) {
+pub fn apart(report: &mut Report) {
     let all = sched_getaffinity(None).unwrap();
     let last = (0..CpuSet::MAX_CPU).rfind(|&core| all.is_set(core)).unwrap();
     let (mut hosts_cores, mut readers_core) = (all, CpuSet::new());
@@ -27,26 +27,60 @@ pub fn run(report: &mut Report) {
     sched_setaffinity(None, &all).unwrap();
 }
 
-fn compare(report: &mut Report, readers_core: &CpuSet) {
-    let (size, readers, rounds) = report.size((10_000, 50, 5), (50, 3, 1));
-    let mut host = SimulatedHost::with_group(size);
-    let (client, mut release) = (host.client.clone(), 0);
-    let process = host.process();
-    let epoch = client.status().leader.epoch;
-    let mut roll = |command: &[&str], readers: usize| {
-        let stop = AtomicBool::new(false);
+/// Readers on the host's own cores, beside as many loops of a command that asks the host nothing.
+pub fn sharing(report: &mut Report) {
+    let (size, readers) = report.size((10_000, 50), (50, 3));
+    let (mut fleet, cores) = (Fleet::new(size), sched_getaffinity(None).unwrap());
+    let (busy, _) = fleet.roll(&["--version"], readers, &cores);
+    let (read, reads) = fleet.roll(&["status", "--json"], readers, &cores);
+    report.row(
+        &format!(
+            "Rolling {} machines under {readers} readers of `reeve status --json` on its cores",
+            count(size)
+        ),
+        &format!("{}; {} reads", time(read), count(reads.len())),
+        &format!("{readers} loops of `reeve --version`: {}", time(busy)),
+        Target::within(read, busy, 1.15),
+    );
+    let peak = fleet.host.process().peak_resident();
+    report.row("Peak memory under readers on its cores", &bytes(peak), "", memory_target(peak));
+}
+
+struct Fleet {
+    host: SimulatedHost,
+    size: usize,
+    release: usize,
+}
+
+impl Fleet {
+    fn new(size: usize) -> Self {
+        Self { host: SimulatedHost::with_group(size), size, release: 0 }
+    }
+
+    /// Replaces every machine, while `readers` loops of a command run on `cores`. It gives how long
+    /// that took, and how long each read did.
+    fn roll(&mut self, command: &[&str], readers: usize, cores: &CpuSet) -> (Duration, Vec<Duration>) {
+        let (client, stop) = (self.host.client.clone(), AtomicBool::new(false));
         std::thread::scope(|scope| {
             let readers: Vec<_> =
-                (0..readers).map(|_| scope.spawn(|| read(&client, command, readers_core, &stop))).collect();
+                (0..readers).map(|_| scope.spawn(|| read(&client, command, cores, &stop))).collect();
             let stop = StopOnDrop(&stop);
-            release += 1;
+            self.release += 1;
             let began = Instant::now();
-            host.roll_out(size, release);
+            self.host.roll_out(self.size, self.release);
             let took = began.elapsed();
             drop(stop);
-            (took, readers.into_iter().flat_map(|reader| reader.join().unwrap()).collect::<Vec<_>>())
+            (took, readers.into_iter().flat_map(|reader| reader.join().unwrap()).collect())
         })
-    };
+    }
+}
+
+fn compare(report: &mut Report, readers_core: &CpuSet) {
+    let (size, readers, rounds) = report.size((10_000, 50, 5), (50, 3, 1));
+    let mut fleet = Fleet::new(size);
+    let (client, process) = (fleet.host.client.clone(), fleet.host.process());
+    let epoch = client.status().leader.epoch;
+    let mut roll = |command: &[&str], readers: usize| fleet.roll(command, readers, readers_core);
     roll(&[], 0);
     let (work, peak) =
         (format!("Peak memory in a rollout of {} machines", count(size)), process.peak_resident());

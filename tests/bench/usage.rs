@@ -7,6 +7,17 @@ use std::time::{Duration, Instant};
 pub struct Process(pub u32);
 
 impl Process {
+    /// The one that runs this program with this argument.
+    pub fn with_argument(program: &str, argument: &str) -> Self {
+        let is_it = |id: &u32| {
+            let command = fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap_or_default();
+            let mut words = command.split('\0');
+            words.next() == Some(program) && words.any(|word| word == argument)
+        };
+        let names = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.file_name());
+        Self(names.filter_map(|name| name.to_str()?.parse().ok()).find(is_it).expect("such a process"))
+    }
+
     pub fn resident(&self) -> u64 {
         self.memory("VmRSS:")
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use reeve_api::{Client, ErrorCode, RawFile, WITHOUT_MACHINES};
-use reeve_model::Labels;
+
 use reeve_model::order::{Dependencies, in_order};
 use reeve_model::status::Plan;
 
@@ -19,9 +19,8 @@ pub struct Deployment {
     /// Group files in TOML or JSON, or folders of them; - reads standard input
     #[arg(required = true, value_name = "FILE|DIR")]
     paths: Vec<PathBuf>,
-    /// The value of {{reeve.var.NAME}} in the files
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_variable)]
-    variables: Vec<(String, String)>,
+    #[command(flatten)]
+    variables: files::Variables,
 }
 
 pub struct Planned {
@@ -99,7 +98,7 @@ impl Deployment {
     }
 
     fn read(&self, path: &Path) -> Result<RawFile> {
-        files::read_group_with(path, &Labels::from_iter(self.variables.iter().cloned()))
+        files::read_group(path, &self.variables)
     }
 }
 
@@ -119,14 +118,4 @@ fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
     }
     paths.sort();
     Ok(paths)
-}
-
-fn parse_variable(text: &str) -> Result<(String, String), &'static str> {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
-    match text.split_once('=') {
-        Some((name, value)) if !name.is_empty() && name.chars().all(is_plain) => {
-            Ok((name.into(), value.into()))
-        }
-        _ => Err("write NAME=VALUE, with only letters, digits, `-`, `_` and `.` in NAME"),
-    }
 }

@@ -34,18 +34,33 @@ pub fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub fn read_group(path: &Path) -> Result<RawFile> {
-    read_group_with(path, &Labels::new())
+/// The `--var` of commands that read group files.
+#[derive(clap::Args, Default)]
+pub struct Variables {
+    /// The value of {{reeve.var.NAME}} in group files
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = parse_variable)]
+    variables: Vec<(String, String)>,
+}
+
+fn parse_variable(text: &str) -> Result<(String, String), &'static str> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | '.');
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() && name.chars().all(is_plain) => {
+            Ok((name.into(), value.into()))
+        }
+        _ => Err("write NAME=VALUE, with only letters, digits, `-`, `_` and `.` in NAME"),
+    }
 }
 
 /// Variables may be in the name of a `user_data_file`, and in its text.
-pub fn read_group_with(path: &Path, variables: &Labels) -> Result<RawFile> {
+pub fn read_group(path: &Path, given: &Variables) -> Result<RawFile> {
     let name = if path == STANDARD_STREAM { "standard input".into() } else { path.display().to_string() };
     let beside = |file: &str| {
         read(&folder_of(path).join(file), MAX_USER_DATA_FILE).map_err(|error| format!("{error:#}"))
     };
-    let bytes = set_variables(&name, read(path, MAX_FILE_SIZE)?, variables)?;
-    let bytes = set_variables(&name, include_user_data(&name, bytes, beside)?, variables)?;
+    let variables = Labels::from_iter(given.variables.iter().cloned());
+    let bytes = set_variables(&name, read(path, MAX_FILE_SIZE)?, &variables)?;
+    let bytes = set_variables(&name, include_user_data(&name, bytes, beside)?, &variables)?;
     Ok(RawFile { bytes: bytes.into(), name })
 }
 

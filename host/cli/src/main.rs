@@ -26,6 +26,9 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use crate::commands::Command;
 use crate::connection::Connection;
 
+#[global_allocator]
+static HEAP: reeve_local::Heap = reeve_local::Heap;
+
 /// The exit code for wrong flags or a wrong `--config` file. Any other failure is 1.
 const BAD_USAGE: u8 = 2;
 /// That of `plan --exit-code` if there is something to apply.

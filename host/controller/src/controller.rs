@@ -146,7 +146,7 @@ impl Control for Controller {
 
     async fn events(&self) -> Result<(Vec<Event>, BoxStream<'static, Event>), ControlError> {
         let term = self.election.leader()?.term;
-        term.groups.reports().await?;
+        term.groups.await_reports().await?;
         Ok(term.events.follow())
     }
 

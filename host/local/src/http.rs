@@ -15,6 +15,8 @@ use url::Url;
 
 use crate::output::Capture;
 
+pub const USER_AGENT: &str = concat!("reeve/", env!("CARGO_PKG_VERSION"));
+
 /// How much of a reply is quoted in an error.
 const QUOTED_SIZE: usize = 1024;
 
@@ -126,7 +128,7 @@ fn client(encrypted: bool, by_proxy: bool) -> Result<&'static Client, String> {
         // Plain HTTP must work on a computer that has no root certificates.
         builder = builder.tls_certs_only([]);
     }
-    let client = builder.user_agent(concat!("reeve/", env!("CARGO_PKG_VERSION"))).build().map_err(cause)?;
+    let client = builder.user_agent(USER_AGENT).build().map_err(cause)?;
     Ok(slot.get_or_init(|| client))
 }
 

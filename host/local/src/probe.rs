@@ -6,11 +6,13 @@ use std::path::Path;
 use std::time::Duration;
 use std::{io, iter};
 
-use reeve_model::Labels;
+use futures::TryFutureExt;
 use reeve_model::ports::local::Probe;
 use reeve_model::ports::local::ProbeResult::{self, Failed, Passed, Unknown};
 use reeve_model::spec::Check;
 use reeve_model::time::format_duration;
+use reeve_model::{Labels, root_cause};
+use reqwest::Response;
 use reqwest::header::HOST;
 use rustix::io::Errno;
 use tokio::net::{TcpStream, lookup_host};
@@ -18,6 +20,7 @@ use tokio::time::timeout;
 
 use crate::command::{Orphan, Run, RunError};
 use crate::http::{self, Request};
+use crate::plain_get::PlainGet;
 
 /// How much of a failed command's output is kept.
 const MAX_OUTPUT: usize = 1024;
@@ -48,22 +51,40 @@ const HOST_ERRORS: [Errno; 12] = [
     Errno::PERM,
 ];
 
-pub async fn once(probe: &Probe) -> ProbeResult {
-    let (subject, result) = match &probe.check {
-        Check::Http(url) => (url, get(probe, url).await),
-        Check::Tcp(address) => (address, open(probe, address).await),
-        Check::Exec(command) => return run(probe, command).await,
-    };
-    let describe = |why: String| http::describe(subject, &why, &probe.values);
-    match result.unwrap_or_else(Unknown) {
-        Passed => Passed,
-        Failed(why) => Failed(describe(why)),
-        Unknown(why) => Unknown(describe(why)),
+/// A probe, with what can be worked out once for all the times that it is made.
+pub struct Prepared {
+    pub probe: Probe,
+    plain: Option<PlainGet>,
+}
+
+impl Prepared {
+    pub fn new(probe: Probe) -> Self {
+        let plain = match &probe.check {
+            Check::Http(url) => request(&probe, url).ok().as_ref().and_then(PlainGet::new),
+            _ => None,
+        };
+        Self { probe, plain }
+    }
+
+    pub async fn once(&self) -> ProbeResult {
+        let probe = &self.probe;
+        // Boxed, or each idle watch would hold the room for a whole request.
+        let (subject, result) = match (&probe.check, &self.plain) {
+            (Check::Http(url), Some(plain)) => (url, Ok(Box::pin(get_plain(probe, plain)).await)),
+            (Check::Http(url), None) => (url, Box::pin(get(probe, url)).await),
+            (Check::Tcp(address), _) => (address, Box::pin(open(probe, address)).await),
+            (Check::Exec(command), _) => return Box::pin(run(probe, command)).await,
+        };
+        let describe = |why: String| http::describe(subject, &why, &probe.values);
+        match result.unwrap_or_else(Unknown) {
+            Passed => Passed,
+            Failed(why) => Failed(describe(why)),
+            Unknown(why) => Unknown(describe(why)),
+        }
     }
 }
 
-/// An error means that nothing was sent.
-async fn get(probe: &Probe, url: &str) -> Result<ProbeResult, String> {
+fn request(probe: &Probe, url: &str) -> Result<Request, String> {
     // No grant limits where a check goes, so unlike an effect it may name another host.
     let (names, headers): (Labels, Labels) =
         probe.headers.clone().into_iter().partition(|(name, _)| HOST == name.to_lowercase().as_str());
@@ -71,14 +92,34 @@ async fn get(probe: &Probe, url: &str) -> Result<ProbeResult, String> {
     for (name, value) in &names {
         request.headers.insert(HOST, http::header_value(name, value, &probe.values)?);
     }
+    Ok(request)
+}
+
+async fn judge(probe: &Probe, reply: Response) -> ProbeResult {
+    match reply.status().is_success() || reply.status().is_redirection() {
+        true => Passed,
+        false => Failed(http::refusal(reply, &probe.values).await),
+    }
+}
+
+async fn get_plain(probe: &Probe, plain: &PlainGet) -> ProbeResult {
+    let blame = |error: Box<dyn Error + Send + Sync>| match is_the_hosts(&*error) {
+        true => Unknown(root_cause(&*error)),
+        false => Failed(root_cause(&*error)),
+    };
+    in_time(probe, plain.send(|reply| judge(probe, reply)).unwrap_or_else(blame)).await
+}
+
+/// An error means that nothing was sent.
+async fn get(probe: &Probe, url: &str) -> Result<ProbeResult, String> {
+    let request = request(probe, url)?;
     let (host, port) = (request.url.host_str(), request.url.port_or_known_default());
     let addresses =
         resolve(probe, &format!("{}:{}", host.unwrap_or_default(), port.unwrap_or_default())).await?;
     let request = request.direct()?;
     let exchange = async {
         match request.send().await {
-            Ok(reply) if reply.status().is_success() || reply.status().is_redirection() => Passed,
-            Ok(reply) => Failed(http::refusal(reply, &probe.values).await),
+            Ok(reply) => judge(probe, reply).await,
             Err(error) if error.is_dns() => Unknown(http::cause(error)),
             // The client reports on only one of a name's addresses, and another may have refused.
             Err(error) if is_the_hosts(&error) => match connect(&addresses, None).await {

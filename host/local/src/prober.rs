@@ -8,7 +8,8 @@ use reeve_model::ports::local::{Probe, ProbeResult, Prober};
 use reeve_model::spec::Check;
 use tokio::time::Instant;
 
-use crate::probe;
+use crate::os::clock;
+use crate::probe::Prepared;
 
 /// The first pause between probes of a machine that has not passed yet.
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
@@ -19,6 +20,10 @@ const BACKOFF_DIVISOR: u32 = 20;
 /// would otherwise take the processor from a thousand machines that start together.
 const NETWORK_PACE: Duration = Duration::from_millis(2);
 const EXEC_PACE: Duration = Duration::from_millis(20);
+/// Waking the host costs more than a probe does, so the probes of running machines begin together,
+/// on this many ticks in each interval, and on more if the ticks would be further apart than this.
+const TICKS_IN_INTERVAL: u32 = 20;
+const LONGEST_TICK: Duration = Duration::from_millis(50);
 
 /// Probes machines from this computer.
 #[derive(Default)]
@@ -35,13 +40,14 @@ impl LocalProber {
 
 impl Prober for LocalProber {
     fn watch(&self, probe: Probe) -> BoxStream<'static, ProbeResult> {
-        let watch = Watch { probe, began: Instant::now(), starting: Some(self.starting.clone()), last: None };
+        let (check, starting) = (Prepared::new(probe), Some(self.starting.clone()));
+        let watch = Watch { check, began: Instant::now(), starting, last: None };
         stream::unfold(watch, |mut watch| async { Some((watch.next_change().await, watch)) }).boxed()
     }
 }
 
 struct Watch {
-    probe: Probe,
+    check: Prepared,
     began: Instant,
     starting: Option<Arc<()>>,
     last: Option<ProbeResult>,
@@ -53,8 +59,7 @@ impl Watch {
             if self.last.is_some() {
                 tokio::time::sleep(self.pause()).await;
             }
-            // Boxed, or each idle watch would hold the room for a whole request.
-            let result = Box::pin(probe::once(&self.probe)).await;
+            let result = self.check.once().await;
             if result == ProbeResult::Passed {
                 self.starting = None;
             }
@@ -65,9 +70,32 @@ impl Watch {
     }
 
     fn pause(&self) -> Duration {
-        let Some(starting) = &self.starting else { return self.probe.interval };
-        let pace = if matches!(self.probe.check, Check::Exec(_)) { EXEC_PACE } else { NETWORK_PACE };
+        let Probe { check, interval, .. } = &self.check.probe;
+        let Some(starting) = &self.starting else { return to_nearest_tick(clock::since_boot(), *interval) };
+        let pace = if matches!(check, Check::Exec(_)) { EXEC_PACE } else { NETWORK_PACE };
         let watches = u32::try_from(Arc::strong_count(starting) - 1).unwrap_or(u32::MAX);
-        FIRST_PAUSE.max(self.began.elapsed() / BACKOFF_DIVISOR).max(pace * watches).min(self.probe.interval)
+        FIRST_PAUSE.max(self.began.elapsed() / BACKOFF_DIVISOR).max(pace * watches).min(*interval)
+    }
+}
+
+/// The pause from `now` to the tick that is nearest to one interval later.
+fn to_nearest_tick(now: Duration, interval: Duration) -> Duration {
+    let tick = (interval / TICKS_IN_INTERVAL).clamp(Duration::from_nanos(1), LONGEST_TICK);
+    let latest = interval + tick / 2;
+    latest - Duration::from_nanos_u128((now + latest).as_nanos() % tick.as_nanos())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn probes_that_end_close_together_begin_together_and_keep_their_interval() {
+        let next = |now: u64, interval| {
+            let now = Duration::from_millis(now);
+            (now + to_nearest_tick(now, Duration::from_millis(interval))).as_millis()
+        };
+        assert_eq!([4975, 5000, 5024, 5025].map(|now| next(now, 1000)), [6000, 6000, 6000, 6050]);
+        assert_eq!([next(5010, 3_600_000), next(5001, 100), next(5001, 0)], [3_605_000, 5100, 5001]);
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::{Deref, Range};
 
 use crate::bindings::types::{self as wit, Traits};
-use crate::rows::{self, Row};
+use crate::rows::{self, Pairs, Row};
 use crate::{Context, Duration, Labels, Node, Platform, Reason, Resources, State, Swarm, Timestamp};
 
 /// A snapshot of a group's machines, with the [`Context`] of the call.
@@ -16,7 +16,7 @@ pub struct Fleet {
     pub(crate) rows: Vec<u32>,
     pub(crate) ids: String,
     pub(crate) words: Vec<String>,
-    pub(crate) pairs: Vec<wit::Pair>,
+    pub(crate) pairs: Pairs,
     pub(crate) pair_indexes: Vec<u32>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) machine_types: Vec<MachineType>,
@@ -78,8 +78,7 @@ impl Fleet {
     }
 
     fn pairs(&self, span: wit::Span) -> impl Iterator<Item = (&str, &str)> {
-        let pairs = self.pair_indexes[range(span)].iter().map(|index| &self.pairs[*index as usize]);
-        pairs.map(|pair| (pair.key.as_str(), pair.value.as_str()))
+        self.pair_indexes[range(span)].iter().map(|index| self.pairs.get(*index))
     }
 }
 

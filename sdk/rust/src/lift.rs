@@ -91,12 +91,13 @@ fn node(node: wit::Node) -> Node {
 }
 
 pub(crate) fn fleet(call: wit::Context, fleet: wit::Fleet) -> Fleet {
+    let (rows, pairs) = crate::rows::take(&fleet.machines, &fleet.pairs);
     Fleet {
         context: context(call),
-        rows: crate::rows::take(&fleet.machines),
+        rows,
         ids: fleet.ids,
         words: fleet.words,
-        pairs: fleet.pairs,
+        pairs,
         pair_indexes: fleet.pair_indexes,
         nodes: each(fleet.nodes, node),
         machine_types: each(fleet.machine_types, |kind| MachineType {

@@ -1,26 +1,54 @@
-//! A machine as a row of numbers, laid out as `wit/fleet/rows.wit` says.
+//! Machines as rows of numbers, and their labels as one text, laid out as `wit/fleet/rows.wit` says.
 
 use std::cell::Cell;
 
 use crate::bindings::rows;
-use crate::bindings::types::{Machine, Span, Traits};
+use crate::bindings::types::{Machine, Pair, Span, Traits};
 use crate::export::Exported;
 
 pub(crate) type Row = [u32; 16];
 
-thread_local!(static LOADED: Cell<Vec<u32>> = const { Cell::new(Vec::new()) });
+#[derive(Clone, Default)]
+pub(crate) struct Pairs {
+    text: String,
+    ends: Vec<u32>,
+}
 
-impl<P> rows::Guest for Exported<P> {
-    fn load(machines: Vec<u32>) {
-        LOADED.set(machines);
+impl Pairs {
+    pub fn get(&self, index: u32) -> (&str, &str) {
+        let at = 2 * index as usize;
+        let start = at.checked_sub(1).map_or(0, |before| self.ends[before]);
+        let [start, middle, end] = [start, self.ends[at], self.ends[at + 1]].map(|byte| byte as usize);
+        (&self.text[start..middle], &self.text[middle..end])
+    }
+
+    /// Adds a pair, and returns its index.
+    pub fn push(&mut self, key: &str, value: &str) -> u32 {
+        for word in [key, value] {
+            self.text += word;
+            self.ends.push(self.text.len() as u32);
+        }
+        self.ends.len() as u32 / 2 - 1
     }
 }
 
-/// The rows of this call, whichever way the host sent its machines.
-pub(crate) fn take(records: &[Machine]) -> Vec<u32> {
-    let mut rows = LOADED.take();
-    records.iter().for_each(|record| rows.extend(encode(record)));
-    rows
+thread_local!(static LOADED: Cell<Option<(Vec<u32>, Pairs)>> = const { Cell::new(None) });
+
+impl<P> rows::Guest for Exported<P> {
+    fn load(machines: Vec<u32>, text: String, ends: Vec<u32>) {
+        LOADED.set(Some((machines, Pairs { text, ends })));
+    }
+}
+
+/// The rows and the pairs of this call, whichever way the host sent them.
+pub(crate) fn take(machines: &[Machine], records: &[Pair]) -> (Vec<u32>, Pairs) {
+    LOADED.take().unwrap_or_else(|| {
+        let mut pairs = Pairs::default();
+        for pair in records {
+            pairs.push(&pair.key, &pair.value);
+        }
+        (machines.iter().flat_map(encode).collect(), pairs)
+    })
 }
 
 pub(crate) fn encode(machine: &Machine) -> Row {

@@ -347,10 +347,10 @@ impl MachineBuilder {
     fn add_to(self, fleet: &mut Fleet) {
         let span = |start: usize, end: usize| wit::Span { start: start as u32, end: end as u32 };
         let subject = self.subject;
-        let (first_byte, first_pair) = (fleet.ids.len(), fleet.pairs.len());
+        let (first_byte, first_pair) = (fleet.ids.len(), fleet.pair_indexes.len());
         fleet.ids += &subject.id;
         for (key, value) in subject.labels {
-            fleet.pair_indexes.push(push(&mut fleet.pairs, wit::Pair { key, value }));
+            fleet.pair_indexes.push(fleet.pairs.push(&key, &value));
         }
         let mut word = |word: Option<String>| push(&mut fleet.words, word.unwrap_or_default());
         fleet.rows.extend(crate::rows::encode(&wit::Machine {
@@ -363,7 +363,7 @@ impl MachineBuilder {
             reason: word(self.reason.map(|reason| reason.to_string())),
             traits: self.traits,
             node: subject.node.map(|node| push(&mut fleet.nodes, node)),
-            labels: span(first_pair, fleet.pairs.len()),
+            labels: span(first_pair, fleet.pair_indexes.len()),
             attributes: span(0, 0),
         }));
     }

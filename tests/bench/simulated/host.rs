@@ -20,6 +20,9 @@ use super::Request;
 use super::backend::{Machines, Passing};
 use super::meters::{MeteredRuntime, MeteredStore, Meters};
 
+#[global_allocator]
+static HEAP: reeve_local::Heap = reeve_local::Heap;
+
 /// Runs in a stage's folder, until the standard input ends.
 pub fn serve(folder: &Path) -> ExitCode {
     reeve_local::share_heap();

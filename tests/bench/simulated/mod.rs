@@ -96,7 +96,7 @@ impl SimulatedHost {
     }
 
     /// Applies a group with five labels, a health check and a lifetime.
-    fn apply(&self, name: &str, size: usize, release: usize, flags: &[&str]) {
+    pub fn apply(&self, name: &str, size: usize, release: usize, flags: &[&str]) {
         let labels: String =
             LABELS.iter().map(|(key, value)| format!("labels.{key} = '{value}'\n")).collect();
         let text = format!(

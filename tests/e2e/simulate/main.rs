@@ -49,6 +49,15 @@ fn assert_between(value: &Value, least: f64, most: f64) {
 }
 
 #[test]
+fn a_group_file_takes_variables_as_it_does_for_apply() {
+    let web = WEB.replace("size = 4", "size = '{{reeve.var.size}}'");
+    let folder = folder(&[("web.toml", &web), ("scenario.toml", &DAY.replace("24h", "1h"))]);
+    assert_eq!(runs(&folder, &["--var", "size=3"])[0]["groups"][0]["most_machines"], 3);
+    let said = String::from_utf8(simulate(&folder, &[]).stderr).unwrap();
+    assert!(said.contains("web.toml:4:") && said.contains("--var size=VALUE"), "{said}");
+}
+
+#[test]
 fn a_day_of_rotation_costs_what_arithmetic_says_and_is_the_same_from_the_same_seed() {
     let folder = folder(&[("web.toml", WEB), ("scenario.toml", DAY)]);
     let first = runs(&folder, &[]);

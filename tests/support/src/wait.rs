@@ -8,16 +8,20 @@ pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(25);
 
+/// A poll that runs a program is followed by a longer pause, up to this, or waiting would keep a core busy.
+const LONGEST_PAUSE: Duration = Duration::from_millis(120);
+
 /// Polls until `find` gives a value, and fails the test if it does not in time.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut find: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
+        let polled = Instant::now();
         if let Some(found) = find() {
             return found;
         }
         assert!(start.elapsed() < TIMEOUT, "timed out waiting for {what}");
-        std::thread::sleep(POLL_INTERVAL);
+        std::thread::sleep((4 * polled.elapsed()).clamp(POLL_INTERVAL, LONGEST_PAUSE));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Keeping the API's connections from taking the descriptors that the controller needs.
 
 use std::future::{Ready, ready};
-use std::io;
+use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, Waker};
@@ -123,13 +123,22 @@ impl AsyncRead for Connection {
 }
 
 impl AsyncWrite for Connection {
-    fn poll_write(
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    /// Or the server would copy each answer into a buffer of its connection, and readers would not share it.
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_write_vectored(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-        bytes: &[u8],
+        slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         self.check(context)?;
-        Pin::new(&mut self.stream).poll_write(context, bytes).map_ok(|written| {
+        Pin::new(&mut self.stream).poll_write_vectored(context, slices).map_ok(|written| {
             let mut state = self.state.lock();
             (state.active_at, state.is_answered) = (Instant::now(), true);
             written

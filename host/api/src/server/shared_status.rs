@@ -28,7 +28,9 @@ const COOLDOWN_PER_MACHINE: Duration = Duration::from_micros(100);
 const MAX_COOLDOWN: Duration = Duration::from_secs(1);
 
 pub struct Reading {
+    /// If it was asked for as a line, its groups are only there.
     pub status: Status,
+    machines: usize,
     /// The status as one line of JSON. Making it is most of the work, so it is empty unless asked for.
     line: Bytes,
 }
@@ -109,8 +111,8 @@ impl Inner {
         cooldowns.any = now + ((now - begun) * COOLDOWN_FACTOR).min(MAX_COOLDOWN);
         cooldowns.repeats.retain(|_, moment| *moment > now);
         if let (Ok(reading), Form::Line(_)) = (&outcome, &key.1) {
-            let machines: usize = reading.status.groups.iter().map(|group| group.machines.len()).sum();
-            let cooldown = COOLDOWN_PER_MACHINE.saturating_mul(machines.try_into().unwrap_or(u32::MAX));
+            let cooldown =
+                COOLDOWN_PER_MACHINE.saturating_mul(reading.machines.try_into().unwrap_or(u32::MAX));
             cooldowns.repeats.insert(key, now + cooldown.min(MAX_COOLDOWN));
         }
         outcome
@@ -119,11 +121,15 @@ impl Inner {
     async fn gather(&self, query: &StatusQuery, form: Form) -> Outcome {
         self.not_begun.lock().remove(&(query.clone(), form.clone()));
         let status = self.control.status(query).await?;
-        let Form::Line(view) = form else { return Ok(Arc::new(Reading { status, line: Bytes::new() })) };
+        let Form::Line(view) = form else {
+            return Ok(Arc::new(Reading { status, machines: 0, line: Bytes::new() }));
+        };
         let policies = self.policies.current();
         let serialise = move || {
             let status = status.shown_to(&view, &policies);
-            Ok(Arc::new(Reading { line: super::streams::line(&status)?, status }))
+            let machines = status.groups.iter().map(|group| group.machines.len()).sum();
+            let line = super::streams::line(&status)?;
+            Ok(Arc::new(Reading { status: Status { groups: Vec::new(), ..status }, machines, line }))
         };
         tokio::task::spawn_blocking(serialise).await.map_err(ApiError::internal)?
     }

@@ -19,8 +19,9 @@ use serde::Serialize;
 use super::Host;
 use crate::{ApiError, WITHOUT_MACHINES};
 
-/// The least time between two samples.
+/// The least time between two samples, and for each group that a sample reads.
 const SAMPLE_PAUSE: Duration = Duration::from_millis(250);
+const PAUSE_PER_GROUP: Duration = Duration::from_millis(2);
 const RETENTION: Duration = Duration::from_secs(24 * 60 * 60);
 /// For each group.
 const MAX_SAMPLES: usize = 720;
@@ -92,7 +93,8 @@ pub async fn keep_sampling(host: Arc<Host>) {
             Err(ControlError::NotLeader) => host.sizes.record(&[]),
             Err(_) => {}
         }
-        tokio::time::sleep(SAMPLE_PAUSE).await;
+        let groups = host.sizes.0.lock().len() as u32;
+        tokio::time::sleep(SAMPLE_PAUSE.max(PAUSE_PER_GROUP * groups)).await;
         if changes.next().await.is_none() {
             return;
         }

@@ -18,7 +18,7 @@ use crate::wire::{HEARTBEAT, JSON_LINES};
 pub fn line(value: &impl Serialize) -> Result<Bytes, ApiError> {
     let mut line = serde_json::to_vec(value).map_err(ApiError::internal)?;
     line.push(b'\n');
-    Ok(line.into())
+    Ok(line.into_boxed_slice().into())
 }
 
 /// Sends this host's own lines, with empty ones between them so that silence means a failure.

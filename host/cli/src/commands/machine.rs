@@ -27,7 +27,7 @@ Examples:
     Replace {
         #[command(flatten)]
         machine: Machine,
-        /// Override protection, deferrals, a pause and a halt, but not the budget
+        /// Override protection, deferrals, a pause, a halt and the sparing of unhealthy machines, but not the budget
         #[arg(long)]
         force: bool,
         #[command(flatten)]

@@ -20,7 +20,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Start no more disruptions; repairs and launches go on
+    /// Hold disruptions, also those under way; repairs and launches go on
     #[command(after_help = "Example:\n  reeve rollout pause web")]
     Pause {
         /// The group's name

@@ -135,7 +135,9 @@ fn every_scenario_is_accepted() {
     let folder = workspace_dir().join("examples/simulation");
     let beside = |name: &str, _| fs::read(folder.join(name)).map_err(|error| error.to_string());
     assert_all_pass(examples(Kind::Scenario).iter().map(|Example { place, text, .. }| {
-        Scenario::parse(place, text.as_bytes(), beside).map(drop).map_err(|error| error.to_string())
+        Scenario::parse(place, text.as_bytes(), |name| beside(name, 0), beside)
+            .map(drop)
+            .map_err(|error| error.to_string())
     }));
 }
 

@@ -1,6 +1,8 @@
 //! One task for each group. It alone changes the group: it gathers what has happened, has a pass
 //! planned, commits the result, and only then starts the work. Groups never wait for one another.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_model::control::{Accepted, ControlError, GroupCommand, Sender};
@@ -19,7 +21,7 @@ use super::source::Source;
 use super::term::control_error;
 use crate::events::draft;
 use crate::plan::{self, GroupReport, GroupRequest, Observation, Pass, PassOutput, WorkResult};
-use crate::state::Group;
+use crate::state::{Group, Locations};
 use crate::store::{GroupStore, Loaded};
 
 /// How long a group that cannot be read or planned is left before it is loaded again.
@@ -61,6 +63,19 @@ impl Inputs {
             )
         };
         self.observations.iter().any(is_ready) && group.machines.values().any(|machine| machine.observed.own)
+    }
+}
+
+/// What a host must have in order to lead a group.
+#[derive(Default, PartialEq)]
+struct Needs {
+    locations: Locations,
+    secrets: Arc<BTreeSet<String>>,
+}
+
+impl Needs {
+    fn covers(&self, other: &Self) -> bool {
+        self.locations.covers(&other.locations) && self.secrets.is_superset(&other.secrets)
     }
 }
 
@@ -157,7 +172,9 @@ impl Actor {
         let source = Source::of(&term.host, &group.record);
         let mut executor =
             Executor::new(self.leader.clone(), name.clone(), source.clone(), self.mailbox.clone());
-        let (mut inputs, mut summary) = (self.gather(&group, Some(term.tasks.moment())).await, None);
+        let mut inputs = self.gather(&group, Some(term.tasks.moment())).await;
+        // What the cluster's record was last told of the group. A new one has needed nothing so far.
+        let mut told = (!group.record.exists()).then(Needs::default);
         // What was seen for an earlier load of the group is about calls that are over.
         inputs.observations.retain(|observation| matches!(observation, Observation::Polled(..)));
         loop {
@@ -203,10 +220,10 @@ impl Actor {
             if output.finished {
                 (report.locations, report.secrets) = Default::default();
             }
-            let needs = Some((report.locations.clone(), report.secrets.clone()));
-            let has_new_needs = std::mem::replace(&mut summary, needs) != summary;
+            let needs = Needs { locations: report.locations.clone(), secrets: report.secrets.clone() };
             term.groups.publish(&name, report);
-            let shared = self.update_cluster(&group, has_new_needs).await;
+            let shared = self.update_cluster(&group, &needs, told.as_ref()).await;
+            told = Some(needs);
             answer(replies);
             shared?;
             if output.finished {
@@ -221,11 +238,22 @@ impl Actor {
 
     /// Tells the other hosts where the group lives and which secrets it uses, and keeps the machines
     /// that it has released beyond its own end.
-    async fn update_cluster(&self, group: &Group, has_new_needs: bool) -> Result<(), StoreError> {
+    async fn update_cluster(
+        &self,
+        group: &Group,
+        needs: &Needs,
+        told: Option<&Needs>,
+    ) -> Result<(), StoreError> {
         let (term, released) = (&self.leader.term, group.record.released());
-        if has_new_needs || !released.is_empty() {
+        if told != Some(needs) || !released.is_empty() {
             term.edit_cluster(|cluster| {
-                term.groups.summarise(cluster);
+                // Only what may have to be taken out calls for a look at every group.
+                if told.is_some_and(|told| needs.covers(told)) {
+                    cluster.locations.merge(&needs.locations);
+                    cluster.secrets.extend(needs.secrets.iter().cloned());
+                } else {
+                    term.groups.summarise(cluster);
+                }
                 cluster.released.extend(released.iter().cloned());
             })
             .await?;

@@ -2,12 +2,13 @@
 //! a group wait.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use reeve_model::control::{Accepted, ControlError, Sender};
-use reeve_model::ids::GroupName;
+use reeve_model::ids::{GroupName, PolicyName};
 use reeve_model::status::{MachineStatus, Phase};
 use reeve_model::time::{Moment, format_duration};
 use tokio::sync::{mpsc, oneshot};
@@ -82,6 +83,8 @@ pub struct Groups {
 struct RunningGroup {
     mailbox: Mailbox,
     report: Report,
+    /// Repeats what its report says, so that a walk over many groups need not open each.
+    has_policy_errors: bool,
     /// When its problem began.
     failing_since: Moment,
     activity: Activity,
@@ -117,6 +120,7 @@ impl Groups {
                 _task: spawn(mailbox.clone(), inbox),
                 mailbox,
                 report: Report { last: None, problem: None },
+                has_policy_errors: false,
                 failing_since: now,
                 activity: Activity::Storing,
                 busy_since: now,
@@ -213,6 +217,7 @@ impl Groups {
 
     pub fn publish(&self, name: &GroupName, report: GroupReport) {
         self.edit(name, |group, now| {
+            group.has_policy_errors = !report.policy_errors.is_empty();
             (group.report, group.busy_since) = (Report { last: Some(Arc::new(report)), problem: None }, now);
         });
         self.host.changed.notify();
@@ -258,12 +263,23 @@ impl Groups {
 
     /// Every group's report, once each has one or has stalled. A status that left one out would be a lie.
     pub async fn reports(&self) -> Result<BTreeMap<GroupName, Report>, ControlError> {
+        self.reports_of(None).await
+    }
+
+    /// As [`Self::reports`], for one group if it is named.
+    pub async fn reports_of(
+        &self,
+        only: Option<&GroupName>,
+    ) -> Result<BTreeMap<GroupName, Report>, ControlError> {
         let (tasks, mut changes) = (&self.host.tasks, self.host.changed.listen());
+        let bound = only.map_or(Bound::Unbounded, Bound::Included);
         loop {
-            let report =
-                |(name, group): (&GroupName, &RunningGroup)| (name.clone(), group.report(tasks.moment()));
-            let reports: BTreeMap<_, _> =
-                self.running.lock().as_ref().ok_or(ControlError::NotLeader)?.iter().map(report).collect();
+            let reports: BTreeMap<_, _> = {
+                let (running, now) = (self.running.lock(), tasks.moment());
+                let chosen =
+                    running.as_ref().ok_or(ControlError::NotLeader)?.range::<GroupName, _>((bound, bound));
+                chosen.map(|(name, group)| (name.clone(), group.report(now))).collect()
+            };
             if reports.values().all(|report| report.last.is_some() || report.problem.is_some()) {
                 return Ok(reports);
             }
@@ -271,9 +287,27 @@ impl Groups {
         }
     }
 
+    /// Waits until [`Self::reports`] would not.
+    pub async fn await_reports(&self) -> Result<(), ControlError> {
+        let has_report = |group: &RunningGroup| group.report.last.is_some();
+        let all_have = self.running.lock().as_ref().is_some_and(|running| running.values().all(has_report));
+        if all_have { Ok(()) } else { self.reports().await.map(drop) }
+    }
+
+    /// Why each policy that is failing fails, in the first group in which it does.
+    pub fn policy_failures(&self) -> BTreeMap<PolicyName, String> {
+        let (running, mut failures) = (self.running.lock(), BTreeMap::new());
+        for (name, group) in running.iter().flatten().filter(|(_, group)| group.has_policy_errors) {
+            for (policy, error) in group.report.last.iter().flat_map(|last| &last.policy_errors) {
+                failures.entry(policy.clone()).or_insert_with(|| format!("in group {name}: {error}"));
+            }
+        }
+        failures
+    }
+
     /// The report of a group that is managed.
     pub async fn report(&self, name: &GroupName) -> Result<Arc<GroupReport>, ControlError> {
-        let report = self.reports().await?.remove(name).ok_or_else(|| self.not_found(name))?;
+        let report = self.reports_of(Some(name)).await?.remove(name).ok_or_else(|| self.not_found(name))?;
         report.current().map_err(|problem| refusal(name, problem))
     }
 

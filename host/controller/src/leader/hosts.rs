@@ -14,8 +14,9 @@ use crate::events::draft;
 use crate::guard;
 use crate::store::HAND_OVER_KEY;
 
-/// How often the list of hosts is read.
+/// How often the list of hosts is read: once a second, or this many times in a longer lease.
 const HOSTS_INTERVAL: Duration = Duration::from_secs(1);
+const READS_IN_LEASE: u32 = 60;
 /// How often it is read while a step-down waits to hear where the hosts look.
 const EAGER_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -23,7 +24,7 @@ pub async fn follow(term: Arc<Term>) {
     // The hand-over of the leader before has happened, or has lapsed.
     let _ = term.store.remove(HAND_OVER_KEY, None).await;
     loop {
-        term.tasks.sleep(HOSTS_INTERVAL).await;
+        term.tasks.sleep(HOSTS_INTERVAL.max(term.host.settings.lease_ttl / READS_IN_LEASE)).await;
         read(&term).await;
         yield_if_unfit(&term).await;
     }

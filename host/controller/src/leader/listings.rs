@@ -16,12 +16,15 @@ use super::groups::{Input, Mailbox};
 use super::source::Source;
 use super::term::Term;
 use crate::guard;
-use crate::plan::Observation;
+use crate::plan::{Listed, Observation};
 use crate::tasks::{Notifier, tick};
 
 const LIST_TIMEOUT: Duration = Duration::from_secs(300);
 /// A Spot instance has two minutes.
 const NOTICE_INTERVAL: Duration = Duration::from_secs(5);
+
+/// Each group of a backend, with the places of its machines in a listing that is for it.
+type Parts = BTreeMap<GroupName, Option<Vec<usize>>>;
 
 #[derive(Default)]
 pub struct Listings(Mutex<Inner>);
@@ -80,14 +83,17 @@ impl Listings {
         self.0.lock().orphans.values().flatten().filter(is_kept).cloned().collect()
     }
 
-    /// The groups that a listing which begins now is for. `None` for a provider that no group names
-    /// any more, and that is therefore not run again.
-    fn begin(&self, source: &Source) -> Option<BTreeMap<GroupName, Vec<Instance>>> {
-        let (mut inner, mut parts) = (self.0.lock(), BTreeMap::new());
-        for (name, group) in inner.groups.iter_mut().filter(|(_, group)| group.source == source.key) {
-            group.served = true;
-            parts.insert(name.clone(), Vec::new());
-        }
+    /// The groups of a listing that begins now. Unless it is for all, those that do not wait for it
+    /// are spared a pass. `None` for a provider that no group names any more, and that is therefore
+    /// not run again.
+    fn begin(&self, source: &Source, is_for_all: bool) -> Option<Parts> {
+        let mut inner = self.0.lock();
+        let part = |(name, group): (&GroupName, &mut Subscriber)| {
+            let waits = !std::mem::replace(&mut group.served, true) || group.eager;
+            (name.clone(), (is_for_all || waits).then(Vec::new))
+        };
+        let parts: Parts =
+            inner.groups.iter_mut().filter(|(_, it)| it.source == source.key).map(part).collect();
         if parts.is_empty() && source.kind == BackendKind::Exec {
             inner.notifiers.remove(&source.key);
             inner.orphans.remove(&source.key);
@@ -96,22 +102,11 @@ impl Listings {
         Some(parts)
     }
 
-    /// When to list next, after a listing that began at `last`.
-    fn due(&self, source: &str, last: Moment, interval: Duration, eager_interval: Duration) -> Moment {
-        let wait = |group: &Subscriber| match group {
-            Subscriber { served: false, .. } => Duration::ZERO,
-            Subscriber { eager: true, .. } => eager_interval,
-            _ => interval,
-        };
-        last + self
-            .0
-            .lock()
-            .groups
-            .values()
-            .filter(|group| *group.source == *source)
-            .map(wait)
-            .min()
-            .unwrap_or(interval)
+    /// When a group wants the next listing, after one that began at `last`, if any does.
+    fn wanted(&self, source: &str, last: Moment, eager_interval: Duration) -> Option<Moment> {
+        let inner = self.0.lock();
+        let waiting = inner.groups.values().filter(|it| (!it.served || it.eager) && *it.source == *source);
+        waiting.map(|group| if group.served { last + eager_interval } else { last }).min()
     }
 
     fn send(
@@ -144,31 +139,31 @@ async fn follow(term: Arc<Term>, listings: Arc<Listings>, source: Source, notifi
             )),
         ]
     });
-    while let Some(parts) = listings.begin(&source) {
+    // When the next listing for all groups is due.
+    let (mut is_for_all, mut due) = (true, Moment::START);
+    while let Some(parts) = listings.begin(&source, is_for_all) {
         let began = term.tasks.moment();
         let has_failed = !list(&term, &listings, &source, parts, began).await;
         let intervals = source.backend.as_ref().map(|it| (it.poll_interval(), it.eager_poll_interval()));
         let (interval, eager) = intervals.unwrap_or((LIST_TIMEOUT, LIST_TIMEOUT));
-        let interval = if has_failed { eager } else { interval };
-        loop {
+        if is_for_all || has_failed {
+            due = began + if has_failed { eager } else { interval };
+        }
+        is_for_all = loop {
+            let next = listings.wanted(&source.key, began, eager).map_or(due, |wanted| wanted.min(due));
             tokio::select! {
                 biased;
-                () = tick(&mut relists) => break,
+                () = tick(&mut relists) => break true,
                 () = tick(&mut wake_ups) => {}
-                () = term.ports.runtime.sleep_until(listings.due(&source.key, began, interval, eager)) => break,
+                // Every group has heard of a failure, and so must hear that it is over.
+                () = term.ports.runtime.sleep_until(next) => break has_failed || term.tasks.moment() >= due,
             }
-        }
+        };
     }
 }
 
 /// Makes one listing, and says whether it succeeded.
-async fn list(
-    term: &Term,
-    listings: &Listings,
-    source: &Source,
-    mut parts: BTreeMap<GroupName, Vec<Instance>>,
-    began: Moment,
-) -> bool {
+async fn list(term: &Term, listings: &Listings, source: &Source, mut parts: Parts, began: Moment) -> bool {
     let listing = async {
         let backend = source.backend.clone().map_err(|error| (error.to_string(), None))?;
         let both = async { futures::join!(backend.location(), backend.list(&term.host.settings.cluster)) };
@@ -183,12 +178,13 @@ async fn list(
             if source.kind != BackendKind::Exec {
                 term.host.set_location(source.kind.as_str(), location.clone());
             }
-            let orphans = share_out(term, instances, &mut parts);
+            let orphans = share_out(term, &instances, &mut parts);
+            let all = Arc::new(instances);
             listings.0.lock().orphans.insert(source.key.clone(), orphans);
             listings.send(&source.key, None, |name| {
                 Some(Observation::Listing {
                     location: location.clone(),
-                    instances: parts.remove(name)?,
+                    instances: Listed { all: all.clone(), own: parts.get_mut(name)?.take()? },
                     began,
                 })
             });
@@ -205,34 +201,17 @@ async fn list(
 }
 
 /// Gives each group the machines with its marks, and returns the running ones that are left.
-fn share_out(
-    term: &Term,
-    mut instances: Vec<Instance>,
-    parts: &mut BTreeMap<GroupName, Vec<Instance>>,
-) -> Vec<Instance> {
+fn share_out(term: &Term, instances: &[Instance], parts: &mut Parts) -> Vec<Instance> {
     let (store, guard) = (term.view.lock().store.clone(), term.host.settings.guard());
-    let group_of = |instance: &Instance| {
-        instance
-            .marks
-            .as_ref()
-            .filter(|marks| guard::has_marks_of(guard, &store, marks))
-            .map(|marks| marks.group.clone())
-    };
-    // One group's machines stay in the list, so that a large fleet is not held twice. That in the
-    // middle is likely to be the largest.
-    let staying = instances.get(instances.len() / 2).and_then(group_of).filter(|it| parts.contains_key(it));
     let mut orphans = Vec::new();
-    for instance in instances.extract_if(.., |instance| staying.is_none() || group_of(instance) != staying) {
-        match group_of(&instance).and_then(|group| parts.get_mut(&group)) {
-            Some(part) => part.push(instance),
-            None if !matches!(instance.state, InstanceState::Stopping | InstanceState::Ended) => {
-                orphans.push(instance)
-            }
-            None => {}
+    for (place, instance) in instances.iter().enumerate() {
+        let marks = instance.marks.as_ref().filter(|marks| guard::has_marks_of(guard, &store, marks));
+        match marks.and_then(|marks| parts.get_mut(&marks.group)) {
+            Some(part) => part.iter_mut().for_each(|part| part.push(place)),
+            None if matches!(instance.state, InstanceState::Stopping | InstanceState::Ended) => {}
+            None => orphans.push(instance.clone()),
         }
     }
-    instances.shrink_to_fit();
-    parts.extend(staying.map(|group| (group, instances)));
     orphans
 }
 

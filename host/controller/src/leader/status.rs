@@ -18,8 +18,7 @@ use crate::plan::GroupReport;
 const NAMED_ORPHANS: usize = 10;
 
 pub async fn status(leader: &LeaderContext, query: &StatusQuery) -> Result<Status, ControlError> {
-    let (term, reports) = (&leader.term, leader.term.groups.reports().await?);
-    let groups: Vec<&GroupReport> = reports.values().filter_map(|report| report.last.as_deref()).collect();
+    let (term, reports) = (&leader.term, leader.term.groups.reports_of(query.group.as_ref()).await?);
     if let Some(name) =
         query.group.as_ref().filter(|name| reports.get(*name).is_none_or(|it| it.last.is_none()))
     {
@@ -27,9 +26,6 @@ pub async fn status(leader: &LeaderContext, query: &StatusQuery) -> Result<Statu
     }
     let (mut shown, mut unmanaged, mut warnings) = (Vec::new(), BTreeMap::new(), Vec::new());
     for (name, Report { last, problem }) in &reports {
-        if query.group.as_ref().is_some_and(|asked| asked != name) {
-            continue;
-        }
         let Some(mut status) = last.as_ref().map(|report| group_status(report, query, term.tasks.now()))
         else {
             warnings.extend(problem.iter().map(|problem| format!("group {name} is not managed: {problem}")));
@@ -41,15 +37,11 @@ pub async fn status(leader: &LeaderContext, query: &StatusQuery) -> Result<Statu
         unmanaged.extend(condition.map(|it| (name.clone(), it.message.clone())));
         shown.push(status);
     }
-    let failure = |name: &_| {
-        groups
-            .iter()
-            .find_map(|it| Some(format!("in group {}: {}", it.status.name, it.policy_errors.get(name)?)))
-    };
-    let policies = policies::statuses(term, failure);
+    let failures = term.groups.policy_failures();
+    let policies = policies::statuses(term, |name| failures.get(name).cloned());
 
     warnings.extend(policies::warnings(term));
-    warnings.extend(describe_orphans(leader, &groups));
+    warnings.extend(describe_orphans(leader).await?);
     let view = term.view.lock();
     warnings.extend(view.missing_policy.iter().map(ToString::to_string));
     warnings.extend(
@@ -94,13 +86,14 @@ fn group_status(report: &GroupReport, query: &StatusQuery, now: Now) -> GroupSta
     status
 }
 
-fn describe_orphans(leader: &LeaderContext, groups: &[&GroupReport]) -> Vec<String> {
+async fn describe_orphans(leader: &LeaderContext) -> Result<Vec<String>, ControlError> {
     let orphans = leader.listings.orphans(|_| true);
     if orphans.is_empty() {
-        return Vec::new();
+        return Ok(Vec::new());
     }
-    let adopted: BTreeSet<_> =
-        groups.iter().flat_map(|it| it.machines.iter()).filter_map(|it| it.backend_id.as_ref()).collect();
+    let reports = leader.term.groups.reports().await?;
+    let machines = reports.values().flat_map(|report| &report.last).flat_map(|last| last.machines.iter());
+    let adopted: BTreeSet<_> = machines.filter_map(|it| it.backend_id.as_ref()).collect();
     let view = leader.term.view.lock();
     let mut by_origin: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for instance in &orphans {
@@ -122,5 +115,5 @@ fn describe_orphans(leader: &LeaderContext, groups: &[&GroupReport]) -> Vec<Stri
             ),
         }
     };
-    by_origin.into_iter().map(describe).collect()
+    Ok(by_origin.into_iter().map(describe).collect())
 }

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use parking_lot::Mutex;
 use reeve_model::ids::{GroupName, Location};
 use reeve_model::ports::coordinator::StoreError;
 use reeve_model::ports::swarm::{SwarmError, SwarmView};
 use reeve_model::spec::{GroupSpec, Mode};
+use reeve_model::time::Moment;
 
 use super::groups::{Input, Mailbox};
 use super::term::Term;
@@ -19,6 +21,9 @@ use crate::tasks::{Notifier, tick};
 const IDLE_SLOWDOWN: u32 = 4;
 /// The least time for which a reading can be relied on.
 const LIFETIME: Duration = Duration::from_secs(10);
+/// A reading costs the Raft leader about as much processor time as it takes. So a Swarm in which
+/// nothing happens is read for no more than one part in this many of the time.
+const REST_FACTOR: u32 = 40;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -28,7 +33,7 @@ pub struct SwarmFeed(Mutex<Inner>);
 struct Inner {
     groups: BTreeMap<GroupName, Subscriber>,
     latest: Option<Result<Arc<SwarmReading>, String>>,
-    /// Notified when a group subscribes. It exists once the reader runs.
+    /// Notified when a group subscribes, or begins to wait on a node. It exists once the reader runs.
     notifier: Option<Notifier>,
 }
 
@@ -65,7 +70,7 @@ impl SwarmFeed {
             return;
         }
         let before = inner.groups.remove(&spec.name);
-        let is_new = before.is_none();
+        let (is_new, was_eager) = (before.is_none(), before.as_ref().is_some_and(|group| group.eager));
         let mut handed_on = false;
         let tasks = (spec.max.is_some() && spec.mode == Mode::Manage).then(|| {
             let mut claims = before.and_then(|group| group.tasks).unwrap_or_default();
@@ -92,8 +97,10 @@ impl SwarmFeed {
             term.spawn(read(term.clone(), self.clone(), notifier.clone()));
             notifier
         });
-        if is_new {
+        if is_new || (eager && !was_eager) {
             notifier.notify();
+        }
+        if is_new {
             let _ = mailbox.send(Input::Wake);
         }
     }
@@ -140,12 +147,13 @@ impl Inner {
             .for_each(|group| drop(group.mailbox.send(Input::Wake)));
     }
 
+    /// Says whether the Swarm is at rest: it reads as before, and no group waits on it.
     fn publish(
         &mut self,
         result: Result<(Location, SwarmView), String>,
-        began: reeve_model::time::Moment,
+        began: Moment,
         lifetime: Duration,
-    ) {
+    ) -> bool {
         let before = self.latest.take();
         let previous = before.as_ref().and_then(|before| before.as_ref().ok());
         let same = previous.filter(|previous| result.as_ref().is_ok_and(|(_, view)| *view == *previous.view));
@@ -159,6 +167,7 @@ impl Inner {
             Arc::new(SwarmReading { location, view, index, began, lifetime })
         }));
         self.wake(|group| !unchanged || group.eager);
+        same.is_some() && !self.groups.values().any(|group| group.eager)
     }
 }
 
@@ -173,7 +182,11 @@ pub async fn read_once(term: &Term) -> Result<Arc<SwarmReading>, String> {
 
 async fn read(term: Arc<Term>, feed: Arc<SwarmFeed>, notifier: Notifier) {
     let poll = term.host.settings.swarm_poll;
-    let mut wake_ups = notifier.listen();
+    let (mut wake_ups, mut stirred_at) = (notifier.listen(), term.tasks.moment());
+    let _events = term.tasks.spawn(term.ports.swarm.changes().for_each(move |()| {
+        notifier.notify();
+        std::future::ready(())
+    }));
     while let Err(StoreError::Unavailable(_)) = term.edit_cluster(|cluster| cluster.uses_swarm = true).await {
     }
     loop {
@@ -199,12 +212,24 @@ async fn read(term: Arc<Term>, feed: Arc<SwarmFeed>, notifier: Notifier) {
         };
         let result =
             term.act(READ_TIMEOUT, view).await.and_then(|view| view.map_err(|error| error.to_string()));
-        feed.0.lock().publish(result, began, LIFETIME.max(3 * IDLE_SLOWDOWN * poll));
+        if !feed.0.lock().publish(result, began, LIFETIME.max(3 * IDLE_SLOWDOWN * poll)) {
+            stirred_at = began;
+        }
+        let rest = rest(term.tasks.moment().since(began), began.since(stirred_at));
         for _ in 0..IDLE_SLOWDOWN {
             term.tasks.sleep(poll).await;
             if feed.0.lock().groups.values().any(|group| group.eager || group.tasks.is_some()) {
                 break;
             }
         }
+        if term.tasks.until(began + rest, tick(&mut wake_ups)).await.is_some() {
+            stirred_at = term.tasks.moment();
+        }
     }
+}
+
+/// The time from the start of a reading to that of the next. It doubles while the Swarm is quiet, since
+/// tasks follow an event by a moment, and it lets the next reading end before this one expires.
+fn rest(took: Duration, quiet_for: Duration) -> Duration {
+    quiet_for.min(REST_FACTOR * took).min(LIFETIME.saturating_sub(2 * took + Duration::from_secs(1)))
 }

@@ -19,10 +19,13 @@ pub fn make_calls(pass: &mut Pass) {
     inspect_unrecorded(pass);
     fetch_offers(pass);
     let logs: Vec<_> = pass.group.record.missing_logs().cloned().collect();
+    for id in &logs {
+        pass.group.machines.slot_of(id.as_str()).into_iter().for_each(|slot| pass.group.stir(slot));
+    }
     // Terminations can be slow, so they have an allowance of their own.
     let mut in_flight = [0, 0];
     let mut slots = Vec::new();
-    for (slot, machine) in pass.group.machines.iter() {
+    for (slot, machine) in pass.group.eventful() {
         let observed = &machine.observed;
         pass.out.wants_listing |=
             matches!(observed.state(), Some(InstanceState::Starting | InstanceState::Stopping));

@@ -55,12 +55,26 @@ pub struct ClusterView {
     pub unsettled: BTreeMap<GroupName, Vec<(GroupName, Unsettled)>>,
 }
 
+/// One group's part of a listing. The groups share the whole, so that a large fleet is not held twice.
+#[derive(Default)]
+pub struct Listed {
+    pub all: Arc<Vec<Instance>>,
+    /// Places in `all`.
+    pub own: Vec<usize>,
+}
+
+impl Listed {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &Instance> {
+        self.own.iter().map(|&place| &self.all[place])
+    }
+}
+
 /// Something that was learned since the last pass.
 pub enum Observation {
     /// Where the backend looked, the machines that carry the group's marks, and when it began.
     Listing {
         location: Location,
-        instances: Vec<Instance>,
+        instances: Listed,
         began: Moment,
     },
     ListingFailed {

@@ -52,6 +52,7 @@ pub fn run(mut pass: Pass, observations: Vec<Observation>) -> (PassOutput, Group
     let progress = rollout::conclude(&mut pass);
     notify::send(&mut pass);
     let report = report::status(&pass, &progress);
+    observe::note_quiet(&mut pass);
     (pass.finish(report.machines.clone()), report)
 }
 

@@ -50,6 +50,6 @@ pub fn forget_readiness(pass: &mut Pass, slot: Slot) {
     stop(pass, slot);
     let observed = pass.group.observed_mut(slot);
     (observed.readiness, observed.unhealthy) = (Readiness::default(), false);
-    pass.group.recount(None);
+    pass.group.recount();
     pass.wake_now();
 }

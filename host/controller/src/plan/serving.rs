@@ -71,7 +71,7 @@ pub fn follow(pass: &mut Pass) {
     };
     let (now, before) = (pass.now.moment, pass.group.memory.serving.changed_at);
     let left_at = now.max(before + Duration::from_nanos(1));
-    let (slots, mut leaving) = (machines.select(|it| !it.serves_as_before()), Vec::new());
+    let (slots, mut leaving) = (pass.group.select_eventful(|it| !it.serves_as_before()), Vec::new());
     for &slot in &slots {
         let machine = &pass.group[slot];
         let traffic = match (belongs(&pass.group, machine, all_unready_since), machine.observed.traffic) {

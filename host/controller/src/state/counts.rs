@@ -1,10 +1,11 @@
 //! The counts that the guard judges by.
 
-use std::ops::{AddAssign, SubAssign};
+use std::ops::{AddAssign, Mul, SubAssign};
 
 use reeve_model::policy::Reason;
 
 use super::disruption::{Method, Step};
+use super::group::Group;
 use super::machine::{Life, Requested, Stage};
 use super::machines::Entry;
 
@@ -19,6 +20,14 @@ macro_rules! counts {
         impl AddAssign for Counts {
             fn add_assign(&mut self, other: Self) {
                 $(self.$field += other.$field;)*
+            }
+        }
+
+        impl Mul<u32> for Counts {
+            type Output = Self;
+
+            fn mul(self, machines: u32) -> Self {
+                Self { $($field: self.$field * machines,)* }
             }
         }
 
@@ -123,9 +132,14 @@ impl Counts {
         }
     }
 
-    pub fn take<'a>(machines: impl Iterator<Item = &'a Entry>) -> Self {
-        let mut counts = Self::default();
-        machines.for_each(|machine| counts += Self::of(machine));
+    pub fn take(group: &Group) -> Self {
+        let add = |mut counts: Self, (_, machine)| {
+            counts += Self::of(machine);
+            counts
+        };
+        let one = group.machines.quiet_one(&group.record.revision).map(Self::of).unwrap_or_default();
+        let counts = group.eventful().fold(one * group.count_quiet(), add);
+        debug_assert_eq!(counts, group.machines.iter().fold(Self::default(), add));
         counts
     }
 

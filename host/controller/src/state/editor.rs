@@ -41,7 +41,7 @@ pub struct Editor<'a> {
 impl<'a> Editor<'a> {
     pub fn new(group: &'a mut Group, swarm: Option<&'a SwarmReading>, now: Now) -> Self {
         let swarm = swarm.filter(|reading| now.moment.since(reading.began) <= reading.lifetime);
-        let counts = Counts::take(group.machines.values());
+        let counts = Counts::take(group);
         Self { group, swarm, now, counts, sizes: BTreeMap::new(), commit_bytes: 0 }
     }
 
@@ -54,9 +54,22 @@ impl<'a> Editor<'a> {
         &self.counts
     }
 
-    /// Counts again, unless the caller has just done so on a walk of its own.
-    pub fn recount(&mut self, counted: Option<Counts>) {
-        self.counts = counted.unwrap_or_else(|| Counts::take(self.machines.values()));
+    pub fn recount(&mut self) {
+        self.counts = Counts::take(self.group);
+    }
+
+    /// Has the rest of this pass skip no machine.
+    pub fn stir_all(&mut self) {
+        self.group.machines.stir();
+    }
+
+    /// Has the rest of this pass not skip this one.
+    pub fn stir(&mut self, slot: Slot) {
+        self.observed_mut(slot);
+    }
+
+    pub fn note_quiet(&mut self) {
+        self.group.machines.note_quiet(&self.group.record.revision);
     }
 
     /// Whether this commit can take more changes. Loops over many machines stop when it cannot.
@@ -77,7 +90,7 @@ impl<'a> Editor<'a> {
     pub fn disrupted(&self) -> Vec<Slot> {
         match self.counts.disrupted {
             0 => Vec::new(),
-            _ => self.machines.select(|machine| machine.disruption.is_some()),
+            _ => self.select_eventful(|machine| machine.disruption.is_some()),
         }
     }
 
@@ -197,17 +210,16 @@ impl<'a> Editor<'a> {
         for revision in unused {
             record.revisions.remove(&revision);
             templates.remove(&revision);
-            memory.labels.retain(|(of, _), _| *of != revision);
+            memory.labels.retain(|(of, _)| *of != revision);
         }
     }
 
     /// Works out each revision's labels once, for all its machines to share.
     pub fn share_labels(&mut self) {
         for revision in self.group.templates.keys() {
-            let key = (revision.clone(), None);
-            if !self.group.memory.labels.contains_key(&key) {
-                let labels = Arc::new(self.group.template_labels(&key));
-                self.group.memory.labels.insert(key, labels);
+            if !self.group.memory.labels.iter().any(|(of, _)| of == revision) {
+                let labels = Arc::new(self.group.template_labels(&(revision.clone(), None)));
+                self.group.memory.labels.insert(0, (revision.clone(), labels));
             }
         }
     }

@@ -55,6 +55,22 @@ impl Group {
         Self::new(GroupRecord::new(spec), Templates::new(), [], Moment::default())
     }
 
+    /// The machines that are not [quiet](Machines).
+    pub fn eventful(&self) -> impl Iterator<Item = (Slot, &Entry)> {
+        self.machines.eventful(&self.record.revision)
+    }
+
+    pub fn count_quiet(&self) -> u32 {
+        (self.machines.len() - self.eventful().count()) as u32
+    }
+
+    /// As [`Machines::select`], for a `keep` that picks no quiet machine.
+    pub fn select_eventful(&self, keep: impl Fn(&Entry) -> bool) -> Vec<Slot> {
+        let slots: Vec<_> = self.eventful().filter(|(_, it)| keep(it)).map(|(slot, _)| slot).collect();
+        debug_assert_eq!(slots, self.machines.select(keep));
+        slots
+    }
+
     /// The health check for machines of a revision. Old machines keep the check that they were
     /// last held to, so that a check which only the new revision passes condemns none of them.
     pub fn health(&self, revision: &Revision) -> &Health {
@@ -114,9 +130,12 @@ impl Group {
 
     /// The labels of a machine's spec and node, and those that handlers gave it.
     pub fn labels(&self, machine: &Machine) -> Arc<Labels> {
-        let key = self.template_key(&machine.revision, machine.member());
-        let shared = self.memory.labels.get(&key).cloned();
-        let mut labels = shared.unwrap_or_else(|| Arc::new(self.template_labels(&key)));
+        let key = || self.template_key(&machine.revision, machine.member());
+        let shared = self.memory.labels.iter().find(|(revision, _)| *revision == machine.revision);
+        let mut labels = match shared.filter(|_| machine.member().is_none() || key().1.is_none()) {
+            Some((_, labels)) => labels.clone(),
+            None => Arc::new(self.template_labels(&key())),
+        };
         if !machine.labels.is_empty() {
             Arc::make_mut(&mut labels).extend(machine.labels.clone());
         }

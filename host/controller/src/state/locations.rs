@@ -36,6 +36,10 @@ impl Locations {
         }
     }
 
+    pub fn covers(&self, other: &Self) -> bool {
+        other.0.iter().all(|(service, homes)| self.0.get(service).is_some_and(|own| own.is_superset(homes)))
+    }
+
     /// How a host is known to look in the wrong place, if it is.
     pub fn mismatch(&self, host: &HostRecord) -> Option<String> {
         self.0.iter().find_map(|(service, homes)| {

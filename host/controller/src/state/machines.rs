@@ -3,12 +3,13 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Deref;
 
-use reeve_model::ids::{Address, MachineId};
+use reeve_model::ids::{Address, MachineId, Revision};
+use reeve_model::ports::backend::InstanceState;
 use reeve_model::time::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::disruption::Method;
-use super::machine::Machine;
+use super::machine::{Machine, Stage};
 use super::observed::Observed;
 use super::serving::Traffic;
 
@@ -44,6 +45,19 @@ impl Entry {
         self.observed.traffic == Traffic::Serving && self.observed.is_ready() && self.is_undisturbed()
     }
 
+    /// Whether it serves at this revision, and nothing is under way, due or in doubt for it. All such
+    /// machines have the same counts.
+    fn is_quiet(&self, revision: &Revision) -> bool {
+        let (record, observed) = (&self.record, &self.observed);
+        (self.serves_as_before() && self.is_in_service() && record.revision == *revision)
+            && (record.stage == Stage::Started && observed.state() == Some(InstanceState::Running))
+            && !(record.dirty || record.unmarked || observed.unhealthy || observed.suspect)
+            && !(observed.own || observed.overdue || observed.arriving || observed.backend.in_flight)
+            && (record.requested.is_none() && record.node.is_none() && record.hook_run().is_none())
+            && (observed.due.is_none() && observed.ended.is_none() && observed.backend.error.is_none())
+            && record.stale_tags.is_empty()
+    }
+
     pub fn is_in_service(&self) -> bool {
         self.verified && self.observed.is_ready() && !self.interrupted
     }
@@ -75,12 +89,16 @@ impl Deref for Entry {
     }
 }
 
-/// A pass walks over all machines many times, so they lie side by side, in the order of their slots.
+/// A pass walks over the machines many times, so they lie side by side, in the order of their slots.
+/// Most walks skip those that are quiet: that were so when the last pass ended, and are untouched since.
 #[derive(Clone, Default)]
 pub struct Machines {
     order: Vec<Slot>,
     /// One for each of `order`. Those that were removed leave gaps, until there are many.
     entries: Vec<Option<Entry>>,
+    /// One for each of `order` too. They hold for a group that has `quiet_at` as its revision.
+    quiet: Vec<bool>,
+    quiet_at: Revision,
     /// Only looked up in, so its order cannot make a plan differ between runs.
     slots: HashMap<MachineId, Slot>,
     gaps: usize,
@@ -102,7 +120,9 @@ impl Machines {
     }
 
     fn entry(&mut self, slot: Slot) -> &mut Entry {
-        self.place(slot).ok().and_then(|place| self.entries[place].as_mut()).expect("a slot in use")
+        let place = self.place(slot).expect("a slot in use");
+        self.quiet[place] = false;
+        self.entries[place].as_mut().expect("a slot in use")
     }
 
     pub fn slot_of(&self, id: &str) -> Option<Slot> {
@@ -157,7 +177,43 @@ impl Machines {
         self.iter().filter(|(_, entry)| keep(entry)).map(|(slot, _)| slot).collect()
     }
 
+    /// The slots in their order, each with whether it is quiet. Some are those of machines that are gone.
+    pub fn slots(&self, revision: &Revision) -> impl Iterator<Item = (Slot, bool)> {
+        let holds = self.quiet_at == *revision;
+        self.order.iter().zip(&self.quiet).map(move |(slot, quiet)| (*slot, *quiet && holds))
+    }
+
+    /// The machines that are not quiet.
+    pub(super) fn eventful(&self, revision: &Revision) -> impl Iterator<Item = (Slot, &Entry)> {
+        let places = self.slots(revision).zip(&self.entries).filter(|((_, quiet), _)| !quiet);
+        places.filter_map(|((slot, _), entry)| Some((slot, entry.as_ref()?)))
+    }
+
+    /// Any machine that is quiet.
+    pub(super) fn quiet_one(&self, revision: &Revision) -> Option<&Entry> {
+        self.slots(revision)
+            .zip(&self.entries)
+            .filter(|((_, quiet), _)| *quiet)
+            .find_map(|(_, it)| it.as_ref())
+    }
+
+    pub(super) fn note_quiet(&mut self, revision: &Revision) {
+        if self.quiet_at != *revision {
+            self.quiet_at = revision.clone();
+            self.stir();
+        }
+        for (quiet, entry) in self.quiet.iter_mut().zip(&self.entries).filter(|(quiet, _)| !**quiet) {
+            *quiet = entry.as_ref().is_none_or(|it| it.is_quiet(revision));
+        }
+    }
+
+    /// No machine is quiet for the rest of this pass.
+    pub(super) fn stir(&mut self) {
+        self.quiet.fill(false);
+    }
+
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = (Slot, &mut Entry)> {
+        self.stir();
         self.order.iter().zip(&mut self.entries).filter_map(|(slot, entry)| Some((*slot, entry.as_mut()?)))
     }
 
@@ -169,9 +225,17 @@ impl Machines {
         self.slots.insert(record.id.clone(), slot);
         let entry = Entry { record, observed };
         match self.place(slot) {
-            Ok(place) => self.gaps -= usize::from(self.entries[place].replace(entry).is_none()),
+            Ok(place) => {
+                self.gaps -= usize::from(self.entries[place].replace(entry).is_none());
+                self.quiet[place] = false;
+            }
             Err(place) => {
+                // Doubling would leave up to half of a large list unused.
+                if self.entries.len() == self.entries.capacity() {
+                    self.entries.reserve_exact(self.entries.len() / 8 + 1);
+                }
                 self.order.insert(place, slot);
+                self.quiet.insert(place, false);
                 self.entries.insert(place, Some(entry));
             }
         }
@@ -179,7 +243,9 @@ impl Machines {
     }
 
     pub(super) fn remove(&mut self, slot: Slot) {
-        let Some(entry) = self.place(slot).ok().and_then(|place| self.entries[place].take()) else { return };
+        let Ok(place) = self.place(slot) else { return };
+        let Some(entry) = self.entries[place].take() else { return };
+        self.quiet[place] = false;
         self.slots.remove(&entry.id);
         self.changed.insert(slot);
         self.gaps += 1;
@@ -187,7 +253,7 @@ impl Machines {
             self.order = self.iter().map(|(slot, _)| slot).collect();
             self.entries.retain(Option::is_some);
             self.entries.shrink_to(2 * self.order.len());
-            self.gaps = 0;
+            (self.gaps, self.quiet) = (0, vec![false; self.order.len()]);
         }
     }
 

@@ -49,7 +49,10 @@ pub struct Memory {
     /// In a group that parks: the machines that are to be replaced, and wait only for their turn or
     /// for their work to end.
     pub due_nodes: BTreeSet<MachineId>,
-    pub labels: BTreeMap<TemplateKey, Arc<Labels>>,
+    /// Those of each revision, for its machines to share. The newest is first.
+    pub labels: Vec<(Revision, Arc<Labels>)>,
+    /// What the quiet machines were found well by: the leader's machine, and which checks there were.
+    pub judged_by: (Option<String>, bool, bool),
     pub signals: BTreeMap<String, ObservedSignal>,
     /// The posts of notices, by receiver.
     pub receivers: BTreeMap<String, Retry>,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use reeve_model::ids::Revision;
 use reeve_model::status::MachineStatus;
 
 use super::machines::{Entry, Machines, Slot};
@@ -15,17 +16,32 @@ const SLOTS_IN_PAGE: u64 = 64;
 pub struct StatusPages(BTreeMap<u64, Arc<[MachineStatus]>>);
 
 impl StatusPages {
-    /// The report that follows this one.
-    pub fn next(&self, machines: &Machines, mut status: impl FnMut(&Entry) -> MachineStatus) -> Self {
-        let page_of = |(slot, _): &(Slot, &Entry)| slot.0 / SLOTS_IN_PAGE;
-        let (mut machines, mut page, mut pages) = (machines.iter().peekable(), Vec::new(), Vec::new());
-        while let Some(number) = machines.peek().map(page_of) {
-            while let Some((_, machine)) = machines.next_if(|it| page_of(it) == number) {
-                page.push(status(machine));
+    /// The report that follows this one, for a group at `revision`.
+    pub fn next(
+        &self,
+        machines: &Machines,
+        revision: &Revision,
+        status: impl Fn(&Entry) -> MachineStatus,
+    ) -> Self {
+        let (mut slots, mut pages) = (machines.slots(revision).peekable(), Vec::new());
+        while let Some(&(first, _)) = slots.peek() {
+            let number = first.0 / SLOTS_IN_PAGE;
+            let (mut last, mut is_quiet) = (first, true);
+            while let Some((slot, quiet)) = slots.next_if(|(slot, _)| slot.0 / SLOTS_IN_PAGE == number) {
+                (last, is_quiet) = (slot, is_quiet && quiet);
             }
-            let unchanged = self.0.get(&number).filter(|before| ***before == *page).cloned();
-            pages.push((number, unchanged.unwrap_or_else(|| page.drain(..).collect())));
-            page.clear();
+            let fresh = || machines.range(first, Slot(last.0.saturating_add(1))).map(|(_, it)| status(it));
+            let page = match self.0.get(&number) {
+                Some(before) if is_quiet => {
+                    debug_assert!(fresh().eq(before.iter().cloned()), "a quiet machine has changed");
+                    before.clone()
+                }
+                before => {
+                    let page: Vec<_> = fresh().collect();
+                    before.filter(|before| ***before == *page).cloned().unwrap_or_else(|| page.into())
+                }
+            };
+            pages.push((number, page));
         }
         Self(pages.into_iter().collect())
     }

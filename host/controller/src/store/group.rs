@@ -7,6 +7,7 @@
 //! a page that is written late, twice or not at all does no harm, and one stamp fences the group.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -71,6 +72,8 @@ pub struct GroupStore {
     /// The record as last committed, unless the group has yet to be written by this leader.
     committed: Option<GroupRecord>,
     size: usize,
+    /// Of the text that was last committed, which need not be parsed to know that it is whole.
+    checksum: u64,
     /// When the record was last written or read.
     checked_at: Moment,
     recent: BTreeSet<Slot>,
@@ -89,6 +92,10 @@ pub struct Loaded {
     pub events: Vec<Event>,
     /// What was damaged, and what that costs.
     pub losses: Vec<String>,
+}
+
+fn checksum(text: &str) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(text)
 }
 
 impl GroupStore {
@@ -111,6 +118,7 @@ impl GroupStore {
             version: None,
             committed: None,
             size: 0,
+            checksum: 0,
             recent: BTreeSet::new(),
             events: Vec::new(),
             event_pages: 0,
@@ -232,6 +240,7 @@ impl GroupStore {
         }
         (self.version, self.checked_at) = (Some(written?), self.store.tasks.moment());
         (self.committed, self.size) = (Some(group.record.clone()), value.len());
+        self.checksum = checksum(&value);
         Ok(())
     }
 
@@ -255,6 +264,7 @@ impl GroupStore {
         match self.store.get(&key).await? {
             Some(stored)
                 if self.committed.is_some()
+                    && checksum(&stored.value) != self.checksum
                     && salvage::<Commit<GroupRecord, Machine, Vec<Event>>>(&stored)?.is_none() =>
             {
                 (self.version, self.committed) = (Some(stored.version), None);

@@ -7,11 +7,14 @@ mod wire;
 use async_trait::async_trait;
 use bollard::models::{self, NodeSpecAvailabilityEnum, NodeSpecRoleEnum};
 use bollard::query_parameters::{DeleteNodeOptions, UpdateNodeOptions};
+use futures::StreamExt;
+use futures::stream::BoxStream;
 use reeve_model::ids::{Location, NodeId};
 use reeve_model::ports::swarm::{Availability, Invitation, NodeSpec, Swarm, SwarmError, SwarmView};
 use reeve_model::spec::Role;
 
-use crate::engine::{Engine, Failure, found};
+use crate::engine::{Engine, Failure, filters, found};
+use crate::events::follow;
 
 /// Without this filter, Docker leaves out the tasks of plain containers on overlay networks.
 const RUNTIMES: &str = r#"{"runtime":["","container","attachment"]}"#;
@@ -66,6 +69,10 @@ impl Swarm for DockerSwarm {
             services: services.iter().map(|service| task::service(service, &tasks)).collect(),
             pending: tasks.pending,
         })
+    }
+
+    fn changes(&self) -> BoxStream<'static, ()> {
+        follow(&self.engine, filters(&[("type", "node"), ("type", "service")])).map(drop).boxed()
     }
 
     async fn location(&self) -> Result<Location, SwarmError> {

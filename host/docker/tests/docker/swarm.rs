@@ -1,11 +1,15 @@
+use std::time::Duration;
+
+use futures::StreamExt;
 use reeve_docker::{DockerSwarm, Engine};
 use reeve_model::ids::NodeId;
 use reeve_model::policy::Task;
 use reeve_model::ports::swarm::{Availability, Node, NodeSpec, NodeState, Swarm, SwarmError, Voter};
 use reeve_model::spec::Role;
 use reeve_support::docker::NEEDS;
-use reeve_support::require;
 use reeve_support::swarm::{self, node_id};
+use reeve_support::{TIMEOUT, require};
+use tokio::time::timeout;
 
 use crate::{Managers, assert_fails, eventually, managers};
 
@@ -22,6 +26,24 @@ async fn change(port: &DockerSwarm, id: &NodeId, edit: impl Fn(&mut NodeSpec)) -
             .filter(|it| *it != Err(SwarmError::Conflict))
     })
     .await
+}
+
+#[tokio::test]
+async fn a_change_of_a_service_or_a_node_is_an_event() {
+    if !require(NEEDS) {
+        return;
+    }
+    let swarm = swarm::Swarm::start();
+    let mut changes = DockerSwarm::new(Engine::at(swarm.manager.host())).changes();
+    let mut ticks = async || {
+        timeout(TIMEOUT, changes.next()).await.expect("an event");
+        while timeout(Duration::from_secs(1), changes.next()).await.is_ok() {}
+    };
+    ticks().await;
+    swarm.create_service("web", &["--replicas=0"], &["true"]);
+    ticks().await;
+    swarm.manager.docker(&["node", "update", "--label-add", "a=b", "seed"]);
+    ticks().await;
 }
 
 #[tokio::test]

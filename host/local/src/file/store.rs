@@ -61,8 +61,9 @@ impl Store {
     }
 
     pub fn list(&self, prefix: &str) -> io::Result<Vec<Record>> {
-        let names = files::names_in(&self.dir)?;
-        let keys = names.iter().filter_map(|name| Some(name.strip_suffix(EXTENSION)?.replace('.', "/")));
+        let (names, start) = (files::names_in(&self.dir)?, prefix.replace('/', "."));
+        let names = names.iter().filter(|name| name.starts_with(&start));
+        let keys = names.filter_map(|name| Some(name.strip_suffix(EXTENSION)?.replace('.', "/")));
         let mut keys: Vec<_> = keys.filter(|key| key.starts_with(prefix) && is_key(key)).collect();
         keys.sort();
         keys.dedup();

@@ -13,9 +13,10 @@ use reeve_local::LocalProber;
 use reeve_model::ports::local::ProbeResult::{self, Failed, Passed, Unknown};
 use reeve_model::ports::local::{Probe, Prober};
 use reeve_model::spec::Check;
-use reeve_support::TIMEOUT;
+use reeve_support::{TIMEOUT, assert_says};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::TcpSocket;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpSocket};
 
 use crate::other_host::{self, OtherHost};
 use crate::{serve, shell, values, write_program};
@@ -81,6 +82,45 @@ async fn a_check_sends_its_headers_and_may_name_another_host() {
     let headers = headers.map(|(name, value)| (name.to_owned(), value.to_owned())).into();
     assert_eq!(first(Probe { headers, ..probe(check.clone()) }).await, Passed);
     assert!(matches!(first(probe(check)).await, Failed(why) if why.contains("404")));
+}
+
+/// Answers one request with these bytes, and gives the request.
+async fn answer_once(listener: &TcpListener, reply: &str) -> String {
+    let (mut stream, _) = listener.accept().await.unwrap();
+    let mut request = Vec::new();
+    while !request.ends_with(b"\r\n\r\n") {
+        request.push(stream.read_u8().await.unwrap());
+    }
+    stream.write_all(reply.as_bytes()).await.unwrap();
+    String::from_utf8(request).unwrap()
+}
+
+#[tokio::test]
+async fn a_check_of_an_address_and_one_of_a_name_ask_and_judge_alike() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let chunked = "HTTP/1.1 500 Oops\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nno\r\n3\r\n db\r\n0\r\n\r\n";
+    for (reply, failure) in [
+        ("HTTP/1.0 200 OK\r\n\r\n", None),
+        ("HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n", None),
+        ("HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\ncut short", None),
+        ("HTTP/1.0 503 Busy\r\n\r\nlater", Some("it answered 503 Service Unavailable: later")),
+        (chunked, Some("it answered 500 Internal Server Error: no db")),
+        ("SSH-2.0-OpenSSH\r\n", Some("invalid HTTP version parsed")),
+        ("", Some("connection closed before message completed")),
+    ] {
+        for host in ["127.0.0.1", "localhost"] {
+            let check = Check::Http(format!("http://a:b@{host}:{port}/up?deep=1#part"));
+            let (result, request) = tokio::join!(first(probe(check)), answer_once(&listener, reply));
+            let failed = |why| Failed(format!("http://{host}:{port}/up: {why}"));
+            assert_eq!(result, failure.map_or(Passed, failed), "{reply:?}");
+            let host = format!("\nhost: {host}:{port}\r");
+            assert_says(
+                &request,
+                &["GET /up?deep=1 HTTP/1.1\r", &host, "Basic YTpi\r", "user-agent: reeve/"],
+            );
+        }
+    }
 }
 
 #[tokio::test]

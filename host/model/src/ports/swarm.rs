@@ -1,6 +1,7 @@
 //! The Swarm that machines join, as seen through a manager.
 
 use async_trait::async_trait;
+use futures::stream::BoxStream;
 
 use crate::ids::{Location, NodeId};
 use crate::policy::{Platform, Resources, Task};
@@ -119,6 +120,10 @@ pub enum SwarmError {
 pub trait Swarm: Send + Sync {
     /// Reads nodes, services and tasks. If any part fails, all of it does.
     async fn view(&self) -> Result<SwarmView, SwarmError>;
+
+    /// Ticks when a node or a service may have changed. It is only a hint: it can miss a change, and
+    /// knows nothing of tasks that start or end.
+    fn changes(&self) -> BoxStream<'static, ()>;
 
     /// Names the Swarm, under the terms of [`Backend::location`](super::backend::Backend::location).
     async fn location(&self) -> Result<Location, SwarmError>;

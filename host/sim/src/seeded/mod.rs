@@ -46,6 +46,7 @@ pub fn run(mut options: Options) -> Run {
     let seed = options.seed;
     options.policies.push(Arc::new(Reckless::new()));
     let mut simulation = Simulation::new(Options { swarm_poll: SWARM_POLL, ..options });
+    simulation.world().swarm.is_silent = seed.is_multiple_of(2);
     let mut scenario = Scenario::draw(&mut simulation.world().random);
     let hosting = if scenario.self_hosting { "self-hosting " } else { "" };
     let summary = format!("{hosting}{:?} {}", scenario.shape, serde_json::json!(scenario.file.spec));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reeve_model::Labels;
 use reeve_model::ids::{GroupName, TypeName};
-use reeve_model::input::{self, InputError, MAX_FILE_SIZE};
+use reeve_model::input::{self, InputError};
 use reeve_model::policy::Resources;
 use reeve_model::ports::backend::Offer;
 use reeve_model::spec::{GroupFile, MAX_GROUP_SIZE};
@@ -159,10 +159,12 @@ impl Capacity {
 }
 
 impl Scenario {
-    /// Reads and checks a scenario. `read` gives the bytes of a file that it names, up to a size.
+    /// Reads and checks a scenario. `read_group` gives the bytes of a group file that it names, and
+    /// `read` those of a trace, up to a size.
     pub fn parse(
         name: &str,
         bytes: &[u8],
+        read_group: impl Fn(&str) -> Result<Vec<u8>, String>,
         read: impl Fn(&str, usize) -> Result<Vec<u8>, String>,
     ) -> Result<Self, InputError> {
         let mut scenario: Self = input::parse(name, bytes)?;
@@ -171,7 +173,7 @@ impl Scenario {
         let events = scenario.events.iter().enumerate();
         let applied = events.filter_map(|(n, it)| Some((format!("events[{n}].apply"), it.apply.as_ref()?)));
         for (key, path) in groups.chain(applied) {
-            let file = read(path, MAX_FILE_SIZE).map_err(|error| input::locate(name, bytes, &key, error))?;
+            let file = read_group(path).map_err(|error| input::locate(name, bytes, &key, error))?;
             scenario.files.insert(path.clone(), input::parse_group(path, &file)?);
         }
         let checked = scenario.read_traces(read).and_then(|()| scenario.check());

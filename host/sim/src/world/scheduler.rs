@@ -157,6 +157,7 @@ impl World {
     /// Makes a service whose tasks are copies of `model`. A replicated one starts with none.
     pub fn deploy(&mut self, model: Task) {
         self.swarm.scheduler.services.insert(model.service.clone(), model);
+        self.swarm.send_event();
         let nodes: Vec<_> = self.swarm.nodes.keys().cloned().collect();
         nodes.iter().for_each(|node| self.enforce(node));
     }
@@ -166,6 +167,7 @@ impl World {
         let (scheduler, service) = (&mut self.swarm.scheduler, model.service.clone());
         scheduler.run_times.insert(service.clone(), runs_for);
         scheduler.services.insert(service.clone(), Task { job: true, ..model });
+        self.swarm.send_event();
         self.add_task(&service);
     }
 
@@ -182,6 +184,7 @@ impl World {
     /// Removes a global service, with its tasks.
     pub fn remove_service(&mut self, service: &str) {
         self.swarm.scheduler.services.remove(service);
+        self.swarm.send_event();
         self.swarm.nodes.values_mut().for_each(|member| member.node.tasks.retain(|it| it.service != service));
         self.call_round();
     }
@@ -196,6 +199,7 @@ impl World {
     /// Sets a service's number of replicas. The newest tasks go first.
     pub fn scale_service(&mut self, service: &str, replicas: usize) {
         self.note(format_args!("the service {service} wants {replicas} tasks"));
+        self.swarm.send_event();
         let present = self.swarm.scheduler.wanted.get(service).map_or(0, BTreeMap::len);
         (present..replicas).for_each(|_| self.add_task(service));
         for _ in replicas..present {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::stream::BoxStream;
 use reeve_model::ids::{BackendId, Location, NodeId};
 use reeve_model::policy::{Platform, Resources};
 use reeve_model::ports::backend::Marks;
@@ -13,7 +14,7 @@ use reeve_model::ports::swarm::{
 use reeve_model::spec::{BackendKind, Role};
 
 use super::scheduler::Scheduler;
-use super::{Call, Fault, Join, Link, Span, World, millis};
+use super::{Call, Fault, Join, Link, Listeners, Span, World, millis};
 use crate::referee::Action;
 
 /// How long a promotion or a demotion takes to reach Raft.
@@ -32,6 +33,9 @@ pub struct FakeSwarm {
     /// How long nodes take to report to a new Raft leader.
     pub report_back: Span,
     pub role_change: Span,
+    /// Its events do not reach the hosts.
+    pub is_silent: bool,
+    listeners: Listeners<()>,
     pub(super) nodes: BTreeMap<NodeId, Member>,
     pub(super) scheduler: Scheduler,
     joined: u64,
@@ -57,6 +61,8 @@ impl Default for FakeSwarm {
             down_after: Duration::from_secs(15),
             report_back: REPORT_BACK,
             role_change: ROLE_CHANGE,
+            is_silent: false,
+            listeners: Listeners::default(),
             nodes: BTreeMap::new(),
             scheduler: Scheduler::default(),
             joined: 0,
@@ -92,8 +98,16 @@ impl FakeSwarm {
         voters().filter(|voter| *voter == Voter::Reachable).count() * 2 > voters().count()
     }
 
+    /// A node or a service has changed. As in Docker, a task has no event.
+    pub(super) fn send_event(&mut self) {
+        if !self.is_silent {
+            self.listeners.tell(&());
+        }
+    }
+
     /// Every change moves the version, a change of state too.
     fn change(&mut self, id: &NodeId) -> Option<&mut Member> {
+        self.send_event();
         let member = self.nodes.get_mut(id)?;
         member.node.version += 1;
         Some(member)
@@ -133,6 +147,7 @@ impl World {
             alive: true,
         };
         self.swarm.nodes.insert(node_id.clone(), member);
+        self.swarm.send_event();
         self.note(format_args!("{id} joins as {node_id}"));
         self.review(id);
         Some(node_id)
@@ -325,6 +340,10 @@ impl Swarm for Link {
             Ok(view)
         })
         .await
+    }
+
+    fn changes(&self) -> BoxStream<'static, ()> {
+        self.world.lock().swarm.listeners.add()
     }
 
     async fn location(&self) -> Result<Location, SwarmError> {

@@ -6,6 +6,7 @@ mod clouds;
 mod consent;
 mod consolidation;
 mod containers;
+mod costs;
 mod fakes;
 mod gates;
 mod launches;

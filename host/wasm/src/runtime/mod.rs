@@ -117,6 +117,8 @@ impl Runtime {
             Compiler::Quick => config.strategy(Strategy::Winch),
         };
         config.epoch_interruption(true).cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
+        // A trap's stack shows only the names of functions, and these two are a third of compiled code.
+        config.generate_address_map(false).native_unwind_info(compiler == Compiler::Quick);
         let engine = Engine::new(config.clone().allocation_strategy(pool())).or_else(|error| {
             tracing::warn!("policies run without pooled memory, which is slower: {error:#}");
             Engine::new(config.memory_reservation(MAX_MEMORY as u64))

@@ -3,7 +3,6 @@
 //! This runs for every machine on every call. Neighbours mostly share their words and labels, so
 //! each is first compared with the last machine's, and only then looked up.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use reeve_model::Labels;
@@ -13,16 +12,33 @@ use reeve_model::policy::{Fleet, MachineSnapshot, NodeSnapshot, Platform, Resour
 use super::question::{attributes, fact, pairs};
 use super::types::{self, Span, Traits};
 
+type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
+
 const NO_ENTRIES: Span = Span { start: 0, end: 0 };
 
 pub fn with_records(fleet: &Fleet) -> types::Fleet {
-    let (machines, tables) = flatten(fleet, |machine| machine);
+    let (machines, labels, mut tables) = flatten(fleet, |machine| machine);
+    // A record is dear to write, so each pair is written once.
+    let mut known = HashMap::default();
+    for index in &mut tables.pair_indexes {
+        *index = *known.entry(labels[*index as usize]).or_insert_with_key(|&(key, value)| {
+            tables.pairs.push(types::Pair { key: key.into(), value: value.into() });
+            tables.pairs.len() as u32 - 1
+        });
+    }
     types::Fleet { machines, ..tables }
 }
 
-/// The machines as `wit/fleet/rows.wit` lays them out, and the fleet without them.
-pub fn with_rows(fleet: &Fleet) -> (Vec<u32>, types::Fleet) {
-    let (rows, tables) = flatten(fleet, |machine| {
+/// The arguments of `load` in `wit/fleet/rows.wit`.
+pub struct Rows {
+    pub machines: Vec<u32>,
+    pub pairs: String,
+    pub ends: Vec<u32>,
+}
+
+/// The machines and their labels as rows, and the fleet without them.
+pub fn with_rows(fleet: &Fleet) -> (Rows, types::Fleet) {
+    let (rows, labels, tables) = flatten(fleet, |machine| {
         [
             machine.id.start,
             machine.id.end,
@@ -42,10 +58,19 @@ pub fn with_rows(fleet: &Fleet) -> (Vec<u32>, types::Fleet) {
             machine.attributes.end,
         ]
     });
-    (rows.into_flattened(), tables)
+    let mut pairs = String::with_capacity(labels.iter().map(|(key, value)| key.len() + value.len()).sum());
+    let mut append = |word| {
+        pairs.push_str(word);
+        pairs.len() as u32
+    };
+    let ends: Vec<_> = labels.into_iter().map(|(key, value)| [append(key), append(value)]).collect();
+    (Rows { machines: rows.into_flattened(), pairs, ends: ends.into_flattened() }, tables)
 }
 
-fn flatten<M>(fleet: &Fleet, convert: impl Fn(types::Machine) -> M) -> (Vec<M>, types::Fleet) {
+type Pair<'a> = (&'a str, &'a str);
+
+/// The machines, the pairs that their labels point to, and the rest of the fleet.
+fn flatten<M>(fleet: &Fleet, convert: impl Fn(types::Machine) -> M) -> (Vec<M>, Vec<Pair<'_>>, types::Fleet) {
     let mut ids = String::with_capacity(fleet.machines.iter().map(|machine| machine.id.as_str().len()).sum());
     let (mut words, mut labels, mut nodes) = (Words::new(), LabelSets::default(), Vec::new());
     let [mut state, mut revision, mut member, mut machine_type, mut reason] = [("", 0); 5];
@@ -93,7 +118,7 @@ fn flatten<M>(fleet: &Fleet, convert: impl Fn(types::Machine) -> M) -> (Vec<M>, 
         machines: Vec::new(),
         ids,
         words: words.list,
-        pairs: labels.pairs,
+        pairs: Vec::new(),
         pair_indexes: labels.indexes,
         nodes,
         machine_types: machine_types.collect(),
@@ -107,7 +132,7 @@ fn flatten<M>(fleet: &Fleet, convert: impl Fn(types::Machine) -> M) -> (Vec<M>, 
         }),
         attributes: Vec::new(),
     };
-    (machines, tables)
+    (machines, labels.pairs, tables)
 }
 
 struct Words<'a> {
@@ -117,7 +142,7 @@ struct Words<'a> {
 
 impl<'a> Words<'a> {
     fn new() -> Self {
-        Self { list: vec![String::new()], known: [("", 0)].into() }
+        Self { list: vec![String::new()], known: HashMap::from_iter([("", 0)]) }
     }
 
     /// `last` is the word that was last asked for in the same role, and its index.
@@ -135,9 +160,8 @@ impl<'a> Words<'a> {
 
 #[derive(Default)]
 struct LabelSets<'a> {
-    pairs: Vec<types::Pair>,
+    pairs: Vec<Pair<'a>>,
     indexes: Vec<u32>,
-    known_pairs: HashMap<(&'a str, &'a str), u32>,
     /// By address, which stands for content for as long as the fleet is borrowed.
     known_sets: HashMap<usize, Span>,
     last: Option<(usize, Span)>,
@@ -151,16 +175,22 @@ impl<'a> LabelSets<'a> {
             _ if labels.is_empty() => return NO_ENTRIES,
             _ => {}
         }
-        let span = *self.known_sets.entry(address).or_insert_with(|| {
+        let mut add = || {
             let start = self.indexes.len() as u32;
+            let Span { start: from, end: to } = self.last.map_or(NO_ENTRIES, |(_, span)| span);
+            let mut neighbours = from as usize..to as usize;
             for (key, value) in labels.iter() {
-                self.indexes.push(*self.known_pairs.entry((key, value)).or_insert_with(|| {
-                    self.pairs.push(types::Pair { key: key.clone(), value: value.clone() });
+                let (pair, beside) = ((&**key, &**value), neighbours.next().map(|at| self.indexes[at]));
+                let same = beside.filter(|index| self.pairs[*index as usize] == pair);
+                self.indexes.push(same.unwrap_or_else(|| {
+                    self.pairs.push(pair);
                     self.pairs.len() as u32 - 1
                 }));
             }
             Span { start, end: self.indexes.len() as u32 }
-        });
+        };
+        let is_shared = Arc::strong_count(labels) > 1;
+        let span = if is_shared { *self.known_sets.entry(address).or_insert_with(add) } else { add() };
         self.last = Some((address, span));
         span
     }

@@ -88,7 +88,7 @@ impl Typed {
     ) -> wasmtime::Result<types::Fleet> {
         let Some(indices) = &self.rows else { return Ok(fleet::with_records(fleet)) };
         let (rows, tables) = fleet::with_rows(fleet);
-        indices.load(&mut store, instance)?.call_load(store, &rows).await?;
+        indices.load(&mut store, instance)?.call_load(store, &rows.machines, &rows.pairs, &rows.ends).await?;
         Ok(tables)
     }
 

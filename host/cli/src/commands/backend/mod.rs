@@ -55,13 +55,15 @@ struct Test {
     /// A directory with one file for each {{reeve.secret.NAME}}
     #[arg(long, env = "REEVE_SECRET_DIR", value_name = "DIR")]
     secret_dir: Option<PathBuf>,
+    #[command(flatten)]
+    variables: files::Variables,
 }
 
 impl Args {
     pub async fn run(self) -> Result<()> {
         let Action::Test(test) = self.action;
         let signals = Signals::new().context("cannot catch signals")?;
-        let file = files::read_group(&test.file)?.parse()?;
+        let file = files::read_group(&test.file, &test.variables)?.parse()?;
         let secrets = Arc::new(SecretDir::new(test.secret_dir));
         let launch = launch(&file, test.cluster, &*secrets).await?;
         let state_dir = tempfile::tempdir().context("cannot make a temporary directory")?;

@@ -23,7 +23,7 @@ pub struct Bootstrap {
 impl Bootstrap {
     pub fn read(path: &Path) -> Result<Self> {
         files::check_trusted("bootstrap file", path)?;
-        let raw = files::read_group(path)?;
+        let raw = files::read_group(path, &files::Variables::default())?;
         Ok(Self { file: raw.parse()?, raw })
     }
 

@@ -41,6 +41,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
+    variables: files::Variables,
+    #[command(flatten)]
     format: Format,
 }
 
@@ -63,7 +65,12 @@ impl Args {
         let name = self.scenario.display().to_string();
         let beside =
             |path: &str, limit| files::read(&folder.join(path), limit).map_err(|error| format!("{error:#}"));
-        let mut scenario = Scenario::parse(&name, &files::read(&self.scenario, MAX_FILE_SIZE)?, beside)?;
+        let group = |path: &str| {
+            let file = files::read_group(&folder.join(path), &self.variables);
+            file.map(|file| file.bytes.into()).map_err(|error| format!("{error:#}"))
+        };
+        let mut scenario =
+            Scenario::parse(&name, &files::read(&self.scenario, MAX_FILE_SIZE)?, group, beside)?;
         scenario.seed = self.seed.unwrap_or(scenario.seed);
 
         let sandbox = authoring::sandbox(authoring::shared_tools())?;

@@ -58,7 +58,7 @@ fn give_up_superseded(pass: &mut Pass) {
     let is_superseded =
         |it: &Entry| it.revision() != record.revision() && Some(it.revision()) != record.fallback();
     for slot in
-        pass.group.machines.select(|it| it.is_live() && it.stage() != Stage::Started && is_superseded(it))
+        pass.group.select_eventful(|it| it.is_live() && it.stage() != Stage::Started && is_superseded(it))
     {
         let observed = &pass.group[slot].observed;
         let is_stuck =

@@ -27,7 +27,7 @@ pub struct Queue {
 /// The machines to repair. Those that never worked come first: if nothing new turns healthy, the
 /// same place is tried again and the others are spared.
 pub fn unhealthy(group: &Group) -> Vec<Candidate> {
-    let mut slots = group.machines.select(|it| it.needs_repair() && it.is_undisturbed());
+    let mut slots = group.select_eventful(|it| it.needs_repair() && it.is_undisturbed());
     slots.sort_by_key(|&slot| {
         let machine = &group.machines[slot];
         (!machine.is_forced(), machine.has_been_verified(), machine.observed.own)
@@ -75,6 +75,7 @@ fn mark_due(pass: &mut Pass) -> Vec<Slot> {
         expired.extend(pass.group.machines.select(|machine| pass.group.notice(machine).is_some()));
     }
     let group = &mut pass.group;
+    expired.iter().chain(&surplus).for_each(|&slot| group.stir(slot));
     let at_canary = group.record.canaries().is_some_and(|count| group.count_updated() >= count);
     let successors = successors(group, |disruption| disruption.step() == Step::Surge);
     let reason = |slot: Slot, machine: &Entry| match machine.requested() {
@@ -86,8 +87,7 @@ fn mark_due(pass: &mut Pass) -> Vec<Slot> {
         _ if group.needs_update(machine) && !(at_canary && expired.contains(&slot)) => Some(Reason::Update),
         _ => expired.contains(&slot).then_some(Reason::Expired),
     };
-    let mut due: Vec<_> =
-        group.machines.iter().filter_map(|(slot, it)| Some((slot, reason(slot, it)?))).collect();
+    let mut due: Vec<_> = group.eventful().filter_map(|(slot, it)| Some((slot, reason(slot, it)?))).collect();
     due.sort_by_cached_key(|&(slot, reason)| {
         let machine = &group[slot];
         let work = group.nodes().of(machine).and_then(|node| node.work().map(|task| task.job).max());
@@ -113,7 +113,9 @@ fn ask_lifetime(pass: &mut Pass) -> BTreeSet<Slot> {
         }
     };
     let group = &mut pass.group;
-    group.entries_mut().for_each(|(_, machine)| machine.observed.overdue = false);
+    for slot in group.select_eventful(|machine| machine.observed.overdue) {
+        group.observed_mut(slot).overdue = false;
+    }
     for id in &expiry.overdue {
         if let Some(slot) = group.machines.slot_of(id.as_str()) {
             group.observed_mut(slot).overdue = true;

@@ -17,9 +17,7 @@ use crate::guard::{self, Cause};
 use crate::plan::pass::Pass;
 use crate::plan::rollout::{self, FailureKind};
 use crate::plan::{capacity, probes, retire, swarm};
-use crate::state::{
-    Counts, Disruption, Editor, Entry, ObservedInstance, Readiness, Slot, Stage, TemplateKey, YOUNG,
-};
+use crate::state::{Disruption, Editor, Entry, ObservedInstance, Readiness, Slot, Stage, TemplateKey, YOUNG};
 
 /// Without a health check, running is ready. A command that exits at once is running for an
 /// instant too, so a machine must last this long before an old one is given up for it.
@@ -39,7 +37,7 @@ type ProvenTemplates = BTreeMap<(TemplateKey, bool), bool>;
 
 /// Retires the machines that have ended by themselves, and says whether there were any.
 pub fn retire_lost(pass: &mut Pass) -> bool {
-    let lost = pass.group.machines.select(|machine| machine.is_live() && machine.observed.is_lost());
+    let lost = pass.group.select_eventful(|machine| machine.is_live() && machine.observed.is_lost());
     for &slot in &lost {
         if !pass.group.has_room() {
             break;
@@ -69,17 +67,11 @@ pub fn retire_lost(pass: &mut Pass) -> bool {
 }
 
 pub fn judge_health(pass: &mut Pass) {
-    // A large group does not fit in the processor's cache, so one walk does all that it can.
-    let (mut slots, mut were_due, mut counts) = (Vec::new(), Vec::new(), Counts::default());
-    for (slot, machine) in pass.group.machines.iter() {
-        were_due.extend(machine.observed.due.map(|_| slot));
-        if is_well_as_before(pass, machine) {
-            counts += Counts::of(machine);
-        } else {
-            slots.push(slot);
-        }
+    stir_if_judged_differently(pass);
+    let slots = pass.group.select_eventful(|machine| !is_well_as_before(pass, machine));
+    for slot in pass.group.select_eventful(|machine| machine.observed.due.is_some()) {
+        pass.group.observed_mut(slot).due = None;
     }
-    were_due.into_iter().for_each(|slot| pass.group.observed_mut(slot).due = None);
     for &slot in &slots {
         container_check::take_result(pass, slot);
         let machine = &pass.group[slot];
@@ -102,7 +94,25 @@ pub fn judge_health(pass: &mut Pass) {
             judge(pass, slot, &mut proven);
         }
     }
-    pass.group.recount(slots.is_empty().then_some(counts));
+    pass.group.recount();
+}
+
+/// Notes which machines the next pass may skip. It follows the report, which thus has every change to them.
+pub fn note_quiet(pass: &mut Pass) {
+    stir_if_judged_differently(pass);
+    let to_judge = pass.group.select_eventful(|machine| !is_well_as_before(pass, machine));
+    pass.group.note_quiet();
+    to_judge.into_iter().for_each(|slot| pass.group.stir(slot));
+}
+
+/// A quiet machine stays well for as long as it is held to the same. A Swarm's word on it is new in each pass.
+fn stir_if_judged_differently(pass: &mut Pass) {
+    let health = pass.group.health(pass.group.record.revision());
+    let terms = (pass.cluster.host.machine.clone(), health.check.is_some(), health.has_check());
+    if pass.group.memory.judged_by != terms || pass.group.record.spec().swarm.is_some() {
+        pass.group.memory_mut().judged_by = terms;
+        pass.group.stir_all();
+    }
 }
 
 /// Whether judging the machine would change nothing, as for nearly all in any pass.

@@ -15,8 +15,9 @@ use reeve_model::time::Moment;
 use super::results::{take_instance, take_launched};
 use super::unrecorded::{is_alive, is_released};
 use crate::guard;
+use crate::plan::io::Listed;
 use crate::plan::pass::Pass;
-use crate::state::{Editor, ObservedInstance, Retirement, Slot, Stage};
+use crate::state::{Editor, Entry, ObservedInstance, Retirement, Slot, Stage};
 
 /// How many machines are read by id after each listing that fails, and how often a running one is.
 const READS_BY_ID: usize = 20;
@@ -53,30 +54,27 @@ pub fn take_hints(pass: &mut Pass, hints: &BTreeSet<BackendId>) {
     if hints.is_empty() {
         return;
     }
-    let mut any_suspect = false;
-    for (_, machine) in pass.group.entries_mut() {
-        // A process can exit before the reply that gives its pid has arrived.
-        machine.observed.suspect |= machine.backend_id().is_none_or(|id| hints.contains(id));
-        any_suspect |= machine.observed.suspect;
-    }
-    if any_suspect {
+    // A process can exit before the reply that gives its pid has arrived.
+    let is_suspect = |it: &Entry| it.observed.suspect || it.backend_id().is_none_or(|id| hints.contains(id));
+    for slot in pass.group.machines.select(is_suspect) {
+        pass.group.observed_mut(slot).suspect = true;
         pass.hurry();
     }
 }
 
-pub fn take_listing(pass: &mut Pass, instances: Vec<Instance>, began: Moment) {
+pub fn take_listing(pass: &mut Pass, instances: &Listed, began: Moment) {
     let memory = pass.group.memory_mut();
     (memory.listed, memory.listing_error) = (true, None);
     let look_alikes = std::mem::take(&mut memory.look_alikes);
     let by_backend_id = OnceCell::<HashMap<BackendId, Slot>>::new();
-    let mut listed = Vec::with_capacity(instances.len());
-    for instance in instances {
+    let mut listed = Vec::with_capacity(instances.iter().len());
+    for instance in instances.iter() {
         let (Some(marks), machines) = (&instance.marks, &pass.group.machines) else { continue };
-        let is_it = |&slot: &Slot| guard::is_instance_of(pass.guard, &machines[slot], &instance);
+        let is_it = |&slot: &Slot| guard::is_instance_of(pass.guard, &machines[slot], instance);
         // An adopted machine may carry older marks. An ended one is never matched by its id
         // alone, because the id may be a pid that another machine has now.
         let by_id = || {
-            let id = instance.backend_id.as_ref().filter(|_| is_alive(&instance))?;
+            let id = instance.backend_id.as_ref().filter(|_| is_alive(instance))?;
             let ids = machines.iter().filter_map(|(slot, it)| Some((it.backend_id()?.clone(), slot)));
             by_backend_id.get_or_init(|| ids.collect()).get(id).copied()
         };
@@ -84,7 +82,7 @@ pub fn take_listing(pass: &mut Pass, instances: Vec<Instance>, began: Moment) {
         if let Some(slot) = by_marks.filter(is_it).or_else(by_id) {
             listed.push(slot);
             take_listed(pass, slot, instance, began);
-        } else if !is_alive(&instance) || is_released(pass, &instance) {
+        } else if !is_alive(instance) || is_released(pass, instance) {
             continue;
         } else if let Some(known) = instance.backend_id.as_ref().and_then(|id| look_alikes.get(id)) {
             pass.group.memory_mut().look_alikes.insert(known.clone());
@@ -92,30 +90,35 @@ pub fn take_listing(pass: &mut Pass, instances: Vec<Instance>, began: Moment) {
             pass.group
                 .memory_mut()
                 .unrecorded
-                .entry((marks.machine.clone(), instance.backend_id))
+                .entry((marks.machine.clone(), instance.backend_id.clone()))
                 .or_default();
         }
     }
     listed.sort_unstable();
     let mut listed = listed.into_iter().peekable();
-    for (slot, machine) in pass.group.entries_mut() {
-        while listed.next_if(|&it| it < slot).is_some() {}
+    let is_unlisted = |slot: &Slot| {
+        while listed.next_if(|it| it < slot).is_some() {}
+        listed.peek() != Some(slot)
+    };
+    let slots = pass.group.machines.slots(pass.group.record.revision()).map(|(slot, _)| slot);
+    for slot in slots.filter(is_unlisted).collect::<Vec<_>>() {
+        let Some(machine) = pass.group.machines.get(slot) else { continue };
         let is_newer = || machine.observed.instance.as_ref().is_some_and(|instance| instance.at > began);
         // A launch that was given up has no listing to wait for either, once it has been terminated.
         let is_expected =
             machine.stage() != Stage::Launching || machine.retirement().is_some_and(Retirement::terminated);
-        if listed.peek() != Some(&slot) && is_expected && !is_newer() {
-            guard::record_unlisted(pass.guard, &mut machine.observed, began);
+        if is_expected && !is_newer() {
+            guard::record_unlisted(pass.guard, pass.group.observed_mut(slot), began);
         }
     }
 }
 
-fn take_listed(pass: &mut Pass, slot: Slot, instance: Instance, began: Moment) {
+fn take_listed(pass: &mut Pass, slot: Slot, instance: &Instance, began: Moment) {
     let (stage, observed) = (pass.group[slot].stage(), &pass.group[slot].observed);
     if stage != Stage::Started {
         // If the replies to a launch keep getting lost, this is how it is settled.
         if stage == Stage::Launching && observed.backend.error.is_some() && !observed.backend.in_flight {
-            take_launched(pass, slot, Ok(Box::new(instance)));
+            take_launched(pass, slot, Ok(Box::new(instance.clone())));
         }
         return;
     }
@@ -132,7 +135,7 @@ fn take_listed(pass: &mut Pass, slot: Slot, instance: Instance, began: Moment) {
     // Only a read by id says why a HEALTHCHECK is not passing, and how long it may take.
     let is_whole = instance.health.is_none_or(|health| health == ContainerHealth::Healthy);
     if is_starting && runs && is_whole && instance.provenance != Provenance::Released {
-        take_instance(pass, slot, instance);
+        take_instance(pass, slot, instance.clone());
     } else {
         pass.group.observed_mut(slot).suspect = true;
     }

@@ -7,13 +7,14 @@ use reeve_model::ports::backend::Instance;
 
 use super::unrecorded::is_alive;
 use crate::guard::{self, Found};
+use crate::plan::io::Listed;
 use crate::plan::notes::Wait;
 use crate::plan::pass::Pass;
 use crate::plan::swarm;
 use crate::state::{Group, SWARM};
 
 /// Takes in where a listing was made, and says whether the group lives there.
-pub fn take_backend_location(pass: &mut Pass, here: &Location, instances: &[Instance]) -> bool {
+pub fn take_backend_location(pass: &mut Pass, here: &Location, instances: &Listed) -> bool {
     let service = pass.group.record.spec().backend.as_str();
     let was_elsewhere = pass.group.memory.elsewhere.get(service) == Some(here);
     let at_home = take_location(pass, service, here, |group| {

@@ -11,7 +11,7 @@ mod observations;
 mod results;
 mod unrecorded;
 
-pub use health::{judge_health, retire_lost};
+pub use health::{judge_health, note_quiet, retire_lost};
 pub use location::{follow_nodes, relocate, wrong_location};
 pub use notices::follow_notices;
 pub use observations::take_in;

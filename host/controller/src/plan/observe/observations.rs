@@ -9,7 +9,7 @@ use super::notices::take_notices;
 use super::results::take_result;
 use super::unrecorded::take_unrecorded;
 use crate::guard;
-use crate::plan::io::Observation;
+use crate::plan::io::{Listed, Observation};
 use crate::plan::notes::{Wait, Warning};
 use crate::plan::pass::Pass;
 use crate::plan::serving;
@@ -25,11 +25,11 @@ pub fn take_in(pass: &mut Pass, observations: Vec<Observation>) {
         match observation {
             Observation::Listing { location, instances, began } => {
                 if take_backend_location(pass, &location, &instances) {
-                    take_listing(pass, instances, began);
+                    take_listing(pass, &instances, began);
                 }
             }
             Observation::ListingFailed { began, .. } if guard::takes_failure_for_empty(pass.guard) => {
-                take_listing(pass, Vec::new(), began);
+                take_listing(pass, &Listed::default(), began);
             }
             Observation::ListingFailed { error, location, .. } => {
                 pass.group.memory_mut().listing_error = Some(error);

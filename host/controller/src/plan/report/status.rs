@@ -131,7 +131,10 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
         is_taken_back: record.taken_back().is_some(),
         secrets: group.memory.secrets.clone().unwrap_or_default().1,
         disruptions: group.disrupted().into_iter().map(|slot| disruption_status(group, slot)).collect(),
-        machines: group.memory.status.next(&group.machines, |machine| machine_status(group, machine)),
+        machines: group
+            .memory
+            .status
+            .next(&group.machines, record.revision(), |machine| machine_status(group, machine)),
         history: record.history().clone(),
         decisions: group.memory.decisions.values().cloned().collect(),
         policy_errors,
@@ -150,7 +153,7 @@ pub fn status(pass: &Pass, progress: &Progress) -> GroupReport {
 
 fn note_capacity(group: &Editor, progress: &Progress, notes: &mut Notes) {
     let (mut unchecked, mut why_unchecked) = (0, None);
-    let out_of_service = group.machines.values().filter(|it| it.is_live() && !it.is_in_service());
+    let out_of_service = group.eventful().map(|(_, it)| it).filter(|it| it.is_live() && !it.is_in_service());
     for machine in out_of_service.take(progress.out_of_service as usize) {
         let ending = machine.interrupted().then_some("its backend is about to end it");
         let why =

@@ -35,7 +35,7 @@ pub fn collect(pass: &mut Pass) {
     if pass.group.counts().live as usize == pass.group.machines.len() {
         return;
     }
-    for slot in pass.group.machines.select(|machine| !machine.is_live()) {
+    for slot in pass.group.select_eventful(|machine| !machine.is_live()) {
         if !pass.group.has_room() {
             break;
         }

@@ -64,8 +64,9 @@ fn has_needless_backoffs(pass: &Pass) -> bool {
 
 fn progress(pass: &Pass) -> Progress {
     let (group, record, memory) = (&pass.group, &pass.group.record, &pass.group.memory);
-    let (mut progress, mut staying) = (Progress::default(), group.counts().staying);
-    for (slot, machine) in group.machines.iter() {
+    let (mut progress, mut staying) =
+        (Progress { updated: group.count_quiet(), ..Progress::default() }, group.counts().staying);
+    for (slot, machine) in group.eventful() {
         let (is_live, is_exempt) = (machine.is_live(), pass.notes.exempt == Some(slot));
         let reason = machine.reason().or(machine.observed.due.filter(|_| !is_exempt));
         let asked_for =

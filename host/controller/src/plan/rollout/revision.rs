@@ -155,7 +155,7 @@ pub fn carry_over(pass: &mut Pass) {
     let (revision, mut is_same) = (pass.group.record.revision().clone(), BTreeMap::new());
     let may_carry =
         |it: &Entry| *it.revision() != revision && it.is_undisturbed() && it.stage() == Stage::Started;
-    for slot in pass.group.machines.select(may_carry) {
+    for slot in pass.group.select_eventful(may_carry) {
         let (group, from, member) = (&pass.group, pass.group[slot].revision(), pass.group[slot].member());
         let compare = || group.changes(from, &revision, member).is_some_and(|changes| changes.is_empty());
         if *is_same.entry((from.clone(), member.cloned())).or_insert_with(compare) && group.has_room() {
