@@ -44,6 +44,7 @@ pub fn run(report: &mut Report) {
     let [(reeve, ours), (haproxy, theirs)] = [0, 1].map(|index| {
         let each = median(&rounds.iter().map(|round| round[index].0).collect::<Vec<_>>());
         let rate = rounds.iter().map(|round| round[index].1).sum::<f64>() / rounds.len() as f64;
+        assert!(span.is_zero() || rate >= 0.95 * size as f64, "only {rate} checks were made a second");
         (
             each,
             format!("{} µs, at {} a second", short(each.as_secs_f64() * 1e6), count(rate.round() as usize)),

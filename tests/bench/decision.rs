@@ -27,22 +27,22 @@ pub fn run(report: &mut Report) {
     for &(size, least) in report.size(&[(1000, 10.0), (10_000, 20.0)][..], &[(200, 0.0)]) {
         let work = format!("One `max-lifetime` decision on {} machines", count(size));
         let mut fleet = machines(size);
-        compare(report, &fleet, &[(work, &**builtin, Some(least))]);
+        compare(report, fleet.clone(), &[(work, &**builtin, Some(least))]);
         for machine in &mut fleet {
             Arc::make_mut(&mut machine.labels).insert("name".into(), machine.id.to_string());
         }
         let labelled = ("The same, with a different label on each".into(), &**builtin, Some(5.0));
-        compare(report, &fleet, &[labelled, ("That as a plain Go policy".into(), &*go, None)]);
+        compare(report, fleet, &[labelled, ("That as a plain Go policy".into(), &*go, None)]);
     }
 }
 
 /// Each policy comes with its row's title, and how many times faster than OPA it must be.
 fn compare(
     report: &mut Report,
-    machines: &[MachineSnapshot],
+    machines: Vec<MachineSnapshot>,
     policies: &[(String, &dyn Policy, Option<f64>)],
 ) {
-    let (opa, call) = (Opa::new(machines), call(machines.to_vec()));
+    let (opa, call) = (Opa::new(&machines), call(machines));
     let decide = |policy: &dyn Policy| match policy.call(&call).result.unwrap().answer {
         Answer::Expire(Verdict::Amend(expiry)) => expiry,
         other => panic!("no machine is overdue: {other:?}"),

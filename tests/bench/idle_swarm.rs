@@ -43,7 +43,7 @@ pub fn run(report: &mut Report) {
     let share = engine.percent_of_a_core(span);
     report.row(
         &format!(
-            "The Raft leader's engine, in an idle, autoscaled Swarm of {} tasks",
+            "The Raft leader's engine, in an idle, autoscaled Swarm of {} waiting tasks",
             count(services * replicas)
         ),
         &format!("{}% of a core", short(share)),
@@ -57,10 +57,6 @@ pub fn run(report: &mut Report) {
     let began = Instant::now();
     swarm.create_service("wide", &["--replicas", "2", "--replicas-max-per-node", "1"], &["sleep", "3600"]);
     wait_until("a second machine", || machines() == 2);
-    report.row(
-        "From a new service in that Swarm to a machine's launch",
-        &time(began.elapsed()),
-        "",
-        Target::None,
-    );
+    let (work, took) = ("From a new service in that Swarm to a machine's launch", began.elapsed());
+    report.row(work, &time(took), "", Target::Stated("under 2 s", took < Duration::from_secs(2)));
 }

@@ -31,6 +31,8 @@ pub fn apart(report: &mut Report) {
 pub fn sharing(report: &mut Report) {
     let (size, readers) = report.size((10_000, 50), (50, 3));
     let (mut fleet, cores) = (Fleet::new(size), sched_getaffinity(None).unwrap());
+    // So that neither pays for being a host's first rollout.
+    fleet.roll(&[], 0, &cores);
     let (busy, _) = fleet.roll(&["--version"], readers, &cores);
     let (read, reads) = fleet.roll(&["status", "--json"], readers, &cores);
     report.row(

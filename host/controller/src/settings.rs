@@ -25,6 +25,8 @@ pub struct Settings {
     pub default_settings: BTreeMap<PolicyName, Table>,
     /// How often the Swarm is read while a group autoscales on it. It sends no task events.
     pub swarm_poll: Duration,
+    /// How often the leader reads the list of hosts.
+    pub hosts_poll: Duration,
     /// Switches one rule of the guard off, to show that the simulation notices. The binary has no
     /// way to set it.
     pub without: Option<Rule>,
@@ -48,6 +50,7 @@ impl Default for Settings {
             working_dir: Path::new("/").into(),
             default_settings: BTreeMap::new(),
             swarm_poll: Duration::from_millis(250),
+            hosts_poll: Duration::from_secs(1),
             without: None,
             panics_on_failed_audit: false,
         }

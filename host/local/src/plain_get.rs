@@ -37,7 +37,7 @@ impl PlainGet {
             (HOST, &url[Position::BeforeHost..Position::AfterPort]),
             (USER_AGENT, http::USER_AGENT),
             (ACCEPT, "*/*"),
-            // The side that closes first keeps the port for a minute, and a host has too few for that.
+            // Most servers then close first. The side that does keeps the port for a minute.
             (CONNECTION, "close"),
         ] {
             headers.entry(name).or_insert(HeaderValue::from_str(value).ok()?);

@@ -40,6 +40,7 @@ pub struct Options {
     pub lease_ttl: Duration,
     /// How often an autoscaled Swarm is read. Each reading is a pass, so this sets what idle time costs.
     pub swarm_poll: Duration,
+    pub hosts_poll: Duration,
     /// A guard rule that the controllers go without.
     pub without: Option<Rule>,
     /// Whether to check the invariants. That takes time in the square of a group's size.
@@ -50,12 +51,13 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        let Settings { lease_ttl, swarm_poll, .. } = Settings::default();
+        let Settings { lease_ttl, swarm_poll, hosts_poll, .. } = Settings::default();
         Self {
             seed: 0,
             policies: Vec::new(),
             lease_ttl,
             swarm_poll,
+            hosts_poll,
             without: None,
             referee: true,
             trace_status: false,
@@ -303,6 +305,7 @@ impl Simulation {
             host: record,
             lease_ttl: self.options.lease_ttl,
             swarm_poll: self.options.swarm_poll,
+            hosts_poll: self.options.hosts_poll,
             without: self.options.without,
             panics_on_failed_audit: true,
             ..Settings::default()

@@ -1,6 +1,7 @@
 //! The handlers that change nothing.
 
 use std::future::ready;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,7 +75,7 @@ pub async fn status(
     // Subscribed before the first reading, so that no change falls between the two.
     let (route, changes) = (host.control.route(), host.control.changes());
     let first = host.status.line(&query, &view).await?;
-    let state = (host.status.clone(), query, view, changes, first.clone());
+    let state = (host.status.clone(), query, view, changes, checksum(&first));
     let later = stream::unfold(state, move |(status, query, view, mut changes, last)| async move {
         loop {
             sleep(WATCH_PAUSE).await;
@@ -82,12 +83,18 @@ pub async fn status(
             timeout(HEARTBEAT, changes.next()).await.unwrap_or(Some(()))?;
             // The stream just ends on an error: the reader asks again, and is told of it then.
             let line = status.line(&query, &view).await.ok()?;
-            if line != last {
-                return Some((line.clone(), (status, query, view, changes, line)));
+            let next = checksum(&line);
+            if next != last {
+                return Some((line, (status, query, view, changes, next)));
             }
         }
     });
     Ok(streams::with_heartbeats(host, route, stream::iter([first]).chain(later)))
+}
+
+/// A stream keeps this of its last line, which may have megabytes.
+fn checksum(line: &[u8]) -> u64 {
+    foldhash::quality::FixedState::default().hash_one(line)
 }
 
 pub async fn events(

@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use reeve_model::control::{Control, StatusQuery};
 use reeve_model::policy::PolicySource;
 use reeve_model::status::Status;
-use tokio::time::{Instant, sleep_until};
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::auth::View;
 use super::redact::Redact;
@@ -26,13 +27,28 @@ const COOLDOWN_FACTOR: u32 = 3;
 /// asking for megabytes are answered together, and seldom.
 const COOLDOWN_PER_MACHINE: Duration = Duration::from_micros(100);
 const MAX_COOLDOWN: Duration = Duration::from_secs(1);
+/// A line of this many bytes is made again only once the last has been sent to all its readers, so
+/// that the host holds one of them and not many. A reader that is slower than this is not waited for.
+const LARGE_LINE: usize = 1 << 20;
+const SLOW_READER: Duration = Duration::from_secs(3);
 
 pub struct Reading {
     /// If it was asked for as a line, its groups are only there.
     pub status: Status,
-    machines: usize,
     /// The status as one line of JSON. Making it is most of the work, so it is empty unless asked for.
     line: Bytes,
+}
+
+/// Drops its sender when the last reader is done with it.
+struct Line {
+    bytes: Bytes,
+    _in_use: oneshot::Sender<()>,
+}
+
+impl AsRef<[u8]> for Line {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 type Outcome = Result<Arc<Reading>, ApiError>;
@@ -61,12 +77,14 @@ struct Inner {
 struct Cooldowns {
     any: Instant,
     repeats: HashMap<Key, Instant>,
+    /// The last large line, and its end.
+    large: Option<(Key, oneshot::Receiver<()>)>,
 }
 
 impl SharedStatus {
     pub fn new(control: Arc<dyn Control>, policies: Arc<dyn PolicySource>) -> Self {
         let (not_begun, fast_queue) = Default::default();
-        let slow_queue = Cooldowns { any: Instant::now(), repeats: HashMap::new() }.into();
+        let slow_queue = Cooldowns { any: Instant::now(), repeats: HashMap::new(), large: None }.into();
         Self(Arc::new(Inner { control, policies, not_begun, slow_queue, fast_queue }))
     }
 
@@ -93,43 +111,61 @@ impl SharedStatus {
 
 impl Inner {
     async fn read_queued(self: Arc<Self>, query: StatusQuery, form: Form) -> Outcome {
-        if query.without_machines {
+        let (key, (in_use, sent)) = ((query, form), oneshot::channel());
+        if key.0.without_machines {
             let _guard = self.fast_queue.lock().await;
-            return self.gather(&query, form).await;
+            return Ok(self.gather(&key, in_use).await?.0);
         }
-        let key = (query.clone(), form.clone());
-        let repeat_at = self.slow_queue.lock().await.repeats.remove(&key);
-        if let Some(moment) = repeat_at {
-            // Outside the queue, so that other questions are answered meanwhile.
-            sleep_until(moment).await;
-        }
+        // Outside the queue, so that other questions are answered meanwhile.
+        self.wait_to_repeat(&key).await;
         let mut cooldowns = self.slow_queue.lock().await;
         sleep_until(cooldowns.any).await;
         let begun = Instant::now();
-        let outcome = self.gather(&query, form).await;
+        let outcome = self.gather(&key, in_use).await;
         let now = Instant::now();
         cooldowns.any = now + ((now - begun) * COOLDOWN_FACTOR).min(MAX_COOLDOWN);
         cooldowns.repeats.retain(|_, moment| *moment > now);
-        if let (Ok(reading), Form::Line(_)) = (&outcome, &key.1) {
-            let cooldown =
-                COOLDOWN_PER_MACHINE.saturating_mul(reading.machines.try_into().unwrap_or(u32::MAX));
+        let (reading, machines) = outcome?;
+        if reading.line.len() >= LARGE_LINE {
+            cooldowns.large = Some((key.clone(), sent));
+        }
+        if let Form::Line(_) = key.1 {
+            let cooldown = COOLDOWN_PER_MACHINE.saturating_mul(machines.try_into().unwrap_or(u32::MAX));
             cooldowns.repeats.insert(key, now + cooldown.min(MAX_COOLDOWN));
         }
-        outcome
+        Ok(reading)
     }
 
-    async fn gather(&self, query: &StatusQuery, form: Form) -> Outcome {
-        self.not_begun.lock().remove(&(query.clone(), form.clone()));
-        let status = self.control.status(query).await?;
-        let Form::Line(view) = form else {
-            return Ok(Arc::new(Reading { status, machines: 0, line: Bytes::new() }));
+    async fn wait_to_repeat(&self, key: &Key) {
+        let (repeat_at, large) = {
+            let mut cooldowns = self.slow_queue.lock().await;
+            (cooldowns.repeats.remove(key), cooldowns.large.take_if(|(of, _)| of == key))
+        };
+        if let Some((_, sent)) = large {
+            let _ = timeout(SLOW_READER, sent).await;
+        }
+        if let Some(moment) = repeat_at {
+            sleep_until(moment).await;
+        }
+    }
+
+    /// Also gives the number of machines in it.
+    async fn gather(
+        &self,
+        key: &Key,
+        _in_use: oneshot::Sender<()>,
+    ) -> Result<(Arc<Reading>, usize), ApiError> {
+        self.not_begun.lock().remove(key);
+        let status = self.control.status(&key.0).await?;
+        let Form::Line(view) = key.1.clone() else {
+            return Ok((Arc::new(Reading { status, line: Bytes::new() }), 0));
         };
         let policies = self.policies.current();
         let serialise = move || {
             let status = status.shown_to(&view, &policies);
             let machines = status.groups.iter().map(|group| group.machines.len()).sum();
-            let line = super::streams::line(&status)?;
-            Ok(Arc::new(Reading { status: Status { groups: Vec::new(), ..status }, machines, line }))
+            let line = Bytes::from_owner(Line { bytes: super::streams::line(&status)?, _in_use });
+            Ok((Arc::new(Reading { status: Status { groups: Vec::new(), ..status }, line }), machines))
         };
         tokio::task::spawn_blocking(serialise).await.map_err(ApiError::internal)?
     }

@@ -55,6 +55,20 @@ async fn a_status_of_ten_thousand_machines_is_made_at_most_once_a_second() {
     assert!(began.elapsed().as_secs() >= 1, "{:?}", began.elapsed());
 }
 
+#[tokio::test]
+async fn a_large_status_waits_for_a_reader_of_the_last_but_not_for_ever() {
+    let host = TestHost::leading("a").await;
+    // More than the sockets' buffers take.
+    host.fake.change(|state| state.groups = vec![group(100_000)]);
+    let read = || host.raw("GET /v1/status").bearer_auth(TOKEN).send();
+    let _unread = read().await.unwrap();
+    let (began, readings) = (std::time::Instant::now(), host.fake.state.lock().readings);
+    let second = tokio::spawn(read());
+    until("the next reading", || host.fake.state.lock().readings > readings).await;
+    assert!(began.elapsed().as_secs() >= 3, "{:?}", began.elapsed());
+    assert!(second.await.unwrap().unwrap().status().is_success());
+}
+
 async fn scrape(host: &TestHost) -> String {
     host.raw("GET /metrics").bearer_auth(READ_TOKEN).send().await.unwrap().text().await.unwrap()
 }

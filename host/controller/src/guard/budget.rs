@@ -5,6 +5,7 @@ use std::time::Duration;
 use reeve_model::spec::GroupSpec;
 
 use super::health::may_serve_unseen;
+use super::reads::check_recent;
 use super::refusal::{Refusal, require};
 use super::rules::{Guard, Rule};
 use crate::state::{Counts, Editor, Entry, Group, Method, Slot};
@@ -159,7 +160,8 @@ pub fn check_spare(group: &Editor, guard: Guard, slot: Slot) -> Result<(), Refus
     }
 }
 
-fn check_rest(group: &Group, guard: Guard, others: &Counts, allowance: u32) -> Result<(), Refusal> {
+fn check_rest(group: &Editor, guard: Guard, others: &Counts, allowance: u32) -> Result<(), Refusal> {
+    check_recent(group, guard)?;
     let target = group.record.target();
     if goes_one_at_a_time(group, guard) && (others.in_service < others.live || others.live + 1 < target) {
         return Err(Refusal::OneAtATime);

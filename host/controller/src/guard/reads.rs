@@ -2,8 +2,9 @@
 
 use reeve_model::time::Moment;
 
+use super::refusal::{Refusal, require};
 use super::rules::{Guard, Rule};
-use crate::state::{Group, Observed, Readiness, Slot};
+use crate::state::{Editor, Group, Observed, Readiness, Slot};
 
 /// Whether enough is known of the group to launch or disrupt anything.
 pub fn is_known(group: &Group, guard: Guard) -> bool {
@@ -16,6 +17,12 @@ pub fn is_empty(group: &Group, guard: Guard) -> bool {
     let is_sure = is_known(group, guard)
         || (group.record.next_slot() == Slot(0) && group.memory.listing_error.is_some());
     is_sure && group.machines.is_empty() && group.memory.unrecorded.is_empty()
+}
+
+/// A Swarm at rest is seldom read, and has no event for a manager that drops out or a replica that ends.
+/// See `no_manager_goes_on_the_word_of_an_old_reading`.
+pub(super) fn check_recent(group: &Editor, guard: Guard) -> Result<(), Refusal> {
+    require(!group.has_old_reading() || !guard.enforces(Rule::UnknownReads), Refusal::OldReading)
 }
 
 pub fn takes_failure_for_empty(guard: Guard) -> bool {

@@ -53,6 +53,8 @@ pub enum Refusal {
     Job { task: String, service: String, machine: MachineId },
     #[error("making sure that its node has no job")]
     JobMayArrive,
+    #[error("the Swarm is being read again")]
+    OldReading,
     #[error("its node may have work")]
     MayHaveWork,
     #[error("it has no node")]

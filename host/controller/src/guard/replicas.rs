@@ -3,6 +3,7 @@
 
 use reeve_model::ports::swarm::{Availability, NO_SERVICE, Node};
 
+use super::reads::check_recent;
 use super::refusal::Refusal;
 use super::rules::{Guard, Rule};
 use crate::state::{Editor, Entry, Slot};
@@ -27,6 +28,7 @@ pub(super) fn record_move(group: &mut Editor, slot: Slot) {
 /// A service that never comes up holds each drain for `start_timeout`, and no longer.
 /// See `the_next_drain_waits_until_the_moved_replica_runs`.
 pub(super) fn check_replicas(group: &Editor, guard: Guard, slot: Slot) -> Result<(), Refusal> {
+    check_recent(group, guard)?;
     let (machine, nodes) = (&group[slot], group.nodes());
     let may_wait = !machine.is_urgent() && !machine.is_forced() && guard.enforces(Rule::Budget);
     let Some((reading, node)) = nodes.reading.zip(nodes.of(machine)) else { return Ok(()) };

@@ -248,7 +248,7 @@ impl Actor {
         if told != Some(needs) || !released.is_empty() {
             term.edit_cluster(|cluster| {
                 // Only what may have to be taken out calls for a look at every group.
-                if told.is_some_and(|told| needs.covers(told)) {
+                if told.is_some_and(|told| needs.covers(told)) && !term.groups.has_leftovers() {
                     cluster.locations.merge(&needs.locations);
                     cluster.secrets.extend(needs.secrets.iter().cloned());
                 } else {

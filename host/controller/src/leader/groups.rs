@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -78,6 +80,8 @@ pub struct Groups {
     host: Arc<Host>,
     /// `None` once the term has ended.
     running: Mutex<Option<BTreeMap<GroupName, RunningGroup>>>,
+    /// The cluster's record may name locations or secrets that no group needs.
+    has_leftovers: AtomicBool,
 }
 
 struct RunningGroup {
@@ -108,7 +112,7 @@ impl RunningGroup {
 
 impl Groups {
     pub fn new(host: Arc<Host>) -> Self {
-        Self { host, running: Mutex::new(Some(BTreeMap::new())) }
+        Self { host, running: Mutex::new(Some(BTreeMap::new())), has_leftovers: true.into() }
     }
 
     /// Gives a group an actor, unless it has one.
@@ -132,6 +136,7 @@ impl Groups {
     pub fn stop(&self, name: &GroupName) {
         let group = self.running.lock().as_mut().and_then(|running| running.remove(name));
         drop(group);
+        self.has_leftovers.store(true, Relaxed);
         self.host.changed.notify();
     }
 
@@ -344,11 +349,17 @@ impl Groups {
         let (running, mut locations, mut secrets) =
             (self.running.lock(), Locations::default(), BTreeSet::new());
         let reports = running.iter().flat_map(BTreeMap::values).map(|group| group.report.last.as_ref());
+        self.has_leftovers.store(false, Relaxed);
         for report in reports.chain(running.is_none().then_some(None)) {
+            self.has_leftovers.fetch_or(report.is_none(), Relaxed);
             locations.merge(report.map_or(&cluster.locations, |report| &report.locations));
             secrets.extend(report.map_or(&cluster.secrets, |report| &report.secrets).iter().cloned());
         }
         (cluster.locations, cluster.secrets) = (locations, secrets);
+    }
+
+    pub fn has_leftovers(&self) -> bool {
+        self.has_leftovers.load(Relaxed)
     }
 
     pub fn not_found(&self, name: &GroupName) -> ControlError {

@@ -14,17 +14,14 @@ use crate::events::draft;
 use crate::guard;
 use crate::store::HAND_OVER_KEY;
 
-/// How often the list of hosts is read: once a second, or this many times in a longer lease.
-const HOSTS_INTERVAL: Duration = Duration::from_secs(1);
-const READS_IN_LEASE: u32 = 60;
-/// How often it is read while a step-down waits to hear where the hosts look.
+/// How often the list of hosts is read while a step-down waits to hear where the hosts look.
 const EAGER_INTERVAL: Duration = Duration::from_millis(100);
 
 pub async fn follow(term: Arc<Term>) {
     // The hand-over of the leader before has happened, or has lapsed.
     let _ = term.store.remove(HAND_OVER_KEY, None).await;
     loop {
-        term.tasks.sleep(HOSTS_INTERVAL.max(term.host.settings.lease_ttl / READS_IN_LEASE)).await;
+        term.tasks.sleep(term.host.settings.hosts_poll).await;
         read(&term).await;
         yield_if_unfit(&term).await;
     }
@@ -102,7 +99,7 @@ fn next_leader(term: &Term) -> Option<(HostRecord, bool)> {
 /// An election can be won by any host, also by one that cannot see the groups or store their changes.
 async fn yield_if_unfit(term: &Term) {
     // By then, the hosts that cannot write either are no longer listed.
-    let patience = 2 * term.host.settings.lease_ttl + HOSTS_INTERVAL;
+    let patience = 2 * term.host.settings.lease_ttl + term.host.settings.hosts_poll;
     let awaiting =
         term.view.lock().hosts.iter().find(|it| it.id == term.leader.host).map(|it| it.awaiting.clone());
     let own = HostRecord { awaiting: awaiting.unwrap_or_default(), ..term.host.record() };

@@ -24,6 +24,7 @@ const LIFETIME: Duration = Duration::from_secs(10);
 /// A reading costs the Raft leader about as much processor time as it takes. So a Swarm in which
 /// nothing happens is read for no more than one part in this many of the time.
 const REST_FACTOR: u32 = 40;
+const LONGEST_REST: Duration = Duration::from_secs(10);
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -153,6 +154,7 @@ impl Inner {
         result: Result<(Location, SwarmView), String>,
         began: Moment,
         lifetime: Duration,
+        old_at: Option<Moment>,
     ) -> bool {
         let before = self.latest.take();
         let previous = before.as_ref().and_then(|before| before.as_ref().ok());
@@ -164,7 +166,7 @@ impl Inner {
                 Some(previous) => (previous.index.clone(), previous.view.clone()),
                 None => (Arc::new(NodeIndex::new(&view)), Arc::new(view)),
             };
-            Arc::new(SwarmReading { location, view, index, began, lifetime })
+            Arc::new(SwarmReading { location, view, index, began, lifetime, old_at })
         }));
         self.wake(|group| !unchanged || group.eager);
         same.is_some() && !self.groups.values().any(|group| group.eager)
@@ -177,7 +179,14 @@ pub async fn read_once(term: &Term) -> Result<Arc<SwarmReading>, String> {
     let both = term.act(READ_TIMEOUT, async { futures::try_join!(swarm.location(), swarm.view()) }).await?;
     let (location, view) = both.map_err(|error| error.to_string())?;
     let (index, view) = (Arc::new(NodeIndex::new(&view)), Arc::new(view));
-    Ok(Arc::new(SwarmReading { location, view, index, began, lifetime: READ_TIMEOUT + LIFETIME }))
+    Ok(Arc::new(SwarmReading {
+        location,
+        view,
+        index,
+        began,
+        lifetime: READ_TIMEOUT + LIFETIME,
+        old_at: None,
+    }))
 }
 
 async fn read(term: Arc<Term>, feed: Arc<SwarmFeed>, notifier: Notifier) {
@@ -212,10 +221,16 @@ async fn read(term: Arc<Term>, feed: Arc<SwarmFeed>, notifier: Notifier) {
         };
         let result =
             term.act(READ_TIMEOUT, view).await.and_then(|view| view.map_err(|error| error.to_string()));
-        if !feed.0.lock().publish(result, began, LIFETIME.max(3 * IDLE_SLOWDOWN * poll)) {
+        let now = term.tasks.moment();
+        let longest_rest = LONGEST_REST.min(REST_FACTOR * now.since(began));
+        let old_at = Some(now + IDLE_SLOWDOWN * poll).filter(|old_at| *old_at < began + longest_rest);
+        let lifetime =
+            LIFETIME.max(3 * IDLE_SLOWDOWN * poll) + old_at.map_or(Duration::ZERO, |_| longest_rest);
+        if !feed.0.lock().publish(result, began, lifetime, old_at) {
             stirred_at = began;
         }
-        let rest = rest(term.tasks.moment().since(began), began.since(stirred_at));
+        // It doubles while the Swarm stays as it is, since tasks follow an event by a moment.
+        let rest = longest_rest.min(began.since(stirred_at));
         for _ in 0..IDLE_SLOWDOWN {
             term.tasks.sleep(poll).await;
             if feed.0.lock().groups.values().any(|group| group.eager || group.tasks.is_some()) {
@@ -226,10 +241,4 @@ async fn read(term: Arc<Term>, feed: Arc<SwarmFeed>, notifier: Notifier) {
             stirred_at = term.tasks.moment();
         }
     }
-}
-
-/// The time from the start of a reading to that of the next. It doubles while the Swarm is quiet, since
-/// tasks follow an event by a moment, and it lets the next reading end before this one expires.
-fn rest(took: Duration, quiet_for: Duration) -> Duration {
-    quiet_for.min(REST_FACTOR * took).min(LIFETIME.saturating_sub(2 * took + Duration::from_secs(1)))
 }

@@ -87,6 +87,7 @@ fn reconcile(pass: &mut Pass) {
     }
     retire::collect(pass);
     swarm::write_nodes(pass);
+    swarm::renew_old_reading(pass);
     backend::make_calls(pass);
     if !pass.group.has_room() || pass.group.record.sweep().is_some() {
         pass.wake_now();

@@ -60,7 +60,7 @@ impl<'a> Editor<'a> {
 
     /// Has the rest of this pass skip no machine.
     pub fn stir_all(&mut self) {
-        self.group.machines.stir();
+        self.group.machines.stir_all();
     }
 
     /// Has the rest of this pass not skip this one.
@@ -68,8 +68,9 @@ impl<'a> Editor<'a> {
         self.observed_mut(slot);
     }
 
-    pub fn note_quiet(&mut self) {
-        self.group.machines.note_quiet(&self.group.record.revision);
+    /// `except` is in the order of slots.
+    pub fn note_quiet(&mut self, except: &[Slot]) {
+        self.group.machines.note_quiet(&self.group.record.revision, except);
     }
 
     /// Whether this commit can take more changes. Loops over many machines stop when it cannot.
@@ -85,6 +86,10 @@ impl<'a> Editor<'a> {
     pub fn nodes(&self) -> Nodes<'a> {
         let has_swarm = self.record.spec.swarm.is_some();
         Nodes { reading: self.swarm.filter(|_| has_swarm), has_swarm }
+    }
+
+    pub fn has_old_reading(&self) -> bool {
+        self.nodes().reading.and_then(|it| it.old_at).is_some_and(|old_at| old_at <= self.now.moment)
     }
 
     pub fn disrupted(&self) -> Vec<Slot> {

@@ -197,23 +197,24 @@ impl Machines {
             .find_map(|(_, it)| it.as_ref())
     }
 
-    pub(super) fn note_quiet(&mut self, revision: &Revision) {
+    pub(super) fn note_quiet(&mut self, revision: &Revision, except: &[Slot]) {
         if self.quiet_at != *revision {
             self.quiet_at = revision.clone();
-            self.stir();
+            self.stir_all();
         }
-        for (quiet, entry) in self.quiet.iter_mut().zip(&self.entries).filter(|(quiet, _)| !**quiet) {
-            *quiet = entry.as_ref().is_none_or(|it| it.is_quiet(revision));
+        for (place, quiet) in self.quiet.iter_mut().enumerate().filter(|(_, quiet)| !**quiet) {
+            *quiet = self.entries[place].as_ref().is_none_or(|it| it.is_quiet(revision))
+                && except.binary_search(&self.order[place]).is_err();
         }
     }
 
     /// No machine is quiet for the rest of this pass.
-    pub(super) fn stir(&mut self) {
+    pub(super) fn stir_all(&mut self) {
         self.quiet.fill(false);
     }
 
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = (Slot, &mut Entry)> {
-        self.stir();
+        self.stir_all();
         self.order.iter().zip(&mut self.entries).filter_map(|(slot, entry)| Some((*slot, entry.as_mut()?)))
     }
 

@@ -51,8 +51,7 @@ pub struct Memory {
     pub due_nodes: BTreeSet<MachineId>,
     /// Those of each revision, for its machines to share. The newest is first.
     pub labels: Vec<(Revision, Arc<Labels>)>,
-    /// What the quiet machines were found well by: the leader's machine, and which checks there were.
-    pub judged_by: (Option<String>, bool, bool),
+    pub judged_by: HealthTerms,
     pub signals: BTreeMap<String, ObservedSignal>,
     /// The posts of notices, by receiver.
     pub receivers: BTreeMap<String, Retry>,
@@ -84,6 +83,15 @@ pub struct Memory {
     pub secrets: Option<(Revision, Arc<BTreeSet<String>>)>,
     /// When the Swarm was first found unreadable, if it still is.
     pub swarm_unreadable: Option<Moment>,
+}
+
+/// What the quiet machines were found well by, apart from what is known of each.
+#[derive(Clone, Default, PartialEq)]
+pub struct HealthTerms {
+    pub leaders_machine: Option<String>,
+    pub is_probed: bool,
+    pub has_check: bool,
+    pub has_swarm: bool,
 }
 
 #[derive(Clone, Default)]

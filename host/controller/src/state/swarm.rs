@@ -27,6 +27,8 @@ pub struct SwarmReading {
     pub began: Moment,
     /// How long it can be relied on.
     pub lifetime: Duration,
+    /// Set if the next reading may be put off. From then on, no machine is taken out on this one's word.
+    pub old_at: Option<Moment>,
 }
 
 impl SwarmReading {

@@ -31,7 +31,7 @@ use crate::{Options, Simulation, Violation};
 
 /// How many intervals a timeline has.
 const INTERVALS: u32 = 336;
-/// The one host never fails, and renewing its lease is most of what idle time costs.
+/// The one host never fails, and renewing its lease and listing the hosts is most of what idle time costs.
 const LEASE_TTL: Duration = Duration::from_secs(3600);
 /// A real host reads more often, so task waits are longer here by up to this much.
 const SWARM_POLL: Duration = Duration::from_secs(2);
@@ -89,6 +89,7 @@ impl<'a> Runner<'a> {
             policies: policies.to_vec(),
             lease_ttl: LEASE_TTL,
             swarm_poll: SWARM_POLL,
+            hosts_poll: LEASE_TTL,
             referee: false,
             without: None,
             trace_status: false,

@@ -98,6 +98,11 @@ impl FakeSwarm {
         voters().filter(|voter| *voter == Voter::Reachable).count() * 2 > voters().count()
     }
 
+    /// The manager runs on, and its peers cannot reach it. Docker has no event for that.
+    pub fn cut_off_from_raft(&mut self, id: &NodeId) {
+        self.nodes.entry(id.clone()).and_modify(|member| member.node.voter = Some(Voter::Unreachable));
+    }
+
     /// A node or a service has changed. As in Docker, a task has no event.
     pub(super) fn send_event(&mut self) {
         if !self.is_silent {

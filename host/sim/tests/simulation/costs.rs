@@ -36,13 +36,13 @@ fn a_large_swarm_at_rest_is_read_seldom_and_yet_never_counts_as_unreadable() {
         assert_eq!(stage.web().ready, 1);
     }
     let readings = stage.world().calls[&Call::ViewSwarm] - before;
-    assert!((11..=13).contains(&readings), "{readings} readings");
+    assert!((10..=12).contains(&readings), "{readings} readings");
     stage.finish();
 }
 
 #[test]
 fn work_in_a_large_swarm_is_seen_at_once_and_without_events_in_ten_seconds() {
-    for (is_silent, limit) in [(false, 2), (true, 10)] {
+    for (is_silent, limit) in [(false, 2), (true, 11)] {
         let mut stage = large_swarm();
         stage.world().swarm.is_silent = is_silent;
         for tasks in 2..=4 {
@@ -53,6 +53,24 @@ fn work_in_a_large_swarm_is_seen_at_once_and_without_events_in_ten_seconds() {
         }
         stage.finish();
     }
+}
+
+#[test]
+fn no_manager_goes_on_the_word_of_an_old_reading() {
+    let rest = "members = ['a', 'b', 'c', 'd', 'e']; swarm.role = 'manager'; policies.drain.enabled = false";
+    let mut stage = Stage::with(&web("ec2", rest));
+    stage.world().swarm.is_silent = true;
+    stage.world().faults.sometimes(&[Call::ViewSwarm], Fault::SlowReply(Duration::from_millis(250)), 1.0);
+    stage.pass(60);
+    let readings = stage.world().calls[&Call::ViewSwarm];
+    stage.until(|world| world.calls[&Call::ViewSwarm] > readings);
+    stage.pass(3);
+    let machines = stage.live();
+    let node = stage.node_of(&machines[1]);
+    stage.world().swarm.cut_off_from_raft(&node);
+    stage.replace(&machines[0]);
+    stage.pass(5);
+    assert_eq!((stage.web().ready, stage.web().disruptions), (4, Vec::new()));
 }
 
 #[test]

@@ -24,6 +24,7 @@ pub fn apply(pass: &mut Pass, GroupFile { spec, template }: GroupFile) -> Reply 
     if before.provider != spec.provider && pass.group.machines.values().all(|it| it.observed.is_unsent()) {
         pass.group.record_mut().forget_location(BackendKind::Exec.as_str());
     }
+    // Their labels may change.
     pass.group.stir_all();
     let memory = pass.group.memory_mut();
     memory.labels.clear();

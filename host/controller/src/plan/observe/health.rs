@@ -17,7 +17,9 @@ use crate::guard::{self, Cause};
 use crate::plan::pass::Pass;
 use crate::plan::rollout::{self, FailureKind};
 use crate::plan::{capacity, probes, retire, swarm};
-use crate::state::{Disruption, Editor, Entry, ObservedInstance, Readiness, Slot, Stage, TemplateKey, YOUNG};
+use crate::state::{
+    Disruption, Editor, Entry, HealthTerms, ObservedInstance, Readiness, Slot, Stage, TemplateKey, YOUNG,
+};
 
 /// Without a health check, running is ready. A command that exits at once is running for an
 /// instant too, so a machine must last this long before an old one is given up for it.
@@ -100,16 +102,23 @@ pub fn judge_health(pass: &mut Pass) {
 /// Notes which machines the next pass may skip. It follows the report, which thus has every change to them.
 pub fn note_quiet(pass: &mut Pass) {
     stir_if_judged_differently(pass);
-    let to_judge = pass.group.select_eventful(|machine| !is_well_as_before(pass, machine));
-    pass.group.note_quiet();
-    to_judge.into_iter().for_each(|slot| pass.group.stir(slot));
+    // A Swarm's word on a machine is new in each pass.
+    if pass.group.record.spec().swarm.is_none() {
+        let to_judge = pass.group.select_eventful(|machine| !is_well_as_before(pass, machine));
+        pass.group.note_quiet(&to_judge);
+    }
 }
 
-/// A quiet machine stays well for as long as it is held to the same. A Swarm's word on it is new in each pass.
+/// A quiet machine stays well for as long as it is held to the same.
 fn stir_if_judged_differently(pass: &mut Pass) {
     let health = pass.group.health(pass.group.record.revision());
-    let terms = (pass.cluster.host.machine.clone(), health.check.is_some(), health.has_check());
-    if pass.group.memory.judged_by != terms || pass.group.record.spec().swarm.is_some() {
+    let terms = HealthTerms {
+        leaders_machine: pass.cluster.host.machine.clone(),
+        is_probed: health.check.is_some(),
+        has_check: health.has_check(),
+        has_swarm: pass.group.record.spec().swarm.is_some(),
+    };
+    if pass.group.memory.judged_by != terms {
         pass.group.memory_mut().judged_by = terms;
         pass.group.stir_all();
     }

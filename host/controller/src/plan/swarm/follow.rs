@@ -55,6 +55,12 @@ pub fn follow(pass: &mut Pass) {
     }
 }
 
+/// The guard takes no machine out on the word of an old reading.
+pub fn renew_old_reading(pass: &mut Pass) {
+    let is_to_go = |it: &Entry| it.observed.due.is_some() || it.disruption().is_some() || it.needs_repair();
+    pass.out.wants_reading |= pass.group.has_old_reading() && pass.group.machines.values().any(is_to_go);
+}
+
 /// After an election the Swarm knows no node's state, so none can be recognised by its address yet.
 fn may_have_unknown_node(group: &Editor, slot: Slot) -> bool {
     let ip = group[slot].observed.instance.as_ref().and_then(|it| it.ip.as_ref());
