@@ -118,7 +118,10 @@ fn a_group_of_one_updates_itself_by_surge(cluster: Cluster) {
 fn a_new_machines_host_is_known_as_soon_as_the_machine_is_ready() {
     let cluster = Cluster::on_file();
     let registrations = cluster.stage.state_dir().join("clusters/default/hosts");
-    let is_registered = format!("exec = ['grep', '-rq', '{{{{reeve.machine}}}}', {registrations:?}]");
+    // A host can register before it has loaded the cluster's policy, and cannot lead until it has.
+    let pattern = r#"(?=.*{{reeve.machine}})(?=.*"policies":\{[^}]*"witness")"#;
+    let is_registered =
+        format!("exec = ['grep', '-rqP', '--include=*.json', '{pattern}', {registrations:?}]");
     let file = |release| {
         let text = std::fs::read_to_string(cluster.group_of_hosts("size = 1", release, "")).unwrap();
         cluster.file("group.toml", &text.replace(HOST_CHECK, &is_registered))

@@ -2,9 +2,11 @@
 
 use reeve_model::control::GroupCommand;
 use reeve_model::policy::Task;
+use reeve_model::ports::backend::EndedBy;
 use reeve_model::ports::swarm::{Availability, Voter};
 use reeve_sim::world::{Behaviour, Call, Fault, Flaw, Join, Program, World, millis};
 
+use crate::autoscaling::availability;
 use crate::stage::{Stage, live, seconds, web, with_release};
 
 const WORKERS: &str = "swarm.role = 'worker'";
@@ -323,4 +325,24 @@ fn a_machine_that_has_never_joined_is_replaced_and_not_updated_in_place() {
     stage.apply(&with_release(&file, "2"));
     stage.finish();
     assert_eq!((stage.made(), stage.world().local.runs.len()), (2, 0));
+}
+
+#[test]
+fn a_node_is_not_drained_once_its_successor_is_lost() {
+    let file = web("ec2", "size = 1; swarm.role = 'worker'");
+    let mut stage = Stage::with(&file);
+    let old = stage.live().remove(0);
+    let node = stage.node_of(&old);
+    stage.world().submit_job(Task { service: "batch".into(), ..Task::default() }, seconds(600));
+    stage.pass(5);
+    stage.apply(&with_release(&file, "2"));
+    stage.until(|world| availability(world, &node) == Some(Availability::Pause));
+    let successor = stage.live().into_iter().find(|machine| *machine != old).unwrap();
+    stage.world().faults.sometimes(&[Call::Create], Fault::LostRequest, 1.0);
+    stage.world().reclaim(successor, EndedBy::Cloud);
+    stage.pass(700);
+    assert_ne!(availability(&stage.world(), &node), Some(Availability::Drain));
+    stage.world().faults.clear();
+    stage.finish();
+    assert!(!stage.live().contains(&old));
 }
