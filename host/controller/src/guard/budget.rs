@@ -118,7 +118,7 @@ pub(super) fn check_take(group: &Editor, guard: Guard, slot: Slot, method: Metho
 /// Whether a disrupted machine may be drained or changed in place. A disruption that began at no
 /// cost has to wait for the budget here, if the machine has come into service since.
 /// See `workers_that_recover_in_their_repairs_are_drained_within_the_budget`.
-pub fn check_take_out(group: &Editor, guard: Guard, slot: Slot) -> Result<(), Refusal> {
+pub(super) fn check_take_out(group: &Editor, guard: Guard, slot: Slot) -> Result<(), Refusal> {
     let disruption = group[slot].disruption().ok_or(Refusal::NotDisrupted)?;
     if !disruption.free() || group[slot].is_out_of_service() {
         return Ok(());
@@ -130,6 +130,23 @@ pub fn check_take_out(group: &Editor, guard: Guard, slot: Slot) -> Result<(), Re
     }
     let least = u32::from(disruption.method() == Method::InPlace);
     check_rest(group, guard, &others, Budget::of(group).unavailable.max(disruption.allowance()).max(least))
+}
+
+/// Whether a machine may leave the serving set for a handler. Earlier handlers or its jobs may have taken
+/// hours, in which the group has lost other machines, or its successor.
+/// See `a_node_is_not_drained_once_its_successor_is_lost` and `a_machine_is_not_updated_in_place_once_another_is_lost`.
+pub(super) fn check_withdrawal(group: &Editor, guard: Guard, slot: Slot) -> Result<(), Refusal> {
+    check_take_out(group, guard, slot)?;
+    let (machine, disruption) = (&group[slot], group.disruption(slot));
+    match disruption.method() {
+        _ if disruption.withdrawn() || machine.is_urgent() => Ok(()),
+        Method::Replace => check_spare(group, guard, slot),
+        Method::InPlace if !(disruption.free() || machine.dirty() || machine.is_out_of_service()) => {
+            let allowance = Budget::of(group).unavailable.max(disruption.allowance()).max(1);
+            check_rest(group, guard, &group.counts().without(machine), allowance)
+        }
+        Method::InPlace | Method::Remove => Ok(()),
+    }
 }
 
 /// Whether the rest of the group can spare a machine whose chain has finished. The chain may have

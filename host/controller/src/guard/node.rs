@@ -4,7 +4,7 @@ use reeve_model::ports::swarm::{Availability, Node, NodeSpec};
 use reeve_model::spec::Role;
 
 use super::approved::{Approved, GuardedCall};
-use super::budget::{check_spare, check_take_out};
+use super::budget::{check_take_out, check_withdrawal};
 use super::own_machine::check_not_own;
 use super::permit::PERMIT;
 use super::protection::{check_protection, may_have_work};
@@ -12,11 +12,11 @@ use super::refusal::{Refusal, require};
 use super::replicas::{check_replicas, record_move};
 use super::rules::Guard;
 use super::serving::check_drained;
-use crate::state::{Disruption, Editor, Method, NodeRecord, ParkingState, SETTLE, Slot, Step};
+use crate::state::{Disruption, Editor, NodeRecord, ParkingState, SETTLE, Slot, Step};
 
 /// Takes a machine out of the serving set for its handlers, and refuses until its requests have ended.
 pub fn withdraw(group: &mut Editor, guard: Guard, slot: Slot) -> Result<(), Refusal> {
-    check_take_out(group, guard, slot)?;
+    check_withdrawal(group, guard, slot)?;
     group.edit_disruption(slot, Disruption::withdraw);
     check_drained(group, guard, slot)
 }
@@ -31,12 +31,6 @@ pub fn drain(group: &mut Editor, guard: Guard, slot: Slot) -> Result<(), Refusal
     check_replicas(group, guard, slot)?;
     let node = group.nodes().of(machine);
     if node.is_some() {
-        // It may have waited for its jobs, and lost its successor meanwhile.
-        // See `a_node_is_not_drained_once_its_successor_is_lost`.
-        let disruption = group.disruption(slot);
-        if !disruption.withdrawn() && disruption.method() == Method::Replace && !machine.is_urgent() {
-            check_spare(group, guard, slot)?;
-        }
         withdraw(group, guard, slot)?;
     }
     record_move(group, slot);

@@ -8,8 +8,9 @@ use reeve_model::ids::BackendId;
 use reeve_model::policy::{
     Answer, Call, Called, Policy, PolicyFailure, PolicyInfo, Progress, Question, Reply,
 };
+use reeve_model::ports::backend::EndedBy;
 use reeve_sim::BEGINNING;
-use reeve_sim::world::{Behaviour, Join, Program, millis};
+use reeve_sim::world::{Behaviour, Fault, Join, Program, millis};
 
 use crate::stage::{POLICIES, Stage, seconds, serving, web, with_release};
 
@@ -157,6 +158,27 @@ fn machines_that_come_up_while_their_update_in_place_waits_are_updated_within_th
         .fewest_serving_until(|world| world.machines_of("web").all(|machine| machine.release() == Some("2")));
     assert_eq!(fewest, 3);
     stage.finish();
+}
+
+#[test]
+fn a_machine_is_not_updated_in_place_once_another_is_lost() {
+    for shape in ["size = 2", "members = ['a', 'b']"] {
+        let rest = format!("{shape}; policies.reload = {{}}; disruption.update_mode = 'in-place'");
+        let mut stage = stage_with_backups(false, "docker", &rest);
+        stage.world().local.programs.insert("reload".into(), Program { reloads: true, ..Program::default() });
+        let machines = stage.live();
+        stage.apply(&with_release(&web("docker", &format!("{IMPATIENT}; {BACKUP}; {rest}")), "2"));
+        stage.pass(10);
+        let first = stage.runs_of("backup").remove(0);
+        let other = machines.into_iter().find(|machine| *machine != first).unwrap();
+        stage.world().faults.sometimes(&[reeve_sim::world::Call::Create], Fault::LostRequest, 1.0);
+        stage.world().reclaim(other, EndedBy::Cloud);
+        stage.pass(300);
+        assert_eq!(stage.runs_of("reload"), [], "{shape}");
+        stage.world().faults.clear();
+        stage.finish();
+        assert_eq!(stage.runs_of("reload"), [first], "{shape}");
+    }
 }
 
 #[test]
