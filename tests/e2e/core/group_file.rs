@@ -12,6 +12,7 @@ pub struct GroupFile {
     size: String,
     release: String,
     check: Option<String>,
+    interval: &'static str,
     more: String,
 }
 
@@ -22,6 +23,7 @@ pub fn web(size: u32) -> GroupFile {
         size: format!("size = {size}"),
         release: "1".into(),
         check: None,
+        interval: "100ms",
         more: String::new(),
     }
 }
@@ -44,6 +46,10 @@ impl GroupFile {
         Self { check: Some(line.into()), ..self }
     }
 
+    pub fn checked_every(self, interval: &'static str) -> Self {
+        Self { interval, ..self }
+    }
+
     pub fn env(self, line: &str) -> Self {
         self.with(&format!("machine.env.{line}"))
     }
@@ -54,14 +60,14 @@ impl GroupFile {
     }
 
     pub fn text(&self, stage: &Path) -> String {
-        let Self { name, size, release, check, more } = self;
+        let Self { name, size, release, check, interval, more } = self;
         let command = json!(["/bin/sh", script("machine.sh")]);
         let check =
             check.clone().unwrap_or(format!("exec = {}", json!(["/bin/sh", script("check.sh"), stage])));
         format!(
             "name = '{name}'\nbackend = 'process'\n{size}\nmachine.command = {command}\n\
              machine.env.STAGE = {}\nmachine.env.RELEASE = '{release}'\n\
-             health.{check}\nhealth.interval = '100ms'\nhealth.timeout = '1m'\n{more}",
+             health.{check}\nhealth.interval = '{interval}'\nhealth.timeout = '1m'\n{more}",
             json!(stage)
         )
     }

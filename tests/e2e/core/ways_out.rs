@@ -32,8 +32,9 @@ fn a_handler_that_loops_delays_no_replacement() {
     let harness = Harness::new();
     let settings = "timeout = '1s'\n[settings]\nfault = 'loop'\nonly = 'handle'";
     harness.install("misbehave", &fs::read(guest("misbehave")).unwrap(), settings);
-    let file =
-        |release| web(40).release(release).check("exec = ['true']").with("disruption.max_surge = '50%'");
+    // A handler's timeout counts processor time, which sixty machines' frequent checks would take from it.
+    let checked = || web(40).check("exec = ['true']").checked_every("10s");
+    let file = |release| checked().release(release).with("disruption.max_surge = '50%'");
     let before = harness.settle(file("1"));
     harness.apply(file("2"));
     harness.await_actions("up", 60);
