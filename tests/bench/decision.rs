@@ -10,7 +10,7 @@ use reeve_model::policy::{
 use reeve_model::status::MachineState;
 use reeve_model::time::Timestamp;
 use reeve_model::{Labels, Table};
-use reeve_support::tool;
+use reeve_support::{tool, with_go};
 use reeve_wasm::{Compiler, Sandbox};
 use serde_json::{Value, json};
 
@@ -73,11 +73,10 @@ fn compare(
 /// The `lifetime` policy that `reeve policy new` starts a user with.
 fn go_policy(sandbox: &Sandbox) -> Arc<dyn Policy> {
     let stage = crate::stage();
-    let path = [tool("go").unwrap().parent().unwrap(), "/usr/bin".as_ref()].map(ToOwned::to_owned);
-    let client = stage.client().env("PATH", std::env::join_paths(path).unwrap());
-    let client = client.env("GOPROXY", "off").env("GOTOOLCHAIN", "local");
+    let client = stage.client();
     client.run(&["policy", "new", "age", "--kind", "lifetime", "--lang", "go"]).success();
-    let built = client.command(&["policy", "build"]).current_dir(stage.path("age")).output().unwrap();
+    let built =
+        with_go(&mut client.command(&["policy", "build"])).current_dir(stage.path("age")).output().unwrap();
     assert!(built.status.success(), "{built:?}");
     sandbox.load_file(&stage.path("age/age.wasm")).unwrap()
 }

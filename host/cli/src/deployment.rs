@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use reeve_api::{Client, ErrorCode, RawFile, WITHOUT_MACHINES};
-
 use reeve_model::order::{Dependencies, in_order};
 use reeve_model::status::Plan;
 

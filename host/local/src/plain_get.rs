@@ -1,7 +1,7 @@
 //! The commonest health check: a `GET` in the clear, from an IP address.
 //!
 //! It needs no name lookup, TLS or proxy, so its request is made once, and a probe is one connection
-//! with no task of its own. Through the general client, it would take several times the processor.
+//! with no task of its own.
 
 use std::error::Error;
 use std::net::SocketAddr;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
-use reeve_support::{require, tools_dir, workspace_dir};
+use reeve_support::{require, tools_dir, with_go, workspace_dir};
 use tempfile::TempDir;
 
 pub const KINDS: [&str; 6] = ["update", "self-update", "lifetime", "autoscale", "lifecycle", "rollout"];
@@ -125,13 +125,6 @@ pub fn reeve(folder: &Path) -> Command {
     command.current_dir(folder).env("REEVE_TOOLS_DIR", shared_tools());
     with_go(&mut command).env("CARGO_TARGET_DIR", shared_tools().join("cargo"));
     command
-}
-
-/// Puts the fetched Go first on the path, and keeps it from fetching anything.
-pub fn with_go(command: &mut Command) -> &mut Command {
-    let path = format!("{}:{}", tools_dir().join("go/bin").display(), std::env::var("PATH").unwrap());
-    command.envs([("PATH", path.as_str()), ("GOPROXY", "off"), ("GOTOOLCHAIN", "local")]);
-    command.env("GOCACHE", tools_dir().join("go-cache"))
 }
 
 /// All that a command printed, once it has exited with `code`.

@@ -13,7 +13,7 @@ use reeve_wasm::Sandbox;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::folder::{GO, LANGUAGES, compiled, fixtures, reeve, succeed, with_go};
+use crate::folder::{GO, LANGUAGES, compiled, fixtures, reeve, succeed};
 use crate::hosting::{group, stage, start_warm};
 use crate::snapshots;
 
@@ -25,7 +25,7 @@ fn example(path: &str) -> PathBuf {
 fn go_build(source: &Path) -> Vec<u8> {
     let (folder, mut go) = (TempDir::new().unwrap(), Command::new(tool("go").unwrap()));
     fs::copy(source, folder.path().join("main.go")).unwrap();
-    with_go(&mut go).envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]).current_dir(&folder);
+    reeve_support::with_go(&mut go).envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]).current_dir(&folder);
     succeed(go.args(["build", "-trimpath", "-o", "policy.wasm", "main.go"]));
     fs::read(folder.path().join("policy.wasm")).unwrap()
 }

@@ -20,7 +20,7 @@ pub use disk::SmallDisk;
 pub use guests::{guest, padded};
 pub use permit::Permit;
 pub use recorder::Recorder;
-pub use require::{require, tool, tools_dir, workspace_dir};
+pub use require::{require, tool, tools_dir, with_go, workspace_dir};
 pub use tls::certificates;
 pub use wait::{TIMEOUT, eventually, free_port, wait_for, wait_until};
 

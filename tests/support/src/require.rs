@@ -3,6 +3,7 @@
 use std::env;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 /// The root of the checkout.
 pub fn workspace_dir() -> PathBuf {
@@ -30,6 +31,13 @@ pub fn tool(program: &str) -> Option<PathBuf> {
     ];
     let folders = fetched.map(|it| tools_dir().join(it)).into_iter().chain(env::split_paths(&path));
     folders.chain(["/usr/sbin".into()]).map(|folder| folder.join(program)).find(|file| file.is_file())
+}
+
+/// Puts the fetched Go first on the path, and keeps it from fetching anything.
+pub fn with_go(command: &mut Command) -> &mut Command {
+    let path = format!("{}:{}", tools_dir().join("go/bin").display(), env::var("PATH").expect("a PATH"));
+    command.envs([("PATH", path.as_str()), ("GOPROXY", "off"), ("GOTOOLCHAIN", "local")]);
+    command.env("GOCACHE", tools_dir().join("go-cache"))
 }
 
 /// Whether a test can run. `needs` names programs, and `root` for that user.

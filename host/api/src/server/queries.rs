@@ -125,7 +125,11 @@ pub async fn events(
     let events = stream::iter(recent).chain(later).filter(move |event| ready(wanted(event)));
     let policies = host.policies.clone();
     let events = events.map(move |event| event.shown_to(&caller.view(), &policies.current()));
-    Ok(streams::with_heartbeats(host, route, events.filter_map(|event| ready(streams::line(&event).ok()))))
+    Ok(streams::with_heartbeats(
+        host,
+        route,
+        events.filter_map(|event| ready(streams::line(&event, 256).ok())),
+    ))
 }
 
 pub async fn explain(

@@ -31,6 +31,8 @@ const MAX_COOLDOWN: Duration = Duration::from_secs(1);
 /// that the host holds one of them and not many. A reader that is slower than this is not waited for.
 const LARGE_LINE: usize = 1 << 20;
 const SLOW_READER: Duration = Duration::from_secs(3);
+/// About what a machine with a few labels takes in a line.
+const BYTES_PER_MACHINE: usize = 512;
 
 pub struct Reading {
     /// If it was asked for as a line, its groups are only there.
@@ -163,8 +165,9 @@ impl Inner {
         let policies = self.policies.current();
         let serialise = move || {
             let status = status.shown_to(&view, &policies);
-            let machines = status.groups.iter().map(|group| group.machines.len()).sum();
-            let line = Bytes::from_owner(Line { bytes: super::streams::line(&status)?, _in_use });
+            let machines: usize = status.groups.iter().map(|group| group.machines.len()).sum();
+            let bytes = super::streams::line(&status, machines * BYTES_PER_MACHINE)?;
+            let line = Bytes::from_owner(Line { bytes, _in_use });
             Ok((Arc::new(Reading { status: Status { groups: Vec::new(), ..status }, line }), machines))
         };
         tokio::task::spawn_blocking(serialise).await.map_err(ApiError::internal)?

@@ -15,8 +15,10 @@ use super::Host;
 use crate::ApiError;
 use crate::wire::{HEARTBEAT, JSON_LINES};
 
-pub fn line(value: &impl Serialize) -> Result<Bytes, ApiError> {
-    let mut line = serde_json::to_vec(value).map_err(ApiError::internal)?;
+/// `room` is a guess at its length. A large line that has to grow leaves its earlier forms behind in the heap.
+pub fn line(value: &impl Serialize, room: usize) -> Result<Bytes, ApiError> {
+    let mut line = Vec::with_capacity(room);
+    serde_json::to_writer(&mut line, value).map_err(ApiError::internal)?;
     line.push(b'\n');
     Ok(line.into_boxed_slice().into())
 }

@@ -325,15 +325,23 @@ impl Worker {
     }
 
     /// There is one of these for each machine, for all its life, so it holds as little as it can.
-    async fn probe(self: Arc<Self>, slot: Slot, ticket: u64, probe: Box<Probe>) {
-        let report = |result| self.observe(Observation::Machine(slot, WorkResult::Probe { ticket, result }));
-        let mut results = Box::pin(self.watch(probe, report)).await;
-        while let Some(mut result) = results.next().await {
-            if let ProbeResult::Failed(text) | ProbeResult::Unknown(text) = &mut result {
-                Box::pin(self.clean_check_output(text)).await;
+    #[expect(clippy::manual_async_fn, reason = "an async function holds its arguments twice")]
+    fn probe(self: Arc<Self>, slot: Slot, ticket: u64, probe: Box<Probe>) -> impl Future<Output = ()> {
+        async move {
+            let mut results = Box::pin(self.watch(slot, ticket, probe)).await;
+            while let Some(report) =
+                results.next().await.map(|it| Box::pin(self.report_probe(slot, ticket, it)))
+            {
+                report.await;
             }
-            report(result);
         }
+    }
+
+    async fn report_probe(&self, slot: Slot, ticket: u64, mut result: ProbeResult) {
+        if let ProbeResult::Failed(text) | ProbeResult::Unknown(text) = &mut result {
+            self.clean_check_output(text).await;
+        }
+        self.observe(Observation::Machine(slot, WorkResult::Probe { ticket, result }));
     }
 
     /// Hides the secrets in what a check printed, and cuts it short.
@@ -352,16 +360,15 @@ impl Worker {
         text.truncate(text.floor_char_boundary(MAX_PROBE_OUTPUT));
     }
 
-    async fn watch(
-        &self,
-        mut probe: Box<Probe>,
-        report: impl Fn(ProbeResult),
-    ) -> BoxStream<'static, ProbeResult> {
+    async fn watch(&self, slot: Slot, ticket: u64, mut probe: Box<Probe>) -> BoxStream<'static, ProbeResult> {
         probe.values = loop {
             match self.term.fill_in(probe.values.clone(), &json!([probe.check, probe.headers])).await {
                 Ok(values) => break values,
                 // That is this host's problem, and says nothing about the machine.
-                Err(error) => report(ProbeResult::Unknown(error)),
+                Err(error) => {
+                    let result = ProbeResult::Unknown(error);
+                    self.observe(Observation::Machine(slot, WorkResult::Probe { ticket, result }));
+                }
             }
             self.term.tasks.sleep(probe.interval.max(Duration::from_secs(1))).await;
         };

@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_model::control::{ControlError, Sender};
-use reeve_model::event::{Event, EventKind};
+use reeve_model::event::EventKind;
 use reeve_model::policy::CopyState;
 use reeve_model::policy::PolicySource;
 use reeve_model::ports::coordinator::HostRecord;
 
-use super::term::{Term, control_error};
-use crate::events::draft;
+use super::term::Term;
 use crate::guard;
 use crate::store::HAND_OVER_KEY;
 
@@ -122,8 +121,8 @@ fn not_ready(term: &Term) -> Option<String> {
     })
 }
 
-pub async fn step_down(term: &Term, Sender { request, by, .. }: Sender) -> Result<String, ControlError> {
-    if term.cluster().await.requests.contains(request.as_ref()) {
+pub async fn step_down(term: &Term, sender: Sender) -> Result<String, ControlError> {
+    if term.cluster().await.requests.contains(sender.request.as_ref()) {
         return Ok(format!("the lead has passed to {}", term.leader.url));
     }
     // A host hears within half a lease that a group has begun to use a backend.
@@ -145,11 +144,7 @@ pub async fn step_down(term: &Term, Sender { request, by, .. }: Sender) -> Resul
         }
     };
     let message = format!("the leader steps down in favour of {}", next.url);
-    let record = term.edit_cluster_with_events(|cluster| {
-        cluster.requests.remember(request);
-        vec![Event { by, ..draft(EventKind::Leader, term.tasks.now().wall, message.clone()) }]
-    });
-    record.await.map_err(control_error)?;
+    term.edit_cluster_once(sender, EventKind::Leader, &message, |_| Ok::<_, ControlError>(())).await??;
     term.store.authority.step_down(next.id);
     Ok(message)
 }

@@ -73,7 +73,12 @@ fn group_status(report: &GroupReport, query: &StatusQuery, now: Now) -> GroupSta
     let is_ready = |it: &&MachineStatus| matches!(it.state, MachineState::Ready | MachineState::Parked);
     let machines = match query.limit {
         _ if query.without_machines => Vec::new(),
-        None => all().map(with_age).collect(),
+        None => {
+            // A list that grows would leave its earlier forms behind in the heap.
+            let mut machines = Vec::with_capacity(report.machines.count());
+            machines.extend(all().map(with_age));
+            machines
+        }
         Some(limit) => {
             all().filter(|it| !is_ready(it)).chain(all().filter(is_ready)).take(limit).map(with_age).collect()
         }

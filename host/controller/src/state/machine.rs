@@ -38,6 +38,7 @@ pub enum Life<'a> {
     Retired(&'a Retirement),
 }
 
+/// What most machines lack is boxed, as a leader may hold a million of these.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Machine {
     pub(super) id: MachineId,
@@ -47,9 +48,9 @@ pub struct Machine {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) backend_id: Option<BackendId>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) member: Option<MemberName>,
+    pub(super) member: Option<Box<MemberName>>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) placement: Placement,
+    pub(super) placement: Option<Box<Placement>>,
     /// It has been ready at some time, with its arrival done, so it may hold work.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) served: bool,
@@ -160,7 +161,7 @@ impl Machine {
             adopted: bool, interrupted: bool, unmarked: bool, starts_active: bool, added: bool,
             requested: Option<Requested>, fingerprint: Fingerprint,
         }
-        borrow { id: MachineId, revision: Revision, placement: Placement, labels: Labels, stale_tags: [String], }
+        borrow { id: MachineId, revision: Revision, labels: Labels, stale_tags: [String], }
     }
 
     pub fn life(&self) -> Life<'_> {
@@ -178,7 +179,12 @@ impl Machine {
     }
 
     pub fn member(&self) -> Option<&MemberName> {
-        self.member.as_ref()
+        self.member.as_deref()
+    }
+
+    pub fn placement(&self) -> &Placement {
+        static ANYWHERE: Placement = Placement { machine_type: None, subnet: None, on_demand: false };
+        self.placement.as_deref().unwrap_or(&ANYWHERE)
     }
 
     pub fn failed_by(&self) -> Option<&PolicyName> {
@@ -269,7 +275,8 @@ impl Machine {
         placement: Placement,
         launched_at: Timestamp,
     ) -> Self {
-        Self { id, revision, member, placement, launched_at, ..Self::default() }
+        let placement = (!is_default(&placement)).then(|| Box::new(placement));
+        Self { id, revision, member: member.map(Box::new), placement, launched_at, ..Self::default() }
     }
 
     pub fn filling(self, vacancy: Option<Vacancy>) -> Self {
@@ -300,7 +307,7 @@ impl Machine {
     }
 
     pub fn vacancy(&self, fate: &str) -> Vacancy {
-        Vacancy::new(self.id.clone(), self.member.clone(), fate)
+        Vacancy::new(self.id.clone(), self.member().cloned(), fate)
     }
 
     pub fn vacancy_when_due(&self, reason: Reason) -> Vacancy {

@@ -233,7 +233,7 @@ impl Machines {
             Err(place) => {
                 // Doubling would leave up to half of a large list unused.
                 if self.entries.len() == self.entries.capacity() {
-                    self.entries.reserve_exact(self.entries.len() / 8 + 1);
+                    self.entries.reserve_exact(self.entries.len() / 16 + 1);
                 }
                 self.order.insert(place, slot);
                 self.quiet.insert(place, false);
@@ -250,7 +250,7 @@ impl Machines {
         self.slots.remove(&entry.id);
         self.changed.insert(slot);
         self.gaps += 1;
-        if self.gaps * 8 > self.entries.len() {
+        if self.gaps * 16 > self.entries.len() {
             self.order = self.iter().map(|(slot, _)| slot).collect();
             self.entries.retain(Option::is_some);
             self.entries.shrink_to(2 * self.order.len());

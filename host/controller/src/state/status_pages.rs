@@ -46,6 +46,10 @@ impl StatusPages {
         Self(pages.into_iter().collect())
     }
 
+    pub fn count(&self) -> usize {
+        self.0.values().map(|page| page.len()).sum()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &MachineStatus> {
         self.0.values().flat_map(|page| page.iter())
     }

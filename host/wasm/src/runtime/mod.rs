@@ -36,7 +36,7 @@ const TABLES_IN_COMPONENT: u32 = 8;
 const INSTANCES_IN_COMPONENT: u32 = 256;
 
 /// How much of an instance's memory stays mapped for the next, and for how many instances.
-const KEPT_RESIDENT: usize = MEBIBYTE;
+const KEPT_RESIDENT: usize = MEBIBYTE / 4;
 const WARM_SLOTS: u32 = 16;
 
 /// Both give the same answers.
@@ -117,7 +117,7 @@ impl Runtime {
             Compiler::Quick => config.strategy(Strategy::Winch),
         };
         config.epoch_interruption(true).cranelift_nan_canonicalization(true).relaxed_simd_deterministic(true);
-        // A trap's stack shows only the names of functions, and these two are a third of compiled code.
+        // A trap's stack shows only the names of functions, so compiled code needs neither of these.
         config.generate_address_map(false).native_unwind_info(compiler == Compiler::Quick);
         let engine = Engine::new(config.clone().allocation_strategy(pool())).or_else(|error| {
             tracing::warn!("policies run without pooled memory, which is slower: {error:#}");

@@ -40,7 +40,7 @@ impl fmt::Display for Hold {
             Self::MissingPolicy(missing) => return missing.fmt(f),
             Self::After(group, why) => {
                 let why = match why {
-                    Unsettled::Absent => "does not exist: apply it, or take it out of `after`",
+                    Unsettled::Absent => "does not exist yet: apply it too, or take it out of `after`",
                     Unsettled::Undone => "has had its latest rollout undone: apply a corrected file to it",
                     Unsettled::Blocked => "is blocked",
                     Unsettled::Paused => "is not steady yet, and is paused or at its canary",
