@@ -140,12 +140,19 @@ pub(super) fn check_withdrawal(group: &Editor, guard: Guard, slot: Slot) -> Resu
     let (machine, disruption) = (&group[slot], group.disruption(slot));
     match disruption.method() {
         _ if disruption.withdrawn() || machine.is_urgent() => Ok(()),
-        Method::Replace => check_spare(group, guard, slot),
-        Method::InPlace if !(disruption.free() || machine.dirty() || machine.is_out_of_service()) => {
-            let allowance = Budget::of(group).unavailable.max(disruption.allowance()).max(1);
-            check_rest(group, guard, &group.counts().without(machine), allowance)
+        Method::Replace | Method::Remove => check_spare(group, guard, slot),
+        Method::InPlace if disruption.free() || machine.dirty() || machine.is_out_of_service() => Ok(()),
+        Method::InPlace => {
+            // Those may be waiting for this one. See `an_update_in_place_does_not_wait_for_a_repair_that_waits_for_it`.
+            let mut others = group.counts().without(machine);
+            others.available += others.undrained;
+            check_rest(
+                group,
+                guard,
+                &others,
+                Budget::of(group).unavailable.max(disruption.allowance()).max(1),
+            )
         }
-        Method::InPlace | Method::Remove => Ok(()),
     }
 }
 

@@ -64,6 +64,8 @@ counts! {
     out,
     /// Out, but in service all the same: it has recovered, and its disruption is still free.
     recovered,
+    /// Out, but in service, and not yet drained or changed in place.
+    undrained,
     /// Staying, and neither verified nor unhealthy yet.
     proving,
     /// Live, and never verified.
@@ -121,6 +123,7 @@ impl Counts {
             disrupted: disruption.is_some().into(),
             out: out.into(),
             recovered: (out && in_service && disruption.is_some_and(|it| it.free)).into(),
+            undrained: (out && in_service && disruption.is_some_and(|it| !it.withdrawn())).into(),
             proving: (machine.is_staying() && !machine.verified && !machine.needs_repair()).into(),
             failing: (machine.needs_repair() || (machine.verified && observed.is_unready())).into(),
             repairs: disruption.is_some_and(|it| it.reason == Reason::Unhealthy).into(),

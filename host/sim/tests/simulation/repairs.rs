@@ -160,17 +160,23 @@ fn machines_that_come_up_while_their_update_in_place_waits_are_updated_within_th
     stage.finish();
 }
 
+/// Two machines, of which the first is being backed up before its update in place.
+fn stage_in_place(shape: &str) -> (Stage, BackendId, BackendId) {
+    let rest = format!("{shape}; policies.reload = {{}}; disruption.update_mode = 'in-place'");
+    let mut stage = stage_with_backups(false, "docker", &rest);
+    stage.world().local.programs.insert("reload".into(), Program { reloads: true, ..Program::default() });
+    let machines = stage.live();
+    stage.apply(&with_release(&web("docker", &format!("{IMPATIENT}; {BACKUP}; {rest}")), "2"));
+    stage.pass(10);
+    let first = stage.runs_of("backup").remove(0);
+    let other = machines.into_iter().find(|machine| *machine != first).unwrap();
+    (stage, first, other)
+}
+
 #[test]
 fn a_machine_is_not_updated_in_place_once_another_is_lost() {
     for shape in ["size = 2", "members = ['a', 'b']"] {
-        let rest = format!("{shape}; policies.reload = {{}}; disruption.update_mode = 'in-place'");
-        let mut stage = stage_with_backups(false, "docker", &rest);
-        stage.world().local.programs.insert("reload".into(), Program { reloads: true, ..Program::default() });
-        let machines = stage.live();
-        stage.apply(&with_release(&web("docker", &format!("{IMPATIENT}; {BACKUP}; {rest}")), "2"));
-        stage.pass(10);
-        let first = stage.runs_of("backup").remove(0);
-        let other = machines.into_iter().find(|machine| *machine != first).unwrap();
+        let (mut stage, first, other) = stage_in_place(shape);
         stage.world().faults.sometimes(&[reeve_sim::world::Call::Create], Fault::LostRequest, 1.0);
         stage.world().reclaim(other, EndedBy::Cloud);
         stage.pass(300);
@@ -179,6 +185,16 @@ fn a_machine_is_not_updated_in_place_once_another_is_lost() {
         stage.finish();
         assert_eq!(stage.runs_of("reload"), [first], "{shape}");
     }
+}
+
+#[test]
+fn an_update_in_place_does_not_wait_for_a_repair_that_waits_for_it() {
+    let (mut stage, _, other) = stage_in_place("members = ['a', 'b']; swarm.role = 'worker'");
+    stage.world().set_health(&other, false);
+    until_backup_of(&mut stage, &other);
+    stage.world().set_health(&other, true);
+    stage.finish();
+    assert!(stage.world().machines_of("web").all(|machine| machine.release() == Some("2")));
 }
 
 #[test]
