@@ -255,6 +255,10 @@ impl Machines {
             self.entries.retain(Option::is_some);
             self.entries.shrink_to(2 * self.order.len());
             (self.gaps, self.quiet) = (0, vec![false; self.order.len()]);
+            // Removals leave marks in the index, for which a rollout would double it.
+            self.slots.clear();
+            let ids = self.entries.iter().flatten().map(|entry| entry.id.clone());
+            self.slots.extend(ids.zip(self.order.iter().copied()));
         }
     }
 
@@ -311,6 +315,7 @@ mod tests {
             assert!(
                 [from, to, slot].iter().all(|slot| machines.get(*slot).map(|it| &it.id) == map.get(slot))
             );
+            assert!(map.iter().all(|(slot, id)| machines.slot_of(id.as_str()) == Some(*slot)));
             assert_eq!(machines.len(), map.len());
         }
     }

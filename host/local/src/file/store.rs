@@ -62,9 +62,10 @@ impl Store {
 
     pub fn list(&self, prefix: &str) -> io::Result<Vec<Record>> {
         let (names, start) = (files::names_in(&self.dir)?, prefix.replace('/', "."));
+        // This only saves work: the file of the key `a/b` starts like those under `a/b/`.
         let names = names.iter().filter(|name| name.starts_with(&start));
         let keys = names.filter_map(|name| Some(name.strip_suffix(EXTENSION)?.replace('.', "/")));
-        let mut keys: Vec<_> = keys.filter(|key| is_key(key)).collect();
+        let mut keys: Vec<_> = keys.filter(|key| key.starts_with(prefix) && is_key(key)).collect();
         keys.sort();
         keys.dedup();
         // One file that cannot be read must not hide the others. Reading it alone gives the cause.

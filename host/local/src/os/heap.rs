@@ -54,7 +54,7 @@ pub fn share_heap() {
     for (name, value) in [
         (libc::M_ARENA_MAX, 1),
         (libc::M_MMAP_THRESHOLD, MAPPED_BLOCK),
-        (libc::M_TRIM_THRESHOLD, 2 * MAPPED_BLOCK),
+        (libc::M_TRIM_THRESHOLD, MAPPED_BLOCK),
     ] {
         // SAFETY: this sets a limit, and touches no memory of ours.
         unsafe { libc::mallopt(name, value) };
