@@ -8,7 +8,7 @@ use super::health::may_serve_unseen;
 use super::reads::check_recent;
 use super::refusal::{Refusal, require};
 use super::rules::{Guard, Rule};
-use crate::state::{Counts, Editor, Entry, Group, Method, Slot};
+use crate::state::{Counts, Disruption, Editor, Entry, Group, Method, Slot};
 
 /// For how long an interrupted machine is kept while the group is short, unless its backend ends it sooner.
 const LAST_SERVICE: Duration = Duration::from_secs(600);
@@ -128,8 +128,13 @@ pub(super) fn check_take_out(group: &Editor, guard: Guard, slot: Slot) -> Result
     if goes_one_at_a_time(group, guard) && (others.out > others.recovered || others.leaving > 0) {
         return Err(Refusal::OneAtATime);
     }
+    check_rest(group, guard, &others, allowance_for(group, disruption))
+}
+
+/// How many machines may be unavailable while this disruption's is. An update in place may always take its own.
+fn allowance_for(group: &Editor, disruption: &Disruption) -> u32 {
     let least = u32::from(disruption.method() == Method::InPlace);
-    check_rest(group, guard, &others, Budget::of(group).unavailable.max(disruption.allowance()).max(least))
+    Budget::of(group).unavailable.max(disruption.allowance()).max(least)
 }
 
 /// Whether a machine may leave the serving set for a handler. Earlier handlers or its jobs may have taken
@@ -146,12 +151,7 @@ pub(super) fn check_withdrawal(group: &Editor, guard: Guard, slot: Slot) -> Resu
             // Those may be waiting for this one. See `an_update_in_place_does_not_wait_for_a_repair_that_waits_for_it`.
             let mut others = group.counts().without(machine);
             others.available += others.undrained;
-            check_rest(
-                group,
-                guard,
-                &others,
-                Budget::of(group).unavailable.max(disruption.allowance()).max(1),
-            )
+            check_rest(group, guard, &others, allowance_for(group, disruption))
         }
     }
 }

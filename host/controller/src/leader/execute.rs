@@ -341,6 +341,10 @@ impl Worker {
         if let ProbeResult::Failed(text) | ProbeResult::Unknown(text) = &mut result {
             self.clean_check_output(text).await;
         }
+        self.observe_probe(slot, ticket, result);
+    }
+
+    fn observe_probe(&self, slot: Slot, ticket: u64, result: ProbeResult) {
         self.observe(Observation::Machine(slot, WorkResult::Probe { ticket, result }));
     }
 
@@ -365,10 +369,7 @@ impl Worker {
             match self.term.fill_in(probe.values.clone(), &json!([probe.check, probe.headers])).await {
                 Ok(values) => break values,
                 // That is this host's problem, and says nothing about the machine.
-                Err(error) => {
-                    let result = ProbeResult::Unknown(error);
-                    self.observe(Observation::Machine(slot, WorkResult::Probe { ticket, result }));
-                }
+                Err(error) => self.observe_probe(slot, ticket, ProbeResult::Unknown(error)),
             }
             self.term.tasks.sleep(probe.interval.max(Duration::from_secs(1))).await;
         };
