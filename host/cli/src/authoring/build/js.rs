@@ -68,5 +68,8 @@ fn run_script(
     let script = NamedTempFile::with_suffix_in(".js", tools)
         .with_context(|| format!("cannot write to {}", tools.display()))?;
     write(script.path(), read(&project.folder.join("sdk/js/toolchain").join(name))?)?;
-    run(arguments(command(project, "node").arg(script.path())), INSTALL).map(drop)
+    let mut node = command(project, "node");
+    // componentize-js grows its memory in small steps, at each of which V8 would otherwise collect garbage.
+    node.arg("--no-concurrent-marking").arg(script.path());
+    run(arguments(&mut node), INSTALL).map(drop)
 }
