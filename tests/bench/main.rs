@@ -59,10 +59,10 @@ fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.first().map(String::as_str) {
         Some(machine::COMMAND) => machine::run(&arguments[1]),
-        Some(simulated::COMMAND) => return simulated::serve(arguments[1].as_ref()),
+        Some(simulated::COMMAND) => return simulated::serve(arguments[1].as_ref(), arguments[2].as_ref()),
         _ => {}
     }
-    let measuring = arguments.iter().any(|argument| argument == "--bench");
+    let measuring = is_measuring();
     let names: Vec<_> = arguments.iter().filter(|argument| !argument.starts_with('-')).collect();
     // `cargo test` passes on the name of any test, and any flag.
     let is_known = |word: &&String| *word == "--bench" || BENCHMARKS.iter().any(|it| it.is_named(word));
@@ -94,8 +94,14 @@ impl Benchmark {
     }
 }
 
+fn is_measuring() -> bool {
+    std::env::args().any(|argument| argument == "--bench")
+}
+
+/// What a host spends on compiling its policies counts in a measurement.
 fn stage() -> Stage {
-    Stage::new(env!("CARGO_BIN_EXE_reeve"))
+    let stage = Stage::new(env!("CARGO_BIN_EXE_reeve"));
+    if is_measuring() { stage.with_own_cache() } else { stage }
 }
 
 /// This program, which also plays machines and the simulated host.

@@ -24,12 +24,12 @@ use super::meters::{MeteredRuntime, MeteredStore, Meters};
 static HEAP: reeve_local::Heap = reeve_local::Heap;
 
 /// Runs in a stage's folder, until the standard input ends.
-pub fn serve(folder: &Path) -> ExitCode {
+pub fn serve(folder: &Path, cache: &Path) -> ExitCode {
     reeve_local::share_heap();
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let meters = Arc::<Meters>::default();
     let machines = Arc::new(Machines::new(meters.clone()));
-    let (url, _server) = runtime.block_on(start(folder, &machines, &meters));
+    let (url, _server) = runtime.block_on(start(folder, cache, &machines, &meters));
     println!("{}", json!(url));
     for line in std::io::stdin().lines() {
         let answer = match serde_json::from_str(&line.unwrap()).unwrap() {
@@ -50,13 +50,18 @@ pub fn serve(folder: &Path) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-async fn start(folder: &Path, machines: &Arc<Machines>, meters: &Arc<Meters>) -> (String, Server) {
+async fn start(
+    folder: &Path,
+    cache: &Path,
+    machines: &Arc<Machines>,
+    meters: &Arc<Meters>,
+) -> (String, Server) {
     let state = folder.join("state");
     std::fs::create_dir(&state).unwrap();
     let listener = Listener::bind("127.0.0.1:0", None).await.unwrap();
     let host = HostRecord { id: "simulated".into(), url: listener.url(), ..HostRecord::default() };
     let settings = Settings { host: host.clone(), ..Settings::default() };
-    let sandbox = Sandbox::new(Some(&state.join("cache"))).unwrap();
+    let sandbox = Sandbox::new(Some(cache)).unwrap();
     let store = FileCoordinator::open(&state, &settings.cluster).unwrap();
     let ports = Ports {
         runtime: Arc::new(MeteredRuntime::new(meters.clone())),

@@ -58,6 +58,7 @@ impl SimulatedHost {
         let mut child = command
             .arg(COMMAND)
             .arg(stage.dir())
+            .arg(stage.cache_dir())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()

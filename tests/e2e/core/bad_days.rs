@@ -6,7 +6,7 @@ use reeve_model::status::Phase;
 use reeve_support::{assert_says, wait_until};
 
 use crate::group_file::{GroupFile, web};
-use crate::harness::{Harness, launch};
+use crate::harness::Harness;
 
 /// Machines whose check also fails while the switch `outage` is on.
 fn needing_a_database(harness: &Harness, file: GroupFile) -> GroupFile {
@@ -107,7 +107,7 @@ fn a_backup_in_another_state_directory_launches_nothing_until_the_group_is_reloc
     let before = harness.settle(web(1));
     harness.succeed("backup backup.json");
     harness.host.kill();
-    harness.host = launch(&harness.stage).args(&["--state-dir", "other"]).start();
+    harness.host = harness.stage.host().args(&["--state-dir", "other"]).start();
     let run = |line| harness.succeed(line);
     run("restore backup.json");
     wait_until("the group to be held", || run("status web").contains("reeve relocate web --yes"));

@@ -9,7 +9,7 @@ use reeve_support::{assert_says, wait_for, wait_until};
 use rustix::process::Signal;
 
 use crate::group_file::web;
-use crate::harness::{Harness, REEVE, launch};
+use crate::harness::{Harness, REEVE};
 
 /// The whole reply to a request without a token.
 fn get(address: &str, path: &str) -> Option<String> {
@@ -67,7 +67,7 @@ fn sigterm_stops_the_host_cleanly_and_the_next_one_takes_its_machines_back() {
 #[test]
 fn the_api_needs_the_token_that_the_host_generated() {
     let stage = Stage::new(REEVE);
-    let host = launch(&stage).without_env("REEVE_TOKEN").env("REEVE_READ_TOKEN", "looking").start();
+    let host = stage.host().without_env("REEVE_TOKEN").env("REEVE_READ_TOKEN", "looking").start();
     host.client().wait_status("the host to lead", Some);
     assert_eq!(stage.state_dir().join("token").metadata().unwrap().mode() & 0o777, 0o600);
     let address = host.url().trim_start_matches("http://");

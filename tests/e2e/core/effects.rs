@@ -8,7 +8,7 @@ use reeve_support::{assert_says, guest};
 use serde_json::json;
 
 use crate::group_file::web;
-use crate::harness::{Harness, REEVE, launch};
+use crate::harness::{Harness, REEVE};
 use crate::service::Service;
 
 /// It would fall apart in a shell, a URL or JSON if it did not stay one value.
@@ -155,7 +155,7 @@ fn a_secret_goes_neither_in_the_clear_nor_to_a_proxy() {
     let (stage, service, proxy) = (Stage::new(REEVE), Service::start(), Service::start());
     stage.write("secrets/key", SECRET);
     ["up", "switches"].iter().for_each(|folder| fs::create_dir(stage.path(folder)).unwrap());
-    let host = launch(&stage).args(&["--secret-dir", "secrets"]).without_env("NO_PROXY");
+    let host = stage.host().args(&["--secret-dir", "secrets"]).without_env("NO_PROXY");
     let harness = Harness { host: host.env("HTTP_PROXY", &proxy.origin).start(), stage };
     let webhook = |origin: &str| {
         harness.webhook(origin, &format!("url = '{origin}'\nheaders.X-Key = '{{{{reeve.secret.key}}}}'"));

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use reeve_model::status::Phase;
-use reeve_support::host::{Host, Launch, MachineProcess, Output, Stage};
+use reeve_support::host::{Host, MachineProcess, Output, Stage};
 use reeve_support::{wait_for, wait_until, workspace_dir};
 use serde_json::{Value, json};
 
@@ -12,11 +12,6 @@ use crate::group_file::GroupFile;
 use crate::ledger::Ledger;
 
 pub const REEVE: &str = env!("CARGO_BIN_EXE_reeve");
-
-/// A host's options. Tests share their compiled policies, which take seconds to make.
-pub fn launch(stage: &Stage) -> Launch {
-    stage.host().env("REEVE_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled"))
-}
 
 pub fn script(name: &str) -> PathBuf {
     workspace_dir().join("tests/e2e/core/scripts").join(name)
@@ -36,7 +31,7 @@ impl Harness {
     pub fn new() -> Self {
         let stage = Stage::new(REEVE);
         ["up", "switches", "secrets"].iter().for_each(|folder| fs::create_dir(stage.path(folder)).unwrap());
-        Self { host: launch(&stage).args(&["--secret-dir", "secrets"]).start(), stage }
+        Self { host: stage.host().args(&["--secret-dir", "secrets"]).start(), stage }
     }
 
     /// Returns once the new host leads.

@@ -6,7 +6,7 @@ use reeve_support::{assert_says, wait_until};
 use serde_json::json;
 
 use crate::group_file::web;
-use crate::harness::{Harness, ids, launch};
+use crate::harness::{Harness, ids};
 
 const BOTH: &str = "on = ['arrival', 'departure']";
 
@@ -47,7 +47,7 @@ fn a_list_kept_by_hooks_matches_the_machines_after_kills_failovers_and_destroy()
     await_match(&harness, 4);
 
     // The leader dies with an arrival and a departure under way, and a machine dies with it.
-    let follower = launch(&harness.stage).start();
+    let follower = harness.stage.start();
     harness.host.client().wait_hosts(2);
     harness.switch_on("dns-pending");
     first[1].kill();

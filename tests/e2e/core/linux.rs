@@ -5,7 +5,7 @@ use std::fs;
 use reeve_support::host::Stage;
 use reeve_support::{assert_says, require, wait_for, wait_until};
 
-use crate::harness::{REEVE, launch};
+use crate::harness::REEVE;
 
 /// Runs its arguments under a seccomp filter that answers one system call with ENOSYS.
 const WITHOUT_CALL: &str = r#"
@@ -32,7 +32,7 @@ fn without_pidfd_the_host_refuses_to_start_and_says_why() {
     }
     let stage = Stage::new(REEVE);
     let refusal =
-        launch(&stage).prefix(&["python3", "-c", WITHOUT_CALL, PIDFD_OPEN]).try_start().err().unwrap();
+        stage.host().prefix(&["python3", "-c", WITHOUT_CALL, PIDFD_OPEN]).try_start().err().unwrap();
     assert_says(&refusal.stderr, &["pidfd", "Linux 5.4"]);
 }
 
@@ -43,7 +43,8 @@ fn without_close_range_a_machine_inherits_no_descriptor() {
     }
     let stage = Stage::new(REEVE);
     let with_descriptor = ["sh", "-c", r#"exec "$@" 7</dev/null"#, "sh"];
-    let host = launch(&stage)
+    let host = stage
+        .host()
         .prefix(&[["python3", "-c", WITHOUT_CALL, CLOSE_RANGE], with_descriptor].concat())
         .start();
     host.apply(&group("exec sleep 600"));
@@ -60,7 +61,7 @@ fn a_host_that_is_process_1_reaps_orphans_and_stops_on_sigterm() {
     let stage = Stage::new(REEVE);
     // Only the host, and not its clients, gets a namespace.
     let prefix = r#"[ "$2" = serve ] || exec "$@"; exec unshare --pid --fork --mount-proc --kill-child "$@""#;
-    let mut host = launch(&stage).prefix(&["sh", "-c", prefix, "sh"]).start();
+    let mut host = stage.host().prefix(&["sh", "-c", prefix, "sh"]).start();
     let children = |pid: &str| fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap();
     let init = children(&host.pid().to_string()).trim().to_owned();
     let done = stage.path("done");

@@ -8,7 +8,7 @@ use reeve_support::host::Stage;
 use reeve_support::{assert_says, wait_for, wait_until};
 
 use crate::group_file::web;
-use crate::harness::{Harness, REEVE, launch};
+use crate::harness::{Harness, REEVE};
 
 fn write_program(stage: &Stage, name: &str, script: &str) {
     let path = stage.write(name, format!("#!/bin/sh\n{script}\n"));
@@ -34,7 +34,7 @@ fn a_machine_of_a_host_that_lives_in_its_state_directory_is_not_pointed_at_the_t
     // As the package runs it. The stage knows its processes by their `HOME`.
     let home = stage.path("home");
     std::os::unix::fs::symlink(&home, &state).unwrap();
-    let host = launch(&stage).without_env("REEVE_TOKEN").prefix(&inside(&state)).start();
+    let host = stage.host().without_env("REEVE_TOKEN").prefix(&inside(&state)).start();
     let script = format!(
         "echo $(pwd -P) $HOME $(ls -A) > {}; HOME={} exec sleep 300",
         report.display(),
@@ -58,14 +58,14 @@ fn a_relative_command_and_check_are_the_same_programs_after_a_restart_elsewhere(
         write_program(&stage, &format!("{folder}/server"), &format!("FROM={folder} exec sleep 300"));
         write_program(&stage, &format!("{folder}/check"), &format!("exit {code}"));
     }
-    let mut host = launch(&stage).prefix(&inside(&stage.path("first"))).start();
+    let mut host = stage.host().prefix(&inside(&stage.path("first"))).start();
     let file = group("['./server']", "['./check']");
     host.client().apply(&file, &["--wait"]).success();
     let running = || wait_for("a server", || stage.machines().pop().filter(|it| it.env.contains_key("FROM")));
     let old = running();
     host.terminate();
 
-    let host = launch(&stage).prefix(&inside(&stage.path("second"))).start();
+    let host = stage.host().prefix(&inside(&stage.path("second"))).start();
     host.wait_steady("web");
     host.client().apply(&file, &["--wait"]).success();
     assert_eq!(stage.machines(), std::slice::from_ref(&old));

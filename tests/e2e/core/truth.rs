@@ -8,7 +8,7 @@ use reeve_support::host::{Stage, TOKEN};
 use reeve_support::{SmallDisk, assert_says, require, wait_until};
 
 use crate::group_file::web;
-use crate::harness::{Harness, REEVE, launch};
+use crate::harness::{Harness, REEVE};
 
 fn metrics(harness: &Harness) -> String {
     let curl =
@@ -34,7 +34,7 @@ fn a_full_disk_shows_everywhere_and_no_refused_command_takes_effect() {
     let stage = Stage::new(REEVE);
     fs::create_dir(stage.path("up")).unwrap();
     let disk = SmallDisk::mount(&stage.state_dir());
-    let harness = Harness { host: launch(&stage).start(), stage };
+    let harness = Harness { host: stage.start(), stage };
     let machines = harness.settle(web(3));
     assert_says(&metrics(&harness), &["reeve_group_managed{group=\"web\"} 1"]);
     disk.fill();

@@ -11,7 +11,7 @@ use reeve_support::{guest, require, wait_for, wait_until};
 use serde_json::json;
 
 use crate::group_file::web;
-use crate::harness::{Harness, REEVE, launch};
+use crate::harness::{Harness, REEVE};
 
 /// Installs a shell command as a handler. It runs in the stage's folder.
 fn install_hook(harness: &Harness, script: &str, settings: &str) {
@@ -56,7 +56,7 @@ fn idle_connections_stop_neither_the_api_nor_repair() {
     }
     let stage = Stage::new(REEVE);
     fs::create_dir(stage.path("up")).unwrap();
-    let harness = Harness { host: launch(&stage).prefix(&["prlimit", "--nofile=256:256"]).start(), stage };
+    let harness = Harness { host: stage.host().prefix(&["prlimit", "--nofile=256:256"]).start(), stage };
     let machines = harness.settle(web(2));
     let connect = |number: usize| {
         let mut stream = TcpStream::connect(harness.host.url().trim_start_matches("http://")).unwrap();

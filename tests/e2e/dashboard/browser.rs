@@ -10,6 +10,8 @@ use reeve_support::{TIMEOUT, require, tool, tools_dir, wait_until, workspace_dir
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+/// It starts in less than half the time that the whole browser takes.
+const CHROMIUM: &str = "chromium-headless-shell";
 const WIDE: u32 = 1280;
 const NARROW: u32 = 390;
 /// More than any page has things to focus on the way.
@@ -27,11 +29,11 @@ impl Browser {
         // `scripts/lint-sdks driver` fetches these.
         let modules = tools_dir().join("browser-driver/node_modules");
         let playwright = modules.join("playwright-core/cli.js");
-        require(&["chromium", "node", playwright.to_str().unwrap()]).then_some(())?;
+        require(&[CHROMIUM, "node", playwright.to_str().unwrap()]).then_some(())?;
         let home = TempDir::new().unwrap();
         let mut driver = Command::new(tool("node").unwrap())
             .arg(workspace_dir().join("tests/e2e/dashboard/driver/driver.js"))
-            .arg(tool("chromium").unwrap())
+            .arg(tool(CHROMIUM).unwrap())
             .env("NODE_PATH", modules)
             .envs(["HOME", "TMPDIR", "XDG_CONFIG_HOME", "XDG_CACHE_HOME"].map(|name| (name, home.path())))
             .stdin(Stdio::piped())

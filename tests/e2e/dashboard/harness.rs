@@ -12,10 +12,9 @@ pub fn stage() -> Stage {
     Stage::new(env!("CARGO_BIN_EXE_reeve"))
 }
 
-/// A host's options. Tests share their compiled policies, which take seconds to make.
+/// A host's options, with a token for reading.
 pub fn launch(stage: &Stage) -> Launch {
-    let cache = concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled");
-    stage.host().env("REEVE_CACHE_DIR", cache).env("REEVE_READ_TOKEN", READ_TOKEN)
+    stage.host().env("REEVE_READ_TOKEN", READ_TOKEN)
 }
 
 /// The file of the group `web`, with `more` lines at its top level.

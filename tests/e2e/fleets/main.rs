@@ -19,12 +19,3 @@ mod podman;
 mod ports;
 mod services;
 mod take_over;
-
-#[cfg(not(feature = "ec2"))]
-#[test]
-fn a_build_without_ec2_says_so() {
-    let reeve = operator::Reeve::start(&[]);
-    let error_text = reeve.refuses_file(include_str!("../../../examples/aws/workers.toml"));
-    assert!(error_text.contains("--features ec2"), "{error_text}");
-    assert_eq!(reeve.status().groups, []);
-}

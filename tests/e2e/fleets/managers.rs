@@ -10,7 +10,7 @@ use reeve_support::{wait_for, wait_until};
 use serde_json::{Value, json};
 
 use crate::engines::{containers, permit, try_nodes};
-use crate::operator::{BINARY, CACHE_DIR};
+use crate::operator::BINARY;
 
 /// Longer than a Raft election on a busy computer, so that the lead moves only when it is handed over.
 const LEASE_TTL: &str = "20s";
@@ -38,7 +38,6 @@ impl Cluster {
             .host()
             .env("DOCKER_HOST", seed.host())
             .env("REEVE_ALLOW_PLAIN_HTTP", "true")
-            .env("REEVE_CACHE_DIR", CACHE_DIR)
             .args(&flags)
             .start();
         host.apply(&cluster.file(1));
@@ -66,7 +65,7 @@ impl Cluster {
             "REEVE_ALLOW_PLAIN_HTTP": "true",
             "REEVE_LEASE_TTL": LEASE_TTL,
             "REEVE_STATE_DIR": state,
-            "REEVE_CACHE_DIR": CACHE_DIR,
+            "REEVE_CACHE_DIR": self.stage.cache_dir(),
             "REEVE_POLICY_DIR": policies,
             "AWS_EC2_METADATA_DISABLED": "true",
         });

@@ -21,9 +21,6 @@ pub static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
     link
 });
 
-/// Shared by all hosts, so that the built-in policies are compiled once.
-pub const CACHE_DIR: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/fleets-cache");
-
 pub struct Reeve {
     host: Host,
     stage: Stage,
@@ -142,8 +139,7 @@ impl Reeve {
 }
 
 fn start_host(stage: &Stage, environment: &[(&str, String)]) -> Host {
-    let launch = stage.host().env("REEVE_CACHE_DIR", CACHE_DIR);
-    environment.iter().fold(launch, |launch, (name, value)| launch.env(name, value)).start()
+    environment.iter().fold(stage.host(), |launch, (name, value)| launch.env(name, value)).start()
 }
 
 #[track_caller]

@@ -147,7 +147,7 @@ fn loading_python_delays_neither_the_lease_nor_another_group_and_a_restart_uses_
     if !PYTHON.is_installed() {
         return;
     }
-    let (component, stage) = (PYTHON.floor(), stage());
+    let (component, stage) = (PYTHON.floor(), stage().with_own_cache());
     assert!(component.len() > 17_000_000);
     let mut host = stage.start();
     host.apply(&group("scaled", "size = 1\nmin = 1\nmax = 5", 1));

@@ -50,7 +50,7 @@ fn the_tutorial_works_as_written() {
     if !PYTHON.is_installed() {
         return;
     }
-    let stage = stage();
+    let stage = stage().with_own_cache();
     let page = fs::read_to_string(workspace_dir().join("docs/tutorial.md")).unwrap();
     let page = page.replace(GATE_PORT, &free_port().to_string());
     let script = stage.write("tutorial.sh", script(&page, &stage.path("home")));

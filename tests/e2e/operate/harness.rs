@@ -1,6 +1,5 @@
 //! What the tests of this suite share.
 
-use std::path::Path;
 use std::process::Command;
 
 use reeve_model::status::PolicyState;
@@ -11,10 +10,9 @@ use reqwest::blocking::Client;
 pub const REEVE: &str = env!("CARGO_BIN_EXE_reeve");
 pub const READ_TOKEN: &str = "read-token";
 
-/// A host's options. Tests share their compiled policies, which take seconds to make.
+/// A host's options, with a token for reading.
 pub fn launch(stage: &Stage) -> Launch {
-    let cache = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled");
-    stage.host().env("REEVE_CACHE_DIR", cache).env("REEVE_READ_TOKEN", READ_TOKEN)
+    stage.host().env("REEVE_READ_TOKEN", READ_TOKEN)
 }
 
 /// A group of idle processes. `more` goes among the top-level keys, so it has dotted keys for tables.

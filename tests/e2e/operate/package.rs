@@ -126,3 +126,14 @@ fn wrong_arguments_are_named() {
     package(dir.path(), &["--binary", "absent"]).failure(1, "absent is not a reeve binary");
     package(dir.path(), &["--binary", "/bin/true"]).failure(1, "true is not a reeve binary");
 }
+
+#[test]
+fn a_build_without_ec2_says_so() {
+    if !require(&["static/reeve"]) {
+        return;
+    }
+    let stage = Stage::new(tool("static/reeve").unwrap());
+    let host = stage.start();
+    host.client().apply(include_str!("../../../examples/aws/workers.toml"), &[]).failure(1, "--features ec2");
+    assert_eq!(host.status().groups, []);
+}

@@ -4,7 +4,6 @@
 
 use std::env;
 use std::fs::{self, File};
-use std::path::Path;
 use std::process::{Command, Stdio};
 
 use reeve_support::docker::{self, Dockerd, Network};
@@ -27,7 +26,6 @@ fn run(name: &str, arguments: &[&str], programs: &[&str], engine: Option<&Docker
     command.envs(stage.client().command(&[""]).get_envs().filter_map(|(name, value)| Some((name, value?))));
     command.envs(engine.map(|engine| ("DOCKER_HOST", engine.host())));
     command.env("PATH", path).env("HOME", stage.path("home")).env("TMPDIR", stage.dir());
-    command.env("REEVE_CACHE_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("compiled"));
     command.env("GOCACHE", tools_dir().join("go-cache")).env("GOPROXY", "off").env("GOTOOLCHAIN", "local");
     let status =
         command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).status().unwrap();

@@ -34,6 +34,8 @@ fn folder(files: &[(&str, &str)]) -> TempDir {
 
 fn simulate(folder: &TempDir, flags: &[&str]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_reeve"));
+    // Where it keeps the built-in policies, once it has compiled them.
+    command.env("REEVE_TOOLS_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/simulate"));
     command.args(["simulate", "scenario.toml"]).args(flags).current_dir(folder.path()).output().unwrap()
 }
 

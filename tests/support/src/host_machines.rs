@@ -65,10 +65,12 @@ pub fn kill_all(home: &Path) {
 
 /// A process that has ended has no environment, so it is not among these.
 fn processes(home: &Path) -> impl Iterator<Item = (Pid, BTreeMap<String, String>)> {
+    let mark = format!("HOME={}\0", home.display());
     fs::read_dir("/proc").expect("/proc").flatten().filter_map(move |entry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let block = fs::read(entry.path().join("environ")).ok()?;
-        let block = String::from_utf8_lossy(&block);
+        // Most belong to other tests, and are not worth parsing.
+        let block = Some(String::from_utf8_lossy(&block)).filter(|block| block.contains(&mark))?;
         let variables = block.split('\0').filter_map(|variable| variable.split_once('='));
         let env: BTreeMap<_, _> =
             variables.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();

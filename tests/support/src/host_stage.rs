@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use tokio::net::TcpSocket;
 
 use crate::host::{Client, Host, MachineProcess, Output, read_lossy};
-use crate::host_machines;
+use crate::{host_machines, tools_dir};
 
 /// The `REEVE_TOKEN` of hosts and clients, unless a test removes it.
 pub const TOKEN: &str = "test-token";
@@ -21,6 +21,7 @@ const SHOWN_LOG_LINES: usize = 200;
 pub struct Stage {
     dir: TempDir,
     binary: PathBuf,
+    cache_dir: Option<PathBuf>,
     /// A port that refuses connections, for AWS calls that a test has pointed nowhere else.
     closed_port: TcpSocket,
 }
@@ -32,11 +33,23 @@ impl Stage {
         // Where loopback is down, as in a new network namespace, every port refuses.
         let _ = closed_port.bind(([127, 0, 0, 1], 0).into());
         let dir = tempfile::Builder::new().prefix("reeve-").tempdir().expect("a temporary folder");
-        let stage = Self { dir, binary: binary.into(), closed_port };
+        // Tests share their compiled policies, which take seconds to make.
+        let cache_dir = Some(tools_dir().join("compiled"));
+        let stage = Self { dir, binary: binary.into(), cache_dir, closed_port };
         for folder in [stage.policy_dir(), stage.home(), stage.path("output")] {
             fs::create_dir(folder).expect("a folder");
         }
         stage
+    }
+
+    /// Its hosts keep compiled code where Reeve does by default, and so begin with none.
+    pub fn with_own_cache(mut self) -> Self {
+        self.cache_dir = None;
+        self
+    }
+
+    pub fn cache_dir(&self) -> PathBuf {
+        self.cache_dir.clone().unwrap_or_else(|| self.state_dir().join("cache"))
     }
 
     /// The folder in which hosts and commands run.
@@ -83,7 +96,7 @@ impl Stage {
             binary: self.binary.clone(),
             prefix: Vec::new(),
             args: Vec::new(),
-            env: BTreeMap::new(),
+            env: self.cache_dir.iter().map(|folder| ("REEVE_CACHE_DIR".into(), folder.into())).collect(),
         };
         launch
             .env("REEVE_LISTEN", "127.0.0.1:0")

@@ -103,8 +103,7 @@ fn a_host_plans_every_group_file() {
         stage.write(sidecar, "module = 'builtin:drain'\nscope = 'named'");
     }
     // The backends check their keys, and then find no service to ask.
-    let launch = stage.host().env("AWS_REGION", "eu-west-1").args(&["--secret-dir", "secrets"]);
-    let host = launch.env("REEVE_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled")).start();
+    let host = stage.host().env("AWS_REGION", "eu-west-1").args(&["--secret-dir", "secrets"]).start();
     assert_all_pass(examples.iter().map(|example| {
         stage.write("group.json", runnable(example).to_string());
         example.judge(host.run(&["plan", "group.json"]))

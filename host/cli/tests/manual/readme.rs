@@ -17,7 +17,7 @@ fn the_first_group_serves_only_on_loopback() {
     let code = Page::read(Path::new("README.md")).code();
     let file = code.iter().find(|code| code.info.as_deref() == Some("toml")).expect("a group file");
     let stage = Stage::new(env!("CARGO_BIN_EXE_reeve"));
-    let host = stage.host().env("REEVE_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled")).start();
+    let host = stage.start();
     host.client().apply(&file.text, &["--wait"]).success();
     let machines = host.status().groups.remove(0).machines;
     assert_eq!(machines.len(), 3);

@@ -56,7 +56,7 @@ impl Cluster {
             ("REEVE_STATE_DIR", stage.state_dir().display().to_string()),
             ("REEVE_POLICY_DIR", stage.policy_dir().display().to_string()),
             ("DOCKER_HOST", format!("unix://{}", stage.path("no-docker.sock").display())),
-            ("REEVE_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/compiled").into()),
+            ("REEVE_CACHE_DIR", stage.cache_dir().display().to_string()),
             ("AWS_EC2_METADATA_DISABLED", "true".into()),
             (LONG_LEASE.0, LONG_LEASE.1.into()),
         ];

@@ -101,7 +101,7 @@ nsenter --target "$hub" --net ip link set "port$number" master hub up
 
 # In a session of its own, so that a signal to this process group lets COMMAND finish first.
 setsid setpriv --pdeathsig KILL unshare --pid --mount --fork --kill-child \
-    env -i PATH="$PATH" "$0" --engine-root "$folder" "$home" "${label[@]}" "${flags[@]}" \
+    env -i PATH="$PATH" GOGC="$(<"$folder/gogc")" "$0" --engine-root "$folder" "$home" "${label[@]}" "${flags[@]}" \
     >"$home/log" 2>&1 &
 engine=$!
 

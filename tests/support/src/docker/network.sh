@@ -42,6 +42,8 @@ done
 echo ok >"$folder/image/www/index.html"
 tar -C "$folder/image" -cf "$folder/image.tar" .
 
+# A machine that Reeve starts inherits no variables.
+echo "${GOGC:-100}" >"$folder/gogc"
 echo $$ >"$folder/hub"
 echo ready
 read -r _ || true
