@@ -1,4 +1,5 @@
 //! The shape that `docs/architecture.md` promises.
 
+mod build;
 mod guard;
 mod modules;
