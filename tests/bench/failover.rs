@@ -8,7 +8,6 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use reeve_support::TIMEOUT;
-use reeve_support::etcd::Etcd;
 use reeve_support::host::Host;
 use reeve_support::swarm::Swarm;
 use rustix::process::Signal;
@@ -23,7 +22,7 @@ pub fn on_file(report: &mut Report) {
 }
 
 pub fn on_etcd(report: &mut Report) {
-    let etcd = Etcd::start();
+    let etcd = crate::etcd();
     measure(report, "etcd", &[("REEVE_COORDINATOR", &etcd.url())], 0.05);
 }
 

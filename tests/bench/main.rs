@@ -22,6 +22,7 @@ mod week;
 
 use std::process::ExitCode;
 
+use reeve_support::etcd::{Etcd, EtcdSetup};
 use reeve_support::host::Stage;
 use reeve_support::require;
 
@@ -38,7 +39,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "container", needs: &[reeve_support::docker::NEEDS], run: container::run },
     Benchmark { name: "rolling", needs: &[], run: rolling::run },
     Benchmark { name: "failover-file", needs: &[], run: failover::on_file },
-    Benchmark { name: "failover-etcd", needs: &[reeve_support::etcd::Etcd::NEEDS], run: failover::on_etcd },
+    Benchmark { name: "failover-etcd", needs: &[Etcd::NEEDS], run: failover::on_etcd },
     Benchmark { name: "failover-swarm", needs: &[reeve_support::docker::NEEDS], run: failover::on_swarm },
     Benchmark { name: "pass", needs: &[], run: scaling::full_pass },
     Benchmark { name: "million", needs: &[], run: scaling::million },
@@ -48,7 +49,7 @@ const BENCHMARKS: &[Benchmark] = &[
     Benchmark { name: "readers-sharing", needs: &[], run: readers::sharing },
     Benchmark { name: "memory", needs: &[], run: footprint::at_rest },
     Benchmark { name: "soak", needs: &[], run: footprint::soak },
-    Benchmark { name: "real-fleet", needs: &[reeve_support::etcd::Etcd::NEEDS], run: real_fleet::run },
+    Benchmark { name: "real-fleet", needs: &[Etcd::NEEDS], run: real_fleet::run },
     Benchmark { name: "checks", needs: &[checks::NEEDS], run: checks::run },
     Benchmark { name: "idle-swarm", needs: &[reeve_support::docker::NEEDS], run: idle_swarm::run },
     Benchmark { name: "week", needs: &[], run: week::run },
@@ -102,6 +103,11 @@ fn is_measuring() -> bool {
 fn stage() -> Stage {
     let stage = Stage::new(env!("CARGO_BIN_EXE_reeve"));
     if is_measuring() { stage.with_own_cache() } else { stage }
+}
+
+/// A measurement includes etcd's waits for the disk.
+fn etcd() -> Etcd {
+    Etcd::start_with(EtcdSetup { synced: is_measuring(), ..EtcdSetup::default() })
 }
 
 /// This program, which also plays machines and the simulated host.

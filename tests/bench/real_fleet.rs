@@ -2,15 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use reeve_support::etcd::Etcd;
-
 use crate::machine;
 use crate::report::{Report, Target, bytes, count, short, time};
 use crate::usage::{Process, folder_size};
 
 pub fn run(report: &mut Report) {
     let (size, rollouts, idling) = report.size((1000, 10, Duration::from_secs(20)), (10, 2, Duration::ZERO));
-    let (etcd, stage) = (Etcd::start(), crate::stage());
+    let (etcd, stage) = (crate::etcd(), crate::stage());
     let host = stage.host().env("REEVE_COORDINATOR", etcd.url()).start();
     let (process, epoch) = (Process(host.pid()), host.status().leader.epoch);
     let mut row = |what: &str, figures: String| {

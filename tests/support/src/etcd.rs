@@ -1,7 +1,6 @@
 //! A real etcd on loopback. A test that uses it first calls `require(Etcd::NEEDS)`.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output};
 
@@ -9,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{certificates, tool, wait_for, wait_until};
+use crate::{certificates, free_port, tool, wait_for, wait_until};
 
 /// What kind of etcd to start.
 #[derive(Clone, Copy, Debug)]
@@ -19,11 +18,14 @@ pub struct EtcdSetup {
     pub tls: bool,
     /// Clients must log in, and their tokens run out after two idle seconds.
     pub auth: bool,
+    /// Each write waits for the disk, which other suites can keep busy for longer than a short lease.
+    /// Without it, a member that is killed still loses nothing.
+    pub synced: bool,
 }
 
 impl Default for EtcdSetup {
     fn default() -> Self {
-        Self { members: 1, tls: false, auth: false }
+        Self { members: 1, tls: false, auth: false, synced: false }
     }
 }
 
@@ -61,7 +63,7 @@ impl Etcd {
 
     /// Returns once every member is healthy.
     pub fn start_with(setup: EtcdSetup) -> Self {
-        let member = |_| Member { client_port: quiet_port(), peer_port: quiet_port(), process: None };
+        let member = |_| Member { client_port: free_port(), peer_port: free_port(), process: None };
         let members = (0..setup.members).map(member).collect();
         let mut etcd = Self { setup, dir: TempDir::new().unwrap(), members, needs_login: false };
         if setup.tls {
@@ -115,6 +117,9 @@ impl Etcd {
         ]);
         command.args(["--listen-client-urls", &client_url, "--advertise-client-urls", &client_url]);
         command.args(["--listen-peer-urls", &own_peer_url, "--initial-advertise-peer-urls", &own_peer_url]);
+        if !self.setup.synced {
+            command.arg("--unsafe-no-fsync");
+        }
         if self.setup.auth {
             command.args(["--bcrypt-cost=4", "--auth-token-ttl=2"]);
         }
@@ -246,12 +251,4 @@ impl Drop for Etcd {
     fn drop(&mut self) {
         (0..self.members.len()).for_each(|index| self.kill(index));
     }
-}
-
-/// A free port above those of outgoing connections, so that none takes it while a member is down.
-fn quiet_port() -> u16 {
-    wait_for("a free port", || {
-        let port = fastrand::u16(61_000..);
-        TcpListener::bind(("127.0.0.1", port)).ok().map(|_| port)
-    })
 }

@@ -10,6 +10,7 @@ mod host_machines;
 mod host_stage;
 pub mod moto;
 mod permit;
+mod port;
 mod recorder;
 mod require;
 pub mod swarm;
@@ -19,10 +20,11 @@ mod wait;
 pub use disk::SmallDisk;
 pub use guests::{guest, padded};
 pub use permit::Permit;
+pub use port::free_port;
 pub use recorder::Recorder;
 pub use require::{require, tool, tools_dir, with_go, workspace_dir};
 pub use tls::certificates;
-pub use wait::{TIMEOUT, eventually, free_port, wait_for, wait_until};
+pub use wait::{TIMEOUT, eventually, wait_for, wait_until};
 
 #[track_caller]
 pub fn assert_says(said: &str, parts: &[&str]) {

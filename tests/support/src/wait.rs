@@ -1,6 +1,5 @@
 //! Waiting on conditions.
 
-use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 /// How long a test waits for what should happen soon. Generous, because test machines are busy.
@@ -41,9 +40,4 @@ pub async fn eventually<T>(what: &str, mut find: impl AsyncFnMut() -> Option<T>)
 #[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
-}
-
-/// A loopback port that nothing listens on.
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr()).expect("a free port").port()
 }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use crate::{LONG, connect, options, persist, revision, start};
 
-const THREE: EtcdSetup = EtcdSetup { members: 3, tls: false, auth: false };
+const THREE: EtcdSetup = EtcdSetup { members: 3, tls: false, auth: false, synced: false };
 
 #[tokio::test]
 async fn a_frozen_or_dead_member_fails_no_call() {
