@@ -187,15 +187,15 @@ fn every_released_backup_restores() {
     }
 }
 
-/// With `KEEP_STORE` set, this is how a release gets its fixture.
+/// With `KEEP_STORE` set to a name, this is how a release gets its fixture.
 #[test]
 fn this_version_writes_a_store_that_it_opens() {
     let written = tempfile::tempdir().unwrap();
     writer::write(written.path());
     opens_whole_and_goes_on(written.path());
-    if std::env::var_os("KEEP_STORE").is_some() {
-        let fixture = fixtures_dir().join(env!("CARGO_PKG_VERSION"));
-        fs::create_dir(&fixture).expect("a version has one fixture, which is never made again");
+    if let Some(name) = std::env::var_os("KEEP_STORE") {
+        let fixture = fixtures_dir().join(name);
+        fs::create_dir(&fixture).expect("a new name, since a fixture is never made again");
         copy(written.path(), &fixture);
     }
 }

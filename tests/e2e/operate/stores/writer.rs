@@ -27,8 +27,10 @@ pub fn write(fixture: &Path) {
     let web =
         |release| group("web", 3, release, "policies.note = {}\npolicies.gate = {}\nhealth.exec = ['true']");
     let api = |release| group("api", 2, release, "min = 1\ndisruption.canary = 1");
-    let db = group("db", 2, 1, "member.a.env.SEED = true\npolicies.max-lifetime.max_age = '36500d'");
-    for file in [web(1), api(1), db.replace("size = 2", "members = ['a', 'b']"), group("jobs", 1, 1, "")] {
+    // With `after`, its record has format 2.
+    let db = "after = ['jobs']\nmember.a.env.SEED = true\npolicies.max-lifetime.max_age = '36500d'";
+    let db = group("db", 2, 1, db).replace("size = 2", "members = ['a', 'b']");
+    for file in [web(1), api(1), group("jobs", 1, 1, ""), db] {
         client.apply(&file, &["--wait"]).success();
     }
     succeed(&host, &format!("machine protect {}", stage.machines_of("db")[0].id));
