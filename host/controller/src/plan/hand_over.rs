@@ -22,11 +22,11 @@ pub fn eligible_host(pass: &Pass, ordering: Option<&Ordering>) -> Option<HostId>
 /// The host to lead in place of the one on this machine. Failing all else, one whose machine is
 /// being disrupted will do, if that disruption may be waiting for this one. That can only be so
 /// in one direction, as long as the hosts agree on which machines are healthy.
-pub fn next_leader(pass: &Pass, slot: Slot, ordering: Option<&Ordering>) -> Option<HostId> {
+fn next_leader(pass: &Pass, slot: Slot, ordering: Option<&Ordering>) -> Option<HostId> {
     let own = &pass.group[slot];
     let is_free = |machine: &Entry| machine.disruption().is_some_and(Disruption::free);
     let may_stand_in = |it: &Entry| {
-        let may_wait = own.observed.unhealthy || (is_free(it) && !is_free(own));
+        let may_wait = !own.is_live() || own.observed.unhealthy || (is_free(it) && !is_free(own));
         may_wait && it.is_live() && it.is_in_service() && !it.observed.own
     };
     let stands_in = |host: &&HostRecord| {
@@ -34,6 +34,11 @@ pub fn next_leader(pass: &Pass, slot: Slot, ordering: Option<&Ordering>) -> Opti
     };
     eligible_host(pass, ordering)
         .or_else(|| pass.cluster.hosts.iter().find(stands_in).map(|host| host.id.clone()))
+}
+
+/// Whether the leader runs on this machine, and no host can take over.
+pub fn is_stranded(pass: &Pass, slot: Slot) -> bool {
+    pass.group[slot].observed.own && next_leader(pass, slot, None).is_none()
 }
 
 pub fn hand_over(pass: &mut Pass, slot: Slot, ordering: Option<&Ordering>) {

@@ -1,10 +1,9 @@
 //! Leases, clocks and stores that go wrong.
 
 use reeve_model::control::GroupCommand;
-use reeve_sim::Options;
-use reeve_sim::world::{Behaviour, Call, Fault};
+use reeve_sim::world::{Call, Fault};
 
-use crate::stage::{POLICIES, Stage, live, seconds, web, with_release};
+use crate::stage::{Stage, seconds, web};
 
 #[test]
 fn a_leader_whose_renewals_hang_stops_by_its_own_clock() {
@@ -109,78 +108,6 @@ fn machines_that_an_old_backup_does_not_know_are_taken_back() {
     stage.world().store.records = backup;
     stage.finish();
     assert_eq!(stage.live(), machines);
-}
-
-#[test]
-fn a_group_that_runs_the_hosts_replaces_the_leaders_machine_last() {
-    let file = web("docker", "size = 3");
-    let mut stage = Stage::new();
-    stage.world().cloud.behaviour.insert("web".into(), Behaviour { runs_host: true, ..Behaviour::default() });
-    stage.apply(&file);
-    stage.settle();
-    let mut world = stage.world();
-    let outside = world.live_hosts().into_iter().filter(|host| world.machine_of(*host).is_none());
-    outside.collect::<Vec<_>>().into_iter().for_each(|host| world.shut_down(host));
-    drop(world);
-    stage.pass(10);
-    let (old, leader) = (stage.live(), stage.leader());
-    let own = stage.world().machine_of(leader).cloned().unwrap();
-    stage.apply(&with_release(&file, "2"));
-    stage.until(|world| !live(world).contains(&own));
-    assert!(stage.live().iter().all(|machine| !old.contains(machine)));
-    stage.finish();
-}
-
-#[test]
-fn a_leader_that_cannot_hand_over_costs_no_second_machine() {
-    for seed in 0..12 {
-        let mut stage =
-            Stage::with_options(Options { seed, policies: POLICIES.clone(), ..Options::default() });
-        stage
-            .world()
-            .cloud
-            .behaviour
-            .insert("web".into(), Behaviour { runs_host: true, ..Behaviour::default() });
-        stage.apply(&web("docker", "members = ['a', 'b', 'c']"));
-        stage.settle();
-        let mut world = stage.world();
-        let outside = world.live_hosts().into_iter().filter(|host| world.machine_of(*host).is_none());
-        outside.collect::<Vec<_>>().into_iter().for_each(|host| world.shut_down(host));
-        drop(world);
-        stage.pass(10);
-        let machines = stage.live();
-        stage.world().begin_outage("web", seconds(250));
-        stage.pass(90);
-        stage.crash_leader();
-        stage.pass(150);
-        assert_eq!(stage.live().iter().filter(|it| machines.contains(it)).count(), 2, "with seed {seed}");
-    }
-}
-
-#[test]
-fn a_leader_whose_own_repair_is_half_done_costs_no_second_machine() {
-    for seed in 0..3 {
-        let mut stage =
-            Stage::with_options(Options { seed, policies: POLICIES.clone(), ..Options::default() });
-        let runs_host = Behaviour { runs_host: true, ..Behaviour::default() };
-        stage.world().cloud.behaviour.insert("web".into(), runs_host);
-        stage.slow_down("backup", 20);
-        stage.apply(&web("docker", "members = ['a', 'b', 'c']; policies.backup = {}"));
-        stage.settle();
-        let machines = stage.live();
-        stage.world().begin_outage("web", seconds(500));
-        stage.until(|world| !world.local.runs.is_empty());
-        // Only the host on the machine that is being repaired is left to lead.
-        let repaired = stage.runs_of("backup").remove(0);
-        let mut world = stage.world();
-        let others = world.live_hosts().into_iter().filter(|it| world.machine_of(*it) != Some(&repaired));
-        others.collect::<Vec<_>>().into_iter().for_each(|host| world.shut_down(host));
-        drop(world);
-        stage.pass(150);
-        stage.world().start_host(None);
-        stage.pass(150);
-        assert_eq!(stage.live().iter().filter(|it| machines.contains(it)).count(), 2, "with seed {seed}");
-    }
 }
 
 #[test]

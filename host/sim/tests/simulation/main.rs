@@ -9,6 +9,7 @@ mod containers;
 mod costs;
 mod fakes;
 mod gates;
+mod hand_over;
 mod launches;
 mod leadership;
 mod lifecycle;

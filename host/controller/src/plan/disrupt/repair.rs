@@ -8,7 +8,7 @@ use super::candidates::{Candidate, unhealthy};
 use crate::guard::{self, Evidence, Refusal, Repair};
 use crate::plan::cancel::cancel;
 use crate::plan::capacity;
-use crate::plan::hand_over::next_leader;
+use crate::plan::hand_over::is_stranded;
 use crate::plan::notes::{Hold, MachineWait, Wait};
 use crate::plan::pass::Pass;
 use crate::state::{Method, Slot};
@@ -66,7 +66,7 @@ fn give_way(pass: &mut Pass, begun: Slot) -> bool {
         let is_optional =
             machine.reason() == Some(Reason::Unhealthy) && !machine.is_forced() && !machine.interrupted();
         let is_idle = !disruption.touched() && disruption.successor().is_none();
-        if machine.observed.own && is_optional && is_idle && next_leader(pass, slot, None).is_none() {
+        if is_optional && is_idle && is_stranded(pass, slot) {
             cancel(pass, slot, "no host can take over, so another machine is repaired first");
             return true;
         }
@@ -91,8 +91,7 @@ pub fn wait_for_consent(pass: &mut Pass, slot: Slot) -> bool {
 fn count_stalled(pass: &Pass) -> u32 {
     let is_stalled = |&slot: &Slot| {
         let machine = &pass.group[slot];
-        let is_stranded = || machine.observed.own && next_leader(pass, slot, None).is_none();
-        machine.reason() == Some(Reason::Unhealthy) && (machine.is_in_service() || is_stranded())
+        machine.reason() == Some(Reason::Unhealthy) && (machine.is_in_service() || is_stranded(pass, slot))
     };
     pass.group.disrupted().into_iter().filter(is_stalled).count() as u32
 }

@@ -9,10 +9,11 @@ use reeve_model::spec::Role;
 use super::parking::{activate, advance_parking};
 use super::spec::{wanted_labels, wanted_spec};
 use crate::guard::{self, Approved, Refusal};
+use crate::plan::hand_over::is_stranded;
 use crate::plan::io::Work;
 use crate::plan::notes::MachineWait;
 use crate::plan::pass::Pass;
-use crate::state::{Editor, Entry, NodeRecord, ObservedNode, ParkingState, Slot};
+use crate::state::{Entry, NodeRecord, ObservedNode, ParkingState, Slot};
 
 /// Brings the nodes of live machines into line with their records.
 pub fn write_nodes(pass: &mut Pass) {
@@ -20,7 +21,7 @@ pub fn write_nodes(pass: &mut Pass) {
     if nodes.reading.is_none() || pass.group.record.is_observed() {
         return;
     }
-    let promoted = next_to_promote(&pass.group);
+    let promoted = next_to_promote(pass);
     for slot in pass.group.machines.select(|machine| machine.is_live() && machine.node().is_some()) {
         if !poll_write(pass, slot) || !pass.group.has_room() {
             continue;
@@ -63,16 +64,18 @@ fn confirm(pass: &mut Pass, slot: Slot) {
 
 /// Managers join as workers, and are promoted one at a time: a new voter that does not come up
 /// must not be one of two. None is promoted while a dead one that is on its way out has a vote.
-fn next_to_promote(group: &Editor) -> Option<Slot> {
+fn next_to_promote(pass: &Pass) -> Option<Slot> {
+    let group = &pass.group;
     let reading = group.nodes().reading.filter(|_| group.record.spec().is_managers())?;
     let nodes = || group.machines.iter().filter_map(|(slot, it)| Some((slot, it, group.nodes().of(it)?)));
-    let unsettled = nodes().any(|(_, machine, node)| {
+    let unsettled = nodes().any(|(slot, machine, node)| {
         let votes = node.spec.role == Role::Manager || node.voter.is_some();
         let changing = !machine.is_staying() || !(machine.verified() || machine.observed.unhealthy);
         let writing =
             machine.observed.node.as_ref().is_some_and(|it| it.write.in_flight || it.written > reading.began);
-        // One that the Swarm cannot spare goes only once another has been promoted.
-        let is_needed = machine.observed.node.as_ref().is_some_and(|it| it.write.error.is_some());
+        // One that the Swarm or the leader cannot spare goes only once another has been promoted.
+        let is_needed = machine.observed.node.as_ref().is_some_and(|it| it.write.error.is_some())
+            || is_stranded(pass, slot);
         writing
             || (votes
                 && changing
