@@ -3,7 +3,7 @@
 use reeve_model::control::GroupCommand;
 use reeve_model::input::parse_group;
 use reeve_model::spec::GroupFile;
-use reeve_sim::world::Flaw;
+use reeve_sim::world::{Behaviour, Call, Fault, Flaw, Program, millis};
 
 use crate::stage::{Stage, seconds, with_release};
 
@@ -25,6 +25,39 @@ fn a_container_that_turns_unhealthy_is_repaired_under_any_leader() {
     stage.crash_leader();
     stage.finish();
     assert_eq!((stage.live().contains(&sick), stage.made()), (false, 4));
+}
+
+#[test]
+fn a_container_whose_healthcheck_cannot_be_read_is_not_timed_out() {
+    let mut stage = Stage::with(&containers(&format!("{HEALTHCHECK}; health.start_timeout = '1m'")));
+    let slow = Behaviour { boot: millis(10_000, 10_000), ..Behaviour::default() };
+    stage.world().cloud.behaviour.insert("web".into(), slow);
+    let lost = stage.live().remove(0);
+    stage.world().kill(&lost);
+    stage.pass(5);
+    stage.world().faults.sometimes(&[Call::List, Call::Inspect], Fault::LostRequest, 1.0);
+    stage.pass(120);
+    stage.world().faults.clear();
+    stage.finish();
+    assert_eq!(stage.made(), 4);
+}
+
+#[test]
+fn a_machine_whose_update_in_place_is_undone_has_to_prove_itself_again() {
+    let rest =
+        "disruption = { max_surge = 0, max_unavailable = 1 }; health.stable_for = '8s'; policies.reload = {}";
+    let file = containers(rest);
+    let mut stage = Stage::with(&file);
+    let reload = Program { takes: millis(3000, 3000), reloads: true, ..Program::default() };
+    stage.world().local.programs.insert("reload".into(), reload);
+    stage.apply(&with_release(&file, "2"));
+    stage.until(|world| !world.local.runs.is_empty());
+    let other = stage.live().into_iter().find(|it| !stage.runs_of("reload").contains(it)).unwrap();
+    stage.replace(&other);
+    stage.tell(GroupCommand::Undo);
+    stage.pass(2);
+    stage.assert_still_running(&[other]);
+    stage.finish();
 }
 
 #[test]

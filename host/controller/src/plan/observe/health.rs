@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use reeve_model::event::EventKind;
 use reeve_model::policy::Reason;
-use reeve_model::ports::backend::{EndedBy, InstanceState};
+use reeve_model::ports::backend::{ContainerHealth, EndedBy, InstanceState};
+use reeve_model::spec::ContainerCheck;
 use reeve_model::time::format_duration;
 
 use super::container_check;
@@ -30,7 +31,7 @@ const FIRST_PROOF: Duration = Duration::from_secs(10);
 /// What a launch runs can change under its revision, so one rotation vouches for the next only this long.
 const ROTATION_PROOF: Duration = Duration::from_secs(600);
 
-/// For how long a backend that has since failed is believed that a machine is still starting.
+/// For how long a backend that has since failed is believed that a machine is still starting, or fails its HEALTHCHECK.
 const STALE_READING: Duration = Duration::from_secs(10);
 
 /// Whether a verified machine vouches for each `[machine]` table, in a rollout or else in a
@@ -237,10 +238,13 @@ fn time_out(pass: &mut Pass, slot: Slot) {
     if let Some(cause) = group.arrival_wait(machine).filter(|_| has_failed_arrival && group.has_room()) {
         return condemn(pass, slot, &cause);
     }
-    // It may have started long ago. The next reading that succeeds brings another pass.
+    // It may have started, or passed its HEALTHCHECK, long ago. The next reading that succeeds brings another pass.
     let is_unread = group.memory.listing_error.is_some() || observed.backend.error.is_some();
     let is_stale = |it: &ObservedInstance| {
-        it.state == InstanceState::Starting && pass.now.moment.since(it.at) > STALE_READING
+        let fails_healthcheck = health.container != ContainerCheck::Off
+            && it.health.is_some_and(|it| it != ContainerHealth::Healthy);
+        (it.state == InstanceState::Starting || fails_healthcheck)
+            && pass.now.moment.since(it.at) > STALE_READING
     };
     if is_unread && observed.instance.as_ref().is_some_and(is_stale) {
         return;
