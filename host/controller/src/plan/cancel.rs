@@ -4,14 +4,18 @@ use reeve_model::event::EventKind;
 
 use super::io::{Action, Lane};
 use super::pass::Pass;
-use crate::state::{Disruption, Machine, NodeRecord, Slot, Step};
+use super::probes;
+use crate::state::{Disruption, Machine, Method, NodeRecord, Slot, Step};
 
 /// Calls a disruption off, and opens the machine's node again.
 pub fn cancel(pass: &mut Pass, slot: Slot, why: &str) {
-    if pass.group[slot].disruption().is_some() {
-        pass.event(EventKind::Disruption, Some(slot), format!("called off: {why}"));
-        end_disruption(pass, slot);
-        pass.group.edit_node(slot, NodeRecord::uncordon);
+    let Some(method) = pass.group[slot].disruption().map(Disruption::method) else { return };
+    pass.event(EventKind::Disruption, Some(slot), format!("called off: {why}"));
+    end_disruption(pass, slot);
+    pass.group.edit_node(slot, NodeRecord::uncordon);
+    // Its handler may be restarting it. See `an_update_in_place_that_is_undone_halfway_keeps_its_budget`.
+    if method == Method::InPlace && pass.group[slot].dirty() {
+        probes::forget_readiness(pass, slot);
     }
 }
 

@@ -86,7 +86,7 @@ fn reconcile(pass: &mut Pass) {
         false => {}
     }
     retire::collect(pass);
-    swarm::write_nodes(pass);
+    swarm::write_nodes(pass, hand_over::is_stranded);
     swarm::renew_old_reading(pass);
     backend::make_calls(pass);
     if !pass.group.has_room() || pass.group.record.sweep().is_some() {

@@ -7,7 +7,7 @@ use reeve_model::spec::{BackendKind, Check};
 
 use super::io::Action;
 use super::pass::Pass;
-use crate::state::{Machine, Readiness, Slot};
+use crate::state::{Readiness, Slot};
 
 pub fn start(pass: &mut Pass, slot: Slot) {
     let machine = &pass.group[slot];
@@ -45,14 +45,12 @@ pub fn stop(pass: &mut Pass, slot: Slot) {
     }
 }
 
-/// What was seen before an update in place says nothing about its result, so the machine is verified anew.
+/// What was seen before an update in place says nothing about its result.
 pub fn forget_readiness(pass: &mut Pass, slot: Slot) {
     stop(pass, slot);
-    let was_verified = pass.group[slot].verified();
-    pass.group.edit(slot, Machine::unverify);
     let observed = pass.group.observed_mut(slot);
     (observed.readiness, observed.unhealthy) = (Readiness::default(), false);
-    (observed.proving_since, observed.was_ready) = (pass.now.moment, was_verified);
+    observed.proving_since = pass.now.moment;
     pass.group.recount();
     pass.wake_now();
 }

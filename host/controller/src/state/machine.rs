@@ -57,7 +57,7 @@ pub struct Machine {
     /// It has stayed ready for `stable_for` at its present revision.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) verified: bool,
-    /// It was verified before an update in place, which may not have finished.
+    /// It was verified at an earlier revision, and then updated in place.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) verified_before: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -351,14 +351,10 @@ impl Machine {
         self.disruption = None;
     }
 
-    /// It has been updated in place.
+    /// It has been updated in place, and has to prove itself again.
     pub fn finish_update(&mut self, revision: Revision) {
-        (self.revision, self.dirty) = (revision, false);
-    }
-
-    /// It has to prove itself again.
-    pub fn unverify(&mut self) {
-        (self.verified_before, self.verified) = (self.has_been_verified(), false);
+        self.verified_before = self.has_been_verified();
+        (self.revision, self.dirty, self.verified) = (revision, false, false);
     }
 
     pub fn retire(&mut self, _: Permit, replaced_for: Option<Reason>, lost: bool) {

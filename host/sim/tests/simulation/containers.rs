@@ -1,7 +1,9 @@
 //! Groups whose check is the container's own HEALTHCHECK.
 
 use reeve_model::control::GroupCommand;
+use reeve_model::ids::BackendId;
 use reeve_model::input::parse_group;
+use reeve_model::ports::backend::ContainerHealth;
 use reeve_model::spec::GroupFile;
 use reeve_sim::world::{Behaviour, Call, Fault, Flaw, Program, millis};
 
@@ -27,37 +29,66 @@ fn a_container_that_turns_unhealthy_is_repaired_under_any_leader() {
     assert_eq!((stage.live().contains(&sick), stage.made()), (false, 4));
 }
 
-#[test]
-fn a_container_whose_healthcheck_cannot_be_read_is_not_timed_out() {
+/// A container has been started in a lost one's place, and has yet to pass its HEALTHCHECK.
+fn with_a_slow_container() -> (Stage, BackendId) {
     let mut stage = Stage::with(&containers(&format!("{HEALTHCHECK}; health.start_timeout = '1m'")));
-    let slow = Behaviour { boot: millis(10_000, 10_000), ..Behaviour::default() };
+    let slow = Behaviour { boot: millis(600_000, 600_000), ..Behaviour::default() };
     stage.world().cloud.behaviour.insert("web".into(), slow);
     let lost = stage.live().remove(0);
     stage.world().kill(&lost);
     stage.pass(5);
-    stage.world().faults.sometimes(&[Call::List, Call::Inspect], Fault::LostRequest, 1.0);
-    stage.pass(120);
-    stage.world().faults.clear();
-    stage.finish();
-    assert_eq!(stage.made(), 4);
+    stage.world().cloud.behaviour.clear();
+    let new = stage.live().remove(2);
+    (stage, new)
 }
 
 #[test]
-fn a_machine_whose_update_in_place_is_undone_has_to_prove_itself_again() {
-    let rest =
-        "disruption = { max_surge = 0, max_unavailable = 1 }; health.stable_for = '8s'; policies.reload = {}";
-    let file = containers(rest);
-    let mut stage = Stage::with(&file);
-    let reload = Program { takes: millis(3000, 3000), reloads: true, ..Program::default() };
-    stage.world().local.programs.insert("reload".into(), reload);
-    stage.apply(&with_release(&file, "2"));
-    stage.until(|world| !world.local.runs.is_empty());
-    let other = stage.live().into_iter().find(|it| !stage.runs_of("reload").contains(it)).unwrap();
-    stage.replace(&other);
-    stage.tell(GroupCommand::Undo);
-    stage.pass(2);
-    stage.assert_still_running(&[other]);
+fn a_container_whose_healthcheck_cannot_be_read_is_not_timed_out() {
+    for sends_event in [true, false] {
+        let (mut stage, new) = with_a_slow_container();
+        let mut world = stage.world();
+        world.faults.sometimes(&[Call::List, Call::Inspect], Fault::LostRequest, 1.0);
+        if !sends_event {
+            world.machine_mut(&new).unwrap().instance.health = Some(ContainerHealth::Healthy);
+        }
+        world.set_health(&new, true);
+        drop(world);
+        stage.pass(120);
+        stage.world().faults.clear();
+        stage.finish();
+        assert_eq!(stage.made(), 4);
+    }
+}
+
+#[test]
+fn a_container_that_listings_show_to_be_failing_is_timed_out_though_it_cannot_be_inspected() {
+    let (mut stage, new) = with_a_slow_container();
+    stage.world().faults.sometimes(&[Call::Inspect], Fault::LostRequest, 1.0);
+    // One listing that lacks it makes the leader ask for it by id.
+    stage.world().hide(new.clone(), millis(30_000, 30_000));
+    stage.pass(120);
+    assert!(!stage.live().contains(&new));
+    stage.world().faults.clear();
     stage.finish();
+}
+
+#[test]
+fn a_container_whose_update_in_place_is_undone_does_not_count_as_ready_at_once() {
+    for check in [HEALTHCHECK, "health.stable_for = '8s'"] {
+        let budget = "disruption = { max_surge = 0, max_unavailable = 1 }";
+        let file = containers(&format!("{check}; {budget}; policies.reload = {{}}"));
+        let mut stage = Stage::with(&file);
+        let reload = Program { takes: millis(3000, 3000), reloads: true, ..Program::default() };
+        stage.world().local.programs.insert("reload".into(), reload);
+        stage.apply(&with_release(&file, "2"));
+        stage.until(|world| !world.local.runs.is_empty());
+        let other = stage.live().into_iter().find(|it| !stage.runs_of("reload").contains(it)).unwrap();
+        stage.replace(&other);
+        stage.tell(GroupCommand::Undo);
+        stage.pass(2);
+        stage.assert_still_running(&[other]);
+        stage.finish();
+    }
 }
 
 #[test]

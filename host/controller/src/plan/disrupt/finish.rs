@@ -57,7 +57,7 @@ fn finish_in_place(pass: &mut Pass, slot: Slot) {
     pass.group.edit_node(slot, NodeRecord::uncordon);
     want_tags_of(pass, slot, &revision);
     pass.group.edit(slot, |machine| machine.finish_update(revision));
-    probes::forget_readiness(pass, slot);
     let observed = pass.group.observed_mut(slot);
     (observed.was_ready, observed.due) = (false, None);
+    probes::forget_readiness(pass, slot);
 }

@@ -12,7 +12,7 @@ use crate::guard::{self, Refusal};
 use crate::plan::cancel::cancel;
 use crate::plan::notes::MachineWait;
 use crate::plan::pass::Pass;
-use crate::plan::{chain, policies, probes, rollout};
+use crate::plan::{chain, policies, rollout};
 use crate::state::{Deferral, Disruption, Editor, Link, Machine, Slot};
 
 /// A handler's run of deferrals is one event, however many machines it puts off.
@@ -88,7 +88,6 @@ impl chain::Owner for UpdateChain {
         if link.claimant() && !retries {
             pass.group.edit(slot, Machine::mark_dirty);
             cancel(pass, slot, "its update in place failed, so it is dirty and will be replaced");
-            probes::forget_readiness(pass, slot);
         }
     }
 }

@@ -19,7 +19,8 @@ use crate::plan::pass::Pass;
 use crate::plan::rollout::{self, FailureKind};
 use crate::plan::{capacity, probes, retire, swarm};
 use crate::state::{
-    Disruption, Editor, Entry, HealthTerms, ObservedInstance, Readiness, Slot, Stage, TemplateKey, YOUNG,
+    Disruption, Editor, Entry, HealthTerms, Method, ObservedInstance, Readiness, Slot, Stage, TemplateKey,
+    YOUNG,
 };
 
 /// Without a health check, running is ready. A command that exits at once is running for an
@@ -33,6 +34,8 @@ const ROTATION_PROOF: Duration = Duration::from_secs(600);
 
 /// For how long a backend that has since failed is believed that a machine is still starting, or fails its HEALTHCHECK.
 const STALE_READING: Duration = Duration::from_secs(10);
+
+const CUT_SHORT: &str = "its update in place was cut short, so it may be restarting";
 
 /// Whether a verified machine vouches for each `[machine]` table, in a rollout or else in a
 /// rotation, as far as this pass has looked.
@@ -80,6 +83,9 @@ pub fn judge_health(pass: &mut Pass) {
         let machine = &pass.group[slot];
         let (own, readiness) =
             (guard::is_own(pass.guard, &pass.cluster.host, machine), readiness(pass, machine));
+        let is_early = readiness == Readiness::Ready && may_be_restarting(pass, slot);
+        let readiness = if is_early { Readiness::Unknown(CUT_SHORT.into()) } else { readiness };
+        let machine = &pass.group[slot];
         let arrival = (readiness == Readiness::Ready).then(|| pass.group.arrival_wait(machine)).flatten();
         let observed = pass.group.observed_mut(slot);
         observed.arriving = arrival.is_some();
@@ -98,6 +104,17 @@ pub fn judge_health(pass: &mut Pass) {
         }
     }
     pass.group.recount();
+}
+
+/// Whether its update in place was cut short so lately that it may only seem ready.
+fn may_be_restarting(pass: &mut Pass, slot: Slot) -> bool {
+    let machine = &pass.group[slot];
+    let health = pass.group.health(machine.revision());
+    let is_cut_short =
+        machine.dirty() && machine.disruption().is_none_or(|it| it.method() != Method::InPlace);
+    let shortest = if health.check.is_some() { Duration::ZERO } else { FIRST_PROOF };
+    let until = machine.observed.proving_since + health.stable_for.max(shortest);
+    is_cut_short && !pass.poll_timer(until)
 }
 
 /// Notes which machines the next pass may skip. It follows the report, which thus has every change to them.
@@ -239,7 +256,8 @@ fn time_out(pass: &mut Pass, slot: Slot) {
         return condemn(pass, slot, &cause);
     }
     // It may have started, or passed its HEALTHCHECK, long ago. The next reading that succeeds brings another pass.
-    let is_unread = group.memory.listing_error.is_some() || observed.backend.error.is_some();
+    let is_being_read = observed.suspect || observed.backend.in_flight;
+    let is_unread = is_being_read || group.memory.listing_error.is_some() || observed.backend.error.is_some();
     let is_stale = |it: &ObservedInstance| {
         let fails_healthcheck = health.container != ContainerCheck::Off
             && it.health.is_some_and(|it| it != ContainerHealth::Healthy);

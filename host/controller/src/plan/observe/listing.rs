@@ -128,6 +128,12 @@ fn take_listed(pass: &mut Pass, slot: Slot, instance: &Instance, began: Moment) 
                 == (instance.state, instance.health, &instance.ip, instance.port)
     };
     if observed.instance.as_ref().is_some_and(is_known) {
+        // An old reading condemns no machine, so the listing has to confirm it.
+        if observed.is_unready()
+            && let Some(known) = &mut pass.group.observed_mut(slot).instance
+        {
+            known.at = known.at.max(began);
+        }
         return;
     }
     let is_starting = matches!(observed.state(), None | Some(InstanceState::Starting));

@@ -85,10 +85,6 @@ pub fn reconsider(pass: &mut Pass, slot: Slot, halted_by: Option<&PolicyName>) {
         && !machine.is_urgent()
     {
         cancel(pass, slot, "the change that it waits on has been taken back");
-        // Its handler may be restarting it. See `an_update_in_place_that_is_undone_halfway_keeps_its_budget`.
-        if method == Method::InPlace {
-            probes::forget_readiness(pass, slot);
-        }
     }
 }
 

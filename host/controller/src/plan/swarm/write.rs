@@ -9,19 +9,19 @@ use reeve_model::spec::Role;
 use super::parking::{activate, advance_parking};
 use super::spec::{wanted_labels, wanted_spec};
 use crate::guard::{self, Approved, Refusal};
-use crate::plan::hand_over::is_stranded;
 use crate::plan::io::Work;
 use crate::plan::notes::MachineWait;
 use crate::plan::pass::Pass;
-use crate::state::{Entry, NodeRecord, ObservedNode, ParkingState, Slot};
+use crate::state::{Editor, Entry, NodeRecord, ObservedNode, ParkingState, Slot};
 
-/// Brings the nodes of live machines into line with their records.
-pub fn write_nodes(pass: &mut Pass) {
+/// Brings the nodes of live machines into line with their records. `is_stranded` says whether the
+/// leader runs on a machine, and no host can take over.
+pub fn write_nodes(pass: &mut Pass, is_stranded: fn(&Pass, Slot) -> bool) {
     let nodes = pass.group.nodes();
     if nodes.reading.is_none() || pass.group.record.is_observed() {
         return;
     }
-    let promoted = next_to_promote(pass);
+    let promoted = next_to_promote(&pass.group, |slot| is_stranded(pass, slot));
     for slot in pass.group.machines.select(|machine| machine.is_live() && machine.node().is_some()) {
         if !poll_write(pass, slot) || !pass.group.has_room() {
             continue;
@@ -64,8 +64,7 @@ fn confirm(pass: &mut Pass, slot: Slot) {
 
 /// Managers join as workers, and are promoted one at a time: a new voter that does not come up
 /// must not be one of two. None is promoted while a dead one that is on its way out has a vote.
-fn next_to_promote(pass: &Pass) -> Option<Slot> {
-    let group = &pass.group;
+fn next_to_promote(group: &Editor, is_stranded: impl Fn(Slot) -> bool) -> Option<Slot> {
     let reading = group.nodes().reading.filter(|_| group.record.spec().is_managers())?;
     let nodes = || group.machines.iter().filter_map(|(slot, it)| Some((slot, it, group.nodes().of(it)?)));
     let unsettled = nodes().any(|(slot, machine, node)| {
@@ -74,8 +73,8 @@ fn next_to_promote(pass: &Pass) -> Option<Slot> {
         let writing =
             machine.observed.node.as_ref().is_some_and(|it| it.write.in_flight || it.written > reading.began);
         // One that the Swarm or the leader cannot spare goes only once another has been promoted.
-        let is_needed = machine.observed.node.as_ref().is_some_and(|it| it.write.error.is_some())
-            || is_stranded(pass, slot);
+        let is_needed =
+            machine.observed.node.as_ref().is_some_and(|it| it.write.error.is_some()) || is_stranded(slot);
         writing
             || (votes
                 && changing
