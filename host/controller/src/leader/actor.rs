@@ -276,7 +276,8 @@ impl Actor {
             match input {
                 None => return inputs,
                 Some(Input::Look(look)) => {
-                    look(Ok(group));
+                    let too_soon = || ControlError::NotFound(format!("there is no group {} yet", self.name));
+                    look(group.record.exists().then_some(group).ok_or_else(too_soon));
                     continue;
                 }
                 Some(Input::Observation(observation)) => inputs.observations.push(observation),

@@ -34,7 +34,9 @@ struct GroupBackup {
 pub async fn backup(term: &Term) -> Result<Value, ControlError> {
     let mut groups = Vec::new();
     for name in term.groups.reports().await?.keys() {
-        let Group { mut record, templates, machines, .. } = term.groups.copy(name).await?;
+        let Some(Group { mut record, templates, machines, .. }) = term.groups.copy_if_any(name).await? else {
+            continue;
+        };
         if !templates.contains_key(record.revision()) {
             return Err(ControlError::Refused(format!(
                 "the revision of group {name} is damaged: apply its file again"

@@ -155,11 +155,9 @@ async fn owner_of(
             (&report.status.name, instance.marks.as_ref().is_some_and(|it| it.machine == machine.id));
         let is_it = match report.status.backend {
             BackendKind::Exec if kind == BackendKind::Exec && !is_marked => {
-                let group = term.groups.copy(name).await?;
-                group
-                    .machines
-                    .find(&machine.id)
-                    .is_some_and(|it| it.fingerprint().matches(instance.fingerprint))
+                let group = term.groups.copy_if_any(name).await?;
+                let entry = group.as_ref().and_then(|group| group.machines.find(&machine.id));
+                entry.is_some_and(|it| it.fingerprint().matches(instance.fingerprint))
             }
             other => other == kind,
         };
@@ -187,10 +185,8 @@ pub async fn file(term: &Term, name: &GroupName) -> Result<GroupFile, ControlErr
 pub async fn preview(leader: &LeaderContext, mut file: GroupFile) -> Result<Plan, ControlError> {
     let term = &leader.term;
     check_file(term, &mut file).await?;
-    let copy = match term.groups.copy(&file.spec.name).await {
-        Err(ControlError::NotFound(_)) => Group::empty(file.spec.clone()),
-        copy => copy?,
-    };
+    let copy = term.groups.copy_if_any(&file.spec.name).await?;
+    let copy = copy.unwrap_or_else(|| Group::empty(file.spec.clone()));
     let view = leader.view_for(&file.spec.name, &file.spec.after);
     let (mut view, mut offer) = (ClusterView { stopwatch: None, ..view }, None);
     // An autoscaler needs what the group's first pass would fetch.

@@ -183,13 +183,25 @@ impl Groups {
         self.look(name, Group::clone).await
     }
 
+    /// As [`Self::copy`], where a group that has gone, or is yet to come, is no error.
+    pub async fn copy_if_any(&self, name: &GroupName) -> Result<Option<Group>, ControlError> {
+        match self.copy(name).await {
+            Err(ControlError::NotFound(_)) => Ok(None),
+            copy => copy.map(Some),
+        }
+    }
+
     pub async fn look<T: Send + 'static>(
         &self,
         name: &GroupName,
         read: impl FnOnce(&Group) -> T + Send + 'static,
     ) -> Result<T, ControlError> {
         self.check_stores(name)?;
-        self.ask(name, |reply| Input::Look(Box::new(|group| drop(reply.send(group.map(read)))))).await
+        match self.ask(name, |reply| Input::Look(Box::new(|group| drop(reply.send(group.map(read)))))).await {
+            // The actor of a group that is gone ends without answering.
+            Err(ControlError::Unavailable(_)) if !self.contains(name) => Err(self.not_found(name)),
+            answer => answer,
+        }
     }
 
     /// Which of this group and all that it comes after hold up later ones. A command's answer follows

@@ -16,6 +16,7 @@ mod lifecycle;
 mod outages;
 mod ownership;
 mod policies;
+mod readers;
 mod repairs;
 mod restores;
 mod revisions;
