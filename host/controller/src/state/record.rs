@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 
-use reeve_model::ids::{Location, MachineId, MemberName, Revision, TypeName};
+use reeve_model::ids::{Location, MachineId, MemberName, PolicyName, Revision, TypeName};
 use reeve_model::policy::Parking;
 use reeve_model::ports::backend::Placement;
 use reeve_model::spec::{GroupSpec, Mode};
@@ -93,6 +93,9 @@ pub struct GroupRecord {
     /// Those who poll the serving set, each with the seconds of silence after which it is given up.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) pollers: BTreeMap<String, u64>,
+    /// The policies that a new machine arrives through. A leader that lacks one cannot ask it whether it is a hook.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) hooks: BTreeSet<PolicyName>,
     /// By `POLICY/KIND`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) policy_state: BTreeMap<String, Value>,
@@ -118,7 +121,7 @@ impl GroupRecord {
                 released: BTreeSet<MachineId>, former: VecDeque<MachineId>, requests: Requests,
                 backoffs: BTreeMap<MemberName, Backoff>, shortages: Vec<Shortage>, wanted_types: VecDeque<TypeName>,
                 policy_state: BTreeMap<String, Value>, pollers: BTreeMap<String, u64>, outbox: Outbox,
-                taken_back: Option<(Revision, String)>,
+                taken_back: Option<(Revision, String)>, hooks: BTreeSet<PolicyName>,
             }
         }
 
@@ -153,6 +156,7 @@ impl GroupRecord {
             wanted_types: VecDeque::new(),
             parking: None,
             pollers: BTreeMap::new(),
+            hooks: BTreeSet::new(),
             policy_state: BTreeMap::new(),
             former: VecDeque::new(),
             requests: Requests::default(),
@@ -256,6 +260,10 @@ impl GroupRecord {
 
     pub fn remove_poller(&mut self, name: &str) {
         self.pollers.remove(name);
+    }
+
+    pub fn set_hooks(&mut self, hooks: BTreeSet<PolicyName>) {
+        self.hooks = hooks;
     }
 
     pub fn release(&mut self, machine: MachineId) {

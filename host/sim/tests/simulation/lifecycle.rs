@@ -3,7 +3,7 @@
 use reeve_model::control::GroupCommand;
 use reeve_model::effect::Outcome;
 use reeve_model::status::Phase;
-use reeve_sim::world::Program;
+use reeve_sim::world::{Call, Fault, Program};
 use serde_json::json;
 
 use crate::stage::{Stage, live, serving, web, with_release};
@@ -130,4 +130,35 @@ fn a_departure_outlasts_its_leader_and_waits_for_a_missing_policy() {
     stage.withhold_policy(None).unwrap();
     stage.finish();
     assert_eq!((count(&stage, ARRIVAL), count(&stage, DEPARTURE)), (2, 1));
+}
+
+#[test]
+fn a_first_machine_waits_for_a_hook_that_its_leader_lacks() {
+    for is_listed in [true, false] {
+        let mut stage = Stage::new();
+        if !is_listed {
+            stage.world().faults.sometimes(&[Call::List], Fault::LostRequest, 1.0);
+        }
+        stage.apply(&web("docker", "size = 0; policies.ledger = {}"));
+        stage.pass(5);
+        stage.withhold_policy(Some("ledger")).unwrap();
+        stage.pass(5);
+        stage.crash_leader();
+        stage.world().faults.clear();
+        stage.tell(GroupCommand::Scale(1));
+        stage.pass(20);
+        assert_eq!((stage.live().len(), stage.web().ready), (1, 0));
+        stage.withhold_policy(None).unwrap();
+        stage.finish();
+        assert_eq!((stage.made(), count(&stage, ARRIVAL)), (1, 1));
+    }
+}
+
+#[test]
+fn a_missing_policy_that_is_no_hook_keeps_no_machine_from_serving() {
+    let mut stage = Stage::with(&web("docker", "size = 0; policies.backup = {}"));
+    stage.withhold_policy(Some("backup")).unwrap();
+    stage.tell(GroupCommand::Scale(1));
+    stage.pass(20);
+    assert_eq!(stage.web().ready, 1);
 }

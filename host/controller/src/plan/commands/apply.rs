@@ -8,7 +8,7 @@ use reeve_model::spec::{BackendKind, GroupFile, GroupSpec};
 use super::reply::{Reply, once_free};
 use crate::guard;
 use crate::plan::pass::Pass;
-use crate::plan::{capacity, rollout};
+use crate::plan::{capacity, lifecycle, rollout};
 use crate::state::{Group, SweepChange};
 
 pub fn apply(pass: &mut Pass, GroupFile { spec, template }: GroupFile) -> Reply {
@@ -31,6 +31,8 @@ pub fn apply(pass: &mut Pass, GroupFile { spec, template }: GroupFile) -> Reply 
     memory.gone_receivers.clear();
     memory.signals.retain(|name, _| before.signals.get(name) == spec.signals.get(name));
     pass.reload_policies();
+    // They are stored with the file, since the next leader may lack one.
+    lifecycle::find_hooks(pass);
     rollout::restart_gates(pass, &before);
     if spec.backend != before.backend {
         pass.group.record_mut().forget_locations();

@@ -1,9 +1,7 @@
 //! Which machines arrive, and through which policies.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use reeve_model::ids::PolicyName;
 use reeve_model::policy::{Kind, LifecycleEvent};
 use reeve_model::status::HandlerState;
 
@@ -14,7 +12,8 @@ use crate::state::{ConfiguredPolicy, Entry, Group, Link, Stage};
 
 /// A machine that was serving before a policy came arrives late, for that policy alone, and serves on meanwhile.
 pub fn arrive(pass: &mut Pass) {
-    let hooks = find_hooks(pass);
+    find_hooks(pass);
+    let hooks = pass.group.memory.policies.hooks.clone().unwrap_or_default();
     if pass.group.counts().hooked > 0 {
         warn_of_failures(pass, &hooks);
     } else if hooks.is_empty() {
@@ -74,34 +73,29 @@ fn follows_departure(group: &Group, machine: &Entry) -> bool {
     machine.member().is_some() && group.machines.values().any(is_departing)
 }
 
-/// The chain that a new machine gets. The group's memory keeps its names, for judging readiness.
-fn find_hooks(pass: &mut Pass) -> Vec<Link> {
-    if pass.group.memory.policies.hooks.is_none() {
-        let mut policies = pass.group.memory.policies.of_kind(Kind::Lifecycle);
-        policies.retain(|policy| takes_part(pass, policy));
-        let mut links: Vec<_> =
-            policies.iter().map(|it| Link::new(it.info().name.clone(), it.info().serial, false)).collect();
-        links.extend(missing_hooks(pass).into_iter().map(|name| Link::new(name, true, false)));
-        pass.group.memory_mut().policies.hooks = Some(links);
-        if pass.group.machines.values().any(|it| it.observed.arriving) {
-            pass.wake_now();
-        }
+/// Works out the chain that a new machine gets. The group's memory keeps it, for judging readiness.
+pub fn find_hooks(pass: &mut Pass) {
+    if pass.group.memory.policies.hooks.is_some() {
+        return;
     }
-    pass.group.memory.policies.hooks.clone().unwrap_or_default()
+    let mut policies = pass.group.memory.policies.of_kind(Kind::Lifecycle);
+    policies.retain(|policy| takes_part(pass, policy));
+    let missing: Vec<_> =
+        pass.group.record.hooks().iter().filter(|it| pass.lacks_policy(it)).cloned().collect();
+    let in_force = policies.iter().filter(|it| !it.is_shadow()).map(|it| &it.info().name);
+    pass.group.record_mut().set_hooks(in_force.chain(&missing).cloned().collect());
+
+    let present = policies.iter().map(|it| Link::new(it.info().name.clone(), it.info().serial, false));
+    let links = present.chain(missing.into_iter().map(|name| Link::new(name, true, false)));
+    pass.group.memory_mut().policies.hooks = Some(links.collect());
+    if pass.group.machines.values().any(|it| it.observed.arriving) {
+        pass.wake_now();
+    }
 }
 
 fn takes_part(pass: &Pass, policy: &Arc<ConfiguredPolicy>) -> bool {
     let info = policy.info();
     // An update handler that is broken keeps no machine from serving, unless arrivals are known to need it.
-    let is_needed = || {
-        info.kinds == [Kind::Lifecycle]
-            || pass.group.machines.values().any(|it| pass.group.has_hook(it, &info.name))
-    };
+    let is_needed = || info.kinds == [Kind::Lifecycle] || pass.group.record.hooks().contains(&info.name);
     policy.policy.wants_lifecycle(&policy.settings).unwrap_or_else(|_| is_needed())
-}
-
-/// The policies that other machines have arrived through, and that this leader lacks.
-fn missing_hooks(pass: &Pass) -> BTreeSet<PolicyName> {
-    let lifecycles = pass.group.machines.values().filter_map(|it| it.lifecycle());
-    lifecycles.flat_map(|it| it.hooks()).filter(|name| pass.lacks_policy(name)).cloned().collect()
 }

@@ -7,5 +7,5 @@ mod arrival;
 mod departure;
 mod run;
 
-pub use arrival::arrive;
+pub use arrival::{arrive, find_hooks};
 pub use departure::depart;
