@@ -12,7 +12,8 @@ use crate::harness::{Harness, REEVE};
 /// Builds the autoscale scaffold, which keeps a group at a floor, once for each floor.
 fn build_floors(floors: [u32; 2]) -> [Vec<u8>; 2] {
     let (outside, tools) = (TempDir::new().unwrap(), tools_dir().join("policies"));
-    let folder = outside.path().join("floor");
+    // Other suites build into the same folder meanwhile, where crates of one name overwrite each other.
+    let folder = outside.path().join("rising");
     let run = |arguments: &str, place| {
         let mut command = Command::new(REEVE);
         command.args(arguments.split(' ')).current_dir(place);
@@ -20,12 +21,12 @@ fn build_floors(floors: [u32; 2]) -> [Vec<u8>; 2] {
             command.env("REEVE_TOOLS_DIR", &tools).env("CARGO_TARGET_DIR", tools.join("cargo")).output();
         assert!(output.as_ref().unwrap().status.success(), "{output:?}");
     };
-    run("policy new floor --lang rust --kind autoscale", outside.path());
+    run("policy new rising --lang rust --kind autoscale", outside.path());
     let source = fs::read_to_string(folder.join("src/lib.rs")).unwrap();
     floors.map(|floor| {
         fs::write(folder.join("src/lib.rs"), source.replace("floor: 2", &format!("floor: {floor}"))).unwrap();
         run("policy build", &folder);
-        fs::read(folder.join("floor.wasm")).unwrap()
+        fs::read(folder.join("rising.wasm")).unwrap()
     })
 }
 
@@ -35,13 +36,13 @@ fn a_policy_built_with_the_sdk_takes_effect_when_it_is_copied_replaced_and_delet
     let harness = Harness::new();
     harness.settle(web(1).with("max = 9"));
     for (component, floor) in [(three, 3), (four, 4)] {
-        fs::write(harness.policy_file("floor.wasm"), component).unwrap();
+        fs::write(harness.policy_file("rising.wasm"), component).unwrap();
         harness.await_actions("up", floor);
         assert_eq!(harness.steady().len(), floor);
     }
     assert_says(&harness.fail("scale web 1"), &["autoscaled"]);
-    fs::remove_file(harness.policy_file("floor.wasm")).unwrap();
-    wait_until("the policy to go", || harness.policy("floor").is_null());
+    fs::remove_file(harness.policy_file("rising.wasm")).unwrap();
+    wait_until("the policy to go", || harness.policy("rising").is_null());
     harness.succeed("scale web 1");
     assert_eq!(harness.steady().len(), 1);
 }
