@@ -55,8 +55,9 @@ depart() {
             echo "$name hands over" >>members/history
         fi
         ctl member remove "$id" || again
-        echo "$name is removed" >>members/history
     fi
+    # A removal can work and yet report an error, so the line is written by whichever try gets here.
+    if [[ -n $other && -e $home/url ]]; then echo "$name is removed" >>members/history; fi
     rm -f "$home/url"
 }
 
