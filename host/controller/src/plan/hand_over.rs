@@ -1,5 +1,7 @@
 //! Handing the lead to another host, so that the leader's own machine can go.
 
+use std::time::Duration;
+
 use reeve_model::event::EventKind;
 use reeve_model::ids::HostId;
 use reeve_model::policy::Ordering;
@@ -11,6 +13,10 @@ use super::pass::Pass;
 use super::policies::host_snapshots;
 use crate::guard;
 use crate::state::{Disruption, Entry, Slot};
+
+/// How long the status shows a hand-over before it happens. The leader's machine may be stopped at once
+/// after it, and a command that waits knows of no host but those that a status has listed.
+const NOTICE: Duration = Duration::from_millis(250);
 
 /// The host that the policies name, if it can lead, else any that can.
 pub fn eligible_host(pass: &Pass, ordering: Option<&Ordering>) -> Option<HostId> {
@@ -48,7 +54,11 @@ pub fn hand_over(pass: &mut Pass, slot: Slot, ordering: Option<&Ordering>) {
         pass.event(EventKind::Leader, Some(slot), wait.to_string());
     }
     pass.wait_on(slot, wait);
-    pass.out.actions.push(Action::HandOver(host));
+    let now = pass.now.moment;
+    let chosen_at = *pass.group.memory_mut().next_leaders.entry(host.clone()).or_insert(now);
+    if pass.poll_timer(chosen_at + NOTICE) {
+        pass.out.actions.push(Action::HandOver(host));
+    }
 }
 
 pub fn block_on_next_leader(pass: &mut Pass, slot: Slot) {

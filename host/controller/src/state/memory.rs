@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_model::event::PolicyAnswer;
-use reeve_model::ids::{BackendId, Location, MachineId, MemberName, PolicyName, Revision};
+use reeve_model::ids::{BackendId, HostId, Location, MachineId, MemberName, PolicyName, Revision};
 use reeve_model::policy::{Kind, OnFailure, Policy, PolicyInfo, PolicyMode, PolicySet, Scope};
 use reeve_model::ports::backend::{Notice, Offer, Placement};
 use reeve_model::ports::local::Reading;
@@ -69,6 +69,8 @@ pub struct Memory {
     pub serving: ServingMemory,
     /// When this leader first worked on each arrival or departure that is under way.
     pub hooks_began: BTreeMap<Slot, Moment>,
+    /// When each host was first chosen to take over.
+    pub next_leaders: BTreeMap<HostId, Moment>,
     pub next_ticket: u64,
     /// The time of the last pass.
     pub clock: Option<Now>,

@@ -1,5 +1,7 @@
 //! Groups that run the hosts, whose leader has to hand over before its own machine can go.
 
+use std::time::Duration;
+
 use reeve_model::ids::BackendId;
 use reeve_model::ports::swarm::Availability;
 use reeve_model::spec::GroupFile;
@@ -43,6 +45,26 @@ fn a_group_that_runs_the_hosts_replaces_the_leaders_machine_last() {
     stage.until(|world| !live(world).contains(&own));
     assert!(stage.live().iter().all(|machine| !old.contains(machine)));
     stage.finish();
+}
+
+#[test]
+fn the_status_lists_a_new_host_before_the_only_other_one_hands_over_to_it() {
+    for seed in 0..8 {
+        let file = web("docker", "size = 1");
+        let mut stage = hosting(seed, &file);
+        let old = stage.live();
+        keep_hosts_on(&mut stage, &old);
+        let (leader, mut sightings) = (stage.leader(), 0);
+        stage.apply(&with_release(&file, "2"));
+        while stage.world().leader() == Some(leader) {
+            let status = stage.status().unwrap();
+            let is_old_leader = status.leader.host.as_str() == leader.to_string();
+            sightings += u32::from(is_old_leader && status.hosts.len() == 2);
+            stage.run_for(Duration::from_millis(50)).unwrap();
+        }
+        assert!(sightings >= 4, "seed {seed} has {sightings}");
+        stage.finish();
+    }
 }
 
 #[test]
